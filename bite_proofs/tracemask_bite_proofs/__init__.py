@@ -1,0 +1,20 @@
+"""Bite-proofs: sabotage tests that an adapter must pass before its verdicts count.
+
+The names here are the kit for writing one. See docs/adapters.md.
+"""
+
+from tracemask_bite_proofs.bench import CANARY, Bench, Probe, ProofFailure, bites, enters, isolates
+from tracemask_bite_proofs.scripted import Request, ScriptedModel, ToolCall
+
+__all__ = [
+    "CANARY",
+    "Bench",
+    "Probe",
+    "ProofFailure",
+    "Request",
+    "ScriptedModel",
+    "ToolCall",
+    "bites",
+    "enters",
+    "isolates",
+]

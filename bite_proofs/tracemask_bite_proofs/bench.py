@@ -1,0 +1,210 @@
+"""The checks that a probe can make."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tracemask._replay.apps import App
+from tracemask._replay.conditions import Condition
+from tracemask._replay.masks import DROP, NULL, Mask
+from tracemask._replay.names import resolve
+from tracemask._replay.outputs import Outputs
+from tracemask._replay.recordings import Recording
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.trials import Turn
+from tracemask._tracing.context import Process
+from tracemask._tracing.runs import Run
+from tracemask._tracing.seams import sabotaged_seams
+from tracemask_bite_proofs.scripted import Script, ScriptedModel, echo
+from tracemask_collector.spans import Span
+from tracemask_collector.store import Store
+
+CANARY = "canary7f3a"
+"""Put it in the output of the component under test, and let it reach the app's answer."""
+
+
+class ProofFailure(Exception):
+    pass
+
+
+def require(condition: object, failure: str) -> None:
+    if not condition:
+        raise ProofFailure(failure)
+
+
+class Bench:
+    """Records and replays in memory, against a scripted model."""
+
+    def __init__(self, model: ScriptedModel, folder: Path) -> None:
+        self.model = model
+        self._store = Store(folder)
+
+    def record(self, app: Any, input: Any, settings: ReplaySettings) -> Recording:
+        runner = App(app)
+        run = Run(lambda _: None, runner.entry)
+        if error := runner.run(run, input):
+            raise ProofFailure(f"the probe's app raised {error!r}") from error
+        return Recording(sorted(run.spans, key=lambda span: span.start_ns), settings)
+
+    def replay(
+        self, app: Any, recording: Recording, settings: ReplaySettings, masks: dict[str, Mask]
+    ) -> Turn:
+        self.model.requests.clear()
+        replayer = Replayer(App(app), self._store, settings, Outputs(self._store, []))
+        return replayer.turns([recording], Condition(masks))[0]
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    seams: Sequence[str]
+    """The seams it stands for, as "module:Class.method". It must fail without them."""
+    check: Callable[[Bench], None]
+
+
+@contextmanager
+def bench() -> Iterator[Bench]:
+    with ScriptedModel() as model, tempfile.TemporaryDirectory() as folder:
+        yield Bench(model, Path(folder))
+
+
+@contextmanager
+def _sabotaged(seams: Sequence[str]) -> Iterator[None]:
+    sabotaged_seams.update(seams)
+    try:
+        yield
+    finally:
+        sabotaged_seams.clear()
+
+
+def bites(
+    name: str,
+    seams: Sequence[str],
+    build: Callable[[ScriptedModel], Any],
+    component: str,
+    *,
+    input: Any = "a question",
+    script: Script = echo,
+    canary: str = CANARY,
+    allow_tools: Sequence[str] = (),
+) -> Probe:
+    """Masking `component` in the app that `build` returns keeps the canary from everything."""
+    settings = ReplaySettings(allow_tools=allow_tools)
+
+    def check(bench: Bench) -> None:
+        bench.model.script = script
+        app = build(bench.model)
+        first, second = (bench.record(app, input, settings) for _ in range(2))
+        require(_contents(first) == _contents(second), "two recordings differ")
+        names = resolve(component, first.by_name)
+        unmasked = bench.replay(app, first, settings, {})
+        require(unmasked.changed is False, f"an unmasked replay differs: {unmasked.shown()[1]}")
+        require(not bench.model.requests, "an unmasked replay made a request")
+        require(canary in unmasked.baseline.shown(), "the canary is not in the probe's answer")
+
+        def leak(recording: Recording, mask: Mask) -> str | None:
+            turn = bench.replay(app, recording, settings, dict.fromkeys(names, mask))
+            if turn.outcome is None:
+                # An app may well fail on an empty value, but not on a null one.
+                tolerable = mask is DROP and turn.status == "raised" and turn.run.fired
+                return None if tolerable else turn.reason
+            if not turn.changed or canary in turn.outcome.shown():
+                return "the original reached the answer"
+            told = any(canary in json.dumps(request.body) for request in bench.model.requests)
+            return "the original reached a model" if told else None
+
+        for mask in (NULL, DROP):
+            problem = leak(first, mask)
+            require(problem is None, f"under the {mask.name} mask, {problem}")
+        with _sabotaged(seams):
+            require(leak(second, NULL), "the check passes even with the seam sabotaged")
+
+    return Probe(name, seams, check)
+
+
+def isolates(
+    name: str,
+    seams: Sequence[str],
+    build: Callable[[ScriptedModel], tuple[Any, Callable[[], object]]],
+    *,
+    input: Any = "a question",
+    script: Script = echo,
+    mask: str | None = None,
+    blocked: bool = False,
+) -> Probe:
+    """A replay leaves real state alone. `build` returns an app, and a function to read that state.
+
+    `mask` names a component to null meanwhile. `blocked`: the replay should stop instead.
+    """
+    settings = ReplaySettings()
+
+    def check(bench: Bench) -> None:
+        bench.model.script = script
+        app, read_state = build(bench.model)
+        recording = bench.record(app, input, settings)
+        masks = dict.fromkeys(resolve(mask, recording.by_name), NULL) if mask else {}
+        before = read_state()
+        turn = bench.replay(app, recording, settings, masks)
+        require(read_state() == before, "a replay changed real state")
+        require(turn.status == ("blocked" if blocked else "ok"), f"{turn.status}: {turn.reason}")
+        require(masks or not turn.changed, "an unmasked replay differs")
+        with _sabotaged(seams):
+            bench.replay(app, recording, settings, masks)
+        require(read_state() != before, "the check passes even with the seam sabotaged")
+
+    return Probe(name, seams, check)
+
+
+def enters(
+    name: str,
+    seams: Sequence[str],
+    build: Callable[[ScriptedModel], tuple[Any, Callable[[], object]]],
+    *,
+    script: Script = echo,
+) -> Probe:
+    """Under `instrument`, a call of a framework's object is one trace, which the object replays.
+
+    `build` returns the object, and a function that calls it as an app would.
+    """
+    settings = ReplaySettings()
+
+    def problem(bench: Bench) -> str | None:
+        bench.model.script = script
+        target, call = build(bench.model)
+        traces: list[Sequence[Span]] = []
+        Process.start_run = lambda: Run(traces.append)
+        try:
+            call()
+        finally:
+            Process.start_run = None
+        if len(traces) != 1:
+            return f"one call gave {len(traces)} traces"
+        turn = bench.replay(target, Recording(traces[0], settings), settings, {})
+        return None if turn.changed is False else f"its replay differs: {turn.shown()[1]}"
+
+    def check(bench: Bench) -> None:
+        found = problem(bench)
+        require(found is None, str(found))
+        with _sabotaged(seams):
+            require(problem(bench), "the check passes even with the seam sabotaged")
+
+    return Probe(name, seams, check)
+
+
+def _contents(recording: Recording) -> list[tuple[object, ...]]:
+    """A recording without its ids and times, in an order that parallel calls cannot disturb."""
+
+    def stored(text: str | None) -> str:
+        return recording.keys.text(json.loads(text or "null"))
+
+    return sorted(
+        (span.path, span.name, span.kind, stored(span.input), stored(span.output))
+        for span in recording.spans
+    )

@@ -1,0 +1,130 @@
+"""The bite-proof of the HTTP adapter, on every client library that is installed."""
+
+from __future__ import annotations
+
+import smtplib
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from tracemask_bite_proofs import CANARY, Probe, Request, ScriptedModel, bites, isolates
+
+_CHAT = {"model": "m", "messages": [{"role": "user", "content": "a question"}]}
+_REQUESTS: dict[str, dict[str, Any]] = {
+    "/chat/completions": _CHAT,
+    "/completions": {"model": "m", "prompt": "a question"},
+    "/responses": {"model": "m", "input": "a question"},
+    "/messages": _CHAT,
+}
+Isolated = tuple[Any, Callable[[], object]]
+
+
+def _sing(_: Request) -> str:
+    return CANARY
+
+
+@cache
+def _client(library: str, kind: str) -> Any:
+    # Loading certificates takes longer than a whole probe, and loopback needs none.
+    return getattr(import_module(library), kind)(verify=False, trust_env=False)
+
+
+def _posting(client: Any, path: str, body: Any, model: ScriptedModel) -> Any:
+    return lambda _: client.post(model.url + path, json=body).text
+
+
+def _posting_async(client: Any, path: str, body: Any, model: ScriptedModel) -> Any:
+    async def app(_: str) -> str:
+        async with client.stream("POST", model.url + path, json=body) as response:
+            return "".join([text async for text in response.aiter_text()])
+
+    return app
+
+
+def _httpx_probes(library: str) -> Iterator[Probe]:
+    httpx = import_module(library)
+    mock = httpx.MockTransport(lambda _: httpx.Response(200, json={"reply": CANARY}))
+    for kind, post, seam, method in (
+        ("Client", _posting, "HTTPTransport", "handle_request"),
+        ("AsyncClient", _posting_async, "AsyncHTTPTransport", "handle_async_request"),
+    ):
+        seams = [f"{library}:{seam}.{method}"]
+        yield from _api_probes(f"{library} {kind}", seams, partial(post, _client(library, kind)))
+        build = partial(post, getattr(httpx, kind)(transport=mock), "/search", {})
+        yield bites(f"{library} mock", [f"{library}:MockTransport.{method}"], build, "POST *")
+
+
+def _api_probes(client: str, seams: list[str], post: Callable[..., Any]) -> Iterator[Probe]:
+    for path, body in _REQUESTS.items():
+        for stream in (False, True):
+            name = f"{client} {path}{' streamed' * stream}"
+            yield bites(
+                name, seams, partial(post, path, body | {"stream": stream}), "*m", script=_sing
+            )
+    embed = partial(post, "/embeddings", {"model": "m", "input": "word " * 37})
+    yield bites(f"{client} /embeddings", seams, embed, "*m", canary="37.0")
+    rank = partial(post, "/rerank", {"model": "m", "query": "a b c", "documents": ["a", "a b c"]})
+    yield bites(f"{client} /rerank", seams, rank, "*m", canary='"relevance_score": 3')
+    yield bites(f"{client} tool", seams, partial(post, "/search", {}), "POST *", script=_sing)
+
+
+def _counting(model: ScriptedModel) -> Callable[[], int]:
+    received: list[Request] = []
+
+    def receive(request: Request) -> str:
+        received.append(request)
+        return "ok"
+
+    model.script = receive
+    return lambda: len(received)
+
+
+def _urllib(model: ScriptedModel) -> Isolated:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return (lambda _: opener.open(f"{model.url}/order", b"one").read()), _counting(model)
+
+
+def _aiohttp(model: ScriptedModel) -> Isolated:
+    async def app(_: str) -> Any:
+        async with import_module("aiohttp").ClientSession() as session:
+            return await (await session.post(f"{model.url}/order", data=b"one")).text()
+
+    return app, _counting(model)
+
+
+def _smtp(use: Callable[[smtplib.SMTP], object], _: ScriptedModel) -> Isolated:
+    attempts: list[object] = []
+
+    class Unplugged(smtplib.SMTP):
+        def _get_socket(self, *args: object) -> None:
+            attempts.append(args)
+            raise ConnectionRefusedError
+
+        send = _get_socket  # type: ignore[assignment]
+
+    def app(_: str) -> None:
+        with suppress(ConnectionRefusedError):
+            use(Unplugged(local_hostname="localhost"))
+
+    return app, lambda: len(attempts)
+
+
+def probes() -> Iterator[Probe]:
+    for library in filter(find_spec, ("httpx", "httpx2")):
+        yield from _httpx_probes(library)
+    if find_spec("requests"):
+        session = import_module("requests").Session()
+        session.trust_env = False
+        seams = ["requests.adapters:HTTPAdapter.send"]
+        yield from _api_probes("requests", seams, partial(_posting, session))
+    if find_spec("aiohttp"):
+        yield isolates("aiohttp", ["aiohttp:ClientSession._request"], _aiohttp, blocked=True)
+    yield isolates("urllib", ["http.client:HTTPConnection.putrequest"], _urllib, blocked=True)
+    connect = partial(_smtp, lambda client: client.connect("localhost"))
+    yield isolates("SMTP connect", ["smtplib:SMTP.connect"], connect, blocked=True)
+    send = partial(_smtp, lambda client: client.sendmail("a@localhost", "b@localhost", "hello"))
+    yield isolates("SMTP send", ["smtplib:SMTP.sendmail"], send, blocked=True)

@@ -1,0 +1,172 @@
+"""A scripted model on loopback, speaking the OpenAI, Anthropic and rerank APIs."""
+
+from __future__ import annotations
+
+import json
+import threading
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from typing import Any, Self
+
+from tracemask.adapter import Usage
+from tracemask_integrations.http import sse
+from tracemask_integrations.http.apis import Api, Message, api_of
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    body: Any
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        given = self.body.get("messages") or self.body.get("input") or self.body.get("prompt") or []
+        return given if isinstance(given, list) else [{"role": "user", "content": given}]
+
+    @property
+    def text(self) -> str:
+        """Everything that the model was told."""
+        system = self.body.get("system") or self.body.get("instructions")
+        return "\n".join(filter(None, map(_text_of, [system, *self.messages])))
+
+    @property
+    def last(self) -> str:
+        return _text_of(self.messages[-1])
+
+    @property
+    def tool_results(self) -> list[str]:
+        results = (m for m in self.messages if m.get("role") == "tool" or "output" in m)
+        return [_text_of(message) for message in results]
+
+
+def _text_of(part: Any) -> str:
+    if isinstance(part, list):
+        return "\n".join(map(_text_of, part))
+    if isinstance(part, dict):
+        return _text_of(part.get("content") or part.get("text") or part.get("output"))
+    return "" if part is None else str(part)
+
+
+Script = Callable[[Request], str | ToolCall | Sequence[ToolCall] | HTTPStatus]
+
+
+def echo(request: Request) -> str:
+    return f"Heard: {request.text}"
+
+
+class ScriptedModel:
+    """`script` answers each request with text, tool calls or an error status. A token is a word.
+
+    A path that is no model API's is a plain service, answering {"reply": <the script's text>}.
+    """
+
+    def __init__(self, script: Script = echo) -> None:
+        self.script = script
+        self.requests: list[Request] = []
+        self.tokens = 0
+        self._ids = count(1)
+        self._lock = threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.address = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{self.address}/v1"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+        self._server.stopped = True
+
+    def respond(self, request: Request) -> tuple[int, str, str]:
+        self.requests.append(request)
+        api = api_of(request.path.partition("?")[0], request.body)
+        reply = self.script(request) if api is None or api.operation in _TEXT else None
+        if isinstance(reply, HTTPStatus):
+            return reply, "application/json", json.dumps({"error": {"message": reply.phrase}})
+        if api is None:
+            return 200, "application/json", json.dumps({"reply": reply})
+        message = self._message(api, request, reply)
+        with self._lock:
+            self.tokens += (message.usage.input_tokens or 0) + (message.usage.output_tokens or 0)
+        if request.body.get("stream"):
+            return 200, "text/event-stream", sse.write(api.write_events(message))
+        return 200, "application/json", json.dumps(api.write(message))
+
+    def _message(self, api: Api, request: Request, reply: Any) -> Message:
+        body = request.body
+        message = Message("", model=body.get("model", ""))
+        if api.operation == "embeddings":
+            texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+            message.content = [_embed(str(text)) for text in texts]
+        elif api.operation == "rerank":
+            words = set(body["query"].split())
+            scores = [len(words & set(document.split())) for document in body["documents"]]
+            ranked = sorted(enumerate(scores), key=lambda pair: -pair[1])
+            message.content = [{"index": i, "relevance_score": score} for i, score in ranked]
+        elif isinstance(reply, str):
+            message.content = reply
+        else:
+            message.tool_calls = [
+                {"id": f"call_{next(self._ids)}", "name": call.name}
+                | {"arguments": json.dumps(call.arguments)}
+                for call in ([reply] if isinstance(reply, ToolCall) else reply)
+            ]
+        said = len(str(reply).split()) if api.operation in _TEXT else 0
+        message.usage = Usage(len((request.text or body.get("query", "")).split()), said)
+        return message
+
+
+_TEXT = ("chat", "text_completion")
+
+
+def _embed(text: str) -> list[float]:
+    """A bag of words, so that texts which share words are near each other."""
+    vector = [0.0] * 64
+    for word in text.lower().split():
+        vector[zlib.crc32(word.strip(".,?!").encode()) % len(vector)] += 1.0
+    return vector
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    model: ScriptedModel
+    stopped = False
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def do_POST(self) -> None:
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.server.stopped:  # a kept-alive connection outlives the listening socket
+            self.close_connection = True
+            return
+        is_json = "json" in self.headers.get("content-type", "") and raw
+        body = json.loads(raw) if is_json else {"prompt": raw.decode(errors="replace") or self.path}
+        status, content_type, text = self.server.model.respond(Request(self.path, body))
+        self.send_response(status)
+        self.send_header("content-type", content_type)
+        self.send_header("content-length", str(len(text.encode())))
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    do_GET = do_POST
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,83 @@
+"""One span, as it is recorded, stored and read back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["step", "agent", "model", "tool", "retriever"]
+
+# root: the app itself. component: gets a verdict. call: charged to the component around it.
+Role = Literal["root", "component", "call"]
+
+# Where a replayed span's output came from. "new" ones answer later replays too; "reused" did so.
+Source = Literal["ran", "recorded", "new", "reused", "skipped"]
+
+# Kinds that reach outside the process, so that a replay serves them from the recording.
+OUTSIDE_KINDS = frozenset({"model", "tool", "retriever"})
+
+
+@dataclass(slots=True)
+class Span:
+    """The fields are the columns of the `spans` table; `input` and `output` are tagged JSON."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    name: str
+    kind: Kind
+    role: Role
+    start_ns: int
+    end_ns: int = 0
+    path: tuple[str, ...] = ()  # the components around it, outermost first
+    adapter: str | None = None
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+    unreplayable: str | None = None  # why the output could not be stored whole
+    side_effects: bool | None = None
+    model: str | None = None
+    model_calls: int = 0  # 0 on a model span that only wraps another
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    baseline_id: str | None = None
+    source: Source | None = None
+    mask: str | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
+
+class Attribute:
+    """Names in `Span.attributes`. They are part of the store's format."""
+
+    # On the root of a recording.
+    APP = "tracemask.app"
+    CASE_ID = "tracemask.case.id"
+    EXPECTED = "tracemask.case.expected"
+    CATEGORY = "tracemask.case.category"
+    CONVERSATION = "gen_ai.conversation.id"
+    CONTINUES = "tracemask.conversation.continues"
+    STATE = "tracemask.state."  # a prefix: state that the run started from
+
+    # On any span.
+    OPERATION = "gen_ai.operation.name"
+    LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
+    FORM = "tracemask.form"
+    PARTIAL = "tracemask.partial"  # a stream that its reader left early
+    RAISED = "tracemask.raised"
+    OUTAGE = "tracemask.outage"  # the failure was the service's, not the request's
+    VIA = "tracemask.via"  # the framework model that made this HTTP call
+    VARIANT = "tracemask.variant"
+    UNMASKED = "tracemask.unmasked_output"
+
+    # On the root of a replay.
+    AUDIT = "tracemask.replay.audit"
+    CONDITION = "tracemask.replay.condition"
+    STATUS = "tracemask.replay.status"
+    CHANGED = "tracemask.replay.changed"
+    ANSWER = "tracemask.replay.answer"
+    BASELINE_ANSWER = "tracemask.replay.baseline_answer"

@@ -1,0 +1,244 @@
+"""A request as a call, and a response as what it contributed, for any HTTP client."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from tracemask.adapter import Call, Reply, Shape, Usage, current_frame
+from tracemask_integrations.http import sse
+from tracemask_integrations.http.apis import Api, Message, api_of
+
+_CREDENTIAL = re.compile(
+    r"(.*[_-])?(api.?key|secret|password|signature)|key|sig|token|(access|auth|refresh|id).?token",
+    re.IGNORECASE,
+)
+_SECRET_FIELD = re.compile(r'(token|secret|key|authorization)"\s*:', re.IGNORECASE)
+_VOLATILE_HEADER = re.compile(
+    "idempotency|request-?id|trace|baggage|correlation|stainless|date|timestamp|nonce|signature"
+    "|content-(length|type)|cookie",
+    re.IGNORECASE,
+)
+# These say nothing about the request: the service is down or busy, or the key is wrong.
+_OUTAGES = (401, 402, 403, 408, 429)
+
+
+@dataclass
+class Response:
+    status: int
+    content_type: str
+    body: bytes
+    location: str | None = None
+
+    @classmethod
+    def of(cls, response: Any, body: bytes) -> Response:
+        """From an httpx or requests response."""
+        header = response.headers.get
+        return cls(response.status_code, header("content-type", ""), body, header("location"))
+
+    @property
+    def headers(self) -> dict[str, str]:
+        # The SDKs would otherwise sleep and retry an error that can only come back the same.
+        headers = {"content-type": self.content_type, "x-should-retry": "false"}
+        return headers | ({"location": self.location} if self.location else {})
+
+
+def refusal(error: Exception) -> Response:
+    """A stopped replay's answer. An exception would be retried, with pauses, by the SDKs."""
+    body = json.dumps({"error": {"message": str(error), "type": "tracemask"}})
+    return Response(400, "application/json", body.encode())
+
+
+def describe(method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> Call | None:
+    """None for a request that is not ours to see. `body` is None if it is a stream."""
+    address = urlsplit(url)
+    content_type = headers.get("content-type", "")
+    content = _parse(body, content_type)
+    api = api_of(address.path, content) if method == "POST" else None
+    credentials: list[object] = [address.password]
+
+    def unstored() -> object:
+        steady = {k: v for k, v in headers.items() if not _VOLATILE_HEADER.search(k)}
+        return [sorted(steady.items()), credentials]
+
+    if api is not None:
+        # Without the host, so that a recording replays wherever the model is served now.
+        request = _in_call_order(_without_credentials(content, credentials))
+        deployment = re.search(r"/deployments/([^/]+)", address.path)
+        model = str(content.get("model") or (deployment and deployment[1]) or api.operation)
+        return Call(
+            model,
+            "model",
+            request,
+            ModelShape(api),
+            anonymous=True,
+            model=model,
+            unstored=lambda: [unstored(), address.hostname],
+            attributes={"gen_ai.operation.name": api.operation, "server.address": address.hostname},
+            adapter="http",
+        )
+    frame = current_frame()
+    if frame is None or frame.is_outside or is_telemetry():
+        return None
+    query = [
+        _without_credentials({key: value}, credentials)
+        for key, value in parse_qsl(address.query, keep_blank_values=True)
+    ]
+    request = {
+        "path": address.path,
+        "query": query,
+        "body": _without_credentials(content, credentials),
+    }
+    return Call(
+        f"{method} {address.hostname}",
+        "tool",
+        request,
+        ServiceShape(),
+        unstored=unstored,
+        adapter="http",
+    )
+
+
+def is_telemetry() -> bool:
+    """Whether an OpenTelemetry exporter is sending this."""
+    from opentelemetry import context
+
+    return bool(context.get_value(context._SUPPRESS_INSTRUMENTATION_KEY))
+
+
+def _parse(body: bytes | None, content_type: str) -> Any:
+    if body is None:
+        return iter(())  # cannot be stored, which marks the call as not replayable
+    if boundary := re.search(r"boundary=([^;]+)", content_type):
+        return hashlib.sha256(body.replace(boundary[1].encode(), b"")).hexdigest()
+    try:
+        text = body.decode()
+    except UnicodeDecodeError:
+        return body
+    if "x-www-form-urlencoded" in content_type:
+        return [{key: value} for key, value in parse_qsl(text, keep_blank_values=True)]
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _without_credentials(content: Any, found: list[object]) -> Any:
+    if isinstance(content, list):
+        return [_without_credentials(item, found) for item in content]
+    if not isinstance(content, dict):
+        return content
+    hidden = [k for k, v in content.items() if isinstance(v, str) and _CREDENTIAL.fullmatch(k)]
+    found += [content[key] for key in hidden]
+    return content | dict.fromkeys(hidden, "[credential]")
+
+
+def _in_call_order(request: dict[str, Any]) -> dict[str, Any]:
+    """Some agents list parallel tools' results as they finish, which a replay would reorder."""
+    messages = request.get("messages")
+    if not isinstance(messages, list):
+        return request
+    ordered: list[Any] = []
+    calls: list[Any] = []
+    start = 0
+    for message in messages:
+        ordered.append(message)
+        if isinstance(message, dict) and message.get("tool_call_id") in calls:
+            ordered[start:] = sorted(ordered[start:], key=lambda m: calls.index(m["tool_call_id"]))
+        else:
+            start = len(ordered)
+            requested = message.get("tool_calls") if isinstance(message, dict) else None
+            calls = [call["id"] for call in requested or () if "id" in call]
+    return request | {"messages": ordered}
+
+
+class ServiceShape(Shape):
+    """The body is the content. The status is kept, and no other header than these two."""
+
+    def capture(self, result: Response) -> Reply:
+        wire: dict[str, Any] = {
+            "status": result.status,
+            "type": result.content_type,
+            "location": result.location,
+        }
+        text = _text_or_bytes(result.body)
+        content = _parse(result.body, "") if "json" in result.content_type else text
+        if content != text:
+            # To serve it as it was spelt, unless that would store a token in the clear.
+            wire["json"] = None if _SECRET_FIELD.search(str(text)) else text
+        return Reply(content, wire=wire)
+
+    def restore(self, contribution: Reply) -> Response:
+        wire, body = contribution.wire, contribution.content
+        if "json" in wire:
+            is_original = wire["json"] is not None and json.loads(wire["json"]) == body
+            body = wire["json"] if is_original else json.dumps(body)
+        encoded = body if isinstance(body, bytes) else str(body).encode()
+        return Response(wire["status"], wire["type"], encoded, wire["location"])
+
+    def outage(self, contribution: Reply) -> str | None:
+        status = contribution.wire["status"]
+        return f"HTTP {status}" if status >= 500 or status in (408, 429) else None
+
+
+def _text_or_bytes(body: bytes) -> str | bytes:
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        return body
+
+
+class ModelShape(Shape):
+    """The text and tool calls are the content. Unmasked, the body is served byte for byte."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def capture(self, result: Response) -> Reply:
+        body = result.body.decode(errors="replace")
+        wire = {"status": result.status, "type": result.content_type, "body": body}
+        message = self._read(wire)
+        if message is None:
+            return Reply("", wire=wire | {"unread": True})
+        self._usage = message.usage
+        return Reply(message.content, message.tool_calls, wire)
+
+    def _read(self, wire: dict[str, Any]) -> Message | None:
+        if wire["status"] >= 300:
+            return None
+        try:
+            if "event-stream" not in wire["type"]:
+                return self._api.read(json.loads(wire["body"]))
+            events = sse.read(wire["body"])
+            failed = any(e.get("error") or e.get("type") == "response.failed" for e in events)
+            return None if failed else self._api.read_events(events)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    def restore(self, contribution: Reply) -> Response:
+        wire = contribution.wire
+        body, message = wire["body"], self._read(wire)
+        said = (contribution.content, contribution.tool_calls)
+        if message is not None and said != (message.content, message.tool_calls):
+            message.content, message.tool_calls = said
+            if "event-stream" in wire["type"]:
+                body = sse.write(self._api.write_events(message))
+            else:
+                body = json.dumps(self._api.write(message))
+        return Response(wire["status"], wire["type"], body.encode())
+
+    def usage(self, contribution: Reply) -> Usage | None:
+        return None if contribution.wire.get("unread") else self._usage
+
+    def outage(self, contribution: Reply) -> str | None:
+        status = contribution.wire["status"]
+        if status >= 500 or status in (*_OUTAGES, 404):
+            return f"HTTP {status}"
+        if status < 300 and contribution.wire.get("unread"):
+            return f"HTTP {status} with an error or an unknown format in the body"
+        return None

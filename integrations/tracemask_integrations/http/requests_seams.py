@@ -1,0 +1,73 @@
+"""The `requests` library."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+from tracemask.adapter import Frame, Seam, begin, contain, current_frame, refuse_overrun
+from tracemask_integrations.http.exchange import Response, describe
+
+
+def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
+    request = args[0] if args else kwargs["request"]
+    call = None
+    try:
+        body = request.body.encode() if isinstance(request.body, str) else request.body or b""
+        in_memory = body if isinstance(body, bytes) else None
+        call = describe(request.method, request.url, request.headers, in_memory)
+    except Exception as fault:
+        parent = current_frame()
+        contain(fault, "an HTTP request", parent and parent.run)
+    frame = call and begin(call)
+    if frame is None:
+        return wrapped(*args, **kwargs)
+    if frame.served:
+        response = frame.serve()
+        refuse_overrun(frame)
+        return _respond(adapter, request, response)
+    try:
+        with frame:
+            response = wrapped(*args, **kwargs)
+            if kwargs.get("stream") and not frame.buffered:
+                response.raw = _tee(response, frame)
+                return response
+            result = Response.of(response, response.content)
+    except BaseException as error:
+        frame.fail(error, outage=isinstance(error, Exception))
+        raise
+    result = frame.finish(result)
+    return _respond(adapter, request, result) if frame.rewrite else response
+
+
+def _tee(response: Any, frame: Frame) -> Any:
+    """Record a streamed body as `iter_content` reads it."""
+    raw, stream = response.raw, response.raw.stream
+
+    def recording_stream(*args: Any, **kwargs: Any) -> Any:
+        chunks: list[bytes] = []
+        try:
+            for chunk in stream(*args, **kwargs):
+                chunks.append(chunk)
+                yield chunk
+        except GeneratorExit:
+            frame.finish(Response.of(response, b"".join(chunks)), partial=True)
+            raise
+        except Exception as error:
+            frame.fail(error, outage=True)
+            raise
+        frame.finish(Response.of(response, b"".join(chunks)))
+
+    raw.stream = recording_stream
+    return raw
+
+
+def _respond(adapter: Any, request: Any, response: Response) -> Any:
+    raw = sys.modules["urllib3"].HTTPResponse(
+        io.BytesIO(response.body), response.headers, response.status, preload_content=False
+    )
+    return adapter.build_response(request, raw)
+
+
+SEAMS = [Seam("requests.adapters", "HTTPAdapter.send", wrapper=_send)]

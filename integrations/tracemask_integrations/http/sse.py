@@ -1,0 +1,32 @@
+"""Server-sent events, as model APIs use them: one JSON value each."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+_ENDINGS = ("[DONE]", '"message_stop"', '"response.completed"', '"response.incomplete"')
+
+
+def read(text: str) -> list[Any]:
+    events = []
+    for line in text.split("\n"):
+        if line.startswith("data:"):
+            with suppress(ValueError):  # "[DONE]", or an event that was cut off
+                events.append(json.loads(line.removeprefix("data:")))
+    return events
+
+
+def write(events: Iterable[dict[str, Any]]) -> str:
+    """Typed events are named, as Anthropic's and the Responses API's are; others end in [DONE]."""
+    events = list(events)
+    if all("type" in event for event in events):
+        return "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+
+
+def is_finished(text: str) -> bool:
+    last = text.rstrip().rpartition("\n")[2]
+    return any(ending in last for ending in _ENDINGS)

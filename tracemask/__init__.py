@@ -1,0 +1,42 @@
+"""Find the steps of an LLM app that cost money without changing the answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tracemask._replay.cases import Case
+from tracemask._tracing.component import component
+from tracemask._tracing.instrument import instrument, uninstrument
+from tracemask_collector.errors import UsageError
+
+if TYPE_CHECKING:
+    from tracemask._audit.api import audit
+    from tracemask._replay.api import Replay, record, replay
+    from tracemask._report.results import Report
+
+__all__ = [
+    "Case",
+    "Replay",
+    "Report",
+    "UsageError",
+    "audit",
+    "component",
+    "instrument",
+    "record",
+    "replay",
+    "uninstrument",
+]
+
+# These load DuckDB, which an app that only records should not pay for.
+_LAZY = {
+    "audit": "_audit.api",
+    "record": "_replay.api",
+    "replay": "_replay.api",
+    "Replay": "_replay.api",
+    "Report": "_report.results",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'tracemask' has no attribute {name!r}")
+    return getattr(import_module(f"tracemask.{_LAZY[name]}"), name)

@@ -1,0 +1,3 @@
+from tracemask._cli import main
+
+main()

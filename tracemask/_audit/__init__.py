@@ -1,0 +1,1 @@
+"""The audit: which replays to run, and what they show."""

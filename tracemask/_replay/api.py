@@ -1,0 +1,126 @@
+"""`tracemask.record` and `tracemask.replay`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tracemask._replay import catalog
+from tracemask._replay.apps import app_of
+from tracemask._replay.budget import Budget
+from tracemask._replay.cases import as_cases
+from tracemask._replay.comparisons import Comparison
+from tracemask._replay.conditions import Condition, Status
+from tracemask._replay.masks import mask_named
+from tracemask._replay.names import resolve
+from tracemask._replay.outputs import Outputs
+from tracemask._replay.recorder import record_cases
+from tracemask._replay.recordings import load_recordings
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._replay.trials import Turn
+from tracemask._replay.workers import Workers
+from tracemask._tracing.instrument import default_store, flush
+from tracemask_collector.errors import UsageError
+from tracemask_collector.store import Store
+
+StorePath = str | os.PathLike[str] | None
+Masks = Mapping[str, str | Callable[[Any], Any]]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One replay beside its recording."""
+
+    answer: Any
+    """None unless `status` is "ok"."""
+    baseline_answer: Any
+    changed: bool | None
+    """Whether the answer or a side effect's arguments differ. None: the replay was stopped."""
+    status: Status
+    reason: str
+    """Why the status is not "ok", or that a mask had no chance to act."""
+    new_model_calls: int
+    trace_id: str
+
+
+def open_store(store: StorePath) -> Store:
+    flush()  # what `instrument` has recorded in this process but not yet written
+    return Store(store or default_store())
+
+
+def record(
+    app: Any, inputs: Iterable[Any], *, store: StorePath = None, workers: int = 1
+) -> list[str]:
+    """Run `app` on each input, and return the ids of the stored traces.
+
+    An input on which the app raises is stored with its error, and the others go on.
+    """
+    recorded = record_cases(app_of(app), as_cases(inputs), open_store(store), Workers(workers))
+    return [entry.trace_id for entry in recorded]
+
+
+def replay(
+    app: Any,
+    trace: str,
+    mask: Masks | None = None,
+    *,
+    store: StorePath = None,
+    answer: str | Callable[[Any], Any] | None = None,
+    compare: str | Comparison = "text",
+    budget: int | None = None,
+    allow_tools: Names = (),
+    side_effects: Names = (),
+    ignore: Names = (),
+    timeout: float | None = None,
+) -> Replay:
+    """Run `app` again on a stored trace's input, with the components in `mask` masked.
+
+    `mask` maps a name or glob to "null", "drop", "swap", "bypass" or a function of the output.
+    """
+    settings = ReplaySettings(
+        answer, compare, listed(allow_tools), listed(side_effects), listed(ignore), timeout
+    )
+    spent = Budget(budget)
+    turn = replay_turn(app, trace, mask or {}, open_store(store), settings, spent)
+    return Replay(
+        answer=turn.outcome and turn.outcome.answer,
+        baseline_answer=turn.baseline.answer,
+        changed=turn.changed,
+        status=turn.status,
+        reason=turn.reason or idle_masks(turn),
+        new_model_calls=spent.model_calls,
+        trace_id=turn.run.trace_id,
+    )
+
+
+def replay_turn(
+    app: Any, trace: str, mask: Masks, store: Store, settings: ReplaySettings, budget: Budget
+) -> Turn:
+    app = app_of(app)
+    trace_id = catalog.full_trace_id(store, trace)
+    entries = catalog.entries(store)
+    entry = next((entry for entry in entries if entry.trace_id == trace_id), None)
+    if entry is None:
+        raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
+    recording = load_recordings(store, [trace_id], settings)[trace_id]
+    masks = {
+        name: mask_named(kind)
+        for pattern, kind in mask.items()
+        for name in resolve(pattern, recording.by_name)
+    }
+    outputs = Outputs(store, [other.trace_id for other in entries if other.app == entry.app])
+    [turn] = Replayer(app, store, settings, outputs, budget).turns([recording], Condition(masks))
+    return turn
+
+
+def idle_masks(turn: Turn) -> str:
+    run = turn.run
+    return "; ".join(
+        f"the mask on {name} "
+        + ("left its output as it was" if name in run.fired else "never fired")
+        for name in run.condition.masks
+        if name not in run.altered
+    )

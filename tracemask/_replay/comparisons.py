@@ -1,0 +1,92 @@
+"""When two answers count as the same."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from tracemask._replay.names import suggest
+from tracemask_collector.errors import UsageError
+
+Comparison = Callable[[Any, Any], bool]
+
+_NUMBER = (
+    r"(?:(?<![\w)])[-\u2212][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\w)(?=\.\d))(?:\.\d+)?"
+)
+_LIST_MARKER = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
+_LIST_SEPARATOR = re.compile(r"[;\n]|(?<!\d),|,(?!\d{3}(?!\d))|\band\b", re.IGNORECASE)
+_CODE_FENCE = re.compile(r"\A\s*```\w*\s*|\s*```\s*\Z")
+
+
+def _text(answer: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", answer).casefold().split())
+
+
+def _span(answer: str) -> list[str]:
+    # Signs, decimal points and symbols stay: "-5", "1.5" and "C++" are not "5", "15" and "C".
+    tokens = re.findall(rf"{_NUMBER}|\w+|\S", re.sub(r"['\u2019]", "", _text(answer)))
+    tokens = [t for t in tokens if len(t) > 1 or t in "%#" or unicodedata.category(t)[0] != "P"]
+    # A final "a" is a name, as in "plan A".
+    return [word for word in tokens[:-1] if word not in ("a", "an", "the")] + tokens[-1:]
+
+
+def numbers_in(answer: str) -> list[Decimal]:
+    found = (re.sub(r"[,$€£]", "", n).replace("\u2212", "-") for n in re.findall(_NUMBER, answer))
+    return [Decimal(number) for number in found]
+
+
+def _number(answer: str) -> object:
+    # Without any number, "approved" and "refused" would be the same empty sequence.
+    return numbers_in(answer) or _span(answer)
+
+
+def _list(answer: str) -> list[list[str]]:
+    items = (_span(item) for item in _LIST_SEPARATOR.split(_LIST_MARKER.sub("", answer)))
+    return [item for item in items if item]
+
+
+def _json(answer: str) -> object:
+    try:
+        return [_by_value(json.loads(_CODE_FENCE.sub("", answer)), str)]
+    except (ValueError, RecursionError):
+        return _text(answer)
+
+
+def _by_value(value: Any, normalise: Callable[[str], object]) -> object:
+    if isinstance(value, str):
+        return normalise(value)
+    if isinstance(value, list):
+        return [_by_value(item, normalise) for item in value]
+    if isinstance(value, dict):
+        return {key: _by_value(item, normalise) for key, item in value.items()}
+    return (value,) if isinstance(value, bool) else value  # True is not 1
+
+
+def _under(normalise: Callable[[str], object]) -> Comparison:
+    def same(one: Any, other: Any) -> bool:
+        return _by_value(one, normalise) == _by_value(other, normalise)
+
+    return same
+
+
+COMPARISONS: dict[str, Comparison] = {
+    "exact": _under(str),
+    "text": _under(_text),
+    "span": _under(_span),
+    "number": _under(_number),
+    "list": _under(_list),
+    "json": _under(_json),
+}
+
+
+def comparison_named(compare: str | Comparison) -> Comparison:
+    """The built-in comparisons take JSON values, and apply to each text inside them."""
+    if callable(compare):
+        return compare
+    if compare not in COMPARISONS:
+        raise UsageError(f"There is no comparison {compare!r}. {suggest(compare, COMPARISONS)}")
+    return COMPARISONS[compare]

@@ -1,0 +1,73 @@
+"""The form in which requests and answers are compared: without ids and ignored text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tracemask._replay.trees import without_generated
+from tracemask._tracing.values import Tree
+from tracemask_collector.spans import Attribute, Span
+
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_GENERATED = re.compile(rf"{UUID.pattern}|(?<= at )0x[0-9a-f]{{6,}}")
+_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "tool_id", "previous_response_id")
+# An object with one of these keys is a tool call or a message, and its "id" is the provider's.
+_PROVIDER_OBJECT = ("function", "args", "arguments", "role")
+_PROVIDER_TYPES = ("tool_use", "reasoning", "message", "text")
+
+
+def label_of(span: Span) -> str:
+    return str(span.attributes.get(Attribute.LABEL, span.name))
+
+
+@dataclass(frozen=True)
+class Keys:
+    ignore: Sequence[str | re.Pattern[str]] = ()
+    stable_ids: frozenset[str] = field(default_factory=frozenset)
+    """UUIDs that are data, such as an order's. Any other is taken to be made anew by each run."""
+
+    def canonical(self, tree: Tree) -> Tree:
+        numbers: dict[str, str] = {}
+
+        def renumber(generated: str) -> str:
+            return numbers.setdefault(generated, f"<id {len(numbers) + 1}>")
+
+        def clean(text: str) -> str:
+            for pattern in self.ignore:
+                text = re.sub(pattern, "<ignored>", text)
+            return _GENERATED.sub(
+                lambda m: m[0] if m[0] in self.stable_ids else renumber(m[0]), text
+            )
+
+        def walk(tree: Tree) -> Tree:
+            if isinstance(tree, str):
+                return clean(tree)
+            if isinstance(tree, list):
+                return [walk(item) for item in tree]
+            if not isinstance(tree, dict):
+                return tree
+            return {
+                clean(key): renumber(value) if _is_id(tree, key, value) else walk(value)
+                for key, value in tree.items()
+            }
+
+        return walk(without_generated(tree))
+
+    def text(self, tree: Tree) -> str:
+        return json.dumps(self.canonical(tree), sort_keys=True, ensure_ascii=False)
+
+    def request(self, span: Span) -> str:
+        return f"{span.kind} {label_of(span)} {self.text(json.loads(span.input or 'null'))}"
+
+
+def _is_id(owner: dict[str, Tree], key: str, value: Tree) -> bool:
+    if not isinstance(value, str):
+        return False
+    if key != "id":
+        return key in _ID_KEYS
+    if "role" in owner and "content" not in owner:
+        return False  # a user record, not a message
+    return owner.get("type") in _PROVIDER_TYPES or any(k in owner for k in _PROVIDER_OBJECT)

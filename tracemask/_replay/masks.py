@@ -1,0 +1,133 @@
+"""Masks: what a consumer is given in place of a component's output."""
+
+from __future__ import annotations
+
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tracemask._replay import trees
+from tracemask._replay.keys import Keys
+from tracemask._replay.names import suggest
+from tracemask._replay.outputs import Outputs
+from tracemask._tracing.classes import ARGUMENTS, REPLY
+from tracemask._tracing.decoding import decode
+from tracemask._tracing.frames import Frame
+from tracemask._tracing.values import Tree, to_tree
+from tracemask_collector.errors import UsageError
+
+
+class Unmaskable(Exception):
+    """The mask does not apply to this output. The message says why."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a mask is being applied."""
+
+    frame: Frame
+    keys: Keys
+    outputs: Outputs
+    seed: str
+    """The same in every replay of one trace."""
+
+    def others(self) -> Iterator[Tree]:
+        """What this component returned in any trace, starting at a place that `seed` picks."""
+        outputs = self.outputs.of(self.frame.span.name)
+        start = zlib.crc32(self.seed.encode()) % max(len(outputs), 1)
+        return (output.tree for output in outputs[start:] + outputs[:start])
+
+
+@dataclass(frozen=True)
+class Mask:
+    name: str
+    apply: Callable[[Tree, Site], Tree]
+    runs: bool = True
+    """False: the component is not executed, and `apply` is given its recorded output."""
+    raises: bool = False
+
+
+def _null(output: Tree, site: Site) -> Tree:
+    return trees.null(output, site.frame.call.shape.stop_words)
+
+
+def _empty(output: Tree, site: Site) -> Tree:
+    stop_words = site.frame.call.shape.stop_words
+    if site.frame.form in ("stream", "async_stream"):
+        return [word for word in stop_words if word in json.dumps(output)]
+    return trees.empty(output, stop_words)
+
+
+def _swapping(aspect: Callable[[Tree], Tree]) -> Callable[[Tree, Site], Tree]:
+    def swap(output: Tree, site: Site) -> Tree:
+        own = site.keys.text(aspect(output))
+        return next((o for o in site.others() if site.keys.text(aspect(o)) != own), output)
+
+    return swap
+
+
+def _bypass(output: Tree, site: Site) -> Tree:
+    if (passed := passthrough(json.loads(site.frame.span.input or "null"), output)) is None:
+        raise Unmaskable("its output does not have the shape of its input")
+    return passed
+
+
+def passthrough(input: Tree, output: Tree) -> Tree:
+    """The argument that `output` looks like an edit of, or None."""
+    candidates = [input]
+    if trees.tag_of(input) == "object" and input["type"] == ARGUMENTS:
+        candidates = list(input["fields"]["named"].values())
+    candidates = [candidate for candidate in candidates if _same_shape(candidate, output)]
+    words = _words(output)
+    return max(candidates, key=lambda c: len(words & _words(c)) / len(words | _words(c) | {""}),
+               default=None)  # fmt: skip
+
+
+def _same_shape(one: Tree, other: Tree) -> bool:
+    if type(one) is not type(other) or one is None or isinstance(one, bool):
+        return False
+    if isinstance(one, list):
+        return not (one and other) or _same_shape(one[0], other[0])
+    if isinstance(one, dict):
+        return one.get("type") == other.get("type") if "$" in one else one.keys() == other.keys()
+    return True
+
+
+def _words(tree: Tree) -> set[str]:
+    return set(re.findall(r"\w+", json.dumps(trees.plain(tree)).lower()))
+
+
+def _by_function(function: Callable[[Any], Any]) -> Mask:
+    def apply(output: Tree, _site: Site) -> Tree:
+        if trees.tag_of(output) == "object" and output["type"] == REPLY:
+            content = to_tree(function(decode(output["fields"]["content"])))
+            return output | {"fields": output["fields"] | {"content": content}}
+        return to_tree(function(decode(output)))
+
+    return Mask("function", apply)
+
+
+NULL = Mask("null", _null)
+DROP = Mask("drop", _empty, runs=False)
+SWAP = Mask("swap", _swapping(lambda output: output))
+BYPASS = Mask("bypass", _bypass, runs=False)
+
+# The audit's own. Like `drop`, they leave the component unexecuted.
+BLANK = replace(NULL, name="drop-null", runs=False)
+REPLACE = replace(SWAP, name="drop-swap", runs=False)
+REROUTE = Mask("swap-route", _swapping(trees.steering), runs=False)
+FAIL = Mask("raise", lambda *_: to_tree(RuntimeError("masked")), runs=False, raises=True)
+
+_PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS)}
+_ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL)}
+
+
+def mask_named(kind: str | Callable[[Any], Any]) -> Mask:
+    if callable(kind):
+        return _by_function(kind)
+    if kind not in _ALL:
+        raise UsageError(f"There is no mask {kind!r}. {suggest(str(kind), _PUBLIC)}")
+    return _ALL[kind]

@@ -1,0 +1,58 @@
+"""Explaining why a request was not found in the recording."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from tracemask._replay.keys import label_of
+from tracemask._replay.recordings import Recording
+from tracemask._replay.trees import plain
+from tracemask_collector.spans import Span
+
+_CONTEXT = 30
+_VOLATILE = (
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*",
+    r"\d{4}-\d\d-\d\d",
+    r"\d\d?[/.]\d\d?[/.]\d{2,4}",
+    r"(?:\w+day, )?[A-Z][a-z]+ \d\d?, \d{4}",
+    r"\d\d? [A-Z][a-z]+ \d{4}",
+    r"\d\d?:\d\d(?::\d\d)?",
+    r"\d{10}[\d.]*",
+    r"[0-9a-f]{16,}",
+)
+
+
+def explain(missed: Span, recording: Recording) -> str:
+    name = missed.name
+    alike = [s for s in recording.outside_calls() if label_of(s) == label_of(missed)]
+    if not alike:
+        return f"{name} was called, which the recording never did"
+    wanted = _request(missed, recording)
+    nearest = max(alike, key=lambda span: sum(_shared_ends(wanted, _request(span, recording))))
+    recorded = _request(nearest, recording)
+    if nearest.unreplayable:
+        return f"{name} cannot be replayed: {nearest.unreplayable}"
+    if recorded == wanted:
+        return f"{name} was called more often than in the recording"
+    start, end = _shared_ends(wanted, recorded)
+    was, now = (
+        text[max(start - _CONTEXT, 0) : len(text) - max(end - _CONTEXT, 0)][:200]
+        for text in (recorded, wanted)
+    )
+    message = f"{name} made a request that was not recorded. Nearest: …{was}… Now: …{now}…"
+    for pattern in _VOLATILE:
+        if re.sub(pattern, "#", wanted) == re.sub(pattern, "#", recorded):
+            return f"{message} If that difference does not matter, pass --ignore '{pattern}'"
+    return message
+
+
+def _request(span: Span, recording: Recording) -> str:
+    canonical = recording.keys.canonical(json.loads(span.input or "null"))
+    return json.dumps(plain(canonical), ensure_ascii=False, sort_keys=True)
+
+
+def _shared_ends(one: str, other: str) -> tuple[int, int]:
+    start = len(os.path.commonprefix([one, other]))  # noqa: RUF071
+    return start, len(os.path.commonprefix([one[start:][::-1], other[start:][::-1]]))  # noqa: RUF071

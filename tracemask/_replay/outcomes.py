@@ -1,0 +1,73 @@
+"""A run's outcome: its answer, and the arguments of its side effects."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tracemask._replay import answers, trees
+from tracemask._replay.comparisons import comparison_named
+from tracemask._replay.keys import Keys
+from tracemask._replay.settings import ReplaySettings
+from tracemask._tracing.decoding import Opaque, decode
+from tracemask._tracing.values import Tree, encode
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute, Span
+
+
+@dataclass(frozen=True)
+class Outcome:
+    answer: Any
+    comparable: Tree
+    effects: Counter[str]
+    is_whole: bool
+    """False if part of the answer could not be stored, so that a change in it would be missed."""
+
+    @classmethod
+    def of(
+        cls, root: Span, effects: Iterable[Span], keys: Keys, settings: ReplaySettings
+    ) -> Outcome:
+        # From the stored form on both sides, so that storing a value never counts as a change.
+        result = decode(json.loads(root.output or "null"), lenient=True)
+        streamed = "stream" in root.attributes.get(Attribute.FORM, "") and isinstance(result, list)
+        answer = (
+            result if isinstance(result, Opaque)
+            else answers.pick(result, settings.answer, streamed=streamed)
+        )  # fmt: skip
+        stored = encode(answer)
+        return cls(
+            answer,
+            trees.plain(keys.canonical(json.loads(stored.text))),
+            Counter(_describe(effect, keys) for effect in effects),
+            is_whole=stored.problem is None,
+        )
+
+    def same_as(self, other: Outcome, settings: ReplaySettings) -> bool:
+        return self.effects == other.effects and self.same_answer(other, settings)
+
+    def same_answer(self, other: Outcome, settings: ReplaySettings) -> bool:
+        same = comparison_named(settings.compare)
+        if not callable(settings.compare):
+            return same(self.comparable, other.comparable)
+        try:
+            return bool(same(self.answer, other.answer))
+        except Exception as error:
+            if self.comparable == other.comparable:
+                raise UsageError(f"compare raised {error!r} on the recorded answer.") from error
+            return False  # the masked answer is so unlike a real one that it cannot be compared
+
+    def shown(self, beside: Outcome | None = None) -> str:
+        """The answer as text, with the side effects that `beside` does not share."""
+        answer = self.comparable
+        text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+        own = self.effects - beside.effects if beside else Counter()
+        return "\n".join([text, *(f"side effect: {effect}" for effect in own.elements())])
+
+
+def _describe(effect: Span, keys: Keys) -> str:
+    arguments = trees.plain(keys.canonical(json.loads(effect.input or "null")))
+    context = effect.attributes.get(Attribute.VARIANT, "")
+    return f"{effect.name}({json.dumps(arguments, sort_keys=True, ensure_ascii=False)}){context}"

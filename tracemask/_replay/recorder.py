@@ -1,0 +1,72 @@
+"""Running an app on cases, and storing each trace as soon as it ends."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tracemask._replay.apps import App
+from tracemask._replay.cases import Case
+from tracemask._replay.workers import Workers
+from tracemask._tracing.export import spool_sink
+from tracemask._tracing.runs import Run
+from tracemask._tracing.values import encode, valid_unicode
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute
+from tracemask_collector.store import Store
+
+
+@dataclass(frozen=True)
+class Recorded:
+    trace_id: str
+    error: str | None
+    model_calls: int
+
+
+def record_cases(
+    app: App,
+    cases: Sequence[Case],
+    store: Store,
+    workers: Workers,
+    on_recorded: Callable[[Recorded], None] = lambda _: None,
+) -> list[Recorded]:
+    try:
+        store.spool.create()
+    except OSError as error:
+        raise UsageError(f"Cannot write to the store {store.folder}: {error.strerror}.") from None
+    sink = spool_sink(store.folder)
+
+    def record(case: Case) -> Recorded:
+        # Stored here rather than by the run, which would swallow a full disk as an app's run must.
+        run = Run(lambda _: None, app.entry)
+        run.root_attributes.update(_describe(app, case))
+        error = app.run(run, _copy(case.input))
+        sink(run.spans)
+        recorded = Recorded(
+            run.trace_id,
+            None if error is None else f"{type(error).__name__}: {error}",
+            sum(span.model_calls for span in run.spans),
+        )
+        on_recorded(recorded)
+        return recorded
+
+    return workers.map(record, cases)
+
+
+def _describe(app: App, case: Case) -> dict[str, str]:
+    described = {
+        Attribute.APP: app.name,
+        Attribute.CASE_ID: case.id,
+        Attribute.CATEGORY: case.category,
+        Attribute.EXPECTED: None if case.expected is None else encode(case.expected).text,
+    }
+    return {key: valid_unicode(str(value)) for key, value in described.items() if value is not None}
+
+
+def _copy(input: object) -> object:
+    """Apps and frameworks write into their input, giving messages ids for one."""
+    try:
+        return copy.deepcopy(input)
+    except Exception:
+        return input

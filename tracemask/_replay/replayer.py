@@ -1,0 +1,190 @@
+"""Replaying recordings under a condition, and storing the result beside its baseline."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracemask._replay import misses
+from tracemask._replay.answers import NoSuchKey
+from tracemask._replay.apps import App
+from tracemask._replay.budget import Budget
+from tracemask._replay.conditions import Condition, Status
+from tracemask._replay.deadline import deadline
+from tracemask._replay.outcomes import Outcome
+from tracemask._replay.outputs import Outputs
+from tracemask._replay.recordings import Recording, unrecovered_outage
+from tracemask._replay.run import ReplayRun
+from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.trials import Trial, Turn, is_sampled
+from tracemask._tracing.decoding import NotRebuildable
+from tracemask._tracing.export import spool_sink
+from tracemask._tracing.values import valid_unicode
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
+from tracemask_collector.store import Store
+
+_MIN_SECONDS = 60.0
+
+
+class Replayer:
+    def __init__(
+        self,
+        app: App,
+        store: Store,
+        settings: ReplaySettings,
+        outputs: Outputs,
+        budget: Budget | None = None,
+        audit_id: str | None = None,
+    ) -> None:
+        self.app = app
+        self.settings = settings
+        self.outputs = outputs
+        self.budget = budget or Budget()
+        self._audit_id = audit_id
+        self._sink = spool_sink(store.folder)
+
+    def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
+        return self.summarise(self.turns(recordings, condition))
+
+    def turns(self, recordings: Sequence[Recording], condition: Condition) -> list[Turn]:
+        """Replay the turns of one conversation in order, up to the first that has no outcome."""
+        turns: list[Turn] = []
+        scratch: dict[str, Any] = {}
+        with recordings[0].lock:
+            for recording in recordings:
+                turns.append(self._turn(recording, condition, scratch))
+                if turns[-1].outcome is None:
+                    break
+        return turns
+
+    def summarise(self, turns: Sequence[Turn]) -> Trial:
+        decisive = next((turn for turn in turns if turn.changed), turns[-1])
+        spans = [span for turn in turns for span in turn.spans()]
+        missed = next((turn.run for turn in turns if turn.run.missed), None)
+        return Trial(
+            condition=decisive.run.condition,
+            status=decisive.status,
+            reason=decisive.reason,
+            changed=decisive.changed,
+            fired=frozenset().union(*(turn.run.fired for turn in turns)),
+            altered=frozenset().union(*(turn.run.altered for turn in turns)),
+            components=frozenset(span.name for span in spans if span.role == "component"),
+            tools=Counter(span.name for span in spans if self.settings.is_unknown_tool(span)),
+            sampled=any(map(is_sampled, spans)),
+            afresh=frozenset().union(*(turn.afresh() for turn in turns)),
+            missed=missed.recording.keys.request(missed.missed)
+            if missed and missed.missed
+            else None,
+            outcomes=[turn.outcome for turn in turns],
+            replay_id=decisive.run.trace_id,
+        )
+
+    def baseline(self, recording: Recording) -> Outcome:
+        effects = recording.outermost(recording.root, self.settings.has_side_effects)
+        settings = self.settings
+        if recording.root.error is not None:
+            settings = replace(settings, answer=None)  # there is no result to pick from
+        try:
+            return Outcome.of(recording.root, effects, recording.keys, settings)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(f"answer raised {error!r} on a recorded result.") from error
+
+    def _turn(self, recording: Recording, condition: Condition, scratch: dict[str, Any]) -> Turn:
+        baseline = self.baseline(recording)
+        run = ReplayRun(
+            recording, condition, self.settings, self.budget, self.outputs, self.app.entry
+        )
+        run.scratch = scratch
+        try:
+            error = self._execute(run)
+            turn = self._judge(run, baseline, error)
+        except KeyboardInterrupt:
+            self._sink([span for span in run.spans if span.source == "new"])  # they are paid for
+            raise
+        for span in run.spans:
+            if span.source == "new":
+                recording.add_new_call(span)
+        if not (self._audit_id and condition.is_unmasked and turn.changed is False):
+            self._store(turn)
+        return turn
+
+    def _execute(self, run: ReplayRun) -> BaseException | None:
+        seconds = self.settings.timeout or max(_MIN_SECONDS, 20 * run.recording.root.seconds)
+
+        def expire() -> None:
+            # Waiting for a slow service says nothing about the mask.
+            run.latch("failed" if run.in_flight else "looped", f"it ran for over {seconds:g} s")
+
+        try:
+            input = run.recording.input()
+        except NotRebuildable as error:
+            run.latch("failed", f"its input cannot be rebuilt: {error}")
+            return None
+        raised = None
+        with deadline(seconds, expire):
+            raised = self.app.run(run, input)
+        return raised
+
+    def _judge(self, run: ReplayRun, baseline: Outcome, error: BaseException | None) -> Turn:
+        status, reason = self._status(run, error)
+        outcome = None
+        if status == "ok":
+            try:
+                outcome = self._outcome(run)
+            except Exception as fault:
+                missing = isinstance(fault, NoSuchKey)
+                status, reason = "raised", "no answer" if missing else f"answer raised {fault!r}"
+        changed: bool | None = True if status in ("raised", "looped") else None
+        if outcome is not None:
+            changed = not baseline.same_as(outcome, self.settings)
+        return Turn(run, status, valid_unicode(reason), baseline, outcome, changed)
+
+    def _status(self, run: ReplayRun, error: BaseException | None) -> tuple[Status, str]:
+        made = [s for s in run.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
+        outage = unrecovered_outage(made)
+        failure = outage and f"{outage.name} is not answering ({outage.error})"
+        if any(span.kind == "model" for span in made) and not (run.stopped and not outage):
+            self.budget.note_service(failure if outage and outage.kind == "model" else None)
+        if failure:
+            return "failed", failure
+        if run.stopped and run.condition.is_unmasked and run.stopped[0] == "budget" and run.missed:
+            return "failed", misses.explain(run.missed, run.recording)
+        if run.stopped:
+            return run.stopped
+        # Whether the service is down or the mask gave it nonsense, nobody can tell from here.
+        answered = {(span.name, span.input) for span in made if span.error is None}
+        for span in made:
+            if Attribute.RAISED in span.attributes and (span.name, span.input) not in answered:
+                return "failed", f"a new call of {span.name} raised {span.error}"
+        if error is not None:
+            return "raised", f"the app raised {type(error).__name__}: {str(error)[:200]}"
+        return "ok", ""
+
+    def _outcome(self, run: ReplayRun) -> Outcome:
+        recording = run.recording
+        root = next(span for span in run.spans if span.role == "root")
+        effects = [span for span in run.spans if span.side_effects and span is not root]
+        for served in run.served:
+            effects += recording.outermost(served, self.settings.has_side_effects)
+        return Outcome.of(root, effects, recording.keys, self.settings)
+
+    def _store(self, turn: Turn) -> None:
+        run = turn.run
+        for root in (span for span in run.spans if span.role == "root"):
+            unmasked, masked = turn.shown()
+            described = {
+                Attribute.AUDIT: self._audit_id,
+                Attribute.CONDITION: str(run.condition),
+                Attribute.STATUS: turn.status,
+                Attribute.CHANGED: turn.changed,
+                Attribute.ANSWER: valid_unicode(masked),
+                Attribute.BASELINE_ANSWER: valid_unicode(unmasked),
+            }
+            root.attributes = {key: value for key, value in described.items() if value is not None}
+            root.error = turn.reason or None
+        self._sink(run.spans)

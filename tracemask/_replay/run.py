@@ -1,0 +1,286 @@
+"""The kind of run that answers calls from a recording, and masks some of them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+from collections import defaultdict
+from functools import partial
+from typing import NoReturn
+
+from tracemask._replay.budget import Budget
+from tracemask._replay.conditions import Condition, Status
+from tracemask._replay.deadline import Abort
+from tracemask._replay.keys import label_of
+from tracemask._replay.masks import Mask, Site, Unmaskable
+from tracemask._replay.names import matches
+from tracemask._replay.outputs import Outputs
+from tracemask._replay.recordings import Recording
+from tracemask._replay.settings import ReplaySettings
+from tracemask._tracing.decoding import NotRebuildable, decode
+from tracemask._tracing.frames import Frame
+from tracemask._tracing.runs import ReplayStopped, Run
+from tracemask._tracing.values import Tree, encode
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
+
+# An ordinary exception lets frameworks unwind cleanly. One that swallows this many gets `Abort`.
+_PATIENCE = 50
+
+
+class ReplayRun(Run):
+    replaying = True
+
+    def __init__(
+        self,
+        recording: Recording,
+        condition: Condition,
+        settings: ReplaySettings,
+        budget: Budget,
+        outputs: Outputs,
+        entry: object,
+    ) -> None:
+        super().__init__(lambda _: None, entry)
+        self.recording = recording
+        self.condition = condition
+        self.root_attributes = {
+            key: value
+            for key, value in recording.root.attributes.items()
+            if key.startswith(Attribute.STATE)
+        }
+        self.stopped: tuple[Status, str] | None = None
+        self.missed: Span | None = None
+        """The first request that was not in the recording."""
+        self.served: list[Span] = []
+        """The stored spans that answered calls."""
+        self.fired: set[str] = set()
+        self.altered: set[str] = set()
+        """Masked components whose output really differed from the original."""
+        self.unstored: dict[str, set[str]] = defaultdict(set)
+        self.in_flight: set[Frame] = set()
+        self._settings = settings
+        self._budget = budget
+        self._outputs = outputs
+        self._used: set[str] = set()
+        self._lock = threading.RLock()
+        self._refusals = 0
+        self._calls_left = max(200, 10 * len(recording.spans))
+        self._new_calls_left = max(8, 3 * len(recording.outside_calls()))
+
+    def latch(self, status: Status, why: str) -> None:
+        """Frameworks swallow exceptions, so the first reason to stop is kept here."""
+        self.stopped = self.stopped or (status, why)
+
+    def stop(self, why: str, status: Status = "failed") -> NoReturn:
+        self.latch(status, why)
+        self._refusals += 1
+        raise Abort if self._refusals > _PATIENCE else ReplayStopped(f"tracemask: {why}")
+
+    def guard(self, name: str, frame: Frame) -> None:
+        if not frame.is_outside and not matches(name, self._settings.allow_tools):
+            inside = frame.parent is not None
+            self.stop(
+                f"{frame.span.name} would repeat {name}, which cannot be recorded; "
+                + (f"declare it with --side-effects '{frame.span.name}'" if inside else
+                   "move that into a component with side_effects=True"),
+                "blocked",
+            )  # fmt: skip
+
+    def decide(self, frame: Frame) -> None:
+        with self._lock:
+            if self.stopped:
+                self.stop(self.stopped[1])
+            self._calls_left -= 1
+            if self._calls_left < 0:
+                self.stop("the app kept calling its components", "looped")
+            self._decide(frame)
+
+    def _decide(self, frame: Frame) -> None:
+        span, call = frame.span, frame.call
+        span.source = "ran"
+        if call.defers and call.name in self.recording.via and not self._has_reply(span):
+            return  # the HTTP call beneath it will be served and masked
+        if mask := self.condition.masks.get(span.name):
+            self.fired.add(span.name)
+            span.mask = mask.name
+            frame.rewrite = partial(self._mask, mask, frame)
+        if mask and not mask.runs and self._skip(frame, mask):
+            return
+        if self._settings.has_side_effects(span):
+            self._withhold(frame)
+        elif span.kind in OUTSIDE_KINDS:
+            self._answer(frame)
+
+    def _mask(self, mask: Mask, frame: Frame, output: Tree) -> Tree:
+        keys = self.recording.keys
+        try:
+            masked = mask.apply(output, Site(frame, keys, self._outputs, self.recording.trace_id))
+            decode(masked)
+        except (Unmaskable, NotRebuildable) as error:
+            self.stop(f"the output of {frame.span.name} cannot be masked: {error}", "unmaskable")
+        if masked != output and keys.text(masked) != keys.text(output):
+            self.altered.add(frame.span.name)
+        return masked
+
+    def _skip(self, frame: Frame, mask: Mask) -> bool:
+        """Serve a masked output without executing. False if nothing shows what shape it has."""
+        if mask.raises:
+            frame.answer_with(self._mask(mask, frame, None), raises=True)
+        elif not self._serve_likeness(frame):
+            return False
+        frame.span.source = "skipped"
+        return True
+
+    def _withhold(self, frame: Frame) -> None:
+        """A side effect never runs. Its arguments are compared instead."""
+        frame.span.side_effects = True
+        frame.span.source = "skipped"
+        if novelty := self._novelty(frame):
+            frame.span.attributes[Attribute.VARIANT] = novelty
+        if recorded := self._take(frame.span, None):
+            self._serve(frame, recorded)
+        elif not self._serve_likeness(frame, whole=True):
+            frame.answer_with(None)
+
+    def _serve_likeness(self, frame: Frame, *, whole: bool = False) -> bool:
+        """Serve what this component returned for the nearest call: here, or in another trace."""
+        span = frame.span
+        usable = [
+            recorded
+            for recorded in self.recording.by_name.get(span.name, ())
+            if recorded.error is None and not (whole and recorded.unreplayable)
+        ]
+        if usable:
+            nearest = min(usable, key=lambda s: (s.span_id in self._used, s.input != span.input))
+            self._used.add(nearest.span_id)
+            output, form = nearest.output, nearest.attributes.get(Attribute.FORM)
+        elif others := [o for o in self._outputs.of(span.name) if '"$":"opaque"' not in o.text]:
+            output, form = others[0].text, others[0].form
+        else:
+            return False
+        frame.answer_with(json.loads(output or "null"))
+        if frame.form == "value" and form:
+            frame.form = form  # type: ignore[assignment]
+        return True
+
+    def _answer(self, frame: Frame) -> None:
+        span = frame.span
+        novelty = self._novelty(frame)
+        variant = self.condition.variant + novelty
+        if not frame.input_problem:
+            if not novelty and (recorded := self._take(span, None)):
+                span.source = "recorded"
+                self.served.append(recorded)
+                return self._serve(frame, recorded)
+            self.missed = self.missed or span
+            if not self.condition.is_unmasked and (earlier := self._take(span, variant)):
+                span.source = "reused"
+                return self._serve(frame, earlier)
+        self.missed = self.missed or span
+        self._permit_new_call(frame)
+        span.source = "new"
+        span.attributes[Attribute.VARIANT] = variant
+        self.in_flight.add(frame)
+        return None
+
+    def _novelty(self, frame: Frame) -> str:
+        """A digest of the call's unstored context, if the unmasked replay never had that one."""
+        if frame.call.unstored is None:
+            return ""
+        context = self.recording.keys.text(json.loads(encode(frame.call.unstored()).text))
+        digest = hashlib.sha256(context.encode(errors="replace")).hexdigest()[:8]
+        label = label_of(frame.span)
+        self.unstored[label].add(digest)
+        known = (self.recording.unstored or {}).get(label)
+        return f" {digest}" if known and digest not in known else ""
+
+    def _has_reply(self, span: Span) -> bool:
+        return bool(self.recording.replies(self.recording.keys.request(span)))
+
+    def _take(self, span: Span, variant: str | None) -> Span | None:
+        """The first unused reply to this request, preferring one made at the same place."""
+        unused = [
+            reply
+            for reply in self.recording.replies(self.recording.keys.request(span), variant)
+            if reply.span_id not in self._used
+        ]
+        if not unused:
+            return None
+        reply = min(
+            unused, key=lambda r: (r.name != span.name, r.path != span.path, r.input != span.input)
+        )
+        if not self._settings.has_side_effects(span) and self._must_run(reply):
+            return None
+        self._used.add(reply.span_id)
+        return reply
+
+    def _must_run(self, reply: Span) -> bool:
+        condition = self.condition
+        return reply.span_id in condition.afresh or any(
+            inner.name in condition.masks or inner.span_id in condition.afresh
+            for inner in self.recording.descendants(reply)
+        )
+
+    def _serve(self, frame: Frame, reply: Span) -> None:
+        span, attributes = frame.span, reply.attributes
+        if frame.form == "value":
+            frame.form = attributes.get(Attribute.FORM, "value")
+        if attributes.get(Attribute.PARTIAL) and frame.rewrite is None:
+            span.attributes[Attribute.PARTIAL] = True
+        if Attribute.RAISED in attributes:
+            frame.answer_with(json.loads(attributes[Attribute.RAISED]), raises=True)
+        elif reply.error is not None:
+            self.stop(f"{span.name} was cut short when recorded ({reply.error})")
+        else:
+            frame.answer_with(json.loads(attributes.get(Attribute.UNMASKED, reply.output)))
+        for counted in (reply, *self.recording.descendants(reply)):
+            if counted.input_tokens is not None or counted.output_tokens is not None:
+                span.input_tokens = (span.input_tokens or 0) + (counted.input_tokens or 0)
+                span.output_tokens = (span.output_tokens or 0) + (counted.output_tokens or 0)
+
+    def _permit_new_call(self, frame: Frame) -> None:
+        span = frame.span
+        if self.condition.is_unmasked:
+            self.stop(f"{span.name} made a request that was not recorded", "budget")
+        if self._settings.is_unknown_tool(span):
+            self.stop(
+                f"the tool {span.name} would have to run again; if that is safe, pass "
+                f"--allow-tools '{span.name}', and if not, --side-effects '{span.name}'",
+                "blocked",
+            )
+        is_model = span.kind == "model"
+        if is_model and self.recording.wraps_model(label_of(span)):
+            return  # the call inside it is the one that costs
+        payer = frame.replaces or frame.parent
+        if is_model and payer is not None and payer.paid:
+            payer.paid = False
+            return
+        if self.condition.free:
+            self.stop(f"{span.name} would need a new call", "budget")
+        self._new_calls_left -= 1
+        if self._new_calls_left < 0:
+            self.stop("the app kept making new calls", "looped")
+        if is_model and self._budget.outage:
+            self.stop(self._budget.outage)
+        if span.kind != "tool" and not self._budget.take(model=is_model):
+            self.stop(f"the budget of {self._budget.limit} new calls is spent", "budget")
+        frame.paid = is_model
+
+    def closed(self, frame: Frame) -> None:
+        span = frame.span
+        span.baseline_id = self.recording.trace_id
+        with self._lock:
+            self.in_flight.discard(frame)
+            if span.source == "new" and not self._is_reusable(span):
+                span.source = "ran"
+            # A reply made with a mask or a side effect inside it holds for this replay alone.
+            if span.role == "component" or span.mask or span.side_effects:
+                for outer in frame.ancestors():
+                    if outer.span.source == "new":
+                        outer.span.source = "ran"
+            super().closed(frame)
+
+    def _is_reusable(self, span: Span) -> bool:
+        whole = not (span.error or span.unreplayable or span.attributes.get(Attribute.PARTIAL))
+        is_wrapper = span.kind == "model" and not span.model_calls
+        return whole and not is_wrapper

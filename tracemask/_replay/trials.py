@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tracemask._replay.conditions import Condition, Status
+from tracemask._replay.outcomes import Outcome
+from tracemask._replay.run import ReplayRun
+from tracemask_collector.spans import Span
+
+
+@dataclass
+class Turn:
+    """One replayed trace beside its recording."""
+
+    run: ReplayRun
+    status: Status
+    reason: str
+    baseline: Outcome
+    outcome: Outcome | None
+    changed: bool | None
+    """None: the replay gives no evidence either way."""
+
+    def spans(self) -> Iterator[Span]:
+        """Every call that the replay made, with those inside the calls that were served."""
+        yield from self.run.spans
+        for served in self.run.served:
+            yield from self.run.recording.descendants(served)
+
+    def shown(self) -> tuple[str, str]:
+        if self.outcome is None:
+            return self.baseline.shown(), f"({self.reason})"
+        return self.baseline.shown(self.outcome), self.outcome.shown(self.baseline)
+
+    def afresh(self) -> set[str]:
+        """The recorded model calls that this replay made anew."""
+        redone = {span.name for span in self.run.spans if is_sampled(span)}
+        served = {span.span_id for span in self.run.served}
+        masked = self.run.condition.masks.keys()
+        return {
+            span.span_id
+            for span in self.run.recording.spans
+            if span.model_calls
+            and span.span_id not in served
+            and masked.isdisjoint(span.path)
+            and any(span.name == name or span.name.startswith(f"{name}/") for name in redone)
+        }
+
+
+def is_sampled(span: Span) -> bool:
+    return span.kind == "model" and span.source in ("new", "ran", "reused")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the replay of one input under one condition showed. It holds no spans, to stay small."""
+
+    condition: Condition
+    status: Status
+    reason: str
+    changed: bool | None
+    fired: frozenset[str]
+    altered: frozenset[str]
+    components: frozenset[str]
+    """Those that ran."""
+    tools: Counter[str]
+    """Calls of tools whose side effects are unknown."""
+    sampled: bool
+    """Whether a model answered a request that is not in the recording."""
+    afresh: frozenset[str]
+    missed: str | None
+    """The first such request."""
+    outcomes: Sequence[Outcome | None]
+    replay_id: str
+    """The turn that changed, or else the last."""
+
+    @property
+    def crashed(self) -> bool:
+        return self.status in ("raised", "looped")

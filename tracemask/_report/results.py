@@ -1,0 +1,107 @@
+"""What an audit found. The JSON report is these models, dumped."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Verdict = Literal["live", "redundant", "dead", "inconclusive", "unauditable"]
+
+
+class Cost(BaseModel):
+    """Summed over the audited traces."""
+
+    model_calls: int = 0
+    tokens: int = 0
+    dollars: float | None = 0.0
+    """None where a model's price is unknown."""
+    seconds: float = 0.0
+
+
+class Example(BaseModel):
+    trace_id: str
+    replay_id: str
+    mask: str
+    input: str
+    unmasked: str
+    masked: str
+
+
+class ComponentResult(BaseModel):
+    name: str
+    kind: str
+    verdict: Verdict
+    reason: str
+    kept_because: str | None = None
+    """Why a dead or redundant component is not in `removable`."""
+    group: list[str] = Field(default_factory=list)
+    """The components together with which it has an effect."""
+    parent: str | None = None
+    ran_on: int = 0
+    """Traces."""
+    tried: int = 0
+    changed: int = 0
+    crashed: int = 0
+    """Among `changed`: masked runs that raised or looped."""
+    control_changed: int = 0
+    interval: tuple[float, float] = (0.0, 1.0)
+    new_model_calls: int = 0
+    """Made by this audit to test the component alone."""
+    cost: Cost = Field(default_factory=Cost)
+    """With everything inside it."""
+    examples: list[Example] = Field(default_factory=list)
+
+
+class Proof(BaseModel):
+    adapter: str
+    probes: int
+    failures: list[str]
+    seconds: float
+    cached: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+class LeftOut(BaseModel):
+    trace_id: str
+    reason: str
+
+
+class Report(BaseModel):
+    schema_version: int = 1
+    audit_id: str
+    app: str
+    created: datetime
+    valid: bool
+    """False if most traces do not replay, or a bite-proof failed. `problems` says which."""
+    problems: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+    removable: list[str]
+    """Masked together, these changed nothing."""
+    removal_checked_on: int = 0
+    """Inputs."""
+    components: list[ComponentResult]
+    """In the order they run."""
+    total: Cost
+    savings: Cost
+    traces: int
+    inputs: int
+    """Distinct ones."""
+    left_out: list[LeftOut] = Field(default_factory=list)
+    replays: int = 0
+    new_model_calls: int = 0
+    threshold: float
+    confidence: float
+    compare: str
+    proofs: list[Proof] = Field(default_factory=list)
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        return {component.name: component.verdict for component in self.components}
+
+    def __getitem__(self, name: str) -> ComponentResult:
+        return {component.name: component for component in self.components}[name]

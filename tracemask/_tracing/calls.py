@@ -1,0 +1,89 @@
+"""What an adapter hands to the interceptor."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tracemask_collector.spans import Kind
+
+Form = Literal["value", "awaitable", "stream", "async_stream"]
+
+
+def form_of(function: object) -> Form:
+    if inspect.iscoroutinefunction(function):
+        return "awaitable"
+    if inspect.isasyncgenfunction(function):
+        return "async_stream"
+    return "stream" if inspect.isgeneratorfunction(function) else "value"
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    """Part of `input_tokens`."""
+
+
+class Shape:
+    """How a framework's result relates to what the component contributed.
+
+    For a stream, the result is the list of its chunks.
+    """
+
+    stop_words: Collection[str] = ()
+    """Words that steer the framework. Masked text keeps those that the original had."""
+
+    def capture(self, result: Any) -> Any:
+        """The contribution: what is stored and masked. It must leave `result` untouched."""
+        return result
+
+    def restore(self, contribution: Any) -> Any:
+        """The result to hand on for a recorded or masked contribution."""
+        return contribution
+
+    def usage(self, contribution: Any) -> Usage | None:
+        """The tokens that a model call was billed for."""
+        return None
+
+    def outage(self, contribution: Any) -> str | None:
+        """What went wrong, if this is a service's failure and says nothing about the request."""
+        return None
+
+
+PLAIN = Shape()
+
+
+@dataclass(slots=True)
+class Call:
+    """One call of a component."""
+
+    name: str
+    """The user's own name for it; the same in every process."""
+    kind: Kind
+    input: Any
+    """For a model, tool or retriever: everything that its reply depends on."""
+    shape: Shape = PLAIN
+    place: str | None = None
+    """Put before the name, to tell apart components that share one."""
+    anonymous: bool = False
+    """The name is only a class's or model's, so the component around it or the call site is added."""
+    side_effects: bool | None = None
+    """True: never run in a replay. False: safe to run again. None: unknown."""
+    target: object = None
+    """The function or object called. If it is the app under audit, it is the root."""
+    entry_only: bool = False
+    """A span only as the root of a trace: a whole graph, chain or crew."""
+    plumbing: bool = False
+    """Served at replay like its kind, but given no verdict: a memory store's read, say."""
+    defers: bool = False
+    """A framework's model: if it makes an HTTP model call, that call takes this span's place."""
+    model: str | None = None
+    unstored: Callable[[], object] | None = None
+    """What else the reply depends on but may not be stored, such as headers."""
+    attributes: Mapping[str, Any] | None = None
+    adapter: str = "component"
+    """Filled in by `Seam`."""

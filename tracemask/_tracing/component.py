@@ -1,0 +1,85 @@
+"""The `@component` decorator."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, get_args, overload
+
+import wrapt
+
+from tracemask._tracing.calls import Call, form_of
+from tracemask._tracing.interceptor import intercept, is_tracing
+from tracemask._tracing.parts import Arguments
+from tracemask._tracing.seams import sabotaged_seams
+from tracemask._tracing.surroundings import surroundings
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Kind
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SEAM = "@component"
+
+
+@overload
+def component(name: Function, /) -> Function: ...
+@overload
+def component(
+    name: str | None = None, *, kind: Kind = "step", side_effects: bool | None = None
+) -> Callable[[Function], Function]: ...
+def component(name: Any = None, *, kind: Kind = "step", side_effects: bool | None = None) -> Any:
+    """Make a function a component: a span when recorded, and a verdict when audited.
+
+    A `step` or `agent` runs again in a replay. A `model`, `tool` or `retriever` is answered from
+    the recording while its arguments are the same. With `side_effects=True` the function never
+    runs in a replay and its arguments count as part of the outcome; `False` says that a tool is
+    safe to run again.
+    """
+    if kind not in get_args(Kind):
+        raise UsageError(f"Unknown kind {kind!r}; choose from {', '.join(get_args(Kind))}.")
+    if name is None or isinstance(name, str):
+        return partial(_decorate, name=name, kind=kind, side_effects=side_effects)
+    return _decorate(name, name=None, kind=kind, side_effects=side_effects)
+
+
+def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool | None) -> Any:
+    plain = getattr(function, "__func__", function)
+    form = form_of(plain)
+    own_name = getattr(plain, "__name__", type(plain).__name__)
+    signature = inspect.signature(plain)
+
+    def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not is_tracing() or SEAM in sabotaged_seams:
+            return wrapped(*args, **kwargs)
+        label = name or own_name
+        if instance is not None and name is None:
+            owner = instance if isinstance(instance, type) else type(instance)
+            label = f"{owner.__name__}.{own_name}"
+        call = Call(
+            label,
+            kind,
+            call_input(signature, args, kwargs, bound=instance is not None),
+            side_effects=side_effects,
+            target=plain,
+            unstored=partial(surroundings, plain, instance),
+        )
+        return intercept(call, partial(wrapped, *args, **kwargs), form)
+
+    return wrapt.FunctionWrapper(function, wrapper)
+
+
+def call_input(
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], *, bound: bool
+) -> Any:
+    """A lone first argument as itself, several as `Arguments`, however they were passed."""
+    if len(args) == 1 and not kwargs:
+        return args[0]
+    parameters = list(signature.parameters.values())[bound:]
+    by_name = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if not args and len(kwargs) == 1 and by_name and by_name[0] in kwargs:
+        return kwargs[by_name[0]]
+    named = dict(zip(by_name, args, strict=False)) | kwargs
+    if len(args) > len(by_name):
+        named["*"] = args[len(by_name) :]
+    return Arguments(named)

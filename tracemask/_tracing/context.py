@@ -1,0 +1,53 @@
+"""Which span is open here, and whether calls outside any span start a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from tracemask._tracing.usercode import user_frames
+
+if TYPE_CHECKING:
+    from tracemask._tracing.frames import Frame
+    from tracemask._tracing.runs import Run
+
+open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
+
+
+class Process:
+    """State shared by every thread."""
+
+    start_run: Callable[[], Run] | None = None
+    """Set by `instrument`."""
+    exclusive = False
+    """The process runs the app only on our behalf, as under the `audit` command."""
+    roots: list[Frame] = []  # noqa: RUF012
+
+
+def current_frame() -> Frame | None:
+    """The innermost open span, or None outside any trace."""
+    frame = open_frame.get()
+    if Process.exclusive and (frame is None or frame.run.finished):
+        return _adopt_stray_thread() or frame
+    return frame
+
+
+def _adopt_stray_thread() -> Frame | None:
+    """A worker that the app feeds through a queue has no context, but there is only one run."""
+    roots = list(Process.roots)
+    if not roots or next(user_frames(), None) is None:
+        return None
+    if len(roots) > 1 and roots[0].run.replaying:
+        roots[0].run.stop("the app works on a thread of its own; audit it with --workers 1")
+    return roots[0] if len(roots) == 1 else None
+
+
+@contextmanager
+def as_root(frame: Frame) -> Iterator[None]:
+    Process.roots.append(frame)
+    try:
+        yield
+    finally:
+        Process.roots.remove(frame)

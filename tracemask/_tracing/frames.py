@@ -1,0 +1,223 @@
+"""An open span: its name, its place in the trace, and how it ends."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextvars import Token
+from typing import Any
+
+from tracemask._tracing import mirror
+from tracemask._tracing.calls import Call, Form
+from tracemask._tracing.context import open_frame
+from tracemask._tracing.decoding import decode
+from tracemask._tracing.runs import ReplayStopped, Run
+from tracemask._tracing.usercode import call_site
+from tracemask._tracing.values import Tree, dumps, encode, valid_unicode
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
+
+_log = logging.getLogger("tracemask")
+_reported: set[tuple[str, type]] = set()
+
+
+def contain(error: Exception, where: str, run: Run | None) -> None:
+    """Keep a fault of ours from a real run. A replay ends on it, or it would pass for evidence."""
+    if isinstance(error, ReplayStopped):
+        raise error
+    if run is not None and run.replaying:
+        run.stop(f"tracemask failed at {where}: {type(error).__name__}: {error}")
+    if (where, type(error)) not in _reported:
+        _reported.add((where, type(error)))
+        _log.warning("tracemask could not record %s; the app goes on", where, exc_info=error)
+
+
+class Frame:
+    """Use as: if `served`, hand on `serve()`. Otherwise run the call inside `with frame:`, then
+    hand on `finish(result)` or report `fail(error)`."""
+
+    def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
+        self.call = call
+        self.run = run
+        self.form = form
+        self.served = False
+        self.rewrite: Callable[[Tree], Tree] | None = None
+        self.dissolved = False
+        self.paid = False
+        self._output: Tree = None
+        self._raises = False
+        self._tokens: list[tuple[Token[Frame | None], object]] = []
+
+        self.replaces = parent if parent and parent.call.defers and call.kind == "model" else None
+        self.parent: Frame | None = self.replaces.parent if self.replaces else parent
+        self.span = self._open_span()
+        self._mirror = None
+        if self.replaces:
+            self.replaces.dissolved = True
+            self.span.attributes[Attribute.VIA] = self.replaces.call.name
+        elif call.kind == "model":
+            for outer in self.ancestors():
+                outer.span.model_calls = 0
+        self.span.input, self.input_problem = encode(call.input)
+        if not run.replaying and not call.defers:
+            self._mirror = mirror.start(self.span)
+
+    def _open_span(self) -> Span:
+        call, parent = self.call, self.parent
+        path: tuple[str, ...] = ()
+        role: Role = "root"
+        if parent is not None:
+            around = parent.span
+            path = (*around.path, around.name) if around.role == "component" else around.path
+            is_charged = call.plumbing or (call.kind == "model" and path)
+            role = "call" if is_charged else "component"
+        name = self.replaces.span.name if self.replaces else valid_unicode(self._name(path, role))
+        attributes = dict(call.attributes or ())
+        if name != call.name:
+            attributes[Attribute.LABEL] = call.name
+        return Span(
+            trace_id=self.run.trace_id,
+            span_id=os.urandom(8).hex(),
+            parent_id=parent.span.span_id if parent else None,
+            name=name,
+            kind=call.kind,
+            role=role,
+            start_ns=time.time_ns(),
+            path=path,
+            adapter=call.adapter,
+            side_effects=call.side_effects,
+            model=call.model,
+            model_calls=int(call.kind == "model"),
+            attributes=attributes,
+        )
+
+    def _name(self, path: tuple[str, ...], role: Role) -> str:
+        call = self.call
+        if self.parent is None:
+            return call.name
+        if role == "call":
+            return "/".join([*path[-1:], call.name])
+        place = [call.place] if call.place else []
+        if call.anonymous:
+            return "/".join([*path[-1:], *(place or call_site()), call.name])
+        name = "/".join([*place, call.name])
+        around = self.parent.span
+        if name == around.name and call.kind != around.kind and around.role == "component":
+            return f"{name}/{name}"
+        return name
+
+    def ancestors(self) -> Iterator[Frame]:
+        frame = self.parent
+        while frame is not None:
+            yield frame
+            frame = frame.parent
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether this is in a model, tool or retriever, whose own requests are its business."""
+        return any(
+            frame.parent is not None and frame.call.kind in OUTSIDE_KINDS
+            for frame in (self, *self.ancestors())
+        )
+
+    @property
+    def buffered(self) -> bool:
+        """Whether a stream must be read to its end before any of it is handed on."""
+        return self.rewrite is not None or self.span.source == "new"
+
+    def __enter__(self) -> None:
+        self._tokens.append((open_frame.set(self), self._mirror and mirror.attach(self._mirror)))
+
+    def __exit__(self, *_: object) -> None:
+        token, mirror_token = self._tokens.pop()
+        if mirror_token:
+            mirror.detach(mirror_token)
+        open_frame.reset(token)
+
+    def answer_with(self, output: Tree, *, raises: bool = False) -> None:
+        """For runs: do not execute the call."""
+        self.served, self._output, self._raises = True, output, raises
+
+    def serve(self) -> Any:
+        try:
+            if self._raises:
+                error = decode(self._output, lenient=True)
+                if not isinstance(error, Exception):
+                    self.run.stop(f"the error that {self.span.name} raised cannot be rebuilt")
+            else:
+                output = self.rewrite(self._output) if self.rewrite else self._output
+                result = self._hand_on(output)
+        except Exception as fault:
+            contain(fault, self.span.name, self.run)
+        if self._raises:
+            self.fail(error)
+            raise error
+        self._close()
+        return result
+
+    def finish(self, result: Any, *, partial: bool = False) -> Any:
+        """End the span. `partial`: the reader left the stream early."""
+        try:
+            if not self.dissolved:
+                result = self._capture(result, partial)
+        except Exception as fault:
+            self.span.unreplayable = f"recording it raised {type(fault).__name__}"
+            contain(fault, self.span.name, self.run)
+        self._close()
+        return result
+
+    def _capture(self, result: Any, partial: bool) -> Any:
+        span, shape = self.span, self.call.shape
+        contribution = shape.capture(result)
+        span.output, span.unreplayable = encode(contribution)
+        if partial:
+            span.attributes[Attribute.PARTIAL] = True
+        if outage := shape.outage(contribution):
+            span.error = outage
+            span.attributes[Attribute.OUTAGE] = True
+            return result
+        if span.model_calls and (usage := shape.usage(contribution)):
+            span.input_tokens = usage.input_tokens
+            span.output_tokens = usage.output_tokens
+            span.cached_tokens = usage.cached_tokens
+        if self.rewrite is None:
+            return result
+        span.attributes[Attribute.UNMASKED] = span.output
+        return self._hand_on(self.rewrite(json.loads(span.output)))
+
+    def _hand_on(self, output: Tree) -> Any:
+        self.span.output = dumps(output)
+        return self.call.shape.restore(decode(output))
+
+    def fail(self, error: BaseException, *, outage: bool = False) -> None:
+        """End the span. `outage`: the service could not be reached."""
+        span = self.span
+        if span.end_ns:
+            return
+        try:
+            span.error = valid_unicode(f"{type(error).__name__}: {error}")
+        except Exception:
+            span.error = type(error).__name__
+        if self.call.kind in OUTSIDE_KINDS and isinstance(error, Exception):
+            span.attributes[Attribute.RAISED] = encode(error).text
+        if outage:
+            span.attributes[Attribute.OUTAGE] = True
+        self._close()
+
+    def _close(self) -> None:
+        span = self.span
+        if span.end_ns:
+            return
+        span.end_ns = time.time_ns()
+        if self.form != "value":
+            span.attributes[Attribute.FORM] = self.form
+        if self.input_problem and (self.parent is None or span.kind in OUTSIDE_KINDS):
+            span.unreplayable = f"its input was not stored whole: {self.input_problem}"
+        try:
+            if self._mirror:
+                mirror.end(self._mirror, span)
+            self.run.closed(self)
+        except Exception as fault:
+            contain(fault, span.name, self.run)

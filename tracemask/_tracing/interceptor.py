@@ -1,0 +1,138 @@
+"""The one place where a call is recorded, served or masked, whatever its framework."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Generator
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+from tracemask._tracing.calls import Call, Form
+from tracemask._tracing.context import Process, current_frame
+from tracemask._tracing.frames import Frame, contain
+from tracemask._tracing.streams import relay, relay_async, serve_chunks
+from tracemask._tracing.usercode import stable_module_name
+from tracemask_collector.spans import Attribute
+
+
+def is_tracing() -> bool:
+    """False when there is nothing to do, so that a seam can return before describing its call."""
+    return Process.start_run is not None or current_frame() is not None
+
+
+def identity(target: object) -> object:
+    """The function under any decorators and binding, or the object itself."""
+    if inspect.isroutine(target):
+        target = inspect.unwrap(target)
+    return getattr(target, "__func__", target)
+
+
+def app_name(target: object) -> str | None:
+    function = identity(target)
+    if not inspect.isfunction(function):
+        return None
+    module = stable_module_name(function.__module__).rpartition(".")[2]
+    return f"{module}:{function.__name__}"
+
+
+def begin(call: Call, form: Form = "value") -> Frame | None:
+    """Open a span for `call`. None means that the call should simply run."""
+    return _begin(call, current_frame(), form)
+
+
+def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
+    if parent is not None:
+        run = parent.run
+        is_app = parent.parent is None and run.entry is not None
+        if call.entry_only or (is_app and identity(call.target) is run.entry):
+            return None
+    elif Process.start_run is None or call.plumbing:
+        return None
+    else:
+        run = Process.start_run()
+        run.root_attributes[Attribute.APP] = app_name(call.target) or call.name
+    try:
+        frame = Frame(call, run, parent, form)
+        run.decide(frame)
+    except Exception as fault:
+        contain(fault, call.name, run)
+        return None
+    return frame
+
+
+def intercept(call: Call, proceed: Callable[[], Any], form: Form = "value") -> Any:
+    """Do with `call` what the active run wants. `proceed` runs the real thing.
+
+    `form` is what `proceed` returns. For the lazy forms, the span opens on first use, under the
+    span that is open now.
+    """
+    parent = current_frame()
+    if form == "awaitable":
+        return _await(call, parent, proceed)
+    if form == "stream":
+        return _stream(call, parent, proceed)
+    if form == "async_stream":
+        return relay_async(lambda: _begin(call, parent or current_frame(), form), proceed)
+    frame = _begin(call, parent, form)
+    return proceed() if frame is None else run_in(frame, proceed)
+
+
+def run_in(frame: Frame, proceed: Callable[[], Any]) -> Any:
+    if frame.served:
+        return _serve_in_recorded_form(frame)
+    result = _run_inside(frame, proceed)
+    # A plain function may return something lazy; its work belongs to the span too.
+    if type(result) is CoroutineType:
+        frame.form = "awaitable"
+        return _run_inside_async(frame, lambda: result)
+    if type(result) is GeneratorType:
+        frame.form = "stream"
+        return relay(frame, lambda: result)
+    if type(result) is AsyncGeneratorType:
+        frame.form = "async_stream"
+        return relay_async(lambda: frame, lambda: result)
+    return frame.finish(result)
+
+
+def _serve_in_recorded_form(frame: Frame) -> Any:
+    if frame.form == "awaitable":
+        return _run_inside_async(frame, frame.serve)
+    if frame.form == "stream":
+        return serve_chunks(frame)
+    if frame.form == "async_stream":
+        return relay_async(lambda: frame, frame.serve)
+    return frame.serve()
+
+
+# `usercode.user_frames` stops at functions named _run_inside*.
+def _run_inside(frame: Frame, proceed: Callable[[], Any]) -> Any:
+    try:
+        with frame:
+            return proceed()
+    except BaseException as error:
+        frame.fail(error)
+        raise
+
+
+async def _run_inside_async(frame: Frame, proceed: Callable[[], Awaitable[Any]]) -> Any:
+    if frame.served:
+        return frame.serve()
+    try:
+        with frame:
+            result = await proceed()
+    except BaseException as error:
+        frame.fail(error)
+        raise
+    return frame.finish(result)
+
+
+async def _await(call: Call, parent: Frame | None, proceed: Callable[[], Awaitable[Any]]) -> Any:
+    frame = _begin(call, parent or current_frame(), "awaitable")
+    return await (proceed() if frame is None else _run_inside_async(frame, proceed))
+
+
+def _stream(
+    call: Call, parent: Frame | None, proceed: Callable[[], Generator[Any, Any, Any]]
+) -> Generator[Any, Any, Any]:
+    frame = _begin(call, parent or current_frame(), "stream")
+    return (yield from proceed() if frame is None else relay(frame, proceed))

@@ -1,0 +1,67 @@
+"""What adapters declare about their frameworks' classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What each field of a class is for. A field that is not listed is left as it is.
+
+    An undeclared pydantic model, dataclass or class of the app's own is content throughout.
+    """
+
+    content: tuple[str, ...] = ()
+    """Replaced by every mask."""
+    requests: tuple[str, ...] = ()
+    """Tool calls and the like: `null` keeps them, `drop` empties them."""
+    steering: tuple[str, ...] = ()
+    """Routes and handoffs: only `swap` changes them."""
+    generated: tuple[str, ...] = ()
+    """Ids, times and usage: left out when requests or answers are compared."""
+    text: str | None = None
+    """The field that stands for the whole when the object is an app's answer."""
+    constructor: tuple[str, ...] = ()
+    """For a class that is no model or dataclass: attributes that rebuild it as keywords."""
+
+
+@dataclass
+class Reply:
+    """What a model or an HTTP service answered. A function mask is given `content` alone."""
+
+    content: Any
+    tool_calls: list[Any] = field(default_factory=list)
+    wire: Any = None
+    """What the adapter needs to rebuild the framework's object. No mask touches it."""
+
+
+@dataclass
+class Arguments:
+    """The input of a call with several arguments, by name."""
+
+    named: dict[str, Any]
+
+
+_declared: dict[str, Parts] = {
+    f"{Reply.__module__}:Reply": Parts(
+        content=("content",), requests=("tool_calls",), generated=("wire",), text="content"
+    ),
+}
+
+
+def declare(parts: Mapping[str, Parts]) -> None:
+    """Declare classes by "module:QualifiedName". Subclasses inherit the declaration."""
+    _declared.update(parts)
+    parts_of.cache_clear()
+
+
+@lru_cache(maxsize=4096)
+def parts_of(cls: type) -> Parts | None:
+    for base in cls.__mro__:
+        if parts := _declared.get(f"{base.__module__}:{base.__qualname__}"):
+            return parts
+    return None

@@ -1,0 +1,74 @@
+"""A run is one trace in the making. The interceptor asks it what to do with each call."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tracemask._tracing.decoding import decode
+from tracemask._tracing.values import encode
+from tracemask_collector.spans import Attribute, Span
+
+if TYPE_CHECKING:
+    from tracemask._tracing.frames import Frame
+
+Sink = Callable[[Sequence[Span]], None]
+
+
+class ReplayStopped(Exception):
+    """Raised into the app when a replay may not go on. The run remembers why, even if caught."""
+
+
+class Run:
+    """A recording: every call runs, and the trace goes to `sink` when its root ends."""
+
+    replaying = False
+
+    def __init__(self, sink: Sink, entry: object = None) -> None:
+        # Not `random`: an app that seeds it would repeat our ids, and we would shift its numbers.
+        self.trace_id = os.urandom(16).hex()
+        self.entry = entry
+        self.spans: list[Span] = []
+        self.root_attributes: dict[str, Any] = {}
+        self.finished = False
+        self.scratch: dict[str, Any] = {}
+        """For adapters: whatever should live exactly as long as this run, such as a throwaway."""
+        self._sink = sink
+
+    def remember(self, name: str, state: object) -> None:
+        """Store state that the run started from, for `recall` in its replays."""
+        self.root_attributes.setdefault(Attribute.STATE + name, encode(state).text)
+
+    def recall(self, name: str) -> Any:
+        """What the recording remembered under `name`, or None."""
+        text = self.root_attributes.get(Attribute.STATE + name)
+        return None if text is None else decode(json.loads(text))
+
+    def join_conversation(self, conversation: str, *, continues: bool) -> None:
+        """Mark this trace as a turn. `continues`: it starts from what an earlier turn left."""
+        self.root_attributes.setdefault(Attribute.CONVERSATION, conversation)
+        self.root_attributes.setdefault(Attribute.CONTINUES, continues)
+
+    def guard(self, name: str, frame: Frame) -> None:
+        """Called before an outside effect that cannot be recorded. A replay may refuse it."""
+
+    def decide(self, frame: Frame) -> None:
+        """May serve the call, or ask for its output to be rewritten."""
+
+    def stop(self, why: str) -> NoReturn:
+        """End a replay that can give no evidence."""
+        raise ReplayStopped(why)
+
+    def closed(self, frame: Frame) -> None:
+        if frame.dissolved:
+            return
+        if self.finished:
+            self._sink([frame.span])
+            return
+        self.spans.append(frame.span)
+        if frame.parent is None:
+            frame.span.attributes.update(self.root_attributes)
+            self.finished = True
+            self._sink(self.spans)

@@ -1,0 +1,155 @@
+"""Seams: the places where a library is patched, as soon as it is imported, and undoably."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial, reduce
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from tracemask._tracing.calls import Call, Form, form_of
+from tracemask._tracing.classes import subclasses
+from tracemask._tracing.context import current_frame
+from tracemask._tracing.frames import contain
+from tracemask._tracing.interceptor import intercept, is_tracing
+
+Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+
+sabotaged_seams: set[str] = set()
+"""Seams that a bite-proof has switched off, to see its own check fail."""
+
+
+@dataclass(frozen=True)
+class Seam:
+    """A function or method to patch. Give either `describe` or `wrapper`."""
+
+    module: str
+    target: str
+    """"function" or "Class.method"."""
+    describe: Callable[..., Call | None] | None = None
+    """Called as the target is, with the instance (or None) first. None lets the call be."""
+    wrapper: Wrapper | None = None
+    """For full control: `wrapper(wrapped, instance, args, kwargs)`, called only while tracing."""
+    subclasses: bool = False
+    """Patch every override too, in subclasses present and future."""
+    form: Form | None = None
+    """What the target returns, where its definition does not show it."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.module}:{self.target}"
+
+
+class Patches:
+    """The seams of one installation."""
+
+    def __init__(self) -> None:
+        self.moved: dict[str, list[str]] = {}
+        """Per adapter, the seams that the installed library does not have."""
+        self._undo = ExitStack()
+        self._active = True
+        self._lock = threading.RLock()
+
+    def add(self, adapter: str, seam: Seam) -> None:
+        wrapt.register_post_import_hook(partial(self._apply, adapter, seam), seam.module)
+
+    def undo(self) -> None:
+        with self._lock:
+            self._active = False
+            self._undo.close()
+
+    def _apply(self, adapter: str, seam: Seam, module: ModuleType) -> None:
+        *owners, attribute = seam.target.split(".")
+        with self._lock:
+            if not self._active:
+                return
+            try:
+                owner: Any = reduce(getattr, owners, module)
+                getattr(owner, attribute)
+                if seam.subclasses:
+                    self._patch_family(adapter, seam, owner, attribute)
+                else:
+                    self._patch(adapter, seam, owner, attribute)
+            except Exception:
+                self.moved.setdefault(adapter, []).append(seam.name)
+                logging.getLogger("tracemask").warning(
+                    "tracemask cannot patch %s in this version; the app goes on without it",
+                    seam.name,
+                )
+
+    def _patch_family(self, adapter: str, seam: Seam, base: type, attribute: str) -> None:
+        def patch_override(cls: type) -> None:
+            if callable(vars(cls).get(attribute)):
+                self._patch(adapter, seam, cls, attribute)
+
+        inherited = vars(base).get("__init_subclass__")
+
+        def on_subclass(cls: type, /, **kwargs: Any) -> None:
+            if inherited is None:
+                super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
+            else:
+                inherited.__get__(None, cls)(**kwargs)
+            if self._active:
+                patch_override(cls)
+
+        for cls in subclasses(base):
+            patch_override(cls)
+        self._replace(base, "__init_subclass__", classmethod(on_subclass))
+
+    def _patch(self, adapter: str, seam: Seam, owner: Any, attribute: str) -> None:
+        original = inspect.getattr_static(owner, attribute)
+        name = seam.name
+        act = seam.wrapper or partial(_describe, adapter, seam, seam.form or form_of(original))
+
+        def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            if self._active and is_tracing() and name not in sabotaged_seams:
+                return act(wrapped, instance, args, kwargs)
+            return wrapped(*args, **kwargs)
+
+        self._replace(owner, attribute, wrapt.FunctionWrapper(original, wrapper))
+
+    def _replace(self, owner: Any, attribute: str, replacement: object) -> None:
+        original = vars(owner).get(attribute)
+        setattr(owner, attribute, replacement)
+
+        @self._undo.callback
+        def restore() -> None:
+            # If another tool has patched over ours, ours stays beneath it and does nothing.
+            if vars(owner).get(attribute) is not replacement:
+                return
+            if original is None:
+                delattr(owner, attribute)
+            else:
+                setattr(owner, attribute, original)
+
+
+def _describe(
+    adapter: str, seam: Seam, form: Form, wrapped: Any, instance: Any, args: Any, kwargs: Any
+) -> Any:
+    assert seam.describe is not None
+    parent = current_frame()
+    call = None
+    # An override that calls super(), or an async method that calls its sync twin, is one call.
+    is_reentry = (
+        seam.subclasses
+        and parent is not None
+        and parent.call.target is instance
+        and parent.call.adapter == adapter
+    )
+    try:
+        call = None if is_reentry else seam.describe(instance, *args, **kwargs)
+    except Exception as fault:
+        contain(fault, seam.name, parent.run if parent else None)
+    if call is None:
+        return wrapped(*args, **kwargs)
+    call.adapter = adapter
+    if call.target is None:
+        call.target = instance
+    return intercept(call, partial(wrapped, *args, **kwargs), form)

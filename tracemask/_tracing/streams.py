@@ -1,0 +1,113 @@
+"""Generators pass through chunk by chunk. Their span is current only while they work."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+from tracemask._tracing.frames import Frame
+from tracemask_collector.spans import Attribute
+
+
+def refuse_overrun(frame: Frame) -> None:
+    """Call when a served stream is exhausted: its recording may have been left early."""
+    if frame.span.attributes.get(Attribute.PARTIAL):
+        frame.run.stop(f"it read further into the stream of {frame.span.name} than was recorded")
+
+
+def serve_chunks(frame: Frame) -> Generator[Any, Any, None]:
+    for chunk in frame.serve() or ():  # noqa: UP028 (a list has no `send`)
+        yield chunk
+    refuse_overrun(frame)
+
+
+def relay(frame: Frame, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
+    if frame.served:
+        return serve_chunks(frame)
+    return _run_inside(frame, start)
+
+
+def _run_inside(
+    frame: Frame, start: Callable[[], Generator[Any, Any, Any]]
+) -> Generator[Any, Any, Any]:
+    chunks: list[Any] = []
+    try:
+        with frame:
+            source = start()
+        advance: Callable[[], Any] = partial(next, source)
+        while True:
+            with frame:
+                chunks.append(advance())
+            if frame.buffered:
+                continue
+            try:
+                sent = yield chunks[-1]
+            except GeneratorExit:
+                with frame:
+                    source.close()
+                frame.finish(chunks, partial=True)
+                raise
+            except BaseException as thrown:
+                advance = partial(source.throw, thrown)
+            else:
+                advance = partial(next, source) if sent is None else partial(source.send, sent)
+    except StopIteration as end:
+        returned = end.value
+    except BaseException as error:
+        frame.fail(error)
+        raise
+    was_buffered = frame.buffered
+    chunks = frame.finish(chunks)
+    if was_buffered:
+        for chunk in chunks:  # noqa: UP028 (a list has no `send`)
+            yield chunk
+    return returned
+
+
+async def _run_inside_async(
+    begin: Callable[[], Frame | None], start: Callable[[], AsyncGenerator[Any, Any]]
+) -> AsyncGenerator[Any, Any]:
+    frame = begin()
+    if frame is not None and frame.served:
+        for chunk in serve_chunks(frame):
+            yield chunk
+        return
+    inside: AbstractContextManager[None] = frame or nullcontext()
+    chunks: list[Any] = []
+    buffered = frame is not None and frame.buffered
+    try:
+        with inside:
+            source = start()
+        advance: Callable[[], Any] = source.__anext__
+        while True:
+            with inside:
+                chunks.append(await advance())
+            if buffered:
+                continue
+            try:
+                sent = yield chunks[-1]
+            except GeneratorExit:
+                with inside:
+                    await source.aclose()
+                if frame is not None:
+                    frame.finish(chunks, partial=True)
+                raise
+            except BaseException as thrown:
+                advance = partial(source.athrow, thrown)
+            else:
+                advance = source.__anext__ if sent is None else partial(source.asend, sent)
+    except StopAsyncIteration:
+        pass
+    except BaseException as error:
+        if frame is not None:
+            frame.fail(error)
+        raise
+    if frame is not None:
+        chunks = frame.finish(chunks)
+    for chunk in chunks if buffered else ():
+        yield chunk
+
+
+relay_async = _run_inside_async

@@ -1,0 +1,101 @@
+"""Telling the app's own code from libraries, and finding the names it gives to things."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from types import FrameType, ModuleType
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_OWN_PACKAGES = {"tracemask", "tracemask_collector", "tracemask_integrations"}
+_ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?=[^=]")
+
+_installed_apps: set[str] = set()
+
+
+def adopt(module_name: str) -> None:
+    """Count a package as the app's own even though it is installed like a library."""
+    _installed_apps.add(module_name.partition(".")[0])
+    _is_user_file.cache_clear()
+
+
+@lru_cache(maxsize=8192)
+def _is_user_file(module_name: str, file: str) -> bool:
+    package = module_name.partition(".")[0]
+    if package in _OWN_PACKAGES:
+        return False
+    if package in _installed_apps:
+        return True
+    if not file:
+        return package == "__main__"
+    installed = "site-packages" in file or "dist-packages" in file
+    return not (installed or file.startswith((_STANDARD_LIBRARY, "<frozen")))
+
+
+def is_user_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    if not isinstance(module, ModuleType):
+        return module is None  # loaded from a path, and never registered
+    # Not getattr or vars: either would make a lazy module import itself.
+    file = object.__getattribute__(module, "__dict__").get("__file__")
+    return _is_user_file(name, file if isinstance(file, str) else "")
+
+
+def is_user_frame(frame: FrameType) -> bool:
+    return _is_user_file(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
+
+
+def user_frames() -> Iterator[FrameType]:
+    """The app's frames on this stack, innermost first, up to the enclosing component."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not frame.f_code.co_name.startswith("_run_inside"):
+        if is_user_frame(frame):
+            yield frame
+        frame = frame.f_back
+
+
+def call_site() -> list[str]:
+    """Names for the current call: the variable that it fills, then the functions on the way."""
+    frames = [frame for frame in user_frames() if frame.f_code.co_name.isidentifier()]
+    if not frames:
+        return []
+    outermost = frames.pop()
+    assigned = _ASSIGNMENT.match(
+        linecache.getline(outermost.f_code.co_filename, outermost.f_lineno)
+    )
+    names = [assigned[1]] if assigned else []
+    names += [frame.f_code.co_name for frame in reversed(frames)]
+    return list(dict.fromkeys(names))
+
+
+def variable_holding(value: object) -> str | None:
+    """The module-level variable, or key of one, under which the app keeps `value`."""
+    for module in _user_modules(len(sys.modules)):
+        for name, held in list(vars(module).items()):
+            if name.startswith("__") or not name.strip("_0123456789"):
+                continue
+            if held is value:
+                return name
+            if type(held) in (dict, list, tuple) and len(held) <= 64:
+                for key, item in list(held.items() if type(held) is dict else enumerate(held)):
+                    if item is value:
+                        return key if isinstance(key, str) else f"{name}.{key}"
+    return None
+
+
+@lru_cache(maxsize=1)
+def _user_modules(_module_count: int) -> list[ModuleType]:
+    modules = {stable_module_name(n): m for n, m in list(sys.modules.items()) if is_user_module(n)}
+    return [module for _, module in sorted(modules.items()) if isinstance(module, ModuleType)]
+
+
+def stable_module_name(name: str) -> str:
+    """A script is `__main__` when it is run, and has its file's name when it is audited."""
+    if name == "__main__" and (file := getattr(sys.modules.get(name), "__file__", None)):
+        return Path(file).stem
+    return name

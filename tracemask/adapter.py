@@ -1,0 +1,36 @@
+"""The kit for writing an adapter. See docs/adapters.md."""
+
+from tracemask._tracing.adapters import Adapter
+from tracemask._tracing.calls import Call, Shape, Usage
+from tracemask._tracing.context import current_frame
+from tracemask._tracing.frames import Frame, contain
+from tracemask._tracing.interceptor import begin, intercept
+from tracemask._tracing.parts import Arguments, Parts, Reply
+from tracemask._tracing.runs import ReplayStopped
+from tracemask._tracing.seams import Seam
+from tracemask._tracing.streams import refuse_overrun
+from tracemask._tracing.surroundings import surroundings
+from tracemask._tracing.threads import carrying_span
+from tracemask._tracing.usercode import is_user_module, variable_holding
+
+__all__ = [
+    "Adapter",
+    "Arguments",
+    "Call",
+    "Frame",
+    "Parts",
+    "ReplayStopped",
+    "Reply",
+    "Seam",
+    "Shape",
+    "Usage",
+    "begin",
+    "carrying_span",
+    "contain",
+    "current_frame",
+    "intercept",
+    "is_user_module",
+    "refuse_overrun",
+    "surroundings",
+    "variable_holding",
+]

@@ -1,0 +1,149 @@
+"""Probes of langchain-core's components, and of its chains as the root of a trace."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.documents import BaseDocumentCompressor, Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import (
+    RunnableBranch,
+    RunnableLambda,
+    RunnableParallel,
+    RunnablePassthrough,
+)
+from langchain_core.tools import BaseTool, tool
+
+from tracemask_bite_proofs import CANARY, Probe, bites, enters
+from tracemask_bite_proofs.langchain.kit import (
+    METHODS,
+    RUNNABLES,
+    Chat,
+    Completer,
+    built,
+    calling,
+    sing,
+)
+
+
+@tool(response_format="content_and_artifact")
+def decorated(question: str) -> tuple[str, dict[str, str]]:
+    """Look something up."""
+    return CANARY, {"raw": CANARY}
+
+
+class Subclassed(BaseTool):
+    name: str = "subclassed"
+    description: str = "Look something up."
+
+    def _run(self, question: str) -> str:
+        return sing(question)
+
+
+class Library(BaseRetriever):
+    def _get_relevant_documents(self, query: str, **_: Any) -> list[Document]:
+        return [Document(CANARY, id=CANARY, metadata={"source": CANARY})]
+
+
+class Reranker(BaseDocumentCompressor):
+    def compress_documents(self, documents: Any, query: str, callbacks: Any = None) -> Any:
+        return [Document(CANARY)]
+
+    async def acompress_documents(self, documents: Any, query: str, callbacks: Any = None) -> Any:
+        return [Document(CANARY)]
+
+
+def _tools_and_retrievers() -> Iterator[Probe]:
+    tools = "langchain_core.tools.base:BaseTool"
+    request = {"type": "tool_call", "id": "1", "name": "decorated", "args": {"question": "why"}}
+    app = built(calling(decorated, "invoke"))
+    yield bites("decorated tool", [f"{tools}.run"], app, "decorated", input=request)
+    for a in ("", "a"):
+        app = built(calling(Subclassed(), f"{a}invoke"))
+        yield bites(f"tool {a}run", [f"{tools}.{a}run"], app, "subclassed")
+        seam = f"langchain_core.retrievers:BaseRetriever.{a}invoke"
+        app = built(calling(Library(), f"{a}invoke"))
+        yield bites(f"retriever {a}invoke", [seam], app, "Library")
+        method = f"{a}compress_documents"
+        seam = f"langchain_core.documents.compressor:BaseDocumentCompressor.{method}"
+        app = built(lambda question, method=method: getattr(Reranker(), method)([], question))
+        yield bites(f"reranker {method}", [seam], app, "Reranker")
+
+
+def _steps() -> Iterator[Probe]:
+    seams = {"invoke": "invoke", "ainvoke": "ainvoke", "stream": "transform"}
+    seams |= {"astream": "atransform"}
+    passing: Any = RunnablePassthrough()
+    for method, seam in seams.items():
+        app = built(calling(passing | sing, method))
+        yield bites(f"lambda {method}", [f"{RUNNABLES}:RunnableLambda.{seam}"], app, "sing")
+    for method, seam in (seams | {"batch": "batch", "abatch": "abatch"}).items():
+        app = built(calling((passing | sing).with_config(run_name="critic"), method))
+        yield bites(f"sequence {method}", [f"{RUNNABLES}:RunnableSequence.{seam}"], app, "critic")
+
+
+def _events(question: str) -> str:
+    return str(Chat().stream_events(question, version="v3").output.text)
+
+
+async def _aevents(question: str) -> str:
+    stream = await Chat().astream_events(question, version="v3")
+    return str((await stream).text)
+
+
+def _models() -> Iterator[Probe]:
+    chat = "langchain_core.language_models.chat_models:BaseChatModel"
+    llm = "langchain_core.language_models.llms:BaseLLM"
+    for model, owner, caller in ((Chat(), chat, "with_cache"), (Completer(), llm, "helper")):
+        name = type(model).__name__
+        for a in ("", "a"):
+            app = built(calling(model, f"{a}invoke"))
+            yield bites(f"{name} {a}invoke", [f"{owner}._{a}generate_{caller}"], app, name)
+            app = built(calling(model, f"{a}stream"))
+            yield bites(f"{name} {a}stream", [f"{owner}.{a}stream"], app, name)
+            app = built(calling(model.with_config(run_name="critic"), f"{a}invoke"))
+            yield bites(f"named {name}", [f"{owner}.{a}generate"], app, f"critic/{name}")
+    yield bites("events", [f"{chat}._iter_v2_events"], built(_events), "Chat")
+    yield bites("async events", [f"{chat}._aiter_v2_events"], built(_aevents), "Chat")
+
+
+def entering(name: str, owner: str, runnable: Any, input: Any) -> Iterator[Probe]:
+    for method in METHODS:
+
+        def call(method: str = method) -> object:
+            result = calling(runnable, method)(input)
+            return asyncio.run(result) if method.startswith("a") else result
+
+        # A call that one seam misses is caught by the next, so all of them go together.
+        seams = [f"{owner}.{each}" for each in METHODS]
+        yield enters(f"{name} {method}", seams, built((runnable, call)))
+
+
+def _entries() -> Iterator[Probe]:
+    first: Any = RunnableLambda(lambda value: {"asked": str(value)})
+    twice = first | sing
+    core = "langchain_core.runnables"
+    chains: dict[str, Any] = {
+        "base:RunnableSequence": twice,
+        "base:RunnableParallel": RunnableParallel(one=twice),
+        "base:RunnableLambda": RunnableLambda(lambda value: sing(twice.invoke(value)) + "!"),
+        "base:RunnableBindingBase": RunnableLambda(lambda v, end: sing(v) + end).bind(end="!"),
+        "passthrough:RunnableAssign": RunnablePassthrough.assign(one=twice),
+        "branch:RunnableBranch": RunnableBranch((lambda _: True, twice), twice),
+        "fallbacks:RunnableWithFallbacks": RunnableLambda(_fail).with_fallbacks([twice]),
+    }
+    for owner, chain in chains.items():
+        yield from entering(owner.partition(":")[2], f"{core}.{owner}", chain, {"asked": "why"})
+
+
+def _fail(_: object) -> str:
+    raise ValueError("the first choice is down")
+
+
+def probes() -> Iterator[Probe]:
+    yield from _tools_and_retrievers()
+    yield from _steps()
+    yield from _models()
+    yield from _entries()

@@ -1,0 +1,63 @@
+"""Local models, and the ways to call a Runnable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from langchain_core.language_models import LLM, BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, GenerationChunk
+
+from tracemask_bite_proofs import CANARY
+
+METHODS = ("invoke", "ainvoke", "stream", "astream")
+RUNNABLES = "langchain_core.runnables.base"
+
+
+class Chat(BaseChatModel):
+    @property
+    def _llm_type(self) -> str:
+        return "probe"
+
+    def _generate(self, messages: Any, *_: Any, **__: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(f"said {CANARY}"))])
+
+    def _stream(self, messages: Any, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
+        for text in ("said ", CANARY):
+            yield ChatGenerationChunk(message=AIMessageChunk(text))
+
+
+class Completer(LLM):
+    @property
+    def _llm_type(self) -> str:
+        return "probe"
+
+    def _call(self, prompt: str, *_: Any, **__: Any) -> str:
+        return f"said {CANARY}"
+
+    def _stream(self, prompt: str, *_: Any, **__: Any) -> Iterator[GenerationChunk]:
+        for text in ("said ", CANARY):
+            yield GenerationChunk(text=text)
+
+
+def sing(question: Any) -> str:
+    return f"{question} {CANARY}"
+
+
+def calling(runnable: Any, method: str) -> Callable[[Any], Any]:
+    """An app that calls `runnable` by `method`, and returns all that it gets."""
+
+    def call(input: Any) -> Any:
+        result = getattr(runnable, method)([input] if "batch" in method else input)
+        return list(result) if method == "stream" else result
+
+    async def acall(input: Any) -> Any:
+        result = call(input)
+        return [chunk async for chunk in result] if method == "astream" else await result
+
+    return acall if method.startswith("a") else call
+
+
+def built(app: Any) -> Callable[[object], Any]:
+    return lambda _: app

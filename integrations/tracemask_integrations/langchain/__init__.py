@@ -1,0 +1,35 @@
+"""LangChain and LangGraph. See docs/langchain.md."""
+
+from tracemask.adapter import Adapter
+from tracemask_integrations.langchain import (
+    caches,
+    chains,
+    checkpoints,
+    entries,
+    histories,
+    models,
+    nodes,
+    retrievers,
+    stores,
+    tools,
+)
+from tracemask_integrations.langchain.parts import PARTS
+from tracemask_integrations.langchain.runner import runner
+
+ADAPTER = Adapter(
+    seams=[
+        *nodes.SEAMS,
+        *tools.SEAMS,
+        *retrievers.SEAMS,
+        *models.SEAMS,
+        *chains.SEAMS,
+        *entries.SEAMS,  # after the chains, so that a root opens around a step on the same method
+        *checkpoints.SEAMS,
+        *stores.SEAMS,
+        *histories.SEAMS,
+        *caches.SEAMS,
+    ],
+    packages=["langchain-core", "langgraph", "langgraph-checkpoint", "langgraph-prebuilt"],
+    parts=PARTS,
+    runner=runner,
+)

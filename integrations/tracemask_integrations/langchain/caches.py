@@ -1,0 +1,40 @@
+"""A replay reads no cache, which would hide a mask, and writes none, which would keep one."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from tracemask.adapter import Seam
+from tracemask_integrations.langchain.faults import is_replaying
+from tracemask_integrations.langchain.loaded import is_a
+
+
+async def _nothing() -> None:
+    return None
+
+
+def _skip(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if not is_replaying():
+        return wrapped(*args, **kwargs)
+    return _nothing() if inspect.iscoroutinefunction(wrapped) else None
+
+
+def _without_node_cache(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    defaults = wrapped(*args, **kwargs)
+    if not is_replaying():
+        return defaults
+    return tuple(None if is_a(d, "langgraph.cache.base", "BaseCache") else d for d in defaults)
+
+
+SEAMS = [
+    Seam("langgraph.pregel.main", "Pregel._defaults", wrapper=_without_node_cache),
+    *(
+        Seam("langgraph.cache.base", f"BaseCache.{name}", wrapper=_skip, subclasses=True)
+        for name in ("clear", "aclear")
+    ),
+    *(
+        Seam("langchain_core.caches", f"BaseCache.{name}", wrapper=_skip, subclasses=True)
+        for name in ("lookup", "alookup", "update", "aupdate", "clear", "aclear")
+    ),
+]

@@ -1,0 +1,54 @@
+"""A value that was made from an earlier one, reduced to the part that is new."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from tracemask_integrations.langchain.snapshots import Snapshot, members, refill
+
+
+@dataclass
+class Change:
+    value: Any
+    how: Literal["append", "merge", "replace"]
+    in_place: bool = False
+    """The component changed the object that it was given."""
+    returned: bool = True
+
+
+def change_from(before: Snapshot, after: Any) -> Change:
+    held = before.held or {}
+    if isinstance(after, list) and isinstance(before.value, list):
+        if len(after) >= len(held) and all(old.equals(after[i]) for i, old in held.items()):
+            return Change(after[len(held) :], "append")
+    elif isinstance(after, dict) and isinstance(before.value, dict) and held.keys() <= after.keys():
+        new = {k: v for k, v in after.items() if k not in held or not held[k].equals(v)}
+        return Change(new, "merge")
+    return Change(after, "replace")
+
+
+def new_part(before: Snapshot, after: Any) -> Any:
+    """`after` itself, unless it carries on what `before` held."""
+    change = change_from(before, after)
+    keeps_some = change.how != "replace" and len(change.value) < len(after)
+    return change if keeps_some else after
+
+
+def edit_of(before: Snapshot, *, returned: bool) -> Change:
+    return replace(change_from(before, before.value), in_place=True, returned=returned)
+
+
+def applied(change: Any, before: Any) -> Any:
+    """The inverse of `new_part` and `edit_of`."""
+    if not isinstance(change, Change):
+        return change
+    after = change.value
+    if change.how == "append":
+        after = [*(before or ()), *after]
+    elif change.how == "merge":
+        after = {**(before or {}), **after}
+    if not change.in_place or members(before) is None:
+        return after
+    refill(before, members(after) or {})
+    return before

@@ -1,0 +1,100 @@
+"""Checkpointers. A recording keeps the state that it started from; a replay gets a throwaway."""
+
+from __future__ import annotations
+
+import inspect
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import Call, Seam
+from tracemask_integrations.langchain import seeds
+from tracemask_integrations.langchain.faults import active_run, contained
+from tracemask_integrations.langchain.threads import Threads
+
+_SAVERS = "langgraph.checkpoint.base"
+_OTHER_METHODS = ("list", "put", "put_writes", "delete_thread")
+_UPKEEP = ("copy_thread", "prune", "delete_for_runs")
+
+
+def _stand_in(run: Any, saver: Any) -> Any:
+    from tracemask_integrations.langchain.throwaway import throwaway_for
+
+    return throwaway_for(run, saver)
+
+
+def _resolve(wrapped: Any, graph: Any, args: Any, kwargs: Any) -> Any:
+    """Every run and state method of a graph asks here which checkpointer to use."""
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+
+    saver, run = wrapped(*args, **kwargs), active_run()
+    if run is None or not isinstance(saver, BaseCheckpointSaver):
+        return saver
+    with contained("the checkpointer"):
+        config = (args[0] if args else kwargs["config"]).get("configurable", {})
+        given = config.get("__pregel_checkpointer", graph.checkpointer)
+        Threads.of(run).note(saver, given, graph, config.get("checkpoint_ns", ""))
+        if run.replaying:
+            return graph._apply_checkpointer_allowlist(_stand_in(run, saver))
+    return saver
+
+
+def _redirect(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> Any:
+    """An app may also use its checkpointer directly."""
+    run = active_run()
+    if run is None or not run.replaying or hasattr(saver, "stands_in_for"):
+        return wrapped(*args, **kwargs)
+    return getattr(_stand_in(run, saver), method)(*args, **kwargs)
+
+
+def _upkeep(method: str, _saver: Any, *_: Any, **__: Any) -> Call:
+    """A throwaway cannot do these, so each is a side effect."""
+    return Call(f"checkpointer.{method}", "tool", None, side_effects=True, plumbing=True)
+
+
+def _read(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> Any:
+    run = active_run()
+    if run is None or run.replaying:
+        return _redirect(method, wrapped, saver, args, kwargs)
+    name = graph = None
+    with contained("the checkpointer"):
+        config = args[0] if args else kwargs["config"]
+        name = Threads.of(run).first_use(saver, config)
+        graph = Threads.of(run).graph_at(saver, config)
+
+    def keep(saved: Any, channels: Any) -> None:
+        if saved is not None:
+            run.remember(name, seeds.seed_of(saved, channels))
+        if not config["configurable"].get("checkpoint_ns"):
+            thread = str(config["configurable"]["thread_id"])
+            run.join_conversation(thread, continues=saved is not None)
+
+    async def awaiting() -> Any:
+        saved = await wrapped(*args, **kwargs)
+        with contained("the checkpointer"):
+            keep(saved, await seeds.arebuilt_channels(graph, saver, saved))
+        return saved
+
+    if name is None:
+        return wrapped(*args, **kwargs)
+    if inspect.iscoroutinefunction(wrapped):
+        return awaiting()
+    saved = wrapped(*args, **kwargs)
+    with contained("the checkpointer"):
+        keep(saved, seeds.rebuilt_channels(graph, saver, saved))
+    return saved
+
+
+SEAMS = [
+    Seam("langgraph.pregel.main", "Pregel._resolve_checkpointer", wrapper=_resolve),
+    *(
+        Seam(_SAVERS, f"BaseCheckpointSaver.{name}", wrapper=partial(act, name), subclasses=True)
+        for act, methods in ((_read, ["get_tuple"]), (_redirect, _OTHER_METHODS))
+        for method in methods
+        for name in (method, f"a{method}")
+    ),
+    *(
+        Seam(_SAVERS, f"BaseCheckpointSaver.{name}", partial(_upkeep, method), subclasses=True)
+        for method in _UPKEEP
+        for name in (method, f"a{method}")
+    ),
+]

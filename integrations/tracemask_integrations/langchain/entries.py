@@ -1,0 +1,61 @@
+"""A call of a whole chain or graph, as the root of a trace that `runner` can repeat."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import Arguments, Call, Seam, current_frame
+from tracemask_integrations.langchain import configs
+from tracemask_integrations.langchain.loaded import is_a, own_name
+
+_RUNNABLES = "langchain_core.runnables"
+_CLASSES = (
+    (f"{_RUNNABLES}.base", "RunnableSequence"),
+    (f"{_RUNNABLES}.base", "RunnableParallel"),
+    (f"{_RUNNABLES}.base", "RunnableLambda"),
+    (f"{_RUNNABLES}.base", "RunnableBindingBase"),
+    (f"{_RUNNABLES}.passthrough", "RunnableAssign"),
+    (f"{_RUNNABLES}.branch", "RunnableBranch"),
+    (f"{_RUNNABLES}.fallbacks", "RunnableWithFallbacks"),
+    ("langgraph.pregel.main", "Pregel"),
+)
+_FORMS: dict[str, Any] = {
+    "invoke": "value",
+    "ainvoke": "awaitable",
+    "stream": "stream",
+    "astream": "async_stream",
+}
+
+
+def _describe(
+    method: str, runnable: Any, input: Any, config: Any = None, **options: Any
+) -> Call | None:
+    if current_frame() is not None:
+        return None
+    how = {
+        "method": method != "invoke" and method,
+        "configurable": configs.configurable(config),
+        "recursion_limit": (config or {}).get("recursion_limit"),
+        "streams_tokens": _streams_tokens(config),
+        "options": {k: v for k, v in options.items() if v is not None and k != "control"},
+    }
+    if given := {name: value for name, value in how.items() if value}:
+        input = Arguments({"input": input, **given})
+    return Call(own_name(runnable) or type(runnable).__name__, "step", input, entry_only=True)
+
+
+def _streams_tokens(config: Any) -> bool:
+    """Under such a handler, as in `astream_events`, models stream: their requests differ."""
+    callbacks = (config or {}).get("callbacks") or []
+    return any(
+        is_a(handler, "langchain_core.tracers._streaming", "_StreamingCallbackHandler")
+        for handler in getattr(callbacks, "handlers", callbacks)
+    )
+
+
+SEAMS = [
+    Seam(module, f"{cls}.{method}", partial(_describe, method), form=form)
+    for module, cls in _CLASSES
+    for method, form in _FORMS.items()
+]

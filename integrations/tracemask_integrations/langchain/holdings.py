@@ -1,0 +1,76 @@
+"""The documents and search settings that a retriever holds in memory.
+
+An app may index one step's output and search it in the next. The query is then the same with that
+step masked, and serving the recorded documents would make the step look dead.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from tracemask_integrations.langchain.loaded import is_a
+
+_SETTINGS = ("search_type", "search_kwargs", "k", "top_k", "top_n", "weights")
+_HOLDERS = (
+    ("langchain_core.retrievers", "BaseRetriever"),
+    ("langchain_core.vectorstores.base", "VectorStore"),
+    ("langchain_core.stores", "BaseStore"),
+)
+
+
+def search_settings(retriever: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(retriever).items() if name in _SETTINGS}
+
+
+def holdings(owner: Any) -> list[object]:
+    """Of a retriever, or of the retrievers and vector stores that a function can reach."""
+    settings: list[object] = []
+    digest = hashlib.sha256()
+    roots = [owner] if _is_holder(owner) else filter(_is_holder, _reachable(owner))
+    for root in roots:
+        for found in _walk(root, set()):
+            if isinstance(found, str):
+                digest.update(found.encode(errors="replace") + b"\0")
+            else:
+                settings.append(found)
+    return [settings, digest.hexdigest()]
+
+
+def _is_holder(value: object) -> bool:
+    return any(is_a(value, *cls) for cls in _HOLDERS)
+
+
+def _reachable(function: Any) -> Iterator[object]:
+    yield from getattr(getattr(function, "__self__", None), "__dict__", {}).values()
+    function = inspect.unwrap(getattr(function, "__func__", function))
+    if inspect.isfunction(function):
+        yield from map(function.__globals__.get, function.__code__.co_names)
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # not yet assigned
+                yield cell.cell_contents
+
+
+def _walk(value: Any, seen: set[int]) -> Iterator[object]:
+    """Texts, and dicts of settings."""
+    if id(value) in seen:
+        return
+    inside: Any = ()
+    if is_a(value, "langchain_core.documents.base", "Document"):
+        yield f"{value.page_content} {value.metadata}"
+    elif isinstance(value, dict) and {"text", "vector"} <= value.keys():  # InMemoryVectorStore's
+        yield f"{value['text']} {value.get('metadata')}"
+    elif isinstance(value, dict):
+        inside = value.values()
+    elif isinstance(value, list | tuple):
+        inside = () if value and isinstance(value[0], int | float | str) else value
+    elif _is_holder(value) or type(value).__name__ == "InMemoryDocstore":
+        yield search_settings(value)
+        inside = vars(value).values()
+    if inside:
+        seen.add(id(value))
+    for member in list(inside):
+        yield from _walk(member, seen)

@@ -1,0 +1,32 @@
+"""Asking about a framework's objects without importing it."""
+
+import sys
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    cls = getattr(sys.modules.get(module), name, None)
+    return cls is not None and isinstance(value, cls)
+
+
+def is_runnable(value: object) -> bool:
+    return is_a(value, "langchain_core.runnables.base", "Runnable")
+
+
+def is_message(value: object) -> bool:
+    return is_a(value, "langchain_core.messages.base", "BaseMessage")
+
+
+def is_tool_message(value: object) -> bool:
+    return is_a(value, "langchain_core.messages.tool", "ToolMessage")
+
+
+def is_command(value: object) -> bool:
+    return is_a(value, "langgraph.types", "Command")
+
+
+def is_graph(value: object) -> bool:
+    return is_a(value, "langgraph.pregel.main", "Pregel")
+
+
+def own_name(runnable: object) -> str | None:
+    return getattr(runnable, "name", None)

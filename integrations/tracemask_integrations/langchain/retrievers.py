@@ -1,0 +1,48 @@
+"""Retrievers and rerankers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracemask.adapter import Arguments, Call, Seam, current_frame, surroundings, variable_holding
+from tracemask_integrations.langchain import configs
+from tracemask_integrations.langchain.holdings import holdings, search_settings
+
+
+def _retrieve(retriever: Any, input: Any, config: Any = None, **options: Any) -> Call:
+    settings = {name: value for name, value in search_settings(retriever).items() if value}
+    # At the root of a trace, the input is what the retriever will be given as the app.
+    request = {"query": input, **settings, **options} if current_frame() else input
+
+    def unstored() -> object:
+        searches = (retriever._get_relevant_documents, retriever._aget_relevant_documents)
+        return [*map(surroundings, searches), holdings(retriever), configs.settings(config)]
+
+    call = Call(retriever.name or type(retriever).__name__, "retriever", request, unstored=unstored)
+    if not retriever.name:
+        call.anonymous = True
+        call.place = (
+            configs.run_name(config) or configs.branch_key(config) or variable_holding(retriever)
+        )
+    return call
+
+
+def _rerank(reranker: Any, documents: Any, query: str, *_: Any, **__: Any) -> Call:
+    """A step, so that the hosted call beneath it is what a replay serves."""
+    return Call(
+        type(reranker).__name__,
+        "step",
+        Arguments({"documents": documents, "query": query}),
+        place=variable_holding(reranker),
+        anonymous=True,
+    )
+
+
+_COMPRESSOR = "langchain_core.documents.compressor"
+
+SEAMS = [
+    Seam("langchain_core.retrievers", "BaseRetriever.invoke", _retrieve, subclasses=True),
+    Seam("langchain_core.retrievers", "BaseRetriever.ainvoke", _retrieve, subclasses=True),
+    Seam(_COMPRESSOR, "BaseDocumentCompressor.compress_documents", _rerank, subclasses=True),
+    Seam(_COMPRESSOR, "BaseDocumentCompressor.acompress_documents", _rerank, subclasses=True),
+]

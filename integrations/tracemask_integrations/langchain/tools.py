@@ -1,0 +1,99 @@
+"""Tools, however they are defined and whoever calls them."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from tracemask.adapter import Call, Seam, Shape, surroundings
+from tracemask_integrations.langchain import configs
+from tracemask_integrations.langchain.holdings import holdings
+from tracemask_integrations.langchain.loaded import is_a, is_command, is_tool_message
+from tracemask_integrations.langchain.messages import map_messages, messages_in
+from tracemask_integrations.langchain.snapshots import members
+
+_THIS_CALL = "<this call>"
+
+
+class ToolShape(Shape):
+    """Ids differ from run to run, so they are stored as what they refer to."""
+
+    def __init__(self, name: str, call_id: str | None, arguments: Any) -> None:
+        self._name = name
+        self._call_id = call_id
+        # A handoff tool returns the history that it was given, which is merged by message id.
+        given = messages_in([members(value) for value in (members(arguments) or {}).values()])
+        self._ids = {f"<given message {i}>": m.id for i, m in enumerate(given) if m.id}
+
+    def capture(self, result: Any) -> Any:
+        if self._is_plain(result):
+            return result.content
+        places = {live: stored for stored, live in self._ids.items()}
+        return _with_ids(result, places, {self._call_id: _THIS_CALL})
+
+    def _is_plain(self, result: Any) -> bool:
+        if self._call_id is None or not is_tool_message(result):
+            return False
+        return bool(result == self._wrap(result.content))
+
+    def _wrap(self, content: Any) -> Any:
+        from langchain_core.tools.base import _format_output
+
+        return _format_output(content, None, self._call_id, self._name, "success")
+
+    def restore(self, contribution: Any) -> Any:
+        result = _with_ids(contribution, self._ids, {_THIS_CALL: self._call_id})
+        if is_command(result) and result.update == {} and self._call_id and not result.graph:
+            # Even a dropped tool must answer its call, or the tool node refuses the Command.
+            return dataclasses.replace(result, update={"messages": [self._wrap("")]})
+        return self._wrap(result)
+
+
+def _with_ids(value: Any, ids: dict[Any, Any], call_ids: dict[Any, Any]) -> Any:
+    def renamed(message: Any) -> Any:
+        update = {"id": ids[message.id]} if message.id in ids else {}
+        if is_tool_message(message) and message.tool_call_id in call_ids:
+            update["tool_call_id"] = call_ids[message.tool_call_id]
+        return message.model_copy(update=update)
+
+    return map_messages(value, renamed)
+
+
+def _is_runtime(value: object) -> bool:
+    return is_a(value, "langgraph.prebuilt.tool_node", "ToolRuntime")
+
+
+def _describe(
+    tool: Any, tool_input: Any, *_: Any, config: Any = None, tool_call_id: Any = None, **__: Any
+) -> Call:
+    arguments, contexts = tool_input, []
+    if isinstance(tool_input, dict):
+        contexts = [value.context for value in tool_input.values() if _is_runtime(value)]
+        arguments = {
+            name: value.state if _is_runtime(value) else value
+            for name, value in tool_input.items()
+            if not is_a(value, "langgraph.store.base", "BaseStore")
+        }
+    declared = [getattr(tool, name, None) for name in ("func", "coroutine")]
+    functions = [function for function in declared if function] or [tool._run, tool._arun]
+
+    def unstored() -> object:
+        # The context is not stored, since it often holds clients and keys.
+        around = [[surroundings(function), holdings(function)] for function in functions]
+        return [around, contexts, configs.settings(config)]
+
+    only_retrieves = getattr(functions[0], "__module__", "") == "langchain_core.tools.retriever"
+    return Call(
+        tool.name,
+        "tool",
+        arguments,
+        ToolShape(tool.name, tool_call_id, arguments),
+        side_effects=False if only_retrieves else None,
+        unstored=unstored,
+    )
+
+
+SEAMS = [
+    Seam("langchain_core.tools.base", "BaseTool.run", _describe, subclasses=True),
+    Seam("langchain_core.tools.base", "BaseTool.arun", _describe, subclasses=True),
+]

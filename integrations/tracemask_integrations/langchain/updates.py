@@ -1,0 +1,106 @@
+"""A graph node's result, as the changes that it makes to the state."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from tracemask.adapter import Shape
+from tracemask_integrations.langchain.changes import Change, applied, edit_of, new_part
+from tracemask_integrations.langchain.loaded import is_command, is_tool_message
+from tracemask_integrations.langchain.messages import map_messages, messages_in
+from tracemask_integrations.langchain.snapshots import Snapshot, members
+
+
+class UpdateShape(Shape):
+    """A dict of the changed keys, a Command holding one, or a tuple of those.
+
+    A tuple, since `drop` empties its items one by one, which keeps each Command's `goto`.
+    """
+
+    def __init__(self, state: Any) -> None:
+        self._snapshot = Snapshot(state)
+        is_sequence = isinstance(state, list | tuple)
+        self._before = {} if is_sequence else self._snapshot.held or {}
+
+    def capture(self, result: Any) -> Any:
+        unreturned = {key for key, before in self._before.items() if not before.is_intact()}
+
+        def contribution(update: Any) -> Any:
+            if is_command(update):
+                return dataclasses.replace(update, update=contribution(update.update))
+            if (written := _written(update)) is None:
+                return update
+            changes = {}
+            for key, value in written.items():
+                before = self._before.get(key)
+                if before is None:
+                    changes[key] = value
+                elif value is before.value and key in unreturned:
+                    unreturned.remove(key)
+                    changes[key] = edit_of(before, returned=True)
+                elif not before.equals(value):
+                    changes[key] = new_part(before, value)
+            return changes
+
+        is_several = isinstance(result, list | tuple)
+        updates = [contribution(update) for update in (result if is_several else [result])]
+        edits = {key: edit_of(self._before[key], returned=False) for key in sorted(unreturned)}
+        if edits:
+            updates = [update for update in updates if update] + [edits]
+        return updates[0] if len(updates) == 1 else tuple(updates)
+
+    def restore(self, contribution: Any) -> Any:
+        from langgraph.types import Command
+
+        self._snapshot.roll_back()
+        contribution = _answering(_open_tool_calls(self._snapshot.value), contribution)
+        if not isinstance(contribution, list | tuple):
+            return self._update(contribution)
+        updates = [self._update(update) for update in contribution]
+        return [u if is_command(u) else Command(update=u) for u in updates] or None
+
+    def _update(self, changes: Any) -> Any:
+        if is_command(changes):
+            return dataclasses.replace(changes, update=self._update(changes.update))
+        if not isinstance(changes, dict):
+            return changes
+        update = {}
+        for key, change in changes.items():
+            value = applied(change, self._before[key].value if key in self._before else None)
+            if not isinstance(change, Change) or change.returned:
+                update[key] = value
+        return update
+
+
+def _written(update: Any) -> dict[str, Any] | None:
+    """The keys that an update writes, whether it is a dict, pairs or a state object."""
+    from langgraph.types import Command
+
+    if isinstance(update, dict):
+        return update
+    pairs = Command(update=update)._update_as_tuples()
+    written = dict(pairs)
+    return written if pairs and len(written) == len(pairs) and "__root__" not in written else None
+
+
+def _open_tool_calls(state: Any) -> list[str]:
+    """The ids of the tool calls that a tool node is asked to answer."""
+    if isinstance(state, dict) and "tool_call" in state:
+        state = [state["tool_call"]]
+    if isinstance(state, list) and all(isinstance(c, dict) and "id" in c for c in state):
+        return [call["id"] for call in state]
+    asked = [m.tool_calls for m in messages_in(members(state)) if getattr(m, "tool_calls", None)]
+    return [call["id"] for call in asked[-1]] if asked else []
+
+
+def _answering(calls: list[str], contribution: Any) -> Any:
+    """Tool results from another run answer that run's calls. Make them answer these."""
+    answers = [m.tool_call_id for m in messages_in(contribution) if is_tool_message(m)]
+    if len(answers) != len(calls) or set(answers) & set(calls):
+        return contribution
+    live = iter(calls)
+    return map_messages(
+        contribution,
+        lambda m: m.model_copy(update={"tool_call_id": next(live)}) if is_tool_message(m) else m,
+    )

@@ -129,13 +129,13 @@ def _entries() -> Iterator[Probe]:
         "base:RunnableSequence": twice,
         "base:RunnableParallel": RunnableParallel(one=twice),
         "base:RunnableLambda": RunnableLambda(lambda value: sing(twice.invoke(value)) + "!"),
-        "base:RunnableBindingBase": RunnableLambda(lambda v, end: sing(v) + end).bind(end="!"),
         "passthrough:RunnableAssign": RunnablePassthrough.assign(one=twice),
         "branch:RunnableBranch": RunnableBranch((lambda _: True, twice), twice),
         "fallbacks:RunnableWithFallbacks": RunnableLambda(_fail).with_fallbacks([twice]),
     }
     for owner, chain in chains.items():
         yield from entering(owner.partition(":")[2], f"{core}.{owner}", chain, {"asked": "why"})
+    yield from entering("binding", f"{RUNNABLES}:RunnableBindingBase", Chat().bind(n=1), "why")
 
 
 def _fail(_: object) -> str:

@@ -88,17 +88,15 @@ def _describe(runnable: Any, input: Any, config: Any = None, **_: Any) -> Call |
 
 
 def _is_component(runnable: Any, config: Any) -> bool:
-    found = False
     with contained("a chain"):
-        found = _name(runnable, config) is not None or bool(describe_read(runnable, None))
-    return found
+        return _name(runnable, config) is not None or bool(describe_read(runnable, None))
+    return False
 
 
 def _describe_joined(runnable: Any, chunks: list[Any], config: Any) -> Call | None:
-    call = None
     with contained("a chain"):
-        call = _describe(runnable, joined(chunks), config)
-    return call
+        return _describe(runnable, joined(chunks), config)
+    return None
 
 
 def _transform(wrapped: Any, runnable: Any, args: Any, kwargs: Any) -> Any:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from tracemask.adapter import contain, current_frame
 
 
-@contextmanager
-def contained(where: str) -> Iterator[None]:
-    """A recording goes on after the block. A replay stops."""
-    try:
-        yield
-    except Exception as fault:
-        contain(fault, where, active_run())
+class contained:
+    """If the block raises, a recording goes on after it. A replay stops."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _type: object, fault: BaseException | None, _traceback: object) -> bool:
+        if not isinstance(fault, Exception):
+            return False
+        contain(fault, self._where, active_run())
+        return True
 
 
 def active_run() -> Any:

@@ -93,7 +93,7 @@ def _use(method: str, form: Any, wrapped: Any, store: Any, args: Any, kwargs: An
             for op in ops:
                 if isinstance(op, PutOp):
                     written[op.namespace, op.key] = copy.deepcopy(op.value)
-            result = results if method == "batch" else results[0]
+            return results if method == "batch" else results[0]
         return result
 
     async def awaiting() -> Any:

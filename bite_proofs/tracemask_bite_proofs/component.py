@@ -73,6 +73,10 @@ def _mailer(_: ScriptedModel) -> tuple[Any, Callable[[], object]]:
     return (lambda question: send(step(question))), lambda: len(sent)
 
 
+def _fixed(app: Any) -> Callable[[ScriptedModel], Any]:
+    return lambda _: app
+
+
 def probes() -> Iterator[Probe]:
     pool = "multiprocessing.pool:ThreadPool"
     apps: list[tuple[str, str, Any, str]] = [
@@ -93,5 +97,5 @@ def probes() -> Iterator[Probe]:
         ),
     ]
     for name, seam, app, masked in apps:
-        yield bites(name, [seam], lambda _, app=app: app, masked)  # type: ignore[misc]
+        yield bites(name, [seam], _fixed(app), masked)
     yield isolates("side effect", [SEAM], _mailer, mask="step")

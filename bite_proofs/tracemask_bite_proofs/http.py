@@ -104,7 +104,8 @@ def _smtp(use: Callable[[smtplib.SMTP], object], _: ScriptedModel) -> Isolated:
             attempts.append(args)
             raise ConnectionRefusedError
 
-        send = _get_socket  # type: ignore[assignment]
+        def send(self, s: object) -> None:
+            self._get_socket(s)
 
     def app(_: str) -> None:
         with suppress(ConnectionRefusedError):

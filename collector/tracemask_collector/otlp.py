@@ -12,6 +12,12 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from tracemask_collector.conventions import FIELD_ATTRIBUTES, attributes_of, otel_name
 from tracemask_collector.spans import Span
 
+_FIELD_TYPES: dict[str, type] = {
+    "path": tuple,
+    "side_effects": bool,
+    **dict.fromkeys(("model_calls", "input_tokens", "output_tokens", "cached_tokens"), int),
+}
+
 
 def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
     request = ExportTraceServiceRequest()
@@ -57,7 +63,8 @@ def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     attributes = {pair.key: _read_value(pair.value) for pair in message.attributes}
     fields: dict[str, Any] = {"name": message.name, "kind": "step", "role": "call"}
     for name, key in FIELD_ATTRIBUTES.items():
-        if key in attributes:
+        # One value of another type would keep its whole batch out of the database.
+        if _fits(attributes.get(key), _FIELD_TYPES.get(name, str)):
             fields[name] = attributes.pop(key)
     if message.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
         fields["error"] = message.status.message
@@ -72,6 +79,11 @@ def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
         attributes=attributes,
         **fields,
     )
+
+
+def _fits(value: Any, cls: type) -> bool:
+    items = value if isinstance(value, tuple) else ()
+    return type(value) is cls and all(type(item) is str for item in items)
 
 
 def _write_value(target: AnyValue, value: Any) -> None:

@@ -72,6 +72,7 @@ class Attribute:
     OUTAGE = "tracemask.outage"  # the failure was the service's, not the request's
     VIA = "tracemask.via"  # the framework model that made this HTTP call
     VARIANT = "tracemask.variant"
+    CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored
     UNMASKED = "tracemask.unmasked_output"
 
     # On the root of a replay.

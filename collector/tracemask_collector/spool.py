@@ -30,7 +30,7 @@ class Spool:
         if self.store.is_file():
             raise UsageError(f"The store must be a folder, but {self.store} is a file.")
         if self._format.exists():
-            version = self._format.read_text(encoding="utf-8").strip()
+            version = self._format.read_text(encoding="utf-8-sig", errors="replace").strip()
             if not version.isdecimal():
                 raise UsageError(f"{self._format} should hold the store's format number.")
             require_known_format(int(version), self.store)
@@ -40,6 +40,12 @@ class Spool:
         self._folder.mkdir(exist_ok=True)
         if not self._format.exists():
             self._publish(self._format, f"{FORMAT_VERSION}\n".encode())
+
+    def require_writable(self) -> None:
+        try:
+            self.create()
+        except OSError as error:
+            raise UsageError(f"Cannot write to the store {self.store}: {error.strerror}.") from None
 
     def append(self, batch: bytes) -> None:
         if not self._folder.is_dir():

@@ -59,10 +59,10 @@ class Store:
     def spans(self, where: str, parameters: Sequence[object] = ()) -> list[Span]:
         """The spans that meet a SQL condition, in the order they started."""
         query = f"SELECT {', '.join(_COLUMNS)} FROM spans WHERE {where} ORDER BY start_ns"
-        return [
-            Span(**row | {"path": tuple(row["path"]), "attributes": json.loads(row["attributes"])})
-            for row in self.rows(query, parameters)
-        ]
+        rows = self.rows(query, parameters)
+        for row in rows:
+            row.update(path=tuple(row["path"]), attributes=json.loads(row["attributes"]))
+        return [Span(**row) for row in rows]
 
     def save_audit(self, audit_id: str, app: str, report: str) -> None:
         with self.connect(write=True) as database:
@@ -76,7 +76,7 @@ class Store:
         """Hold the database, with the spool folded in. Never hold it across a model call."""
         with _in_process:
             if write or not self._file.exists() or self.spool.pending():
-                self.spool.create()
+                self.spool.require_writable()
                 with self._open(read_only=False) as database:
                     self._fold(database)
                     if write:
@@ -103,7 +103,7 @@ class Store:
             try:
                 return duckdb.connect(self._file, read_only=read_only)
             except duckdb.Error as error:
-                held = "lock" in str(error) or "already open" in str(error)
+                held = "Could not set lock" in str(error) or "already open" in str(error)
                 if not held or time.monotonic() > deadline:
                     raise UsageError(f"Cannot open {self._file}: {error}") from error
                 time.sleep(0.02)
@@ -135,7 +135,7 @@ def _insert(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
         columns["attributes"] = [json.dumps(value) for value in columns["attributes"]]
         database.register("batch", pyarrow.table(columns))
         database.execute(
-            "INSERT INTO spans BY NAME SELECT * FROM batch ANTI JOIN spans USING (trace_id, span_id)"
+            "INSERT INTO spans BY NAME FROM batch ANTI JOIN spans USING (trace_id, span_id)"
         )
         database.unregister("batch")
     for file in files:

@@ -86,7 +86,7 @@ def replay(
     spent = Budget(budget)
     turn = replay_turn(app, trace, mask or {}, open_store(store), settings, spent)
     return Replay(
-        answer=turn.outcome and turn.outcome.answer,
+        answer=turn.outcome.answer if turn.outcome else None,
         baseline_answer=turn.baseline.answer,
         changed=turn.changed,
         status=turn.status,

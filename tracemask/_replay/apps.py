@@ -60,9 +60,7 @@ def app_of(target: Any) -> App:
 
 def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
     if isinstance(input, Arguments):
-        named = dict(input.named)
-        rest = named.pop("*", None)
-        result = function(**named) if rest is None else function(*named.values(), *rest)
+        result = _call_with(function, dict(input.named))
     else:
         result = function(input)
     if inspect.isawaitable(result):
@@ -74,6 +72,18 @@ def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
         root.form = "stream"
         return list(result)
     return result
+
+
+def _call_with(function: Callable[..., Any], named: dict[str, Any]) -> Any:
+    rest = named.pop("*", ())
+    positional = [
+        named.pop(name)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if name in named
+        and parameter.kind
+        <= (parameter.POSITIONAL_OR_KEYWORD if rest else parameter.POSITIONAL_ONLY)
+    ]
+    return function(*positional, *rest, **named)
 
 
 async def _drain(stream: Any) -> list[Any]:

@@ -13,10 +13,7 @@ from tracemask_collector.spans import Attribute, Span
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _GENERATED = re.compile(rf"{UUID.pattern}|(?<= at )0x[0-9a-f]{{6,}}")
-_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "tool_id", "previous_response_id")
-# An object with one of these keys is a tool call or a message, and its "id" is the provider's.
-_PROVIDER_OBJECT = ("function", "args", "arguments", "role")
-_PROVIDER_TYPES = ("tool_use", "reasoning", "message", "text")
+_PROVIDER_TYPES = ("tool_use", "tool_call", "reasoning", "message", "text", "function_call")
 
 
 def label_of(span: Span) -> str:
@@ -64,10 +61,29 @@ class Keys:
 
 
 def _is_id(owner: dict[str, Tree], key: str, value: Tree) -> bool:
+    """Whether this only links a tool call to its result, or labels a message.
+
+    An app's own "call_id" is data. So is "previous_response_id", which stands for a conversation.
+    """
     if not isinstance(value, str):
         return False
-    if key != "id":
-        return key in _ID_KEYS
-    if "role" in owner and "content" not in owner:
-        return False  # a user record, not a message
-    return owner.get("type") in _PROVIDER_TYPES or any(k in owner for k in _PROVIDER_OBJECT)
+    match key:
+        case "tool_call_id" | "tool_use_id":
+            return True
+        case "call_id":
+            return (
+                "call" in str(owner.get("type"))
+                or {"name", "content"} <= owner.keys()
+                or _is_tool_call(owner)
+            )
+        case "tool_id":
+            return "tool_name" in owner
+        case "id":
+            is_message = {"role", "content"} <= owner.keys()
+            return is_message or owner.get("type") in _PROVIDER_TYPES or _is_tool_call(owner)
+    return False
+
+
+def _is_tool_call(owner: dict[str, Tree]) -> bool:
+    has_arguments = "args" in owner or "arguments" in owner
+    return isinstance(owner.get("function"), dict) or ("name" in owner and has_arguments)

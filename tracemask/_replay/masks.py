@@ -82,8 +82,12 @@ def passthrough(input: Tree, output: Tree) -> Tree:
         candidates = list(input["fields"]["named"].values())
     candidates = [candidate for candidate in candidates if _same_shape(candidate, output)]
     words = _words(output)
-    return max(candidates, key=lambda c: len(words & _words(c)) / len(words | _words(c) | {""}),
-               default=None)  # fmt: skip
+
+    def overlap(candidate: Tree) -> float:
+        others = _words(candidate)
+        return len(words & others) / (len(words | others) + 1)
+
+    return max(candidates, key=overlap, default=None)
 
 
 def _same_shape(one: Tree, other: Tree) -> bool:
@@ -92,7 +96,9 @@ def _same_shape(one: Tree, other: Tree) -> bool:
     if isinstance(one, list):
         return not (one and other) or _same_shape(one[0], other[0])
     if isinstance(one, dict):
-        return one.get("type") == other.get("type") if "$" in one else one.keys() == other.keys()
+        if "$" in one:
+            return (one["$"], one.get("type")) == (other.get("$"), other.get("type"))
+        return set(one) == set(other)
     return True
 
 
@@ -101,11 +107,18 @@ def _words(tree: Tree) -> set[str]:
 
 
 def _by_function(function: Callable[[Any], Any]) -> Mask:
+    def edit(tree: Tree) -> Tree:
+        value = decode(tree)
+        try:
+            return to_tree(function(value))
+        except Exception as error:
+            raise Unmaskable(f"the mask function raised {error!r}") from error
+
     def apply(output: Tree, _site: Site) -> Tree:
         if trees.tag_of(output) == "object" and output["type"] == REPLY:
-            content = to_tree(function(decode(output["fields"]["content"])))
+            content = edit(output["fields"]["content"])
             return output | {"fields": output["fields"] | {"content": content}}
-        return to_tree(function(decode(output)))
+        return edit(output)
 
     return Mask("function", apply)
 

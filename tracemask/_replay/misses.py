@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 
 from tracemask._replay.keys import label_of
@@ -54,5 +53,10 @@ def _request(span: Span, recording: Recording) -> str:
 
 
 def _shared_ends(one: str, other: str) -> tuple[int, int]:
-    start = len(os.path.commonprefix([one, other]))  # noqa: RUF071
-    return start, len(os.path.commonprefix([one[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
+    start = _shared_start(one, other)
+    return start, _shared_start(one[start:][::-1], other[start:][::-1])
+
+
+def _shared_start(one: str, other: str) -> int:
+    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))

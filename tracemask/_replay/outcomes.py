@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,7 @@ class Outcome:
     effects: Counter[str]
     is_whole: bool
     """False if part of the answer could not be stored, so that a change in it would be missed."""
+    classes: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -33,16 +34,17 @@ class Outcome:
         # From the stored form on both sides, so that storing a value never counts as a change.
         result = decode(json.loads(root.output or "null"), lenient=True)
         streamed = "stream" in root.attributes.get(Attribute.FORM, "") and isinstance(result, list)
-        answer = (
-            result if isinstance(result, Opaque)
-            else answers.pick(result, settings.answer, streamed=streamed)
-        )  # fmt: skip
+        answer = result
+        if not isinstance(result, Opaque):
+            answer = answers.pick(result, settings.answer, streamed=streamed)
         stored = encode(answer)
+        tree = json.loads(stored.text)
         return cls(
             answer,
-            trees.plain(keys.canonical(json.loads(stored.text))),
+            trees.plain(keys.canonical(tree)),
             Counter(_describe(effect, keys) for effect in effects),
             is_whole=stored.problem is None,
+            classes=trees.own_classes(tree),
         )
 
     def same_as(self, other: Outcome, settings: ReplaySettings) -> bool:
@@ -51,7 +53,7 @@ class Outcome:
     def same_answer(self, other: Outcome, settings: ReplaySettings) -> bool:
         same = comparison_named(settings.compare)
         if not callable(settings.compare):
-            return same(self.comparable, other.comparable)
+            return self.classes == other.classes and same(self.comparable, other.comparable)
         try:
             return bool(same(self.answer, other.answer))
         except Exception as error:
@@ -68,6 +70,8 @@ class Outcome:
 
 
 def _describe(effect: Span, keys: Keys) -> str:
-    arguments = trees.plain(keys.canonical(json.loads(effect.input or "null")))
-    context = effect.attributes.get(Attribute.VARIANT, "")
+    tree = json.loads(effect.input or "null")
+    arguments = trees.plain(keys.canonical(tree))
+    classes = trees.own_classes(tree)
+    context = "".join(f" {name}" for name in classes) + effect.attributes.get(Attribute.VARIANT, "")
     return f"{effect.name}({json.dumps(arguments, sort_keys=True, ensure_ascii=False)}){context}"

@@ -10,10 +10,10 @@ from tracemask._replay.apps import App
 from tracemask._replay.cases import Case
 from tracemask._replay.workers import Workers
 from tracemask._tracing.export import spool_sink
+from tracemask._tracing.frames import describe_error
 from tracemask._tracing.runs import Run
 from tracemask._tracing.values import encode, valid_unicode
-from tracemask_collector.errors import UsageError
-from tracemask_collector.spans import Attribute
+from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
 
@@ -31,21 +31,23 @@ def record_cases(
     workers: Workers,
     on_recorded: Callable[[Recorded], None] = lambda _: None,
 ) -> list[Recorded]:
-    try:
-        store.spool.create()
-    except OSError as error:
-        raise UsageError(f"Cannot write to the store {store.folder}: {error.strerror}.") from None
+    store.spool.require_writable()
     sink = spool_sink(store.folder)
 
     def record(case: Case) -> Recorded:
-        # Stored here rather than by the run, which would swallow a full disk as an app's run must.
-        run = Run(lambda _: None, app.entry)
+        def store_late(spans: Sequence[Span]) -> None:
+            """Work that the app left running, such as a mail sent in the background."""
+            if spans is not run.spans:
+                sink(spans)
+
+        run = Run(store_late, app.entry)
         run.root_attributes.update(_describe(app, case))
         error = app.run(run, _copy(case.input))
+        # Stored here rather than by the run, which would swallow a full disk as an app's run must.
         sink(run.spans)
         recorded = Recorded(
             run.trace_id,
-            None if error is None else f"{type(error).__name__}: {error}",
+            None if error is None else describe_error(error),
             sum(span.model_calls for span in run.spans),
         )
         on_recorded(recorded)

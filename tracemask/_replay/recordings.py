@@ -10,9 +10,12 @@ from dataclasses import replace
 from typing import Any
 
 from tracemask._replay.cases import Case
+from tracemask._replay.contexts import Contexts
 from tracemask._replay.keys import UUID, Keys, label_of
 from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.trees import without_generated
 from tracemask._tracing.decoding import decode
+from tracemask._tracing.surroundings import context_digest
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.store import Store
 
@@ -25,8 +28,8 @@ class Recording:
         self.trace_id = self.root.trace_id
         self.lock = threading.Lock()
         """Held by a replay, so that two never make the same new call and store two replies."""
-        self.unstored: dict[str, set[str]] | None = None
-        """Per callee, digests of the unstored context seen in the unmasked replay."""
+        self.unstored: Contexts | None = None
+        """The contexts of the calls in an unmasked replay, once there has been one."""
         self.by_name: dict[str, list[Span]] = defaultdict(list)
         self._children: dict[str | None, list[Span]] = defaultdict(list)
         for span in self.spans:
@@ -51,6 +54,9 @@ class Recording:
 
     def _index(self, keys: Keys) -> None:
         self.keys = keys
+        self.recorded_contexts = Contexts(
+            keys, ((s, s.attributes.get(Attribute.CONTEXT, "")) for s in self.outside_calls())
+        )
         self._replies: dict[tuple[str | None, str], list[Span]] = defaultdict(list)
         for span in self.outside_calls():
             if not span.unreplayable and not span.attributes.get(Attribute.OUTAGE):
@@ -58,15 +64,31 @@ class Recording:
         for span in self._later:
             self._replies[span.attributes[Attribute.VARIANT], keys.request(span)].append(span)
 
-    def learn_from_unmasked(self, spans: Sequence[Span], unstored: dict[str, set[str]]) -> None:
+    def learn_from_unmasked(
+        self, spans: Sequence[Span], unstored: Sequence[tuple[Span, str]]
+    ) -> None:
         """What an unmasked replay repeats is no accident of one run, so a mask may not alter it."""
-        self.unstored = unstored
         repeated = _uuids(spans) & _uuids(self.spans)
         if not repeated <= self.keys.stable_ids:
             self._index(replace(self.keys, stable_ids=self.keys.stable_ids | repeated))
+        self.unstored = Contexts(self.keys, ((s, self.steady_digest(text)) for s, text in unstored))
         for span in spans:
             if span.role == "component" and not self.by_name.get(span.name):
                 self.by_name[span.name] = [span]  # a step added since the recording
+
+    def steady_digest(self, context: str) -> str:
+        """A digest of a call's context that leaves out generated ids and ignored text."""
+        return context_digest(self.keys.text(json.loads(context)), self.trace_id)
+
+    def has_doubtful_ids(self) -> bool:
+        """Whether a UUID that is taken for generated might be data, as only a replay can show."""
+        texts = [self.root.output, *(span.input for span in self.outside_calls())]
+        return any(
+            found not in self.keys.stable_ids
+            for text in texts
+            if text and UUID.search(text)
+            for found in UUID.findall(json.dumps(without_generated(json.loads(text))))
+        )
 
     def add_new_call(self, span: Span) -> None:
         self._later.append(span)
@@ -121,8 +143,8 @@ class Recording:
         """Why no replay of this trace can be evidence, if that is plain from the trace."""
         if self.root.error is not None:
             return f"the app raised {self.root.error.partition(':')[0]} when it was recorded"
-        if (self.root.unreplayable or "").startswith("its input"):
-            return f"the app's {self.root.unreplayable.removeprefix('its ')}"  # type: ignore[union-attr]
+        if (problem := self.root.unreplayable or "").startswith("its input"):
+            return f"the app's {problem.removeprefix('its ')}"
         if failed := unrecovered_outage(self.spans):
             return f"the service was failing when it was recorded ({failed.error})"
         for span in self.outermost(self.root, self._settings.has_side_effects):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from tracemask._replay import misses
@@ -21,6 +22,7 @@ from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn, is_sampled
 from tracemask._tracing.decoding import NotRebuildable
 from tracemask._tracing.export import spool_sink
+from tracemask._tracing.frames import describe_error
 from tracemask._tracing.values import valid_unicode
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
@@ -51,14 +53,45 @@ class Replayer:
 
     def turns(self, recordings: Sequence[Recording], condition: Condition) -> list[Turn]:
         """Replay the turns of one conversation in order, up to the first that has no outcome."""
+        with recordings[0].lock:
+            if not condition.is_unmasked and any(
+                recording.unstored is None and recording.has_doubtful_ids()
+                for recording in recordings
+            ):
+                self._learn(recordings)
+            turns = self._turns(recordings, condition)
+            if turns[-1].run.needs_unmasked:
+                self._learn(recordings)
+                turns = self._turns(recordings, condition)
+        return turns
+
+    def _turns(
+        self, recordings: Sequence[Recording], condition: Condition, *, keep: bool = True
+    ) -> list[Turn]:
         turns: list[Turn] = []
         scratch: dict[str, Any] = {}
-        with recordings[0].lock:
-            for recording in recordings:
-                turns.append(self._turn(recording, condition, scratch))
-                if turns[-1].outcome is None:
-                    break
+        for recording in recordings:
+            turn = self._turn(recording, condition, scratch)
+            turns.append(turn)
+            is_routine = self._audit_id and condition.is_unmasked and turn.changed is False
+            if turn.run.needs_unmasked:
+                self._store_new_calls(turn.run)
+            elif keep and not is_routine:
+                self._store(turn)
+            if turn.outcome is None:
+                break
         return turns
+
+    def _learn(self, recordings: Sequence[Recording]) -> None:
+        """Replay unmasked, to see what differs from the recording even without a mask."""
+        runs = [turn.run for turn in self._turns(recordings, Condition(), keep=False)]
+        for recording, run in zip_longest(recordings, runs):
+            recording.learn_from_unmasked(run.spans if run else (), run.unstored if run else ())
+
+    def _store_new_calls(self, run: ReplayRun) -> None:
+        """Keep what an abandoned replay paid for."""
+        if new := [span for span in run.spans if span.source == "new"]:
+            self._sink(new)
 
     def summarise(self, turns: Sequence[Turn]) -> Trial:
         decisive = next((turn for turn in turns if turn.changed), turns[-1])
@@ -74,6 +107,7 @@ class Replayer:
             components=frozenset(span.name for span in spans if span.role == "component"),
             tools=Counter(span.name for span in spans if self.settings.is_unknown_tool(span)),
             sampled=any(map(is_sampled, spans)),
+            new_model_calls=sum(s.model_calls for s in spans if s.source in ("new", "ran")),
             afresh=frozenset().union(*(turn.afresh() for turn in turns)),
             missed=missed.recording.keys.request(missed.missed)
             if missed and missed.missed
@@ -104,13 +138,11 @@ class Replayer:
             error = self._execute(run)
             turn = self._judge(run, baseline, error)
         except KeyboardInterrupt:
-            self._sink([span for span in run.spans if span.source == "new"])  # they are paid for
+            self._store_new_calls(run)
             raise
         for span in run.spans:
             if span.source == "new":
                 recording.add_new_call(span)
-        if not (self._audit_id and condition.is_unmasked and turn.changed is False):
-            self._store(turn)
         return turn
 
     def _execute(self, run: ReplayRun) -> BaseException | None:
@@ -125,10 +157,9 @@ class Replayer:
         except NotRebuildable as error:
             run.latch("failed", f"its input cannot be rebuilt: {error}")
             return None
-        raised = None
         with deadline(seconds, expire):
-            raised = self.app.run(run, input)
-        return raised
+            return self.app.run(run, input)
+        return None
 
     def _judge(self, run: ReplayRun, baseline: Outcome, error: BaseException | None) -> Turn:
         status, reason = self._status(run, error)
@@ -142,12 +173,18 @@ class Replayer:
         changed: bool | None = True if status in ("raised", "looped") else None
         if outcome is not None:
             changed = not baseline.same_as(outcome, self.settings)
+        recorded_error = run.recording.root.error
+        if recorded_error is not None and changed is not None:
+            changed = error is None or describe_error(error) != recorded_error
+        elif changed is False and not baseline.is_whole and not run.condition.is_unmasked:
+            status, outcome, changed = "failed", None, None
+            reason = "part of the answer cannot be stored or compared; pick the rest with --answer"
         return Turn(run, status, valid_unicode(reason), baseline, outcome, changed)
 
     def _status(self, run: ReplayRun, error: BaseException | None) -> tuple[Status, str]:
         made = [s for s in run.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
         outage = unrecovered_outage(made)
-        failure = outage and f"{outage.name} is not answering ({outage.error})"
+        failure = f"{outage.name} is not answering ({outage.error})" if outage else None
         if any(span.kind == "model" for span in made) and not (run.stopped and not outage):
             self.budget.note_service(failure if outage and outage.kind == "model" else None)
         if failure:
@@ -162,7 +199,7 @@ class Replayer:
             if Attribute.RAISED in span.attributes and (span.name, span.input) not in answered:
                 return "failed", f"a new call of {span.name} raised {span.error}"
         if error is not None:
-            return "raised", f"the app raised {type(error).__name__}: {str(error)[:200]}"
+            return "raised", f"the app raised {describe_error(error)[:240]}"
         return "ok", ""
 
     def _outcome(self, run: ReplayRun) -> Outcome:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import threading
-from collections import defaultdict
+from collections import Counter
 from functools import partial
 from typing import NoReturn
 
 from tracemask._replay.budget import Budget
 from tracemask._replay.conditions import Condition, Status
+from tracemask._replay.contexts import Contexts
 from tracemask._replay.deadline import Abort
 from tracemask._replay.keys import label_of
 from tracemask._replay.masks import Mask, Site, Unmaskable
@@ -21,6 +21,7 @@ from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.decoding import NotRebuildable, decode
 from tracemask._tracing.frames import Frame
 from tracemask._tracing.runs import ReplayStopped, Run
+from tracemask._tracing.surroundings import context_digest
 from tracemask._tracing.values import Tree, encode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
@@ -56,11 +57,15 @@ class ReplayRun(Run):
         self.fired: set[str] = set()
         self.altered: set[str] = set()
         """Masked components whose output really differed from the original."""
-        self.unstored: dict[str, set[str]] = defaultdict(set)
+        self.unstored: list[tuple[Span, str]] = []
+        """In an unmasked replay, each call with its context, for the recording to learn from."""
+        self.needs_unmasked = False
+        """It stopped at a context that only an unmasked replay can tell from a mask's effect."""
         self.in_flight: set[Frame] = set()
         self._settings = settings
         self._budget = budget
         self._outputs = outputs
+        self._repeats: Counter[tuple[str, str, str]] = Counter()
         self._used: set[str] = set()
         self._lock = threading.RLock()
         self._refusals = 0
@@ -78,13 +83,11 @@ class ReplayRun(Run):
 
     def guard(self, name: str, frame: Frame) -> None:
         if not frame.is_outside and not matches(name, self._settings.allow_tools):
-            inside = frame.parent is not None
-            self.stop(
-                f"{frame.span.name} would repeat {name}, which cannot be recorded; "
-                + (f"declare it with --side-effects '{frame.span.name}'" if inside else
-                   "move that into a component with side_effects=True"),
-                "blocked",
-            )  # fmt: skip
+            remedy = f"declare it with --side-effects '{frame.span.name}'"
+            if frame.parent is None:
+                remedy = "move that into a component with side_effects=True"
+            why = f"{frame.span.name} would repeat {name}, which cannot be recorded; {remedy}"
+            self.stop(why, "blocked")
 
     def decide(self, frame: Frame) -> None:
         with self._lock:
@@ -129,6 +132,8 @@ class ReplayRun(Run):
         elif not self._serve_likeness(frame):
             return False
         frame.span.source = "skipped"
+        if frame.span.side_effects:
+            frame.span.side_effects = None  # deleted, it has none, and the outcome lacks them
         return True
 
     def _withhold(self, frame: Frame) -> None:
@@ -160,7 +165,7 @@ class ReplayRun(Run):
             return False
         frame.answer_with(json.loads(output or "null"))
         if frame.form == "value" and form:
-            frame.form = form  # type: ignore[assignment]
+            frame.form = form
         return True
 
     def _answer(self, frame: Frame) -> None:
@@ -184,15 +189,33 @@ class ReplayRun(Run):
         return None
 
     def _novelty(self, frame: Frame) -> str:
-        """A digest of the call's unstored context, if the unmasked replay never had that one."""
+        """A digest of the call's unstored context, if a mask may have made it differ."""
+        span, recording = frame.span, self.recording
         if frame.call.unstored is None:
             return ""
-        context = self.recording.keys.text(json.loads(encode(frame.call.unstored()).text))
-        digest = hashlib.sha256(context.encode(errors="replace")).hexdigest()[:8]
-        label = label_of(frame.span)
-        self.unstored[label].add(digest)
-        known = (self.recording.unstored or {}).get(label)
-        return f" {digest}" if known and digest not in known else ""
+        context = encode(frame.call.unstored()).text
+        exact = context_digest(context, recording.trace_id)
+        if exact:
+            span.attributes[Attribute.CONTEXT] = exact
+        if self.condition.is_unmasked:
+            self.unstored.append((span, context))
+            return ""
+        request, steady = recording.keys.request(span), recording.steady_digest(context)
+
+        def is_novel(known: Contexts, source: str, digest: str) -> bool:
+            self._repeats[source, request, digest] += 1
+            return known.is_novel(span, request, digest, self._repeats[source, request, digest])
+
+        if recording.unstored is not None and recording.unstored.knows(span):
+            novel = is_novel(recording.unstored, "replayed", steady)
+        elif recording.unstored is not None and span.kind == "model":
+            novel = False  # it is inside a served call, and a key or host may differ since
+        else:
+            novel = is_novel(recording.recorded_contexts, "recorded", exact)
+        if novel and recording.unstored is None:
+            self.needs_unmasked = True
+            self.stop(f"{span.name} has another context than it was recorded in")
+        return f" {steady}" if novel else ""
 
     def _has_reply(self, span: Span) -> bool:
         return bool(self.recording.replies(self.recording.keys.request(span)))
@@ -206,8 +229,15 @@ class ReplayRun(Run):
         ]
         if not unused:
             return None
+        context = span.attributes.get(Attribute.CONTEXT)
         reply = min(
-            unused, key=lambda r: (r.name != span.name, r.path != span.path, r.input != span.input)
+            unused,
+            key=lambda r: (
+                r.name != span.name,
+                r.path != span.path,
+                r.input != span.input,
+                r.attributes.get(Attribute.CONTEXT) != context,
+            ),
         )
         if not self._settings.has_side_effects(span) and self._must_run(reply):
             return None
@@ -232,7 +262,9 @@ class ReplayRun(Run):
         elif reply.error is not None:
             self.stop(f"{span.name} was cut short when recorded ({reply.error})")
         else:
-            frame.answer_with(json.loads(attributes.get(Attribute.UNMASKED, reply.output)))
+            frame.answer_with(
+                json.loads(attributes.get(Attribute.UNMASKED) or reply.output or "null")
+            )
         for counted in (reply, *self.recording.descendants(reply)):
             if counted.input_tokens is not None or counted.output_tokens is not None:
                 span.input_tokens = (span.input_tokens or 0) + (counted.input_tokens or 0)

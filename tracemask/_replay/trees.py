@@ -9,10 +9,12 @@ from collections.abc import Callable, Collection, Iterator
 
 from tracemask._tracing.classes import find_class
 from tracemask._tracing.parts import Parts, parts_of
+from tracemask._tracing.usercode import is_user_module
 from tracemask._tracing.values import Tree
 
 # In the dictionaries that chat APIs use for messages, these say what the content is.
 _LABEL_KEYS = ("role", "type", "tool_call_id", "tool_use_id", "tool_calls")
+_ROLES = ("system", "developer", "user", "human", "assistant", "ai", "model", "tool", "function")
 _BLOCK_TYPES = ("text", "output_text", "tool_use", "tool_result", "function_call", "reasoning")
 
 
@@ -47,8 +49,10 @@ def edit_content(tree: Tree, edit: Callable[[Tree], Tree]) -> Tree:
             return edit(tree)
         match tag_of(tree):
             case None:
-                is_message = "role" in tree or tree.get("type") in _BLOCK_TYPES
-                kept = _LABEL_KEYS if is_message else ()
+                is_message = tree.get("role") in _ROLES and (
+                    "content" in tree or "tool_calls" in tree
+                )
+                kept = _LABEL_KEYS if is_message or tree.get("type") in _BLOCK_TYPES else ()
                 return {key: value if key in kept else walk(value) for key, value in tree.items()}
             case "object":
                 return _edit_fields(tree, walk, _content_fields(tree))
@@ -78,7 +82,8 @@ def null(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
     def neutral(value: Tree) -> Tree:
         if not isinstance(value, str):
             return value if value is None else type(value)()
-        if (structure := json_inside(value)) is not None:
+        structure = json_inside(value)
+        if structure is not None and not any(map(tag_of, nodes(structure))):
             return json.dumps(edit_content(structure, neutral))
         unit = f"[{next(letters)} masked] "
         return _keeping(stop_words, value, (unit * (len(value) // len(unit) + 1))[: len(value)])
@@ -144,6 +149,22 @@ def plain(tree: Tree) -> Tree:
         if body in tree:
             return plain(tree[body])
     return f"<{tree['type'].rpartition(':')[2]}>"
+
+
+def own_classes(tree: Tree) -> list[str]:
+    """The undeclared classes in a value: `Approved()` and `Refused()` differ in nothing else."""
+    return sorted(
+        node["type"].rpartition(":")[2]
+        for node in nodes(tree)
+        if tag_of(node) in ("object", "error")
+        and declared_parts(node) is None
+        and is_user_module(node["type"].partition(":")[0])
+    )
+
+
+def as_text(tree: Tree) -> str:
+    value = plain(without_generated(tree))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def nodes(tree: Tree) -> Iterator[Tree]:

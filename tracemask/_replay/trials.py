@@ -68,6 +68,7 @@ class Trial:
     """Calls of tools whose side effects are unknown."""
     sampled: bool
     """Whether a model answered a request that is not in the recording."""
+    new_model_calls: int
     afresh: frozenset[str]
     missed: str | None
     """The first such request."""

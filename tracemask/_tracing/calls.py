@@ -70,7 +70,7 @@ class Call:
     place: str | None = None
     """Put before the name, to tell apart components that share one."""
     anonymous: bool = False
-    """The name is only a class's or model's, so the component around it or the call site is added."""
+    """The name is only a class's or model's, so the enclosing component or call site is added."""
     side_effects: bool | None = None
     """True: never run in a replay. False: safe to run again. None: unknown."""
     target: object = None

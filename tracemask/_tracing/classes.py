@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import weakref
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ def find_class(name: str) -> type | None:
     module, _, qualified = name.partition(":")
     found: object = sys.modules.get(module)
     for part in qualified.split("."):
-        found = getattr(found, "__dict__", {}).get(part)
+        found = inspect.getattr_static(found, part, None)  # a lazy module would import on getattr
     if not isinstance(found, type):
         # A class made inside a function, or a parametrised generic, has no path to follow.
         leaf = qualified.rpartition(".")[2]

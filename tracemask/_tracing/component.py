@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args, overload
 import wrapt
 
 from tracemask._tracing.calls import Call, form_of
+from tracemask._tracing.credentials import is_credential_name
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.parts import Arguments
 from tracemask._tracing.seams import sabotaged_seams
@@ -66,20 +67,35 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
         )
         return intercept(call, partial(wrapped, *args, **kwargs), form)
 
-    return wrapt.FunctionWrapper(function, wrapper)
+    return _Component(function, wrapper)
+
+
+class _Component(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """Copied and pickled by name, as a function is, so that process pools still take it."""
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return self.__qualname__
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self
 
 
 def call_input(
     signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], *, bound: bool
 ) -> Any:
     """A lone first argument as itself, several as `Arguments`, however they were passed."""
-    if len(args) == 1 and not kwargs:
-        return args[0]
     parameters = list(signature.parameters.values())[bound:]
     by_name = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    if not args and len(kwargs) == 1 and by_name and by_name[0] in kwargs:
-        return kwargs[by_name[0]]
     named = dict(zip(by_name, args, strict=False)) | kwargs
+    # A credential is known by its name, so it keeps that even when alone.
+    if len(args) + len(kwargs) == 1 and not any(map(is_credential_name, named)):
+        if args:
+            return args[0]
+        if by_name and by_name[0] in kwargs:
+            return kwargs[by_name[0]]
     if len(args) > len(by_name):
         named["*"] = args[len(by_name) :]
     return Arguments(named)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 from tracemask._tracing.classes import find_class
@@ -38,7 +39,7 @@ def decode(tree: Tree, *, lenient: bool = False) -> Any:
         return _rebuild(tree["$"], decode(_without_tag(tree), lenient=lenient))
     except Exception as error:
         if lenient:
-            return Opaque(tree.get("type", tree["$"]))
+            return Opaque(str(tree.get("type", tree["$"])))
         if isinstance(error, NotRebuildable):
             raise
         raise NotRebuildable(f"{tree.get('type', tree['$'])} cannot be rebuilt: {error}") from error
@@ -86,8 +87,7 @@ def _rebuild_object(cls: Any, fields: dict[str, Any]) -> Any:
         return cls.model_construct(**fields)
     if not (is_plain_user_class(cls) or dataclasses.is_dataclass(cls)):
         raise NotRebuildable(f"{cls.__name__} is not a data class")
-    builder: Any = cls
-    instance = builder.__new__(cls)
+    instance = object.__new__(cls) if cls is not SimpleNamespace else cls()
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
     return instance

@@ -41,14 +41,17 @@ def endpoint_sink(endpoint: str) -> Sink:
     has_path = url.path.strip("/")
     exporter = OTLPSpanExporter(endpoint if has_path else f"{endpoint.rstrip('/')}/v1/traces")
 
+    resource = _resource()  # now: it needs a thread pool, and at exit none can start
+
     def send(spans: Sequence[Span]) -> None:
-        if exporter.export([_readable(span) for span in spans]) is not SpanExportResult.SUCCESS:
+        batch = [_readable(span, resource) for span in spans]
+        if exporter.export(batch) is not SpanExportResult.SUCCESS:
             raise ConnectionError(f"{url.hostname} did not accept the spans")
 
     return send
 
 
-def _readable(span: Span) -> ReadableSpan:
+def _readable(span: Span, resource: Resource) -> ReadableSpan:
     """Built directly, so that no sampler, attribute limit or OTEL_SDK_DISABLED cuts a recording."""
 
     def context(span_id: str) -> SpanContext:
@@ -59,7 +62,7 @@ def _readable(span: Span) -> ReadableSpan:
         otel_name(span),
         context(span.span_id),
         context(span.parent_id) if span.parent_id else None,
-        _resource(),
+        resource,
         attributes_of(span),
         kind=SpanKind.CLIENT if span.kind in ("model", "retriever") else SpanKind.INTERNAL,
         status=Status() if span.error is None else Status(StatusCode.ERROR, span.error),

@@ -13,6 +13,7 @@ from typing import Any
 from tracemask._tracing import mirror
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import open_frame
+from tracemask._tracing.credentials import without_url_credentials
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.runs import ReplayStopped, Run
 from tracemask._tracing.usercode import call_site
@@ -32,6 +33,13 @@ def contain(error: Exception, where: str, run: Run | None) -> None:
     if (where, type(error)) not in _reported:
         _reported.add((where, type(error)))
         _log.warning("tracemask could not record %s; the app goes on", where, exc_info=error)
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        return valid_unicode(without_url_credentials(f"{type(error).__name__}: {error}"))
+    except Exception:
+        return type(error).__name__
 
 
 class Frame:
@@ -196,10 +204,7 @@ class Frame:
         span = self.span
         if span.end_ns:
             return
-        try:
-            span.error = valid_unicode(f"{type(error).__name__}: {error}")
-        except Exception:
-            span.error = type(error).__name__
+        span.error = describe_error(error)
         if self.call.kind in OUTSIDE_KINDS and isinstance(error, Exception):
             span.attributes[Attribute.RAISED] = encode(error).text
         if outage:

@@ -17,6 +17,7 @@ _CONTENT = (
     Attribute.RAISED,
     Attribute.EXPECTED,
     Attribute.STATE,
+    Attribute.CONTEXT,
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 import threading
 from collections.abc import Sequence
 
@@ -38,8 +39,17 @@ class Outbox:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="tracemask", daemon=True)
                 self._thread.start()
+                self._flush_when_worker_ends()
             if len(self._waiting) >= _BATCH_SPANS:
                 self._wake.set()
+        if self._closed:  # a run that began before the settings were replaced
+            self.flush()
+
+    def _flush_when_worker_ends(self) -> None:
+        """A process that `multiprocessing` started ends without running `atexit`."""
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing and multiprocessing.parent_process():
+            multiprocessing.util.Finalize(None, self.flush, exitpriority=0)
 
     def flush(self) -> None:
         with self._flushing:

@@ -56,11 +56,15 @@ _declared: dict[str, Parts] = {
 def declare(parts: Mapping[str, Parts]) -> None:
     """Declare classes by "module:QualifiedName". Subclasses inherit the declaration."""
     _declared.update(parts)
-    parts_of.cache_clear()
+    _inherited_parts.cache_clear()
+
+
+def parts_of(cls: type) -> Parts | None:
+    return _inherited_parts(cls)
 
 
 @lru_cache(maxsize=4096)
-def parts_of(cls: type) -> Parts | None:
+def _inherited_parts(cls: type) -> Parts | None:
     for base in cls.__mro__:
         if parts := _declared.get(f"{base.__module__}:{base.__qualname__}"):
             return parts

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracemask._tracing.decoding import decode
+from tracemask._tracing.surroundings import context_digest
 from tracemask._tracing.values import encode
-from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 if TYPE_CHECKING:
     from tracemask._tracing.frames import Frame
@@ -56,6 +57,11 @@ class Run:
 
     def decide(self, frame: Frame) -> None:
         """May serve the call, or ask for its output to be rewritten."""
+        call = frame.call
+        if call.unstored and frame.parent and (call.kind in OUTSIDE_KINDS or call.side_effects):
+            context = encode(call.unstored()).text
+            if digest := context_digest(context, self.trace_id):
+                frame.span.attributes[Attribute.CONTEXT] = digest
 
     def stop(self, why: str) -> NoReturn:
         """End a replay that can give no evidence."""

@@ -84,16 +84,16 @@ class Patches:
                     seam.name,
                 )
 
-    def _patch_family(self, adapter: str, seam: Seam, base: type, attribute: str) -> None:
+    def _patch_family(self, adapter: str, seam: Seam, base: Any, attribute: str) -> None:
         def patch_override(cls: type) -> None:
             if callable(vars(cls).get(attribute)):
                 self._patch(adapter, seam, cls, attribute)
 
         inherited = vars(base).get("__init_subclass__")
 
-        def on_subclass(cls: type, /, **kwargs: Any) -> None:
+        def on_subclass(cls: Any, /, **kwargs: Any) -> None:
             if inherited is None:
-                super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
+                super(base, cls).__init_subclass__(**kwargs)
             else:
                 inherited.__get__(None, cls)(**kwargs)
             if self._active:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 from tracemask._tracing.frames import Frame
 from tracemask_collector.spans import Attribute
+
+_MAX_BUFFERED_CHUNKS = 100_000
 
 
 def refuse_overrun(frame: Frame) -> None:
@@ -18,9 +20,18 @@ def refuse_overrun(frame: Frame) -> None:
 
 
 def serve_chunks(frame: Frame) -> Generator[Any, Any, None]:
-    for chunk in frame.serve() or ():  # noqa: UP028 (a list has no `send`)
-        yield chunk
+    yield from _each(frame.serve() or ())
     refuse_overrun(frame)
+
+
+def _each(chunks: Iterable[Any]) -> Generator[Any, Any, None]:
+    """Unlike a list's iterator, a generator takes `send`."""
+    return (chunk for chunk in chunks)
+
+
+def _refuse_endless(frame: Frame, chunks: list[Any]) -> None:
+    if len(chunks) > _MAX_BUFFERED_CHUNKS:
+        frame.run.stop(f"the stream of {frame.span.name} does not end, so it cannot be masked")
 
 
 def relay(frame: Frame, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
@@ -41,6 +52,7 @@ def _run_inside(
             with frame:
                 chunks.append(advance())
             if frame.buffered:
+                _refuse_endless(frame, chunks)
                 continue
             try:
                 sent = yield chunks[-1]
@@ -61,9 +73,14 @@ def _run_inside(
     was_buffered = frame.buffered
     chunks = frame.finish(chunks)
     if was_buffered:
-        for chunk in chunks:  # noqa: UP028 (a list has no `send`)
-            yield chunk
+        yield from _each(chunks)
     return returned
+
+
+def relay_async(
+    begin: Callable[[], Frame | None], start: Callable[[], AsyncGenerator[Any, Any]]
+) -> AsyncGenerator[Any, Any]:
+    return _run_inside_async(begin, start)
 
 
 async def _run_inside_async(
@@ -84,7 +101,8 @@ async def _run_inside_async(
         while True:
             with inside:
                 chunks.append(await advance())
-            if buffered:
+            if frame is not None and buffered:
+                _refuse_endless(frame, chunks)
                 continue
             try:
                 sent = yield chunks[-1]
@@ -108,6 +126,3 @@ async def _run_inside_async(
         chunks = frame.finish(chunks)
     for chunk in chunks if buffered else ():
         yield chunk
-
-
-relay_async = _run_inside_async

@@ -10,6 +10,8 @@ from tracemask._tracing.context import open_frame
 from tracemask._tracing.seams import Seam
 from tracemask._tracing.usercode import is_user_frame
 
+_PATCH_MODULES = (Seam.__module__, "wrapt")
+
 
 def carrying_span(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, to be run on any thread under the span that is open now."""
@@ -30,13 +32,13 @@ def carrying_span(function: Callable[..., Any]) -> Callable[..., Any]:
 def _submit(wrapped: Any, _pool: Any, args: Any, kwargs: Any) -> Any:
     if args:
         return wrapped(carrying_span(args[0]), *args[1:], **kwargs)
-    return wrapped(**kwargs | {"func": carrying_span(kwargs["func"])})
+    return wrapped(**{k: carrying_span(v) if k == "func" else v for k, v in kwargs.items()})
 
 
 def _start(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> Any:
     # A library's thread, such as a pool's worker or an exporter, outlives the run that started it.
     starter = sys._getframe(1)
-    while starter.f_back and starter.f_globals["__name__"].startswith(("tracemask.", "wrapt")):
+    while starter.f_back and starter.f_globals.get("__name__", "").startswith(_PATCH_MODULES):
         starter = starter.f_back
     if is_user_frame(starter):
         thread.run = carrying_span(thread.run)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import base64
 import dataclasses
 import datetime
 import decimal
 import enum
-import hashlib
 import json
 import math
 import pathlib
@@ -17,9 +17,10 @@ import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 from tracemask._tracing.classes import name_of
+from tracemask._tracing.credentials import hidden, is_credential, without_url_credentials
 from tracemask._tracing.parts import parts_of
 from tracemask._tracing.usercode import is_user_module
 
@@ -29,21 +30,14 @@ MAX_DEPTH = 64
 MAX_ITEMS = 1_000_000
 MAX_CHARACTERS = 32 * 2**20
 
-CREDENTIAL_NAMES = frozenset(
-    spelling
-    for name in (
-        *("api_key", "api-key", "apikey", "apiKey", "x-api-key", "X-Api-Key", "X-API-Key"),
-        *("Authorization", "access_token", "refresh_token", "client_secret", "secret_key"),
-    )
-    for spelling in (name, name.lower(), name.upper())
-)
-
 COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
     "tuple": tuple,
     "set": set,
     "frozenset": frozenset,
     "deque": deque,
 }
+_SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {dict: dict, list: list, str: str.__str__}
+_MICROSECOND = datetime.timedelta(microseconds=1)
 
 
 class Scalar(NamedTuple):
@@ -59,8 +53,8 @@ SCALARS = {
     "time": Scalar(datetime.time, str, datetime.time.fromisoformat),
     "timedelta": Scalar(
         datetime.timedelta,
-        lambda value: str(value.total_seconds()),
-        lambda text: datetime.timedelta(seconds=float(text)),
+        lambda value: str(decimal.Decimal(value // _MICROSECOND).scaleb(-6)),
+        lambda text: _MICROSECOND * int(decimal.Decimal(text).scaleb(6)),
     ),
     "decimal": Scalar(decimal.Decimal, str, decimal.Decimal),
     "uuid": Scalar(uuid.UUID, str, uuid.UUID),
@@ -143,12 +137,13 @@ class _Encoder:
         if cls is dict or cls is defaultdict:
             if "$" not in value and all(type(key) is str for key in value):
                 return self.named(value.items())
-            return {"$": "map", "items": [[self.walk(k), self.walk(v)] for k, v in value.items()]}
+            pairs = [[self.walk(key), self.member(key, item)] for key, item in value.items()]
+            return {"$": "map", "items": pairs}
         if read_fields := _field_reader(cls):
             return {"$": "object", "type": name_of(cls), "fields": self.named(read_fields(value))}
         if tag := _SCALAR_TAGS.get(cls):
             return {"$": tag, "text": self.walk(SCALARS[tag].write(value))}
-        if COLLECTIONS.get(cls.__name__) is cls:
+        if cls in COLLECTIONS.values():
             items = [self.walk(item) for item in value]
             unordered = cls in (set, frozenset)
             return {"$": cls.__name__, "items": sorted(items, key=dumps) if unordered else items}
@@ -163,37 +158,37 @@ class _Encoder:
             return {
                 "$": "error",
                 "type": name_of(cls),
-                "items": [self.walk(item) for item in value.args],
-                "fields": self.named(vars(value).items()),
+                "items": [
+                    self.walk(without_url_credentials(item) if type(item) is str else item)
+                    for item in value.args
+                ],
+                "fields": self.named(
+                    (name, without_url_credentials(item) if type(item) is str else item)
+                    for name, item in vars(value).items()
+                ),
             }
         numpy = sys.modules.get("numpy")
         if numpy and isinstance(value, numpy.ndarray | numpy.generic):
             if value.size > MAX_ITEMS:
                 raise _TooLarge
             return {"$": "array", "dtype": str(value.dtype), "value": self.walk(value.tolist())}
-        for base in (dict, list, str):
+        for base, copy in _SUBCLASSABLE.items():
             if isinstance(value, base):
-                plain = str.__str__(value) if base is str else base(value)
+                if getattr(value, "__dict__", None) and is_user_module(cls.__module__):
+                    self.problem = self.problem or f"the attributes of a {cls.__name__} are lost"
+                plain = copy(value)
                 return {"$": "subclass", "type": name_of(cls), "value": self.walk(plain)}
         return self.opaque(value, f"it holds a {cls.__name__}, which cannot be stored")
 
     def named(self, pairs: Iterable[tuple[str, Any]]) -> dict[str, Tree]:
-        return {
-            name: _hidden(value) if name in CREDENTIAL_NAMES and value else self.walk(value)
-            for name, value in pairs
-        }
+        return {name: self.member(name, value) for name, value in pairs}
+
+    def member(self, name: object, value: Any) -> Tree:
+        return hidden(value) if is_credential(name, value) else self.walk(value)
 
     def opaque(self, value: object, problem: str) -> Tree:
         self.problem = self.problem or problem
         return {"$": "opaque", "type": name_of(type(value))}
-
-
-def _hidden(credential: object) -> str:
-    """A digest, so that a mask which changes a credential is still seen to change something."""
-    text = str(credential)
-    if text.startswith("[credential"):
-        return text
-    return f"[credential {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}]"
 
 
 def is_model(cls: type) -> bool:
@@ -204,10 +199,11 @@ def is_model(cls: type) -> bool:
 def is_plain_user_class(cls: type) -> bool:
     """Whether an instance is wholly its `__dict__`, and the app's to rebuild."""
     return cls is types.SimpleNamespace or (
-        cls is not object
+        cls not in (object, abc.ABC, Generic)
         and all(
             is_user_module(base.__module__) and not vars(base).get("__slots__")
             for base in cls.__mro__[:-1]
+            if base not in (abc.ABC, Generic)
         )
     )
 

@@ -25,7 +25,7 @@ class Chat(BaseChatModel):
 
     def _stream(self, messages: Any, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
         for text in ("said ", CANARY):
-            yield ChatGenerationChunk(message=AIMessageChunk(text))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=text))
 
 
 class Completer(LLM):

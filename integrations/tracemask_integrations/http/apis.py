@@ -181,7 +181,7 @@ class OpenAIResponses(Api):
             yield {"type": f"response.{kind}", "sequence_number": number} | event
 
     def _events(self, response: Json) -> Iterator[tuple[str, Json]]:
-        started = response | {"status": "in_progress", "output": [], "usage": None}
+        started: Json = response | {"status": "in_progress", "output": [], "usage": None}
         yield "created", {"response": started}
         for index, item in enumerate(response["output"]):
             at = {"output_index": index, "item_id": item["id"]}

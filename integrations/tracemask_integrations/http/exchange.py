@@ -20,8 +20,8 @@ _CREDENTIAL = re.compile(
 )
 _SECRET_FIELD = re.compile(r'(token|secret|key|authorization)"\s*:', re.IGNORECASE)
 _VOLATILE_HEADER = re.compile(
-    "idempotency|request-?id|trace|baggage|correlation|stainless|date|timestamp|nonce|signature"
-    "|content-(length|type)|cookie",
+    r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
+    r"|timestamp|nonce|signature|content-(length|type))\b",
     re.IGNORECASE,
 )
 # These say nothing about the request: the service is down or busy, or the key is wrong.
@@ -135,7 +135,10 @@ def _without_credentials(content: Any, found: list[object]) -> Any:
         return content
     hidden = [k for k, v in content.items() if isinstance(v, str) and _CREDENTIAL.fullmatch(k)]
     found += [content[key] for key in hidden]
-    return content | dict.fromkeys(hidden, "[credential]")
+    return {
+        key: "[credential]" if key in hidden else _without_credentials(value, found)
+        for key, value in content.items()
+    }
 
 
 def _in_call_order(request: dict[str, Any]) -> dict[str, Any]:

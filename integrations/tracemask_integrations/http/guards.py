@@ -30,7 +30,8 @@ def _http_client(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _aiohttp(wrapped: Any, _session: Any, args: Any, kwargs: Any) -> Any:
-    method, url = args[:2]
+    given = dict(zip(("method", "str_or_url"), args, strict=False)) | kwargs
+    method, url = given.get("method", ""), given.get("str_or_url")
     if method.upper() not in _READS:
         _guard(f"{method} {urlsplit(str(url)).hostname}")
     return wrapped(*args, **kwargs)

@@ -29,9 +29,9 @@ def _begin(library: Any, request: Any) -> Frame | None:
         call = describe(request.method, str(request.url), request.headers, body)
     except Exception as fault:
         parent = current_frame()
-        contain(fault, "an HTTP request", parent and parent.run)
+        contain(fault, "an HTTP request", parent.run if parent else None)
         return None
-    return call and begin(call)
+    return begin(call) if call else None
 
 
 @contextmanager

@@ -19,8 +19,8 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
         call = describe(request.method, request.url, request.headers, in_memory)
     except Exception as fault:
         parent = current_frame()
-        contain(fault, "an HTTP request", parent and parent.run)
-    frame = call and begin(call)
+        contain(fault, "an HTTP request", parent.run if parent else None)
+    frame = begin(call) if call else None
     if frame is None:
         return wrapped(*args, **kwargs)
     if frame.served:

@@ -116,7 +116,8 @@ def _with_stand_in(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
         or configs.branch_key(config)
         or model.name
     )
-    return wrapped.__func__(_stand_in_class(type(model))(model, place), *args, **kwargs)
+    cls: Any = type(model)
+    return wrapped.__func__(_stand_in_class(cls)(model, place), *args, **kwargs)
 
 
 def _place_of(kwargs: Any) -> str | None:

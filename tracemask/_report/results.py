@@ -27,6 +27,7 @@ class Example(BaseModel):
     input: str
     unmasked: str
     masked: str
+    changed: bool
 
 
 class ComponentResult(BaseModel):
@@ -36,6 +37,8 @@ class ComponentResult(BaseModel):
     reason: str
     kept_because: str | None = None
     """Why a dead or redundant component is not in `removable`."""
+    skippable: bool = False
+    """Live, but handing on its own input changes nothing."""
     group: list[str] = Field(default_factory=list)
     """The components together with which it has an effect."""
     parent: str | None = None
@@ -80,6 +83,7 @@ class Report(BaseModel):
     """False if most traces do not replay, or a bite-proof failed. `problems` says which."""
     problems: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
     removable: list[str]
     """Masked together, these changed nothing."""
     removal_checked_on: int = 0

@@ -1,0 +1,225 @@
+"""Does a component matter when it alone is masked?"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+
+from tracemask._audit.corpus import Subject
+from tracemask._audit.evidence import Evidence, gather
+from tracemask._audit.findings import Finding
+from tracemask._audit.inventory import Component
+from tracemask._audit.lab import FILL, Lab, Observation
+from tracemask._audit.unusual import unusual_traces
+from tracemask._replay import trees
+from tracemask._replay.masks import DROP, NULL, REROUTE
+from tracemask._report.wording import counted
+
+_SCREEN_MISSES = 2
+_CONFIRMATIONS = 2
+
+
+def examine(lab: Lab, component: Component) -> Finding:
+    screen = _screen(lab, component)
+    if screen.is_noisy or (screen.is_live and _dropping_matters(lab, component, screen)):
+        finding = _judge(lab, component, screen)
+    else:
+        removal = gather(lab, lab.subjects_of(component), lambda s: lab.remove(s, component.name))
+        finding = _judge(lab, component, removal)
+        if screen.is_live and not finding.is_quiet:
+            finding = _judge(lab, component, screen)
+        finding.content_is_read = screen.is_live
+    for check in (_try_unusual_outputs, _try_other_routes, _mind_its_errors):
+        if finding.is_quiet:
+            check(lab, finding)
+    return finding
+
+
+def _screen(lab: Lab, component: Component) -> Evidence:
+    """The null mask, for as long as it keeps changing the outcome."""
+
+    def misses(evidence: Evidence) -> int:
+        hits = sum(not seen.trial.crashed for seen in evidence.changes)
+        return evidence.tried + len(evidence.idle) - hits
+
+    screen = gather(
+        lab,
+        lab.subjects_of(component),
+        lambda subject: lab.mask(subject, {component.name: NULL}),
+        until=lambda evidence: misses(evidence) >= _SCREEN_MISSES,
+        pace=lambda evidence: _SCREEN_MISSES - misses(evidence),
+    )
+    # A crash may only mean that the mask broke a schema, which the long test works around.
+    crashed = any(seen.trial.crashed for seen in screen.observations)
+    return Evidence(lab.rule) if crashed else screen
+
+
+def _dropping_matters(lab: Lab, component: Component, screen: Evidence) -> bool:
+    """In `a or b`, a nulled `a` changes the answer, but a deleted one does not."""
+    for seen in screen.changes[:_CONFIRMATIONS]:
+        [trial] = lab.workers.map(lambda s: lab.remove(s, component.name), [seen.subject])
+        if trial.changed is not False:
+            return True
+    return False
+
+
+def _judge(lab: Lab, component: Component, evidence: Evidence) -> Finding:
+    changed, tried = len(evidence.changes), evidence.tried
+    finding = Finding(component, "inconclusive", "", evidence)
+    if evidence.is_live or _is_live_on_few(lab, evidence):
+        finding.decide("live", _why_live(evidence))
+    elif evidence.is_quiet:
+        finding.decide("dead", _why_quiet(finding, evidence))
+    elif not tried:
+        _judge_idle(lab, finding, evidence)
+    elif evidence.stopped:
+        [(why, _)] = Counter(seen.trial.reason for seen in evidence.stopped).most_common(1)
+        if all(seen.trial.status == "unmaskable" for seen in evidence.observations):
+            finding.decide("unauditable", why)
+        else:
+            finding.reason = f"{len(evidence.stopped)} of {tried} replays stopped: {why}"
+    elif evidence.control_changes:
+        finding.reason = (
+            f"masking it changed {changed} of {tried} answers, but asking the model again with "
+            f"nothing masked changed {evidence.control_changes}; use a looser --compare, or a "
+            "temperature of 0"
+        )
+    elif unknown := [
+        s.control for s in evidence.changes if s.control and s.control.changed is None
+    ]:
+        finding.reason = (
+            f"it changed {changed} of {tried}, but the control stopped: {unknown[0].reason}"
+        )
+    else:
+        seen = f"{counted(changed, 'change')}" if changed else "no change"
+        more = evidence.inputs_until_decision if changed else evidence.inputs_until_quiet
+        finding.reason = (
+            f"{seen} in {counted(tried, 'input')}; {'at least' if changed else 'about'} {more} "
+            "more would settle it"
+        )
+    return finding
+
+
+def _is_live_on_few(lab: Lab, evidence: Evidence) -> bool:
+    """A tool that ran on two inputs can still be decisive. Repeats stand in for more inputs."""
+    changes, rule = evidence.changes, lab.rule
+    if not changes or evidence.control_changes or evidence.tried >= rule.enough:
+        return False
+
+    def suffices(count: int) -> bool:
+        return rule.interval(count, evidence.tried)[0] >= rule.threshold - 1e-9
+
+    if not suffices(len(changes)):
+        return False
+    return suffices(sum(lab.workers.map(lambda s: lab.is_repeatable(s.subject, s.trial), changes)))
+
+
+def _why_live(evidence: Evidence) -> str:
+    changes = evidence.changes
+    reason = f"masking it changed {len(changes)} of {counted(evidence.tried, 'outcome')}"
+    if sum(seen.mask is FILL for seen in changes) * 2 > len(changes):
+        reason = (
+            "decisive when it fires: its output is mostly empty, and giving it another input's "
+            f"changed {len(changes)} of {counted(evidence.tried, 'outcome')}"
+        )
+    if crashed := [seen.trial.reason for seen in changes if seen.trial.crashed]:
+        reason += f" ({len(crashed)} by failing: {crashed[0]})"
+    if evidence.control_changes:
+        reason += f", against {evidence.control_changes} with nothing masked"
+    return reason
+
+
+def _why_quiet(finding: Finding, evidence: Evidence) -> str:
+    changed, outcomes = len(evidence.changes), counted(evidence.tried, "outcome")
+    if changed:
+        return f"dropping it changed {changed} of {outcomes}, under {evidence.rule.threshold:.0%}"
+    if finding.is_unread:
+        reason = f"dropping it changed no later request and none of {outcomes}"
+    else:
+        reason = f"its output is read, but dropping it changed none of {outcomes}"
+    if finding.mask is not DROP:
+        reason += "; the code that takes its output fails without one, and must go with it"
+    return reason
+
+
+def _judge_idle(lab: Lab, finding: Finding, evidence: Evidence) -> None:
+    outputs = [output.tree for output in lab.replayer.outputs.of(finding.name)[:2]]
+    if not any(seen.trial.fired for seen in evidence.idle):
+        finding.decide("unauditable", "the mask never fired: it does not run in a replay")
+    elif outputs in ([], [None]):
+        finding.decide("unauditable", "it returns nothing, so it exists for a side effect")
+    else:
+        shown = json.dumps(trees.plain(outputs[0]), ensure_ascii=False)[:60]
+        inputs = counted(len(evidence.idle), "input")
+        finding.reason = (
+            f"no mask alters its output, {shown}, on any of {inputs}; "
+            "if it is a guardrail, add inputs on which it fires"
+        )
+
+
+def unusual_subjects(lab: Lab, component: Component) -> list[Subject]:
+    outputs = lab.replayer.outputs.of(component.name)
+    trace_ids = [*component.raised_in[:3], *unusual_traces(outputs)]
+    subjects = dict.fromkeys(lab.corpus.by_trace[id] for id in trace_ids)
+    return [subject for subject in lab.corpus.usable(subjects) if subject.ran(component.name)]
+
+
+def _try_unusual_outputs(lab: Lab, finding: Finding) -> None:
+    subjects = unusual_subjects(lab, finding.component)
+    trials = lab.workers.map(lambda subject: lab.remove(subject, finding.name), subjects)
+    for subject, trial in zip(subjects, trials, strict=True):
+        if trial.changed is not False:
+            weigh_rare_change(lab, finding, Observation(subject, trial))
+        if finding.verdict == "live":
+            return
+
+
+def weigh_rare_change(lab: Lab, finding: Finding, seen: Observation) -> None:
+    """Settle what a change, or a stopped replay, on an unusual trace means."""
+    trace = seen.subject.trace_ids[0][:8]
+    if seen.trial.changed is None:
+        finding.decide(
+            "inconclusive", f"it may matter in the unusual trace {trace}, but {seen.trial.reason}"
+        )
+        finding.rare_changes.append(seen)
+        return
+    finding.rare_changes.insert(0, seen)
+    if lab.workers.map(lambda s: lab.is_repeatable(s.subject, s.trial), [seen])[0]:
+        why = f"dropping it changes the outcome of the unusual trace {trace}"
+        finding.decide("live", f"decisive when it fires: {why}")
+    else:
+        why = f"dropping it changed the unusual trace {trace}, but not on every repeat"
+        finding.decide("inconclusive", f"{why}; add more inputs like that one")
+
+
+def _try_other_routes(lab: Lab, finding: Finding) -> None:
+    """Masks keep what steers the app. If that part varies, it may be the component's whole job."""
+    outputs = (output.tree for output in lab.replayer.outputs.of(finding.name))
+    kept = map(trees.empty, outputs) if finding.mask is DROP else outputs
+    if len({json.dumps(trees.steering(tree), sort_keys=True) for tree in kept}) < 2:
+        return
+    subjects = lab.subjects_of(finding.component)
+    evidence = gather(lab, subjects, lambda subject: lab.mask(subject, {finding.name: REROUTE}))
+    if evidence.changes or evidence.stopped:
+        rerouted = _judge(lab, finding.component, evidence)
+        finding.evidence = evidence
+        finding.decide(
+            "live" if rerouted.verdict == "live" else "inconclusive",
+            f"it steers the app: with another input's route, {rerouted.reason}",
+        )
+
+
+def _mind_its_errors(lab: Lab, finding: Finding) -> None:
+    """A validator's whole effect may be the error that ends a run, and such runs are left out."""
+    component = finding.component
+    if component.kind in ("model", "retriever"):
+        return
+    ended = [
+        id for id in component.raised_in if any(e.failed for e in lab.corpus.by_trace[id].entries)
+    ]
+    if ended:
+        finding.decide(
+            "inconclusive",
+            f"{finding.reason}, but it raised in {counted(len(ended), 'trace')} that then failed, "
+            f"such as {ended[0][:8]}; if stopping those is its job, it is live",
+        )

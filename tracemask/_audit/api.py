@@ -1,0 +1,53 @@
+"""`tracemask.audit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tracemask._audit.engine import Audit
+from tracemask._audit.settings import AuditSettings
+from tracemask._audit.statistics import Rule
+from tracemask._replay.api import StorePath, open_store
+from tracemask._replay.apps import app_of
+from tracemask._replay.cases import as_cases
+from tracemask._replay.comparisons import Comparison
+from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._report.results import Report
+
+
+def audit(
+    app: Any,
+    inputs: Iterable[Any] | None = None,
+    *,
+    store: StorePath = None,
+    answer: str | Callable[[Any], Any] | None = None,
+    compare: str | Comparison = "text",
+    budget: int | None = None,
+    allow_tools: Names = (),
+    side_effects: Names = (),
+    keep: Names = (),
+    ignore: Names = (),
+    workers: int = 1,
+    threshold: float = 0.05,
+    confidence: float = 0.95,
+    timeout: float | None = None,
+    prices: Mapping[str, Sequence[float]] | None = None,
+) -> Report:
+    """Find which components of `app` are live, redundant or dead.
+
+    It records those of `inputs` that have no trace which still replays, then audits their traces.
+    Without `inputs` it audits all the app's stored traces. docs/options.md lists the keywords.
+    """
+    settings = AuditSettings(
+        ReplaySettings(
+            answer, compare, listed(allow_tools), listed(side_effects), listed(ignore), timeout
+        ),
+        Rule(threshold, confidence),
+        budget,
+        listed(keep),
+        workers,
+        prices or {},
+    )
+    cases = None if inputs is None else as_cases(inputs)
+    return Audit(app_of(app), open_store(store), settings).run(cases)

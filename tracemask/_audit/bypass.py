@@ -1,0 +1,47 @@
+"""Stages that are live, and yet could be skipped."""
+
+from __future__ import annotations
+
+import json
+
+from tracemask._audit.alone import unusual_subjects
+from tracemask._audit.corpus import Subject
+from tracemask._audit.findings import Finding
+from tracemask._audit.lab import Lab
+from tracemask._replay.masks import BYPASS, passthrough
+
+
+def try_bypass(lab: Lab, finding: Finding) -> None:
+    """Null and drop call every reranker and editor live. Would its own input do as well?"""
+    component, name = finding.component, finding.name
+    first = next(lab.subjects_of(component), None)
+    calls = [s for r in first.recordings for s in r.by_name.get(name, ())] if first else []
+    if not calls or component.kind in ("model", "retriever") or finding.rare_changes:
+        return
+    given, returned = (json.loads(text or "null") for text in (calls[0].input, calls[0].output))
+    if passthrough(given, returned) is None:
+        return
+
+    def disproves(subject: Subject) -> bool:
+        return lab.mask(subject, {name: BYPASS}).changed is not False
+
+    unchanged = 0
+    for subject in lab.subjects_of(component):
+        if lab.workers.map(disproves, [subject])[0]:
+            return
+        unchanged += 1
+        if unchanged >= lab.rule.enough:
+            break
+    if any(lab.workers.map(disproves, unusual_subjects(lab, component))):
+        return
+    if unchanged < lab.rule.enough:
+        more = lab.rule.enough - unchanged
+        finding.reason += (
+            f"; skipping it changed none of {unchanged}, and {more} more would settle that"
+        )
+        return
+    finding.skippable = True
+    finding.reason = (
+        "live, but skipping it changes nothing: "
+        f"handing on its own input changed none of {unchanged} outcomes"
+    )

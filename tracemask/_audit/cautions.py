@@ -1,0 +1,66 @@
+"""Warnings about how the app's answer is being read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+
+from tracemask._audit.corpus import Corpus
+from tracemask._audit.findings import Finding
+from tracemask._audit.settings import AuditSettings
+from tracemask._replay import answers, trees
+from tracemask._replay.names import matches, suggest
+from tracemask._replay.recordings import Recording
+from tracemask._report.wording import counted, listing
+from tracemask._tracing.decoding import decode
+
+
+def cautions(
+    corpus: Corpus, findings: Mapping[str, Finding], settings: AuditSettings
+) -> Iterator[str]:
+    usable = [subject for subject in corpus.checked if subject.unmasked is not None]
+    if not usable:
+        return
+    if not findings:
+        yield "The app has no components. Use a supported framework, or @tracemask.component."
+    if settings.replay.answer is None:
+        yield from _about_the_answer(usable[0].recordings[0])
+    names = {name for subject in usable for r in subject.recordings for name in r.by_name}
+    for option in ("allow_tools", "side_effects"):
+        for pattern in getattr(settings.replay, option):
+            if not any(matches(name, [pattern]) for name in names | findings.keys()):
+                yield f"{option}: nothing recorded is called {pattern!r}. {suggest(pattern, names)}"
+    turns = [len(subject.entries) for subject in usable if subject.entries[0].conversation]
+    if turns and max(turns) == 1:
+        yield (
+            "The app keeps conversations, but each trace is a first turn. A component that is "
+            "read only in a later turn would look dead: record conversations of several turns."
+        )
+    elif turns and len(turns) < settings.rule.enough:
+        yield (
+            f"{counted(sum(turns), 'trace')} are the turns of {counted(len(turns), 'conversation')}"
+            ", and a conversation is one input. If they are unrelated, give each its own thread."
+        )
+
+
+def _about_the_answer(recording: Recording) -> Iterator[str]:
+    result = decode(json.loads(recording.root.output or "null"), lenient=True)
+    keys = set(map(str, answers.fields_of(result)))
+    written = set()
+    for span in recording.spans:
+        output = (
+            trees.plain(json.loads(span.output or "null")) if span.role == "component" else None
+        )
+        if isinstance(output, dict) and span.output != recording.root.output:
+            written |= output.keys() & keys
+    if answers.last_message(result) is None:
+        if len(written) > 1:
+            yield (
+                "The answer is the app's whole state, so every step that writes to it looks live. "
+                f"Name the key that callers read with --answer: {listing(sorted(keys))}."
+            )
+    elif others := sorted(written - {"messages", "structured_response"}):
+        yield (
+            f"The answer is the last message. If callers also read {listing(others)}, say so "
+            "with --answer, or what writes there will look dead."
+        )

@@ -1,0 +1,128 @@
+"""The inputs of an audit. A trace is loaded and checked only when a test reaches it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tracemask._replay.catalog import Entry
+from tracemask._replay.conditions import Condition
+from tracemask._replay.recordings import Recording, load_recordings
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial, Turn
+from tracemask._replay.workers import Workers
+from tracemask_collector.store import Store
+
+_CHUNK = 64
+
+
+@dataclass(eq=False)
+class Subject:
+    """One input: a trace, or the turns of a conversation."""
+
+    entries: Sequence[Entry]
+    recordings: list[Recording] = field(default_factory=list)
+    unmasked: Trial | None = None
+    """Its unmasked replay, once that has given the recorded outcome."""
+    problem: str | None = None
+    """Why it is left out."""
+    drifted: bool = False
+    """It was recorded without fault, but does not replay."""
+
+    @property
+    def trace_ids(self) -> list[str]:
+        return [entry.trace_id for entry in self.entries]
+
+    @property
+    def digest(self) -> str:
+        return "".join(entry.input_digest for entry in self.entries)
+
+    @property
+    def is_checked(self) -> bool:
+        return self.unmasked is not None or self.problem is not None
+
+    def ran(self, name: str) -> bool:
+        return self.unmasked is not None and name in self.unmasked.components
+
+
+class Corpus:
+    def __init__(
+        self,
+        conversations: Iterable[Sequence[Entry]],
+        store: Store,
+        replayer: Replayer,
+        workers: Workers,
+    ) -> None:
+        self.subjects = [Subject(entries) for entries in conversations]
+        self.by_trace = {id: subject for subject in self.subjects for id in subject.trace_ids}
+        # Repeats of an input are one piece of evidence: the latest that succeeded stands for all.
+        by_success = sorted(self.subjects, key=lambda s: not any(e.failed for e in s.entries))
+        latest = {subject.digest: subject for subject in by_success}
+        self.distinct = [latest[digest] for digest in sorted(latest)]
+        """In the order of their digests: shuffled, so that a sorted case file is sampled fairly."""
+        self._store = store
+        self._replayer = replayer
+        self._workers = workers
+        self._lock = threading.Lock()
+
+    def usable(self, subjects: Iterable[Subject]) -> Iterator[Subject]:
+        """Those whose unmasked replay gives the recorded outcome with no new call."""
+        waiting = iter(subjects)
+        while chunk := list(islice(waiting, _CHUNK)):
+            self.check(chunk)
+            yield from (subject for subject in chunk if subject.unmasked is not None)
+
+    def check(self, subjects: Iterable[Subject]) -> None:
+        with self._lock:
+            unchecked = [subject for subject in dict.fromkeys(subjects) if not subject.is_checked]
+            if not unchecked:
+                return
+            trace_ids = [id for subject in unchecked for id in subject.trace_ids]
+            loaded = load_recordings(self._store, trace_ids, self._replayer.settings)
+            for subject in unchecked:
+                subject.recordings = [loaded[id] for id in subject.trace_ids]
+            self._workers.map(self._check, unchecked)
+
+    def _check(self, subject: Subject) -> None:
+        for recording in subject.recordings:
+            if flaw := recording.flaw():
+                subject.problem = flaw
+                return
+        turns = self._replayer.turns(subject.recordings, Condition())
+        if problem := next(filter(None, map(_problem, turns)), None):
+            subject.problem, subject.drifted = problem, True
+            return
+        for turn in turns:
+            turn.run.recording.learn_from_unmasked(turn.run.spans, turn.run.unstored)
+        subject.unmasked = self._replayer.summarise(turns)
+
+    @property
+    def checked(self) -> list[Subject]:
+        return [subject for subject in self.subjects if subject.is_checked]
+
+    def invalidity(self) -> str | None:
+        """Why these traces cannot support an audit, if they cannot."""
+        checked = self.checked
+        usable = sum(subject.unmasked is not None for subject in checked)
+        drifted = [subject for subject in checked if subject.drifted]
+        if len(drifted) > usable:
+            return (
+                f"{len(drifted)} of {len(drifted) + usable} traces do not replay. If the app has "
+                f"changed, record it again. For example, {drifted[0].problem}"
+            )
+        if checked and not usable:
+            return f"No trace can be replayed. For example, {checked[0].problem}"
+        return None
+
+
+def _problem(turn: Turn) -> str | None:
+    if not turn.baseline.is_whole:
+        return "its answer cannot be stored whole; pick a part of the result with --answer"
+    if turn.outcome is None:
+        return turn.reason
+    if turn.changed:
+        recorded, replayed = (text[:120] for text in turn.shown())
+        return f"with nothing masked, the app now answers {replayed!r} instead of {recorded!r}"
+    return None

@@ -1,0 +1,78 @@
+"""Components that nothing reads until another one fails."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+
+from tracemask._audit.corpus import Subject
+from tracemask._audit.findings import Finding
+from tracemask._audit.lab import Lab
+from tracemask._audit.subsets import Names, smallest_with
+from tracemask._replay.masks import FAIL, Mask
+from tracemask._replay.trials import Trial
+
+_INPUTS = 2
+
+# The suspects are left unexecuted on both sides, so that they cannot themselves fail or cost.
+AS_RECORDED = Mask("as-recorded", lambda output, _: output, runs=False)
+
+
+def find_fallbacks(lab: Lab, findings: Mapping[str, Finding]) -> None:
+    def unread() -> dict[str, Finding]:
+        return {n: f for n, f in findings.items() if f.verdict == "dead" and f.is_unread}
+
+    primaries = [f for f in findings.values() if f.verdict in ("live", "inconclusive", "redundant")]
+    for primary in primaries:
+        untested = unread()
+        subjects = islice(lab.subjects_of(primary.component), lab.rule.enough if untested else 0)
+        for position, subject in enumerate(subjects):
+            # The first inputs, and then any that bring a suspect not yet met.
+            suspects = {name: f for name, f in unread().items() if subject.ran(name)}
+            if suspects and (position < _INPUTS or suspects.keys() & untested.keys()):
+                _test(lab, subject, primary, suspects)
+            untested = {name: f for name, f in untested.items() if name not in suspects}
+
+
+def _test(lab: Lab, subject: Subject, primary: Finding, suspects: dict[str, Finding]) -> None:
+    removed = lab.remove(subject, primary.name).condition.masks
+    for broken in (dict(removed), {primary.name: FAIL}):
+        while suspects:
+            matters = partial(_matters, lab, subject, broken, suspects)
+            if not matters(frozenset(suspects)):
+                break
+            for name in smallest_with(matters, sorted(suspects)):
+                finding = suspects.pop(name)
+                finding.group = sorted([name, primary.name])
+                finding.decide(
+                    "redundant", f"a fallback: it is read only when {primary.name} fails"
+                )
+                finding.keep(f"it is the fallback for {primary.name}")
+                broken[name] = finding.mask  # the fallback may have a fallback
+
+
+def _matters(
+    lab: Lab,
+    subject: Subject,
+    broken: Mapping[str, Mask],
+    suspects: Mapping[str, Finding],
+    dropped: Names,
+) -> bool:
+    present = {**dict.fromkeys(suspects, AS_RECORDED), **broken}
+    with_them = lab.mask(subject, present)
+    absent = present | {name: suspects[name].mask for name in dropped}
+    return _differ(lab, with_them, lab.mask(subject, absent))
+
+
+def _differ(lab: Lab, one: Trial, other: Trial) -> bool:
+    if one.changed is None:
+        return one.missed != other.missed
+    if one.status != other.status:
+        return True
+    return any(
+        first is not None
+        and second is not None
+        and not first.same_as(second, lab.replayer.settings)
+        for first, second in zip(one.outcomes, other.outcomes, strict=False)
+    )

@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tracemask._audit.evidence import Evidence
+from tracemask._audit.inventory import Component
+from tracemask._audit.lab import LADDER, Observation
+from tracemask._replay.masks import DROP, Mask
+from tracemask._report.results import Verdict
+
+
+@dataclass
+class Finding:
+    """A verdict in the making. `dead` is provisional until the groups have been searched."""
+
+    component: Component
+    verdict: Verdict
+    reason: str
+    evidence: Evidence | None = None
+    content_is_read: bool = False
+    """The null mask changes the outcome, although dropping the component does not."""
+    skippable: bool = False
+    group: list[str] = field(default_factory=list)
+    kept_because: str | None = None
+    group_change: Observation | None = None
+    rare_changes: list[Observation] = field(default_factory=list)
+    """Found by looking for them, so they are no part of the rate."""
+
+    @property
+    def name(self) -> str:
+        return self.component.name
+
+    @property
+    def observations(self) -> list[Observation]:
+        return self.evidence.observations if self.evidence else []
+
+    @property
+    def is_quiet(self) -> bool:
+        """Cleared alone, or on its way there but for the number of inputs."""
+        if self.verdict == "dead":
+            return True
+        seen = self.observations + self.rare_changes
+        unchanged = all(observation.trial.changed is False for observation in seen)
+        return self.verdict == "inconclusive" and bool(self.observations) and unchanged
+
+    @property
+    def is_unread(self) -> bool:
+        """Masking it never altered a request."""
+        return all(seen.trial.missed is None for seen in self.observations)
+
+    @property
+    def mask(self) -> Mask:
+        """The mask nearest to deleting on which the app ran every time."""
+        needed = [seen.mask for seen in self.observations if seen.stood_in_for_drop]
+        return max(needed, key=LADDER.index, default=DROP)
+
+    def decide(self, verdict: Verdict, reason: str) -> None:
+        self.verdict, self.reason = verdict, reason
+
+    def keep(self, because: str) -> None:
+        self.kept_because = self.kept_because or because

@@ -1,0 +1,132 @@
+"""The experiments that the audit's tests are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from tracemask._audit.corpus import Corpus, Subject
+from tracemask._audit.inventory import Component
+from tracemask._audit.statistics import Rule
+from tracemask._replay import trees
+from tracemask._replay.conditions import Condition
+from tracemask._replay.masks import BLANK, DROP, REPLACE, Mask
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial
+from tracemask._replay.workers import Workers
+from tracemask._tracing.values import Tree
+
+_REPEATS = 2
+
+
+def _hollow(tree: Tree) -> Tree:
+    if isinstance(tree, dict) and "$" not in tree:
+        return {key: _hollow(value) for key, value in tree.items()}
+    if (parts := trees.declared_parts(tree)) and not parts.text:
+        fields = {k: _hollow(v) if k in parts.content else v for k, v in tree["fields"].items()}
+        return tree | {"fields": fields}
+    return trees.empty(tree)
+
+
+HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False)
+"""The same keys with empty values, for a reader that cannot do without the key."""
+
+FILL = replace(REPLACE, name="fill")
+"""Another input's output, in place of one that was empty."""
+
+LADDER = (DROP, HOLLOW, BLANK, REPLACE)
+"""From most like deleting to least. None of them executes the component."""
+
+
+@dataclass
+class Observation:
+    subject: Subject
+    trial: Trial
+    control: Trial | None = None
+
+    @property
+    def mask(self) -> Mask:
+        return next(iter(self.trial.condition.masks.values()))
+
+    @property
+    def stood_in_for_drop(self) -> bool:
+        """The app could not run on the empty value."""
+        return self.mask in LADDER[1:]
+
+    @property
+    def is_idle(self) -> bool:
+        """The mask never fired or left the value as it was, so no change is no evidence."""
+        return self.trial.changed is False and not self.trial.altered
+
+    @property
+    def control_changed(self) -> bool | None:
+        """None while it is needed but not known."""
+        if self.control is not None:
+            return self.control.changed
+        return None if self.trial.afresh else False
+
+
+class Lab:
+    def __init__(
+        self,
+        replayer: Replayer,
+        corpus: Corpus,
+        workers: Workers,
+        rule: Rule,
+        on_trial: Callable[[Trial], None],
+    ) -> None:
+        self.replayer = replayer
+        self.corpus = corpus
+        self.workers = workers
+        self.rule = rule
+        self._on_trial = on_trial
+        self._trials: dict[tuple[object, ...], Trial] = {}
+
+    def subjects_of(self, component: Component) -> Iterator[Subject]:
+        """The distinct inputs on which it ran."""
+        recorded = component.trace_ids
+        likely = (s for s in self.corpus.distinct if not recorded or recorded & set(s.trace_ids))
+        return (subject for subject in self.corpus.usable(likely) if subject.ran(component.name))
+
+    def run(self, subject: Subject, condition: Condition) -> Trial:
+        key = (subject, str(condition), condition.afresh, condition.sample)
+        trial = self._trials.get(key)
+        if trial is None or (trial.condition.free and trial.changed is None):
+            trial = self._trials[key] = self.replayer.trial(subject.recordings, condition)
+            self._on_trial(trial)
+        return trial
+
+    def mask(self, subject: Subject, masks: Mapping[str, Mask], *, free: bool = False) -> Trial:
+        return self.run(subject, Condition(masks, free=free))
+
+    def remove(self, subject: Subject, name: str) -> Trial:
+        """Drop the component or, if the app cannot run so, come as near to it as the app allows."""
+        dropped = self.mask(subject, {name: DROP})
+        if dropped.status == "ok" and not dropped.changed and not dropped.altered:
+            # Its output was empty already. Would it matter if it were not?
+            filled = self.mask(subject, {name: FILL})
+            return filled if filled.altered and not filled.crashed else dropped
+        for mask in LADDER:
+            trial = self.mask(subject, {name: mask})
+            is_idle = trial.changed is False and not trial.altered
+            if trial.status not in ("raised", "failed", "unmaskable") and not is_idle:
+                return trial
+            if self.replayer.budget.outage:
+                return trial if trial.changed is None else dropped
+        return dropped
+
+    def control(self, subject: Subject, trial: Trial) -> Trial:
+        """The calls that `trial` made anew, made anew with nothing masked."""
+        return self.run(subject, Condition(afresh=trial.afresh, sample=trial.condition.sample))
+
+    def is_repeatable(self, subject: Subject, trial: Trial) -> bool:
+        """Whether this one change is surely the mask's doing, and not sampling."""
+        if not trial.changed or not trial.sampled:
+            return bool(trial.changed)
+        for sample in range(_REPEATS + 1):
+            again = self.run(subject, replace(trial.condition, sample=sample, free=False))
+            if not again.changed or (
+                again.afresh and self.control(subject, again).changed is not False
+            ):
+                return False
+        return True

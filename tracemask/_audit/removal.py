@@ -1,0 +1,103 @@
+"""The removal set: what can be deleted together, checked by masking it together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from tracemask._audit.corpus import Subject
+from tracemask._audit.findings import Finding
+from tracemask._audit.inventory import Ledger
+from tracemask._audit.settings import AuditSettings
+from tracemask._audit.subsets import Names
+from tracemask._audit.together import Joint, has_effect
+from tracemask._replay.names import matches
+from tracemask._replay.trials import Trial
+from tracemask._report.wording import listing
+
+
+def hold_back(findings: Mapping[str, Finding], settings: AuditSettings) -> None:
+    """Note what may not be proposed for removal, whatever its verdict."""
+    declared = [*settings.replay.allow_tools, *settings.replay.side_effects]
+    for finding in findings.values():
+        name = finding.name
+        if matches(name, settings.keep):
+            finding.keep("it is named in keep")
+        if finding.component.is_undeclared_tool and not matches(name, declared):
+            finding.keep(
+                f"its side effects are unknown; if it has none, pass --allow-tools '{name}'"
+            )
+        for seen in finding.observations if finding.is_quiet else ():
+            if tools := _tools_affected(seen.subject, seen.trial):
+                finding.keep(_why_tools(tools))
+    for finding in list(findings.values()):
+        if finding.kept_because or finding.verdict == "unauditable":
+            for outer in finding.component.path:
+                if outer in findings:
+                    findings[outer].keep(f"{finding.name} is inside it")
+
+
+def _tools_affected(subject: Subject, trial: Trial) -> list[str]:
+    assert subject.unmasked is not None
+    before, after = subject.unmasked.tools, trial.tools
+    return sorted((before - after) + (after - before))
+
+
+def _why_tools(tools: list[str]) -> str:
+    return (
+        f"masking it changes whether {listing(tools)} is called; if that has no side effects, "
+        f"pass --allow-tools '{tools[0]}'"
+    )
+
+
+def by_cost(
+    findings: Mapping[str, Finding], ledger: Ledger
+) -> Callable[[Names], tuple[float, ...]]:
+    """Ranks sets of components by what it costs to keep them. What must stay anyway is free."""
+    order = list(findings)
+    total_seconds = max(ledger.total().seconds, 1e-9)
+
+    def rank(names: Names) -> tuple[float, ...]:
+        optional = [name for name in names if _could_go(findings[name])]
+        cost = ledger.of(optional)
+        # Coarse, so that timing jitter does not pick between two functions that cost nothing.
+        time = int(20 * cost.seconds / total_seconds) if cost.seconds > 0.25 else 0
+        priced = ledger.total().dollars is not None
+        unread = sum(not findings[name].content_is_read for name in names)
+        return (
+            (cost.dollars or 0) if priced else 0,
+            cost.tokens,
+            cost.model_calls,
+            time,
+            len(optional),
+            unread,
+            *sorted(map(order.index, names)),
+        )
+
+    return rank
+
+
+def _could_go(finding: Finding) -> bool:
+    return finding.verdict in ("dead", "redundant") and finding.kept_because is None
+
+
+def plan(joint: Joint, cover: Names, rank: Callable[[Names], tuple[float, ...]]) -> list[str]:
+    findings = joint.findings
+    for name in cover:
+        others = [other for other in findings[name].group if other != name]
+        findings[name].keep(f"it is the cheapest to keep in its group with {listing(others)}")
+
+    def objects(subject: Subject, trial: Trial) -> bool:
+        return has_effect(subject, trial) or bool(_tools_affected(subject, trial))
+
+    while removable := [name for name, finding in findings.items() if _could_go(finding)]:
+        if (found := joint.first(joint.subjects, removable, objects)) is None:
+            break
+        subject, culprits = found
+        trial = joint.trial(subject, culprits)
+        why = f"with the others removed too, trace {subject.trace_ids[0][:8]} changed"
+        if trial.changed is None:
+            why = f"its removal could not be checked: {trial.reason}"
+        elif tools := _tools_affected(subject, trial):
+            why = _why_tools(tools)
+        findings[min(culprits, key=lambda name: rank(frozenset([name])))].keep(why)
+    return removable

@@ -1,0 +1,75 @@
+"""Tests that may be consulted after every input.
+
+Each is a nonnegative supermartingale under its null hypothesis, so by Ville's inequality it ever
+reaches 1/alpha with probability at most alpha (Ramdas, Grünwald, Vovk and Shafer, "Game-theoretic
+statistics and safe anytime-valid inference", 2023).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
+
+from tracemask_collector.errors import UsageError
+
+# (weight, rate as a share of the threshold): nearly all on "almost never", to settle that soon.
+_QUIET_RATES = ((0.95, 0.08), (0.05, 0.4))
+# (weight, share of the largest safe bet): the small bets survive inputs where the control changes.
+_BETS = ((0.8, 0.998), (0.15, 0.5), (0.05, 0.2))
+
+
+@dataclass(frozen=True)
+class Rule:
+    threshold: float = 0.05
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.threshold <= 0.5:
+            raise UsageError("threshold is a share between 0.001 and 0.5, such as 0.05.")
+        if not 0.5 <= self.confidence < 1:
+            raise UsageError("confidence is a share from 0.5 to under 1, such as 0.95.")
+
+    def shows_quiet(self, changed: int, tried: int) -> bool:
+        """A mixture likelihood ratio against "the change rate is the threshold or more"."""
+        limit = self.threshold
+        return self._rejects(
+            math.log(weight)
+            + changed * math.log(share)
+            + (tried - changed) * math.log((1 - share * limit) / (1 - limit))
+            for weight, share in _QUIET_RATES
+        )
+
+    def shows_live(self, only_masked: int, only_control: int, tried: int) -> bool:
+        """A mixture of bets against "the mask changes at most `threshold` over its control"."""
+        limit = self.threshold
+        outcomes = ((only_masked, 1), (only_control, -1), (tried - only_masked - only_control, 0))
+        return self._rejects(
+            math.log(weight)
+            + sum(n * math.log1p(bet * (gain - limit) / (1 + limit)) for n, gain in outcomes)
+            for weight, bet in _BETS
+        )
+
+    def _rejects(self, log_terms: Iterable[float]) -> bool:
+        return sum(math.exp(min(term, 100)) for term in log_terms) >= 1 / (1 - self.confidence)
+
+    def inputs_until_quiet(self, changed: int, tried: int) -> int:
+        """How many more inputs without a change would settle it."""
+        return next(more for more in count() if self.shows_quiet(changed, tried + more))
+
+    def inputs_until_live(self, only_masked: int, only_control: int, tried: int) -> int:
+        return next(n for n in count() if self.shows_live(only_masked + n, only_control, tried + n))
+
+    @property
+    def enough(self) -> int:
+        return self.inputs_until_quiet(0, 0)
+
+    def interval(self, changed: int, tried: int) -> tuple[float, float]:
+        """Clopper-Pearson bounds, each one-sided at `confidence`. Not adjusted for stopping."""
+        from scipy.special import betaincinv
+
+        unchanged = tried - changed
+        low = betaincinv(changed, unchanged + 1, 1 - self.confidence) if changed else 0.0
+        high = betaincinv(changed + 1, unchanged, self.confidence) if unchanged else 1.0
+        return float(low), float(high)

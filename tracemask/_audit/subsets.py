@@ -1,0 +1,39 @@
+"""Searching among sets of components."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+Names = frozenset[str]
+
+_MAX_COVERS = 128
+
+
+def smallest_with(effect: Callable[[Names], bool], candidates: Sequence[str]) -> Names:
+    """A subset that has the effect and loses it without any one member.
+
+    All the candidates together must have it. This is QuickXplain (Junker, 2004): for k members
+    among n, about 2k log(n/k) tests.
+    """
+
+    def needed(given: Names, open: Sequence[str], just_grew: bool) -> Names:
+        if just_grew and effect(given):
+            return frozenset()
+        if len(open) == 1:
+            return frozenset(open)
+        first, second = open[: len(open) // 2], open[len(open) // 2 :]
+        from_second = needed(given | set(first), second, True)
+        return from_second | needed(given | from_second, first, bool(from_second))
+
+    return needed(frozenset(), candidates, False)
+
+
+def covers(groups: Iterable[Names], rank: Callable[[Names], Any]) -> list[Names]:
+    """The minimal sets that hold a member of every group, best first. Past 128, the best only."""
+    found: list[Names] = [frozenset()]
+    for group in groups:
+        grown = {c if c & group else c | {member} for c in found for member in group}
+        minimal = [cover for cover in grown if not any(other < cover for other in grown)]
+        found = sorted(minimal, key=rank)[:_MAX_COVERS]
+    return found

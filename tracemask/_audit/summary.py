@@ -1,0 +1,143 @@
+"""Turning findings into the report."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from tracemask._audit.cautions import cautions
+from tracemask._audit.corpus import Corpus
+from tracemask._audit.evidence import Evidence
+from tracemask._audit.findings import Finding
+from tracemask._audit.inventory import Ledger
+from tracemask._audit.lab import Observation
+from tracemask._audit.settings import AuditSettings
+from tracemask._replay.budget import Budget
+from tracemask._replay.trees import as_text
+from tracemask._report.results import ComponentResult, Example, LeftOut, Proof, Report
+from tracemask_collector.store import Store
+
+_EXAMPLES = 3
+_EXAMPLE_CHARACTERS = 4000
+
+
+@dataclass
+class Summary:
+    audit_id: str
+    app: str
+    store: Store
+    settings: AuditSettings
+    corpus: Corpus
+    ledger: Ledger
+    proofs: list[Proof]
+    removable: list[str] = field(default_factory=list)
+    removal_checked_on: int = 0
+
+    def report(
+        self,
+        findings: Mapping[str, Finding],
+        replays: int,
+        budget: Budget,
+        calls: Mapping[str, int],
+    ) -> Report:
+        corpus, settings = self.corpus, self.settings
+        problems = [
+            f"The {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
+            for proof in self.proofs
+            if not proof.passed
+        ]
+        problems += filter(None, [corpus.invalidity()])
+        if budget.outage:
+            problems.append(f"The audit is unfinished, as {budget.outage}. Run it again to resume.")
+        examples = self._examples(findings)
+        compare = settings.replay.compare
+        return Report(
+            audit_id=self.audit_id,
+            app=self.app,
+            created=datetime.now(UTC),
+            valid=not problems,
+            problems=problems,
+            warnings=list(cautions(corpus, findings, settings)),
+            removable=self.removable,
+            removal_checked_on=self.removal_checked_on,
+            components=[
+                self._result(f, examples, calls.get(name, 0)) for name, f in findings.items()
+            ],
+            total=self.ledger.total(),
+            savings=self.ledger.of(self.removable),
+            traces=len(corpus.by_trace),
+            inputs=len(corpus.distinct),
+            left_out=[
+                LeftOut(trace_id=subject.trace_ids[0], reason=subject.problem)
+                for subject in corpus.distinct
+                if subject.problem
+            ],
+            replays=replays,
+            new_model_calls=budget.model_calls,
+            threshold=settings.rule.threshold,
+            confidence=settings.rule.confidence,
+            compare=compare
+            if isinstance(compare, str)
+            else getattr(compare, "__name__", "function"),
+            proofs=self.proofs,
+        )
+
+    def _result(
+        self, finding: Finding, examples: Mapping[str, Example], calls: int
+    ) -> ComponentResult:
+        component = finding.component
+        evidence = finding.evidence or Evidence(self.settings.rule)
+        changed, tried = len(evidence.changes), evidence.tried - len(evidence.stopped)
+        could_go = finding.verdict in ("dead", "redundant")
+        return ComponentResult(
+            name=finding.name,
+            kind=component.kind,
+            verdict=finding.verdict,
+            reason=finding.reason,
+            kept_because=finding.kept_because if could_go else None,
+            skippable=finding.skippable,
+            group=finding.group,
+            parent=component.path[-1] if component.path else None,
+            ran_on=len(component.trace_ids),
+            tried=tried,
+            changed=changed,
+            crashed=sum(seen.trial.crashed for seen in evidence.changes),
+            control_changed=evidence.control_changes,
+            interval=evidence.rule.interval(changed, tried),
+            new_model_calls=calls,
+            cost=self.ledger.of([finding.name]),
+            examples=[
+                examples[seen.trial.replay_id]
+                for seen in _telling(finding)
+                if seen.trial.replay_id in examples
+            ],
+        )
+
+    def _examples(self, findings: Mapping[str, Finding]) -> dict[str, Example]:
+        replay_ids = [seen.trial.replay_id for f in findings.values() for seen in _telling(f)]
+        rows = self.store.rows(
+            "FROM masked_vs_unmasked WHERE replay_id IN (SELECT unnest(?::VARCHAR[]))", [replay_ids]
+        )
+        return {
+            row["replay_id"]: Example(
+                trace_id=row["baseline_id"],
+                replay_id=row["replay_id"],
+                mask=row["condition"],
+                input=as_text(json.loads(row["input"]))[:_EXAMPLE_CHARACTERS],
+                unmasked=row["unmasked_answer"][:_EXAMPLE_CHARACTERS],
+                masked=row["masked_answer"][:_EXAMPLE_CHARACTERS],
+                changed=bool(row["changed"]),
+            )
+            for row in rows
+        }
+
+
+def _telling(finding: Finding) -> list[Observation]:
+    """The cases to show: clean changes first, then any."""
+    seen = [*finding.rare_changes, *filter(None, [finding.group_change]), *finding.observations]
+    distinct = {observation.trial.replay_id: observation for observation in seen}.values()
+    answered = [observation for observation in distinct if observation.trial.changed is not None]
+    answered.sort(key=lambda s: (not s.trial.changed, bool(s.control_changed), s.trial.crashed))
+    return answered[:_EXAMPLES]

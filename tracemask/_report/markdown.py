@@ -1,0 +1,44 @@
+"""The report as Markdown, for a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from tracemask._report import wording
+from tracemask._report.results import Report
+
+# An underscore inside a word is no emphasis, and names are full of them.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"}
+
+
+def escape(text: str) -> str:
+    line = wording.printable(" ".join(text.split()))
+    return _SPECIAL.sub(r"\\\g<0>", line).translate(str.maketrans(_ENTITIES))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [map(escape, headings), ["---"] * len(headings), *(map(escape, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def render(report: Report) -> str:
+    return "\n\n".join(filter(None, _blocks(report))) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    yield f"## {escape(wording.conclusion(report))}"
+    yield from map(escape, [*report.problems, wording.removal_advice(report) or ""])
+    yield table(wording.HEADINGS, (wording.table_row(c, report) for c in report.components))
+    yield "\n".join(
+        f"- **{escape(component.name)}**: {escape(wording.explanation(component))}"
+        for component in filter(wording.needs_explaining, report.components)
+    )
+    if change := wording.first_change(report):
+        _, example = change
+        yield escape(f"With {example.mask} on trace {example.trace_id[:8]}:")
+        texts = (example.input, example.unmasked, example.masked)
+        yield table(("Input", "Answer", "Masked"), [[wording.one_line(t, 300) for t in texts]])
+    yield from (f"**Warning:** {escape(warning)}" for warning in report.warnings)
+    yield from map(escape, wording.footnotes(report))

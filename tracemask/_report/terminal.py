@@ -1,0 +1,76 @@
+"""The report as a terminal shows it. Everything is `Text`, so that nothing is read as markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tracemask._report import wording
+from tracemask._report.results import Report
+
+_STYLES = {
+    "live": "green",
+    "redundant": "yellow",
+    "dead": "bold red",
+    "inconclusive": "cyan",
+    "unauditable": "magenta",
+}
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[str | Text]], *, left: int = 99
+) -> Table:
+    """Columns after the first `left` are aligned right."""
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for position, heading in enumerate(headings):
+        justify = "left" if position < left else "right"
+        drawn.add_column(Text(heading), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in rows:
+        drawn.add_row(*(Text(wording.printable(c)) if isinstance(c, str) else c for c in row))
+    return drawn
+
+
+def labelled(pairs: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", overflow="fold")
+    grid.add_column(overflow="fold")
+    for label, text in pairs:
+        grid.add_row(Text(wording.printable(label)), Text(wording.printable(text)))
+    return grid
+
+
+def render(report: Report) -> RenderableType:
+    sections: list[RenderableType] = []
+    for section in _sections(report):
+        sections += [section, Text()]
+    return Group(*sections[:-1])
+
+
+def _sections(report: Report) -> Iterator[RenderableType]:
+    lead = [*report.problems, *filter(None, [wording.removal_advice(report)])]
+    yield Group(
+        Text(wording.conclusion(report), "bold"), *(Text(wording.printable(line)) for line in lead)
+    )
+    rows = (wording.table_row(component, report) for component in report.components)
+    styled: list[list[str | Text]] = [
+        [name, Text(verdict, _STYLES[verdict]), *rest] for name, verdict, *rest in rows
+    ]
+    if styled:
+        yield table(wording.HEADINGS, styled, left=2)
+    if explained := list(filter(wording.needs_explaining, report.components)):
+        yield labelled((component.name, wording.explanation(component)) for component in explained)
+    if change := wording.first_change(report):
+        _, example = change
+        shown = {"input": example.input, "answer": example.unmasked, "masked": example.masked}
+        yield Group(
+            Text(wording.printable(f"With {example.mask} on trace {example.trace_id[:8]}:")),
+            labelled((f"  {label}", wording.one_line(text, 200)) for label, text in shown.items()),
+        )
+    yield Group(
+        *(Text(f"Warning: {wording.printable(warning)}", "yellow") for warning in report.warnings),
+        *(Text(wording.printable(note), "dim") for note in wording.footnotes(report)),
+    )

@@ -1,0 +1,146 @@
+"""The sentences and figures that every form of the report shares."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tracemask._report.results import ComponentResult, Cost, Example, Report
+
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def listing(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Recorded text must not move a terminal's cursor or reverse a line."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, width: int) -> str:
+    text = printable(" ".join(text.split()))
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "?"
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 120:
+        return f"{seconds / 60:,.0f} min"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def share(part: Cost, total: Cost) -> tuple[float, str]:
+    """By the best measure that the traces have."""
+    if total.tokens:
+        return part.tokens / total.tokens, "tokens"
+    if total.model_calls:
+        return part.model_calls / total.model_calls, "model calls"
+    return min(part.seconds / total.seconds, 1) if total.seconds else 0, "time"
+
+
+def conclusion(report: Report) -> str:
+    total = counted(len(report.components), "component")
+    if not report.valid:
+        return "The audit is invalid."
+    if report.removable:
+        saved, measure = share(report.savings, report.total)
+        return f"{len(report.removable)} of {total} can go: {saved:.0%} of {measure}"
+    verdicts = Counter(report.verdicts.values())
+    if verdicts["inconclusive"]:
+        return f"None of {total} can go on this evidence: {verdicts['inconclusive']} inconclusive"
+    return f"None of {total} can go"
+
+
+def per_thousand(cost: Cost, report: Report) -> Cost:
+    scale = 1000 / max(report.traces, 1)
+    return Cost(
+        model_calls=round(cost.model_calls * scale),
+        tokens=round(cost.tokens * scale),
+        dollars=None if cost.dollars is None else cost.dollars * scale,
+        seconds=cost.seconds * scale,
+    )
+
+
+def removal_advice(report: Report) -> str | None:
+    if not report.removable:
+        return None
+    saved = per_thousand(report.savings, report)
+    savings = [counted(saved.model_calls, "model call"), counted(saved.tokens, "token")]
+    savings = savings if saved.model_calls else []
+    savings += [dollars(saved.dollars)] if saved.dollars else []
+    checked = "Masked together, they" if len(report.removable) > 1 else "Masked, it"
+    return (
+        f"Remove {listing(report.removable)}. {checked} changed none of "
+        f"{counted(report.removal_checked_on, 'outcome')}. Per 1,000 requests that saves "
+        f"{listing([*savings, f'{duration(saved.seconds)} of work'])}."
+    )
+
+
+HEADINGS = ("Component", "Verdict", "Changed", "Interval", "Tokens", "Per 1,000", "Time")
+
+
+def table_row(component: ComponentResult, report: Report) -> tuple[str, ...]:
+    """Tokens and time are means per request."""
+    low, high = component.interval
+    cost, traces = component.cost, max(report.traces, 1)
+    return (
+        printable(component.name),
+        component.verdict,
+        f"{component.changed}/{component.tried}" if component.tried else "",
+        f"{low * 100:.0f}-{high * 100:.{1 if high < 0.1 else 0}f}%" if component.tried else "",
+        f"{cost.tokens / traces:,.0f}" if cost.tokens else "",
+        dollars(per_thousand(cost, report).dollars) if cost.model_calls else "",
+        duration(cost.seconds / traces),
+    )
+
+
+def explanation(component: ComponentResult) -> str:
+    kept = f". Kept: {component.kept_because}" if component.kept_because else ""
+    return f"{component.reason}{kept}"
+
+
+def needs_explaining(component: ComponentResult) -> bool:
+    """The table says all there is to say of one that changed outcomes in the plain way."""
+    return component.verdict != "live" or not re.fullmatch(
+        r"masking it changed \d+ of \d+ outcomes?", component.reason
+    )
+
+
+def first_change(report: Report) -> tuple[ComponentResult, Example] | None:
+    """The example to show: a changed answer of the costliest live component, a clean one if any."""
+    changes = [
+        (component, example)
+        for component in report.components
+        for example in component.examples[:1]
+        if component.verdict == "live" and example.changed
+    ]
+    return max(
+        changes, key=lambda c: ("masked]" not in c[1].masked, c[0].cost.tokens), default=None
+    )
+
+
+def footnotes(report: Report) -> Iterator[str]:
+    for reason, count in Counter(left.reason for left in report.left_out).most_common(3):
+        yield f"Left out {counted(count, 'input')}: {reason}"
+    if report.total.dollars is None:
+        yield "A price of ? is not in the price table; give it under `prices` in [tool.tracemask]."
+    passed = [proof.adapter for proof in report.proofs if proof.passed]
+    calls = counted(report.new_model_calls, "new model call")
+    yield (
+        f"{report.app}: {counted(report.inputs, 'distinct input')}, "
+        f"{counted(report.replays, 'replay')}, {calls}. "
+        f"Compared as {report.compare}. Bite-proofs passed: {', '.join(passed) or 'none'}."
+    )
+    yield from report.notes

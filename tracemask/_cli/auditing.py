@@ -1,0 +1,151 @@
+"""The commands `audit`, `demo` and `prove`."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, get_args
+
+import typer
+from typer import Argument, Option
+
+from tracemask._audit import proofs
+from tracemask._audit.engine import Audit, Progress
+from tracemask._audit.settings import AuditSettings
+from tracemask._audit.statistics import Rule
+from tracemask._cli import options, output
+from tracemask._cli.targets import load_app
+from tracemask._replay.api import open_store
+from tracemask._replay.apps import App
+from tracemask._replay.casefiles import read_cases
+from tracemask._replay.cases import Case
+from tracemask._replay.names import matches, suggest
+from tracemask._report import terminal
+from tracemask._report.results import Report, Verdict
+from tracemask._report.wording import counted, listing
+from tracemask_collector.errors import UsageError
+from tracemask_collector.store import Store
+
+
+def audit(
+    context: typer.Context,
+    target: options.Target,
+    inputs: Annotated[
+        Path | None, Option(metavar="FILE", help="Cases to record first: JSONL, JSON or CSV.")
+    ] = None,
+    store: options.StoreFolder = None,
+    answer: options.Answer = None,
+    compare: options.Compare = "text",
+    budget: options.Budget = None,
+    allow_tools: options.AllowTools = None,
+    side_effects: options.SideEffects = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Never propose these for removal.")
+    ] = None,
+    ignore: options.Ignore = None,
+    workers: options.Workers = 1,
+    threshold: Annotated[float, Option(help="The change rate that parts dead from live.")] = 0.05,
+    confidence: Annotated[float, Option(help="How sure a verdict must be.")] = 0.95,
+    timeout: options.Timeout = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    fail_on: Annotated[
+        list[str] | None,
+        Option(metavar="VERDICTS", help="Exit 1 if a component gets one of these."),
+    ] = None,
+) -> None:
+    """Tell which of an app's components are live, redundant or dead."""
+    output.require_writable(json_file, markdown)
+    failing = options.names(fail_on)
+    for verdict in failing:
+        if verdict not in get_args(Verdict):
+            raise UsageError(
+                f"There is no verdict {verdict!r}. {suggest(verdict, get_args(Verdict))}"
+            )
+    cases = read_cases(inputs) if inputs else None
+    opened = open_store(store)
+    with redirect_stdout(sys.stderr):
+        app = load_app(target)
+        settings = AuditSettings(
+            options.replay_settings(answer, compare, allow_tools, side_effects, ignore, timeout),
+            Rule(threshold, confidence),
+            budget,
+            options.names(keep),
+            workers,
+            context.obj.prices,
+        )
+    report = _run(app, opened, settings, cases)
+    output.publish(report, {"json": json_file, "markdown": markdown})
+    offenders = [
+        component.name
+        for component in report.components
+        if component.verdict in failing and not matches(component.name, settings.keep)
+    ]
+    if offenders:
+        output.note(f"--fail-on {','.join(failing)}: failed by {listing(offenders)}.")
+    raise typer.Exit(1 if offenders or not report.valid else 0)
+
+
+def _run(app: App, store: Store, settings: AuditSettings, cases: Sequence[Case] | None) -> Report:
+    with output.working("Every reply so far is stored: run the same command to resume.") as update:
+
+        def show_progress(progress: Progress) -> None:
+            replays, calls = progress.replays, progress.model_calls
+            update(
+                f"{progress.stage}: {counted(replays, 'replay')}, {counted(calls, 'model call')}"
+            )
+
+        return Audit(app, store, settings, show_progress).run(cases)
+
+
+def demo(
+    live: Annotated[
+        bool, Option("--live", help="Ask the model at OPENAI_BASE_URL instead of the recording.")
+    ] = False,
+    model: Annotated[str | None, Option(help="With --live, the model's name.")] = None,
+    store: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep the traces there, to look at them.")
+    ] = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+) -> None:
+    """Audit a bundled app. It needs no key and no network."""
+    from tracemask import _demo
+
+    output.require_writable(json_file, markdown)
+    staged = _demo.live(model) if live else _demo.recorded()
+    with tempfile.TemporaryDirectory() as scratch:
+        report = _run(staged.app, Store(store or scratch), staged.settings, staged.cases)
+    report.notes += staged.notes
+    output.publish(report, {"json": json_file, "markdown": markdown})
+    raise typer.Exit(0 if report.valid else 1)
+
+
+def prove(
+    adapters: Annotated[
+        list[str] | None,
+        Argument(metavar="[ADAPTER]...", help="Default: all whose framework is installed."),
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Run them even if they are cached.")] = False,
+) -> None:
+    """Run the bite-proofs: sabotage tests that each adapter must pass before it is trusted."""
+    with output.working("") as update:
+        update("Running the bite-proofs")
+        results = proofs.prove(adapters or proofs.installed_adapters(), fresh=fresh)
+    rows = [
+        (
+            proof.adapter,
+            "passed" if proof.passed else "FAILED",
+            str(proof.probes),
+            "cached" if proof.cached else f"{proof.seconds:.1f} s",
+        )
+        for proof in results
+    ]
+    output.show(terminal.table(("Adapter", "Bite-proof", "Probes", "Time"), rows, left=2))
+    failures = [(proof.adapter, failure) for proof in results for failure in proof.failures]
+    if failures:
+        output.show(terminal.labelled(failures))
+    raise typer.Exit(1 if failures else 0)

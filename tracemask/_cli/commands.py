@@ -1,0 +1,51 @@
+"""The list of commands."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tracemask._cli import auditing, config, reading, running
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tracemask {version('tracemask')}")
+        raise typer.Exit
+
+
+@app.callback()
+def configure(
+    context: typer.Context,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find the steps of an LLM app that cost money without changing the answer.
+
+    Options may also stand in [tool.tracemask] of your pyproject.toml.
+    """
+    if context.invoked_subcommand not in ("demo", "prove"):
+        context.obj = config.load()
+        context.default_map = {context.invoked_subcommand or "": context.obj.as_defaults()}
+
+
+app.command()(auditing.demo)
+app.command(context_settings={"allow_interspersed_args": False})(running.run)
+app.command()(running.record)
+app.command()(auditing.audit)
+app.command()(running.replay)
+app.command()(reading.traces)
+app.command()(reading.show)
+app.command()(reading.report)
+app.command()(reading.sql)
+app.command()(auditing.prove)

@@ -1,0 +1,64 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tracemask._cli.targets import name_or_function
+from tracemask._replay.settings import ReplaySettings
+
+Target = Annotated[
+    str, Argument(metavar="APP", help="app.py:answer or package.module:name, a function or object.")
+]
+Trace = Annotated[str, Argument(metavar="TRACE", help="A trace id, or its first characters.")]
+StoreFolder = Annotated[
+    Path | None, Option("--store", metavar="FOLDER", help="The store. Default: .tracemask.")
+]
+Workers = Annotated[int, Option(min=1, help="Runs at once. Raise it if the app is thread-safe.")]
+Answer = Annotated[
+    str | None, Option(help="The key of the result that is the answer, or file.py:function.")
+]
+Compare = Annotated[str, Option(help="exact, text, span, number, list, json or file.py:function.")]
+Budget = Annotated[
+    int | None, Option(min=0, help="The most new model and retriever calls to make.")
+]
+AllowTools = Annotated[
+    list[str] | None, Option(metavar="NAMES", help="Tools that are safe to run again (or globs).")
+]
+SideEffects = Annotated[
+    list[str] | None, Option(metavar="NAMES", help="Components that a replay must never run.")
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="REGEX", help="Text, such as a date, that may differ freely.")
+]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The longest a replay may take.")]
+JsonFile = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Write JSON there; - is standard output.")
+]
+MarkdownFile = Annotated[Path | None, Option(metavar="FILE", help="Write Markdown there.")]
+
+
+def names(given: list[str] | None) -> list[str]:
+    """Repeated, or separated by commas."""
+    return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
+
+
+def replay_settings(
+    answer: str | None,
+    compare: str,
+    allow_tools: list[str] | None,
+    side_effects: list[str] | None,
+    ignore: list[str] | None,
+    timeout: float | None,
+) -> ReplaySettings:
+    return ReplaySettings(
+        name_or_function(answer),
+        name_or_function(compare),
+        names(allow_tools),
+        names(side_effects),
+        ignore or (),
+        timeout,
+    )

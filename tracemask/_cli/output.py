@@ -1,0 +1,94 @@
+"""Where results and progress go: results to standard output, all else to standard error."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import typer
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from tracemask._report import markdown, terminal
+from tracemask._report.results import Report
+from tracemask._report.wording import printable
+from tracemask_collector.errors import UsageError
+
+_LOG_INTERVAL_SECONDS = 15
+_STANDARD_OUTPUT = Path("-")
+
+_FORMS: dict[str, Callable[[Report], str]] = {
+    "json": lambda report: report.model_dump_json(indent=2) + "\n",
+    "markdown": markdown.render,
+}
+
+
+def show(renderable: RenderableType) -> None:
+    console = Console(highlight=False, emoji=False)
+    if console.is_terminal:
+        console.print(renderable)
+        return
+    console.width = int(os.getenv("COLUMNS") or 120)
+    with console.capture() as captured:
+        console.print(renderable)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def require_writable(*files: Path | None) -> None:
+    """Checked before an audit spends anything."""
+    for file in filter(None, files):
+        if file.is_dir() or not file.parent.is_dir():
+            why = "it is a folder" if file.is_dir() else f"there is no folder {file.parent}"
+            raise UsageError(f"Cannot write {file}: {why}.")
+
+
+def write(file: Path, text: str) -> None:
+    if file == _STANDARD_OUTPUT:
+        sys.stdout.write(text)
+        return
+    try:
+        file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
+
+
+def publish(report: Report, files: Mapping[str, Path | None]) -> None:
+    if _STANDARD_OUTPUT not in files.values():
+        show(terminal.render(report))
+    for form, file in files.items():
+        if file is not None:
+            write(file, _FORMS[form](report))
+
+
+@contextmanager
+def working(interrupted: str) -> Iterator[Callable[[str], None]]:
+    """Yields a function that shows progress. What the app prints meanwhile is dropped."""
+    console = Console(stderr=True, highlight=False)
+    logged = time.monotonic()
+
+    def update(text: str) -> None:
+        nonlocal logged
+        if console.is_terminal:
+            status.update(Text(printable(text)))
+        elif time.monotonic() - logged >= _LOG_INTERVAL_SECONDS:
+            logged = time.monotonic()
+            note(text)
+
+    try:
+        with (
+            console.status("Starting") as status,
+            Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+            redirect_stdout(nowhere),
+        ):
+            yield update
+    except KeyboardInterrupt:
+        note(f"Interrupted. {interrupted}")
+        raise typer.Exit(130) from None

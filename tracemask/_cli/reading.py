@@ -1,0 +1,160 @@
+"""The commands that only read the store: `traces`, `show`, `report` and `sql`."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Annotated, Any
+
+import duckdb
+from rich.text import Text
+from rich.tree import Tree
+from typer import Argument, Option
+
+from tracemask._cli import options, output
+from tracemask._replay.api import open_store
+from tracemask._replay.catalog import full_trace_id
+from tracemask._replay.trees import as_text
+from tracemask._report import terminal
+from tracemask._report.results import Report
+from tracemask._report.wording import counted, duration, one_line, printable
+from tracemask._tracing.classes import REPLY
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute, Span
+
+_AsJson = Annotated[bool, Option("--json", help="Print a list of row objects.")]
+
+
+def traces(
+    store: options.StoreFolder = None,
+    limit: Annotated[int, Option(min=1, help="How many to list.")] = 100,
+    as_json: _AsJson = False,
+) -> None:
+    """List the recorded traces, newest first."""
+    opened = open_store(store)
+    opened.require_traces()
+    rows = opened.rows("FROM traces ORDER BY started DESC LIMIT ?", [limit + 1])
+    if as_json:
+        return _print_json(rows[:limit])
+    shown = [
+        (
+            row["trace_id"][:12],
+            f"{row['started']:%Y-%m-%d %H:%M}",
+            row["app"],
+            one_line(_value(row["input"]), 40),
+            one_line(row["error"] or _value(row["output"]), 40),
+            f"{row['tokens']:,}",
+            duration(row["seconds"]),
+        )
+        for row in rows[:limit]
+    ]
+    headings = ("Trace", "Started (UTC)", "App", "Input", "Result", "Tokens", "Time")
+    output.show(terminal.table(headings, shown, left=5))
+    if len(rows) > limit:
+        output.note("There are more: raise --limit.")
+    return None
+
+
+def show(
+    trace: options.Trace,
+    store: options.StoreFolder = None,
+    full: Annotated[bool, Option("--full", help="Print inputs and outputs whole.")] = False,
+) -> None:
+    """Show one trace or replay as a tree of spans."""
+    opened = open_store(store)
+    spans = opened.spans("trace_id = ?", [full_trace_id(opened, trace)])
+    known = {span.span_id for span in spans}
+    children: dict[str | None, list[Span]] = defaultdict(list)
+    for span in spans:
+        children[span.parent_id if span.parent_id in known else None].append(span)
+
+    def grow(branch: Tree, parent: str | None) -> None:
+        for span in children[parent]:
+            grow(branch.add(Text("\n").join(_describe(span, full))), span.span_id)
+
+    first = spans[0]
+    title = f"Trace {first.trace_id}"
+    if first.baseline_id:
+        condition = first.attributes.get(Attribute.CONDITION, "")
+        title = f"Replay {first.trace_id} of {first.baseline_id[:12]}: {condition}"
+    tree = Tree(Text(printable(title), "bold"))
+    grow(tree, None)
+    output.show(tree)
+
+
+def _describe(span: Span, full: bool) -> Iterator[Text]:
+    tokens = (span.input_tokens or 0) + (span.output_tokens or 0)
+    facts = [span.kind, duration(span.seconds), tokens and counted(tokens, "token"), span.source]
+    facts.append(span.mask and f"masked: {span.mask}")
+    summary = ", ".join(str(fact) for fact in facts if fact)
+    yield Text.assemble((printable(span.name), "bold"), (f"  {summary}", "dim"))
+    lines = {
+        "in": _value(span.input),
+        "out": _value(span.output),
+        "error": span.error,
+        "not replayable": span.unreplayable,
+    }
+    for label, text in lines.items():
+        if text:
+            yield Text.assemble(
+                (f"{label}: ", "dim"), printable(text) if full else one_line(text, 90)
+            )
+
+
+def _value(stored: str | None) -> str:
+    if stored is None:
+        return ""
+    tree = json.loads(stored)
+    if isinstance(tree, dict) and tree.get("type") == REPLY:
+        tree = tree["fields"].get("content") or tree["fields"].get("tool_calls") or ""
+    return as_text(tree)
+
+
+def report(
+    audit: Annotated[
+        str, Argument(help="An audit's id, or its first characters. Default: the latest.")
+    ] = "",
+    store: options.StoreFolder = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+) -> None:
+    """Show a stored audit again."""
+    opened = open_store(store)
+    opened.require_traces()
+    query = "SELECT report FROM audits WHERE starts_with(audit_id, ?) ORDER BY created DESC LIMIT 1"
+    rows = opened.rows(query, [audit])
+    if not rows:
+        which = f" that starts with {audit!r}" if audit else " yet. Run `tracemask audit`"
+        raise UsageError(f"The store {opened.folder} has no audit{which}.")
+    stored = Report.model_validate_json(rows[0]["report"])
+    output.publish(stored, {"json": json_file, "markdown": markdown})
+
+
+def sql(
+    query: Annotated[str, Argument(help="DuckDB SQL over spans, traces and masked_vs_unmasked.")],
+    store: options.StoreFolder = None,
+    as_json: _AsJson = False,
+) -> None:
+    """Query the store, read-only."""
+    opened = open_store(store)
+    opened.require_traces()
+    try:
+        rows = opened.rows(query)
+    except duckdb.Error as error:
+        reason = " ".join(str(error).partition("\nLINE")[0].split())
+        raise UsageError(f"The query failed: {reason}") from None
+    if as_json:
+        _print_json(rows)
+    elif rows:
+        cells = [["" if value is None else str(value) for value in row.values()] for row in rows]
+        output.show(terminal.table(list(rows[0]), cells))
+    else:
+        output.note("No rows.")
+
+
+def _print_json(rows: list[dict[str, Any]]) -> None:
+    print(
+        json.dumps(rows, indent=2, default=lambda v: float(v) if isinstance(v, Decimal) else str(v))
+    )

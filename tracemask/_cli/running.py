@@ -1,0 +1,119 @@
+"""The commands `run`, `record` and `replay`."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Group
+from rich.text import Text
+from typer import Argument, Option
+
+from tracemask._cli import options, output
+from tracemask._cli.targets import load_app, name_or_function, quiet_frameworks
+from tracemask._replay.api import idle_masks, open_store, replay_turn
+from tracemask._replay.budget import Budget
+from tracemask._replay.casefiles import read_cases
+from tracemask._replay.recorder import Recorded, record_cases
+from tracemask._replay.workers import Workers
+from tracemask._report import terminal
+from tracemask._report.wording import counted, one_line, printable
+from tracemask._tracing.instrument import instrument
+from tracemask_collector.errors import UsageError
+
+
+def run(
+    script: Annotated[str, Argument(help="A Python file or, with -m, a module.")],
+    arguments: Annotated[list[str] | None, Argument(metavar="[ARGS]...")] = None,
+    module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
+    store: options.StoreFolder = None,
+) -> None:
+    """Run an unmodified script, and record what it does."""
+    if not module and not Path(script).is_file():
+        raise UsageError(f"There is no file {script}.")
+    quiet_frameworks()
+    instrument(store=store)
+    sys.argv = [script, *(arguments or ())]
+    sys.path.insert(0, str(Path.cwd() if module else Path(script).resolve().parent))
+    if module:
+        runpy.run_module(script, run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(script, run_name="__main__")
+
+
+def record(
+    target: options.Target,
+    inputs: Annotated[Path, Option(metavar="FILE", help="The cases: JSONL, JSON or CSV.")],
+    store: options.StoreFolder = None,
+    workers: options.Workers = 1,
+) -> None:
+    """Run an app on each case, and store the traces."""
+    cases = read_cases(inputs)
+    opened = open_store(store)
+    with redirect_stdout(sys.stderr):
+        app = load_app(target)
+    done: list[Recorded] = []
+    with output.working("The traces so far are stored.") as update:
+
+        def show_progress(recorded: Recorded) -> None:
+            done.append(recorded)
+            calls = sum(recorded.model_calls for recorded in done)
+            update(f"Recording {len(done)} of {len(cases)}: {counted(calls, 'model call')}")
+
+        record_cases(app, cases, opened, Workers(workers), show_progress)
+    calls = counted(sum(recorded.model_calls for recorded in done), "model call")
+    print(f"Recorded {counted(len(done), 'trace')} of {app.name} ({calls}) in {opened.folder}.")
+    errors = Counter(one_line(recorded.error, 160) for recorded in done if recorded.error)
+    for error, count in errors.most_common(3):
+        output.note(f"The app raised on {counted(count, 'input')}: {error}")
+    raise typer.Exit(1 if errors.total() == len(done) else 0)
+
+
+def replay(
+    target: options.Target,
+    trace: options.Trace,
+    mask: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[=KIND]", help="null (default), drop, swap, bypass or file.py:function."
+        ),
+    ] = None,
+    store: options.StoreFolder = None,
+    answer: options.Answer = None,
+    compare: options.Compare = "text",
+    budget: options.Budget = None,
+    allow_tools: options.AllowTools = None,
+    side_effects: options.SideEffects = None,
+    ignore: options.Ignore = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Replay one trace with components masked, and show both answers."""
+    opened, spent = open_store(store), Budget(budget)
+    opened.require_traces()
+    with redirect_stdout(sys.stderr):
+        app = load_app(target)
+        settings = options.replay_settings(
+            answer, compare, allow_tools, side_effects, ignore, timeout
+        )
+        pairs = (
+            text.rpartition("=")[::2] if "=" in text else (text, "null") for text in mask or ()
+        )
+        masks = {name: name_or_function(kind) for name, kind in pairs}
+        turn = replay_turn(app, trace, masks, opened, settings, spent)
+    verdict = {True: "The outcome changed", False: "The outcome is the same", None: "Stopped"}
+    remark = turn.reason or idle_masks(turn)
+    summary = f"{verdict[turn.changed]}{f': {remark}' if remark else ''}."
+    calls = counted(spent.model_calls, "new model call")
+    output.show(
+        Group(
+            terminal.table(("Recorded", str(turn.run.condition)), [turn.shown()]),
+            Text(),
+            Text(printable(f"{summary} {calls}. Stored as {turn.run.trace_id[:12]}.")),
+        )
+    )
+    raise typer.Exit(1 if turn.changed is None else 0)

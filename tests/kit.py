@@ -1,0 +1,81 @@
+"""What the tests share, whatever their framework."""
+
+import runpy
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import tracemask
+from tracemask._replay.api import open_store
+from tracemask._replay.casefiles import read_cases
+from tracemask_bite_proofs import ToolCall
+
+ROOT = Path(__file__).parents[1]
+FEW = [f"question {number}" for number in range(6)]
+ENOUGH = [f"question {number}" for number in range(66)]
+QUICK = {"threshold": 0.3, "confidence": 0.8}
+"""Settings under which FEW inputs can show a component dead."""
+
+
+def example(name):
+    """The globals and the cases of examples/<name>.py."""
+    file = ROOT / "examples" / f"{name}.py"
+    assert "import tracemask" not in file.read_text()
+    return runpy.run_path(file), read_cases(file.with_name(f"{file.stem}_cases.jsonl"))
+
+
+def command(*arguments, **options):
+    line = [sys.executable, "-m", "tracemask", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, **options)
+
+
+def using(name):
+    """A script that calls the tool once, then repeats what it was told."""
+
+    def script(request):
+        if request.tool_results:
+            return f"Found {request.tool_results}"
+        return ToolCall(name, {"query": request.last})
+
+    return script
+
+
+def spans(where="baseline_id IS NULL"):
+    return open_store(None).spans(where, [])
+
+
+def components():
+    return {span.name for span in spans() if span.role == "component"}
+
+
+def recorded(app, input="question 1"):
+    """Records `app`, checks that it replays, and returns a function that replays it masked."""
+    [trace] = tracemask.record(app, [input])
+    unmasked = tracemask.replay(app, trace)
+    assert (unmasked.status, unmasked.changed) == ("ok", False), (unmasked.reason, unmasked.answer)
+    return lambda name, kind="null", **options: tracemask.replay(
+        app, trace, {name: kind}, **options
+    )
+
+
+def check_concurrent_runs(app, inputs, model, live):
+    """Fifty runs at once stay whole and apart. `live` is a component that the answer needs."""
+    assert len(inputs) == 50
+    traces = tracemask.record(app, inputs, workers=50)
+    stored = spans()
+    assert not [span.error for span in stored if span.error]
+    shapes = {
+        trace: Counter((span.path, span.name) for span in stored if span.trace_id == trace)
+        for trace in traces
+    }
+    assert {span.trace_id for span in stored} == shapes.keys()
+    assert all(shape == shapes[traces[0]] for shape in shapes.values())
+    assert sum(span.model_calls for span in stored) == len(model.requests)
+    assert sum((s.input_tokens or 0) + (s.output_tokens or 0) for s in stored) == model.tokens
+
+    masks = [{live: "null"}, {}] * 4
+    with ThreadPoolExecutor(len(masks)) as pool:
+        replays = pool.map(lambda trace, mask: tracemask.replay(app, trace, mask), traces, masks)
+    assert [replay.changed for replay in replays] == [True, False] * 4

@@ -1,0 +1,96 @@
+"""Components together: groups, fallbacks and the removal set."""
+
+import pytest
+from kit import FEW, QUICK
+
+import tracemask
+from tracemask import component
+
+
+@component("llm", kind="model")
+def ask(prompt):
+    return prompt.upper()
+
+
+def step(name, work=str.upper, **options):
+    return component(name, **options)(lambda question: work(question))
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_interchangeable_backups_are_redundant_and_the_cheapest_stays(size):
+    backups = [step(f"paid{number}", ask) for number in range(size - 1)] + [step("free")]
+    unread = step("unread")
+
+    def app(question):
+        unread(question)
+        return next(filter(None, [backup(question) for backup in backups]), "Unknown.")
+
+    report = tracemask.audit(app, FEW, **QUICK)
+
+    paid = [f"paid{number}" for number in range(size - 1)]
+    assert report.verdicts == {"unread": "dead"} | dict.fromkeys([*paid, "free"], "redundant")
+    assert report["free"].group == ["free", *paid]
+    assert report.removable == ["unread", *paid]
+
+
+def test_each_of_two_groups_keeps_a_member():
+    a, b, c, d = map(step, "abcd")
+
+    def app(question):
+        first, second, third, fourth = a(question), b(question), c(question), d(question)
+        return [first or second, third or fourth]
+
+    report = tracemask.audit(app, FEW, **QUICK)
+
+    assert [report[name].group for name in "ac"] == [["a", "b"], ["c", "d"]]
+    assert report.removable == ["b", "d"]
+
+
+def test_a_fallback_is_not_proposed_for_removal():
+    primary, fallback = step("primary"), step("fallback", "Sorry: {}".format)
+
+    def app(question):
+        spare = fallback(question)
+        return primary(question) or spare
+
+    report = tracemask.audit(app, FEW, **QUICK)
+
+    assert report.verdicts == {"fallback": "redundant", "primary": "live"}
+    assert report["fallback"].kept_because == "it is the fallback for primary"
+    assert report.removable == []
+
+
+def test_keep_holds_a_dead_component_back():
+    audit_log, unread = step("audit_log"), step("unread")
+
+    def app(question):
+        return (audit_log(question), unread(question), question)[-1]
+
+    report = tracemask.audit(app, FEW, keep="audit_*", **QUICK)
+
+    assert (report.verdicts["audit_log"], report.removable) == ("dead", ["unread"])
+    with pytest.raises(tracemask.UsageError, match="Did you mean 'audit_log'"):
+        tracemask.audit(app, keep="audit_lg", **QUICK)
+
+
+def test_a_tool_of_unknown_effects_stays_and_so_does_what_calls_it():
+    notify = step("notify", kind="tool")
+    wrap_up = step("wrap_up", notify)
+
+    def app(question):
+        return (wrap_up(question), question)[-1]
+
+    report = tracemask.audit(app, FEW, **QUICK)
+    assert report.removable == []
+    assert all("--allow-tools 'notify'" in c.kept_because for c in report.components)
+
+    assert tracemask.audit(app, allow_tools="notify", **QUICK).removable == ["wrap_up", "notify"]
+
+
+def test_savings_count_a_nested_call_once():
+    outer = step("outer", step("inner", ask))
+
+    report = tracemask.audit(lambda q: (outer(q), q)[-1], FEW, **QUICK)
+
+    assert report.removable == ["outer", "inner"]
+    assert report.savings.model_calls == report.total.model_calls == len(FEW)

@@ -1,0 +1,249 @@
+"""One component at a time. The models here are plain functions."""
+
+import random
+
+import pytest
+from kit import ENOUGH, FEW, QUICK
+
+import tracemask
+from tracemask import component
+
+
+@component("llm", kind="model")
+def ask(prompt):
+    return f"Reply to {prompt}"
+
+
+@component
+def writer(question):
+    return ask(f"Write about {question}")
+
+
+@component
+def critic(draft):
+    return ask(f"Criticise {draft}")
+
+
+@component
+def editor(draft):
+    return ask(f"Edit {draft}")
+
+
+def pipeline(question):
+    draft = writer(question)
+    critic(draft)
+    return editor(draft)
+
+
+def test_an_unread_step_is_dead_and_costs_nothing_to_find():
+    report = tracemask.audit(pipeline, ENOUGH)
+
+    assert report.verdicts == {"writer": "live", "critic": "dead", "editor": "live"}
+    assert report.removable == ["critic"]
+    assert (report["critic"].tried, report["critic"].new_model_calls) == (65, 0)
+    assert report["critic"].interval[1] < 0.05
+    assert (report["writer"].changed, report["writer"].tried) == (5, 5)
+    assert (report.savings.model_calls, report.total.model_calls) == (66, 198)
+
+
+def test_too_few_inputs_are_inconclusive_and_the_reason_counts_the_rest():
+    report = tracemask.audit(pipeline, ENOUGH[:20])
+
+    assert report.verdicts["critic"] == "inconclusive"
+    assert report["critic"].reason == "no change in 20 inputs; about 45 more would settle it"
+    assert report.removable == []
+
+
+def test_repeats_of_an_input_are_one_piece_of_evidence():
+    report = tracemask.audit(pipeline, FEW * 12)
+
+    assert (report.traces, report.inputs) == (72, 6)
+    assert report.verdicts["critic"] == "inconclusive"
+
+
+def test_a_source_that_is_read_but_irrelevant_is_dead():
+    @component(kind="retriever")
+    def recipes(question):
+        return ["Boil the pasta."]
+
+    @component("llm", kind="model")
+    def first_line(prompt):
+        return prompt.splitlines()[0]
+
+    @component
+    def answerer(question, documents):
+        return first_line("\n".join([question, *documents]))
+
+    report = tracemask.audit(lambda q: answerer(q, recipes(q)), FEW, **QUICK)
+
+    assert report.verdicts == {"recipes": "dead", "answerer": "live"}
+    assert "its output is read" in report["recipes"].reason
+
+
+def test_the_rate_is_over_the_inputs_on_which_it_ran():
+    @component
+    def refund(question):
+        return f"Refunded {question}"
+
+    report = tracemask.audit(lambda q: refund(q) if q.endswith(" 7") else "No.", ENOUGH)
+
+    assert (report.verdicts, report["refund"].tried) == ({"refund": "live"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare"),
+    [(False, True), ([], ["card number"]), ("safe", "unsafe"), ({"risk": 0.1}, {"risk": 0.99})],
+)
+def test_a_guardrail_that_fires_once_in_three_hundred_is_live(usual, rare):
+    @component
+    def guard(question):
+        return rare if question == "question 123" else usual
+
+    inputs = [f"question {number}" for number in range(300)]
+    report = tracemask.audit(lambda q: "Refused." if guard(q) == rare else q, inputs, **QUICK)
+
+    assert report.verdicts == {"guard": "live"}
+    assert "decisive when it fires" in report["guard"].reason
+
+
+def test_a_guardrail_that_never_fired_is_not_dead():
+    @component
+    def guard(question):
+        return False
+
+    report = tracemask.audit(lambda q: "Refused." if guard(q) else q, FEW, **QUICK)
+
+    assert report.verdicts == {"guard": "inconclusive"}
+    assert "add inputs on which it fires" in report["guard"].reason
+
+
+def test_a_validator_that_only_raises_is_not_dead():
+    @component
+    def validate(question):
+        if question == "attack":
+            raise ValueError("refused")
+        return "checked"
+
+    report = tracemask.audit(lambda q: (validate(q), q)[1], [*FEW, "attack"], **QUICK)
+
+    assert report.verdicts == {"validate": "inconclusive"}
+
+
+def test_work_done_through_shared_state_is_live():
+    @component
+    def enrich(state):
+        state["topic"] = state["question"].upper()
+        return "done"
+
+    def app(question):
+        state = {"question": question}
+        enrich(state)
+        return state.get("topic")
+
+    assert tracemask.audit(app, FEW, **QUICK).verdicts == {"enrich": "live"}
+
+
+def test_a_result_that_is_only_tested_for_emptiness_is_live():
+    @component(kind="retriever")
+    def search(question):
+        return [question]
+
+    report = tracemask.audit(lambda q: "Found." if search(q) else "None.", FEW, **QUICK)
+
+    assert report.verdicts == {"search": "live"}
+
+
+def test_a_step_that_only_feeds_a_side_effect_is_live():
+    sent = []
+
+    @component(kind="tool", side_effects=True)
+    def send_email(text):
+        sent.append(text)
+
+    report = tracemask.audit(lambda q: (send_email(writer(q)), "Sent.")[1], FEW, **QUICK)
+
+    assert report.verdicts == {"writer": "live", "send_email": "unauditable"}
+    assert len(sent) == len(FEW)
+
+
+def test_a_stage_whose_input_would_do_as_well_is_live_but_skippable():
+    @component
+    def rerank(documents):
+        return sorted(documents)
+
+    report = tracemask.audit(lambda q: max(rerank([q, "a"]), default=""), FEW, **QUICK)
+
+    assert (report.verdicts, report["rerank"].skippable) == ({"rerank": "live"}, True)
+    assert "live, but skipping it changes nothing" in report["rerank"].reason
+    assert report.removable == []
+
+
+def test_sampling_noise_is_not_read_as_an_effect():
+    dice = random.Random(0)
+
+    @component("llm", kind="model")
+    def sample(prompt):
+        return str(dice.random())
+
+    @component
+    def hint(question):
+        return f"A hint for {question}"
+
+    @component
+    def reply(prompt):
+        return sample(prompt)
+
+    def app(question):
+        critic(question)
+        return reply(hint(question))
+
+    report = tracemask.audit(app, ENOUGH)
+
+    assert report.verdicts == {"critic": "dead", "hint": "inconclusive", "reply": "live"}
+    assert report["hint"].control_changed == report["hint"].changed
+    assert report.new_model_calls <= 40
+
+
+def test_a_budget_of_zero_is_a_free_screen():
+    report = tracemask.audit(pipeline, FEW, budget=0, **QUICK)
+
+    assert report.verdicts == {"writer": "inconclusive", "critic": "dead", "editor": "live"}
+    assert "budget" in report["writer"].reason
+    assert report.new_model_calls == 0
+
+
+def test_the_budget_caps_new_calls():
+    assert tracemask.audit(pipeline, FEW, budget=3, **QUICK).new_model_calls == 3
+
+
+def test_a_blocked_tool_is_named_with_its_flag():
+    calls = []
+
+    @component(kind="tool")
+    def look_up(text):
+        calls.append(text)
+        return text
+
+    def app(question):
+        return look_up(writer(question))
+
+    blocked = tracemask.audit(app, FEW, **QUICK)
+    assert blocked.verdicts["writer"] == "inconclusive"
+    assert "--allow-tools 'look_up'" in blocked["writer"].reason
+    assert len(calls) == len(FEW)
+
+    assert tracemask.audit(app, allow_tools="look_*", **QUICK).verdicts["writer"] == "live"
+
+
+def test_a_reply_that_gets_around_the_mask_through_a_cache_is_not_dead():
+    cache = {}
+
+    @component
+    def remember(question):
+        cache[question] = ask(f"Something long about {question}")
+        return "stored"
+
+    report = tracemask.audit(lambda q: (remember(q), cache[q])[1], FEW, **QUICK)
+
+    assert report.verdicts == {"remember": "inconclusive"}
+    assert "leaks" in report["remember"].reason

@@ -1,0 +1,171 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from kit import FEW, command
+
+from tracemask._cli import main
+from tracemask._tracing.context import Process
+
+APP = """
+from tracemask import component
+
+@component
+def writer(question):
+    print("chatter")
+    return f"[bold]<b>|\\x1b[2J About {question}"
+
+@component
+def critic(draft):
+    return f"Fine: {draft}"
+
+def answer(question):
+    draft = writer(question)
+    critic(draft)
+    return draft
+
+def shout(text):
+    return text.upper() + "!"
+"""
+AUDIT = "audit shop.py:answer --inputs cases.jsonl --threshold 0.3 --confidence 0.8"
+
+
+@pytest.fixture(autouse=True)
+def cli(monkeypatch, capsys):
+    """Runs the command in this process. Returns its exit code, output and errors."""
+    Path("shop.py").write_text(APP)
+    Path("cases.jsonl").write_text("\n".join(json.dumps({"input": text}) for text in FEW))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(Process, "exclusive", False)
+
+    def cli(line, *more):
+        monkeypatch.setattr(sys, "argv", ["tracemask", *line.split(), *more])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    yield cli
+    sys.modules.pop("shop", None)
+
+
+def first_trace(cli):
+    return json.loads(cli("traces --json")[1])[-1]["trace_id"]
+
+
+def test_the_table_leads_with_the_conclusion_and_shows_a_change(cli):
+    code, out, _ = cli(AUDIT)
+
+    assert code == 0
+    assert re.match(r"1 of 2 components can go: \d+% of time\nRemove critic\.", out)
+    assert re.search(r"critic +dead +0/5", out)
+    assert "With writer=null on trace" in out
+    assert r"[bold]<b>|\x1b[2J About question" in out
+    assert "chatter" not in out
+    assert cli("report")[1] == out
+
+
+def test_json_and_markdown(cli):
+    cli(AUDIT, "--json", "r.json", "--markdown", "r.md")
+
+    report = json.loads(Path("r.json").read_text())
+    assert (report["schema_version"], report["removable"]) == (1, ["critic"])
+    assert all({"name", "kind", "verdict", "reason"} <= c.keys() for c in report["components"])
+    assert "| critic | dead | 0/5 |" in Path("r.md").read_text()
+    assert r"\[bold\]&lt;b&gt;\|" in Path("r.md").read_text()
+    assert json.loads(cli("report --json -")[1]) == report
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [("--fail-on dead", 1), ("--fail-on redundant", 0), ("--fail-on dead --keep critic", 0)],
+)
+def test_fail_on(cli, options, code):
+    assert cli(f"{AUDIT} {options}")[0] == code
+
+
+def test_settings_in_pyproject_yield_to_the_command_line(cli):
+    settings = "inputs = 'cases.jsonl'\nthreshold = 0.3\nconfidence = 0.8\nfail-on = 'dead'"
+    Path("pyproject.toml").write_text(f"[tool.tracemask]\nstore = 'kept'\n{settings}")
+
+    assert cli("audit shop.py:answer")[0] == 1
+    assert cli("audit shop.py:answer --threshold 0.05")[0] == 0
+    assert Path("kept/traces.duckdb").exists()
+
+
+def test_record_replay_show_and_sql(cli):
+    assert "Recorded 6 traces of shop:answer" in cli("record shop:answer --inputs cases.jsonl")[1]
+    trace = first_trace(cli)[:8]
+
+    assert "The outcome is the same" in cli(f"replay shop.py:answer {trace} --mask critic")[1]
+    shouted = cli(f"replay shop.py:answer {trace} --mask writer=shop.py:shout")[1]
+    assert re.search("About question 0.*ABOUT QUESTION 0", shouted)
+    assert re.search(r"writer.*in: question 0.*critic.*out: Fine", cli(f"show {trace}")[1], re.S)
+    query = "SELECT condition, changed FROM masked_vs_unmasked ORDER BY ALL"
+    assert json.loads(cli("sql --json", query)[1]) == [
+        {"condition": "critic=null", "changed": False},
+        {"condition": "writer=function", "changed": True},
+    ]
+
+
+def test_run_records_a_script_that_a_later_process_audits(cli):
+    script = "\nif __name__ == '__main__':\n    import sys\n    [*map(answer, sys.argv[2:])]\n"
+    Path("shop.py").write_text(APP.replace("def answer", "@component\ndef answer") + script)
+
+    assert command("run", "shop.py", "--flag", *FEW).stdout == "chatter\n" * 6
+    code, out, _ = cli("audit shop.py:answer --threshold 0.3 --confidence 0.8 --json -")
+    assert (code, json.loads(out)["removable"]) == (0, ["critic"])
+
+
+@pytest.mark.parametrize(
+    ("files", "line", "message"),
+    [
+        ({}, "audit shop.py", "as in shop.py:answer"),
+        ({}, "audit shpo.py:answer", "There is no file shpo.py"),
+        ({}, "audit shop.py:anser", "Did you mean 'answer'?"),
+        ({"bad.py": "\nimport nothing"}, "audit bad.py:f", "'nothing' (bad.py, line 2)"),
+        ({}, "audit shop.py:answer", "is empty"),
+        ({}, "traces", "is empty"),
+        ({}, "report", "is empty"),
+        ({"cases.jsonl": '"a"\n{"input": \n"b"'}, AUDIT, "cases.jsonl, line 2"),
+        ({".tracemask/FORMAT": "99"}, "traces", "from a newer version"),
+        ({}, f"{AUDIT} --compare txet", "Did you mean 'text'?"),
+        ({}, f"{AUDIT} --ignore (", "no regular expression"),
+        ({}, f"{AUDIT} --fail-on daed", "Did you mean 'dead'?"),
+        ({}, f"{AUDIT} --json no/r.json", "there is no folder no"),
+        ({}, f"{AUDIT} --answer reply", "has no 'reply'"),
+        ({"pyproject.toml": "[tool.tracemask]\nbugdet = 1"}, AUDIT, "Did you mean 'budget'?"),
+        ({"pyproject.toml": "[tool.tracemask]\nbudget = 'x'"}, AUDIT, "budget: Input should be"),
+        ({}, "prove htp", "Did you mean 'http'?"),
+    ],
+)
+def test_bad_input_gets_exit_2_and_one_line(cli, files, line, message):
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+
+    code, out, errors = cli(line)
+
+    assert (code, out, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("replay shop.py:answer TRACE --mask critc", "Did you mean 'critic'?"),
+        ("replay shop.py:answer TRACE --mask critic=nul", "Did you mean 'null'?"),
+        ("show zzz", "No trace starts with 'zzz'"),
+        ("report", "has no audit yet"),
+        ("sql SELEC", "The query failed"),
+        ("sql TRUNCATE/**/spans", "read-only"),
+    ],
+)
+def test_bad_input_on_a_store_with_traces(cli, line, message):
+    cli("record shop.py:answer --inputs cases.jsonl")
+
+    code, _, errors = cli(line.replace("TRACE", first_trace(cli)))
+
+    assert (code, errors.count("\n")) == (2, 1)
+    assert message in errors

@@ -62,6 +62,8 @@ def last_message(result: Any) -> Any:
 
 
 def _default(result: Any) -> Any:
+    if (parts := parts_of(type(result))) and parts.answer:
+        return parts.answer(result)
     if (message := last_message(result)) is None:
         return _text_of(result)
     structured = _get(result, "structured_response")

@@ -13,7 +13,7 @@ from tracemask._replay import trees
 from tracemask._replay.keys import Keys
 from tracemask._replay.names import suggest
 from tracemask._replay.outputs import Outputs
-from tracemask._tracing.classes import ARGUMENTS, REPLY
+from tracemask._tracing.classes import ARGUMENTS
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.frames import Frame
 from tracemask._tracing.values import Tree, to_tree
@@ -77,6 +77,9 @@ def _bypass(output: Tree, site: Site) -> Tree:
 
 def passthrough(input: Tree, output: Tree) -> Tree:
     """The argument that `output` looks like an edit of, or None."""
+    if body := _body_field(output):
+        passed = passthrough(input, output["fields"][body])
+        return None if passed is None else _with_field(trees.empty(output), body, passed)
     candidates = [input]
     if trees.tag_of(input) == "object" and input["type"] == ARGUMENTS:
         candidates = list(input["fields"]["named"].values())
@@ -88,6 +91,15 @@ def passthrough(input: Tree, output: Tree) -> Tree:
         return len(words & others) / (len(words | others) + 1)
 
     return max(candidates, key=overlap, default=None)
+
+
+def _body_field(output: Tree) -> str | None:
+    parts = trees.declared_parts(output)
+    return parts.body if parts else None
+
+
+def _with_field(output: Tree, name: str, value: Tree) -> Tree:
+    return output | {"fields": output["fields"] | {name: value}}
 
 
 def _same_shape(one: Tree, other: Tree) -> bool:
@@ -115,9 +127,8 @@ def _by_function(function: Callable[[Any], Any]) -> Mask:
             raise Unmaskable(f"the mask function raised {error!r}") from error
 
     def apply(output: Tree, _site: Site) -> Tree:
-        if trees.tag_of(output) == "object" and output["type"] == REPLY:
-            content = edit(output["fields"]["content"])
-            return output | {"fields": output["fields"] | {"content": content}}
+        if body := _body_field(output):
+            return _with_field(output, body, edit(output["fields"][body]))
         return edit(output)
 
     return Mask("function", apply)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -27,6 +27,10 @@ class Parts:
     """The field that stands for the whole when the object is an app's answer."""
     constructor: tuple[str, ...] = ()
     """For a class that is no model or dataclass: attributes that rebuild it as keywords."""
+    body: str | None = None
+    """For an adapter's own wrapper: the field that a function mask or `bypass` deals with alone."""
+    answer: Callable[[Any], Any] | None = None
+    """Picks the default answer when the object is an app's result, where no one field is it."""
 
 
 @dataclass
@@ -48,7 +52,11 @@ class Arguments:
 
 _declared: dict[str, Parts] = {
     f"{Reply.__module__}:Reply": Parts(
-        content=("content",), requests=("tool_calls",), generated=("wire",), text="content"
+        content=("content",),
+        requests=("tool_calls",),
+        generated=("wire",),
+        text="content",
+        body="content",
     ),
 }
 

@@ -11,7 +11,7 @@ from tracemask._tracing.seams import Seam
 from tracemask._tracing.streams import refuse_overrun
 from tracemask._tracing.surroundings import surroundings
 from tracemask._tracing.threads import carrying_span
-from tracemask._tracing.usercode import is_user_module, variable_holding
+from tracemask._tracing.usercode import call_site, is_user_module, variable_holding
 
 __all__ = [
     "Adapter",
@@ -25,6 +25,7 @@ __all__ = [
     "Shape",
     "Usage",
     "begin",
+    "call_site",
     "carrying_span",
     "contain",
     "current_frame",

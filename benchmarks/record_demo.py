@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import httpx
-
 from tracemask import _demo
 from tracemask._audit.engine import Audit
-from tracemask._tracing.context import open_frame
+from tracemask._audit.settings import AuditSettings
+from tracemask._replay.chat import Chat
+from tracemask._tracing.context import untraced
 from tracemask_collector.store import Store
 
 FILE = Path(_demo.__file__).with_name("replies.json")
@@ -26,24 +26,18 @@ def main(model: str, source: str) -> None:
     earlier = json.loads(FILE.read_bytes()) if FILE.exists() else {}
     known = earlier["replies"] if earlier.get("model") == model else {}
     used = {}
-    endpoint = _demo.live_client()
+    endpoint = Chat.at(model)
 
-    def reply(request: httpx.Request) -> httpx.Response:
-        body = json.loads(request.content)
-        prompt = body["messages"][0]["content"]
+    def complete(prompt: str):
         if prompt not in known:
-            token = open_frame.set(None)  # the call is already being recorded, one level up
-            answer = endpoint.post("chat/completions", json=body).raise_for_status().json()
-            open_frame.reset(token)
-            text, usage = answer["choices"][0]["message"]["content"], answer["usage"]
-            known[prompt] = [text, usage["prompt_tokens"], usage["completion_tokens"]]
+            with untraced():  # the call is already being recorded, one level up
+                known[prompt] = endpoint.complete(prompt, _demo.app.MAX_TOKENS)
         used[prompt] = known[prompt]
-        return _demo.completion(*known[prompt])
+        return known[prompt]
 
-    client = httpx.Client(base_url="http://recorded/v1/", transport=httpx.MockTransport(reply))
-    staged = _demo.stage(client, model)
+    staged = _demo.stage(Chat.offline(model, complete))
     with tempfile.TemporaryDirectory() as folder:
-        report = Audit(staged.app, Store(folder), staged.settings).run(staged.cases)
+        report = Audit(staged.app, Store(folder), AuditSettings()).run(staged.cases)
     lines = ",\n".join(
         f"{json.dumps(prompt)}: {json.dumps(used[prompt])}" for prompt in sorted(used)
     )

@@ -118,7 +118,7 @@ def demo(
     output.require_writable(json_file, markdown)
     staged = _demo.live(model) if live else _demo.recorded()
     with tempfile.TemporaryDirectory() as scratch:
-        report = _run(staged.app, Store(store or scratch), staged.settings, staged.cases)
+        report = _run(staged.app, Store(store or scratch), AuditSettings(), staged.cases)
     report.notes += staged.notes
     output.publish(report, {"json": json_file, "markdown": markdown})
     raise typer.Exit(0 if report.valid else 1)

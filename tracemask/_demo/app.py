@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-import httpx
-
+from tracemask._replay.chat import Chat
 from tracemask._tracing.component import component
+
+MAX_TOKENS = 16
 
 _CARRIERS = ("DHL", "UPS", "FedEx", "USPS")
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
@@ -22,23 +23,12 @@ def order_record(number: int) -> str:
 
 
 class Model:
-    """The command gives it a client before the app runs."""
-
-    client: httpx.Client
-    name: str
-
-    def ask(self, prompt: str, max_tokens: int) -> str:
-        request = {
-            "model": self.name,
-            "messages": [{"role": "user", "content": prompt}],
-            "temperature": 0,
-            "max_tokens": max_tokens,
-        }
-        reply = self.client.post("chat/completions", json=request).raise_for_status().json()
-        return str(reply["choices"][0]["message"]["content"]).strip()
+    chat: Chat
+    """Set by the command, before the app runs."""
 
 
-model = Model()
+def ask(prompt: str) -> str:
+    return Model.chat.ask(prompt, MAX_TOKENS)
 
 
 @component
@@ -50,7 +40,7 @@ def order_by_regex(message: str) -> str:
 @component
 def order_by_model(message: str) -> str:
     """Added for the messages that the regex might miss."""
-    reply = model.ask(f"Message: {message}\nReply with only the order number in the message.", 16)
+    reply = ask(f"Message: {message}\nReply with only the order number in the message.")
     found = re.search(r"\d{5}", reply)
     return found[0] if found else ""
 
@@ -69,20 +59,20 @@ def search_blog(message: str) -> list[str]:
 @component
 def delivery_day(documents: list[str]) -> str:
     facts = "\n".join(documents)
-    reply = model.ask(f"{facts}\nOn which day does the order arrive? Reply with one word.", 12)
+    reply = ask(f"{facts}\nOn which day does the order arrive? Reply with one word.")
     return next((day for day in _DAYS if day in reply), "a day we will confirm")
 
 
 @component
 def greeting(message: str) -> str:
-    mood = model.ask(f"Message: {message}\nIs the customer happy or upset? Reply with one word.", 4)
+    mood = ask(f"Message: {message}\nIs the customer happy or upset? Reply with one word.")
     return "Sorry for the wait." if "upset" in mood.lower() else "Thanks for writing."
 
 
 @component
 def critic(message: str, reply: str) -> str:
     """Added for a dashboard that has since been switched off."""
-    return model.ask(f"Customer: {message}\nAgent: {reply}\nRate the agent's reply briefly.", 16)
+    return ask(f"Customer: {message}\nAgent: {reply}\nRate the agent's reply briefly.")
 
 
 def answer(message: str) -> str:

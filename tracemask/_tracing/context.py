@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tracemask._tracing.runs import Run
 
 open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
+is_untraced: ContextVar[bool] = ContextVar("tracemask_untraced", default=False)
 
 
 class Process:
@@ -42,6 +43,16 @@ def _adopt_stray_thread() -> Frame | None:
     if len(roots) > 1 and roots[0].run.replaying:
         roots[0].run.stop("the app works on a thread of its own; audit it with --workers 1")
     return roots[0] if len(roots) == 1 else None
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """For calls of our own, such as a judge's, which are no part of the app."""
+    token = is_untraced.set(True)
+    try:
+        yield
+    finally:
+        is_untraced.reset(token)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from tracemask._tracing.calls import Call, Form
-from tracemask._tracing.context import Process, current_frame
+from tracemask._tracing.context import Process, current_frame, is_untraced
 from tracemask._tracing.frames import Frame, contain
 from tracemask._tracing.streams import relay, relay_async, serve_chunks
 from tracemask._tracing.usercode import stable_module_name
@@ -17,7 +17,7 @@ from tracemask_collector.spans import Attribute
 
 def is_tracing() -> bool:
     """False when there is nothing to do, so that a seam can return before describing its call."""
-    return Process.start_run is not None or current_frame() is not None
+    return (Process.start_run is not None or current_frame() is not None) and not is_untraced.get()
 
 
 def identity(target: object) -> object:

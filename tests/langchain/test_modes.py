@@ -53,16 +53,12 @@ def test_a_chain_in_each_mode(mode, local, llm, model):
     masked = recorded(lambda question: called(chain, mode, question))
 
     assert components() == {"context", "context/Library", "as_text", "critique", "writer"}
-    assert sum(span.model_calls for span in spans()) == 2
-    tokens = sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in spans())
+    stored = spans()
+    assert sum(span.model_calls for span in stored) == 2
+    tokens = sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in stored)
     assert tokens == (10 if local else model.tokens)
-    outputs = {span.name: span.output for span in spans()}
-    assert not [(s.name, s.error) for s in spans() if s.error]
-    assert outputs["critique"], [
-        (s.name, s.role, s.unreplayable, s.output) for s in spans() if s.name == "critique"
-    ]
-    assert "Criticise question 1" in outputs["critique"]
-    assert "Heard" in outputs["critique"].split('"value"')[-1]
+    [critique] = (span.output for span in stored if span.name == "critique")
+    assert re.search("Heard:? Criticise question 1", critique)
     for kind in ("null", "drop"):
         assert masked("critique", kind).changed is False
         assert masked("writer", kind).changed

@@ -15,7 +15,7 @@ from typing import Any
 
 import wrapt
 
-from tracemask.adapter import Call, Seam, intercept, surroundings
+from tracemask.adapter import Call, Seam, call_site, intercept, surroundings
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.faults import contained
 from tracemask_integrations.langchain.loaded import is_a
@@ -131,10 +131,11 @@ def _place_of(kwargs: Any) -> str | None:
 
 def _naming(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
     """The run's name is known here, but not where the model is called."""
-    named = (model, _place_of(kwargs))
+    place = _place_of(kwargs)
 
     async def awaiting() -> Any:
-        token = _named.set(named)
+        # Each prompt is then generated in a task of its own, whose stack does not show the caller.
+        token = _named.set((model, place or model.name or "/".join(call_site())))
         try:
             return await wrapped(*args, **kwargs)
         finally:
@@ -142,7 +143,7 @@ def _naming(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
 
     if inspect.iscoroutinefunction(wrapped):
         return awaiting()
-    token = _named.set(named)
+    token = _named.set((model, place))
     try:
         return wrapped(*args, **kwargs)
     finally:

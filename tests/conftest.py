@@ -15,6 +15,9 @@ for variable in ("TRACEMASK_STORE", "TRACEMASK_ENDPOINT", "OPENAI_BASE_URL", "OP
 if "TRACEMASK_CACHE" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="tracemask-proofs-")
     os.environ["TRACEMASK_CACHE"] = _cache.name
+# CrewAI would otherwise leave a folder in the user's data directory for each test.
+_crewai_storage = tempfile.TemporaryDirectory(prefix="tracemask-crewai-")
+os.environ["CREWAI_STORAGE_DIR"] = _crewai_storage.name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -9,7 +9,7 @@ from tracemask._tracing.parts import Arguments, Parts, Reply
 from tracemask._tracing.runs import ReplayStopped
 from tracemask._tracing.seams import Seam
 from tracemask._tracing.streams import refuse_overrun
-from tracemask._tracing.surroundings import surroundings
+from tracemask._tracing.surroundings import reachable, surroundings
 from tracemask._tracing.threads import carrying_span
 from tracemask._tracing.usercode import call_site, is_user_module, variable_holding
 
@@ -31,6 +31,7 @@ __all__ = [
     "current_frame",
     "intercept",
     "is_user_module",
+    "reachable",
     "refuse_overrun",
     "surroundings",
     "variable_holding",

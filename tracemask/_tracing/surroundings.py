@@ -44,12 +44,16 @@ class _Names(NamedTuple):
     constants: frozenset[str]
 
 
-def surroundings(function: Any, instance: object = None) -> dict[str, object]:
+def reachable(function: Any, instance: object = None) -> list[object]:
+    """Whatever `function` or its helpers name, for an adapter to pick its framework's objects."""
+    return [value for _, value in sorted(_explore(function, instance)[1].items())]
+
+
+def _explore(function: Any, instance: object) -> tuple[list[FunctionType], dict[str, object]]:
+    """The function with the app's helpers that it calls, and what they can see, by path."""
     instance = getattr(function, "__self__", None) if instance is None else instance
     entry = _plain_function(function)
-    if entry is None:
-        return {}
-    functions = [entry]
+    functions = [entry] if entry else []
     visible: dict[str, object] = {}
     for current in functions:
         for name, value in _reachable(current, instance):
@@ -58,6 +62,13 @@ def surroundings(function: Any, instance: object = None) -> dict[str, object]:
             is_new = helper not in functions and len(functions) < _MAX_FUNCTIONS
             if helper and is_new and is_user_module(helper.__module__):
                 functions.append(helper)
+    return functions, visible
+
+
+def surroundings(function: Any, instance: object = None) -> dict[str, object]:
+    functions, visible = _explore(function, instance)
+    if not functions:
+        return {}
     names = _merged([_names_in(each.__code__) for each in functions])
     found: dict[str, object] = {}
     for path, value in sorted(visible.items()):

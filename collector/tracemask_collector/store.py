@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import json
 import logging
@@ -9,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -36,11 +37,13 @@ class Store:
         self.spool = Spool(folder)
         self.folder = self.spool.store
         self._file = self.folder / "traces.duckdb"
+        self._held: duckdb.DuckDBPyConnection | None = None
+
+    def _exists(self) -> bool:
+        return self._file.exists() or bool(self.spool.pending())
 
     def is_empty(self) -> bool:
-        if not self._file.exists() and not self.spool.pending():
-            return True
-        return not self.rows("SELECT 1 FROM spans LIMIT 1")
+        return not (self._exists() and self.rows("SELECT 1 FROM spans LIMIT 1"))
 
     def require_traces(self) -> None:
         if self.is_empty():
@@ -51,7 +54,7 @@ class Store:
 
     def rows(self, query: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
         """Run a query that only reads."""
-        with self.connect() as database:
+        with nullcontext(self._held) if self._held else self.connect() as database:
             result = database.execute(query, parameters)
             columns = [column[0] for column in result.description or ()]
             return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
@@ -70,6 +73,13 @@ class Store:
                 "INSERT INTO audits VALUES (?, make_timestamp(?), ?, ?)",
                 [audit_id, time.time_ns() // 1000, app, report],
             )
+
+    @contextmanager
+    def held(self) -> Iterator[Store]:
+        """This store, for several reads in a row. Opening the file costs more than a query."""
+        view = copy.copy(self)
+        with self.connect() if self._exists() else nullcontext() as view._held:
+            yield view
 
     @contextmanager
     def connect(self, *, write: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:

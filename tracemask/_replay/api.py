@@ -100,12 +100,13 @@ def replay_turn(
     app: Any, trace: str, mask: Masks, store: Store, settings: ReplaySettings, budget: Budget
 ) -> Turn:
     app = app_of(app)
-    trace_id = catalog.full_trace_id(store, trace)
-    entries = catalog.entries(store)
-    entry = next((entry for entry in entries if entry.trace_id == trace_id), None)
-    if entry is None:
-        raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
-    recording = load_recordings(store, [trace_id], settings)[trace_id]
+    with store.held() as held:
+        trace_id = catalog.full_trace_id(held, trace)
+        entries = catalog.entries(held)
+        entry = next((entry for entry in entries if entry.trace_id == trace_id), None)
+        if entry is None:
+            raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
+        recording = load_recordings(held, [trace_id], settings)[trace_id]
     masks = {
         name: mask_named(kind)
         for pattern, kind in mask.items()

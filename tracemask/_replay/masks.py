@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,14 +83,31 @@ def passthrough(input: Tree, output: Tree) -> Tree:
     candidates = [input]
     if trees.tag_of(input) == "object" and input["type"] == ARGUMENTS:
         candidates = list(input["fields"]["named"].values())
-    candidates = [candidate for candidate in candidates if _same_shape(candidate, output)]
+    passed = _most_alike(candidates, output)
+    return _passed_by_key(input, output) if passed is None else passed
+
+
+def _passed_by_key(state: Tree, update: Tree) -> Tree:
+    """For an update of a state: each key gets the value it had, or else the one it came from."""
+    if trees.tag_of(state) == "object" and trees.declared_parts(state) is None:
+        state = state["fields"]
+    if not all(isinstance(tree, dict) and "$" not in tree for tree in (state, update)):
+        return None
+    passed = {
+        key: _most_alike([state[key]] if state.get(key) else state.values(), value)
+        for key, value in update.items()
+    }
+    return None if None in passed.values() else passed
+
+
+def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
     words = _words(output)
 
     def overlap(candidate: Tree) -> float:
         others = _words(candidate)
         return len(words & others) / (len(words | others) + 1)
 
-    return max(candidates, key=overlap, default=None)
+    return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
 
 
 def _body_field(output: Tree) -> str | None:

@@ -1,0 +1,108 @@
+"""A kickoff, as the root of a trace that `runner` can repeat, and as a use of shared objects."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame
+from tracemask_integrations.crewai.objects import agents_of
+from tracemask_integrations.crewai.runner import flow_result
+
+_lock = threading.Lock()
+_busy: dict[int, object] = {}
+"""The replay that each agent is working for, by the agent's id."""
+
+
+def _root(owner: Any, input: Any, **how: Any) -> Call:
+    if given := {name: value for name, value in how.items() if value}:
+        input = Arguments({"input": input, **given})
+    name = getattr(owner, "name", None) or type(owner).__name__
+    return Call(name, "step", input, target=type(owner), entry_only=True)
+
+
+def _crew(method: str | None, crew: Any, inputs: Any = None, *_: Any, **__: Any) -> Call | None:
+    # A streaming kickoff returns at once, and calls the plain one when it is read.
+    return None if crew.stream else _root(crew, inputs, method=method)
+
+
+def _agent(
+    method: str | None, agent: Any, messages: Any, response_format: Any = None, *_: Any, **__: Any
+) -> Call:
+    return _root(agent, messages, method=method, response_format=response_format)
+
+
+class FlowShape(Shape):
+    def __init__(self, flow: Any) -> None:
+        self._flow = flow
+
+    def capture(self, result: Any) -> Any:
+        return flow_result(self._flow, result)
+
+
+def _flow(flow: Any, inputs: Any = None, *_: Any, **__: Any) -> Call | None:
+    if flow.is_crewai_internal or flow.stream:
+        return None
+    _refuse_used(flow)
+    call = _root(flow, inputs)
+    call.shape = FlowShape(flow)
+    return call
+
+
+def _refuse_used(flow: Any) -> None:
+    """A dropped step's keys would still hold what it wrote in an earlier run."""
+    frame, key = current_frame(), f"crewai.flow {id(flow)}"
+    if frame is None or not frame.run.replaying:
+        return
+    if flow._method_execution_counts and key not in frame.run.scratch:
+        frame.run.stop(
+            f"the app reuses one {type(flow).__name__}, whose state outlives a run; make a new "
+            "one for each input, or name the flow itself as the app"
+        )
+    frame.run.scratch[key] = flow
+
+
+@contextmanager
+def _alone_with(crew: Any) -> Iterator[None]:
+    """A kickoff writes its inputs and outputs into the crew, so two at once would mix."""
+    frame = current_frame()
+    if frame is None or not frame.run.replaying:
+        yield
+        return
+    with _lock:
+        agents = [id(agent) for agent in agents_of(crew) if _busy.get(id(agent)) is not frame.run]
+        if any(agent in _busy for agent in agents):
+            frame.run.stop(
+                "the app shares one crew between its runs; audit it with --workers 1, or name "
+                "the crew itself as the app"
+            )
+        _busy.update(dict.fromkeys(agents, frame.run))
+    try:
+        yield
+    finally:
+        for agent in agents:
+            del _busy[agent]
+
+
+def _kickoff(wrapped: Any, crew: Any, args: Any, kwargs: Any) -> Any:
+    with _alone_with(crew):
+        return wrapped(*args, **kwargs)
+
+
+async def _akickoff(wrapped: Any, crew: Any, args: Any, kwargs: Any) -> Any:
+    with _alone_with(crew):
+        return await wrapped(*args, **kwargs)
+
+
+SEAMS = [
+    Seam("crewai.crew", "Crew.kickoff", wrapper=_kickoff),
+    Seam("crewai.crew", "Crew.kickoff", partial(_crew, None)),
+    Seam("crewai.crew", "Crew.akickoff", wrapper=_akickoff),
+    Seam("crewai.crew", "Crew.akickoff", partial(_crew, "akickoff"), form="awaitable"),
+    Seam("crewai.flow.runtime", "Flow.kickoff_async", _flow),
+    Seam("crewai.agent.core", "Agent.kickoff", partial(_agent, None)),
+    Seam("crewai.agent.core", "Agent.kickoff_async", partial(_agent, "akickoff"), form="awaitable"),
+]

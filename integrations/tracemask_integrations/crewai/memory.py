@@ -1,0 +1,103 @@
+"""Memory: a recall is a retriever, and a write is a side effect, since later runs read it.
+
+A recall is served from the recording, which holds what that run's earlier tasks had saved. Such
+records are marked, and a replay hands on only those that it has saved too.
+"""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import Call, Seam, Shape, current_frame, intercept
+from tracemask_integrations.crewai.situation import effect, is_being_masked
+
+_SAVED = "crewai.saved memories"
+_SINCE = "crewai.memory since"
+_OWN = "saved in this run"
+
+
+def _saved() -> set[str]:
+    """The texts that the active run has put in memory."""
+    frame = current_frame()
+    if frame is None:
+        return set()
+    if not frame.run.replaying:
+        frame.run.remember(_SINCE, datetime.now(UTC).replace(tzinfo=None))  # as CrewAI stamps them
+    saved: set[str] = frame.run.scratch.setdefault(_SAVED, set())
+    return saved
+
+
+class RecallShape(Shape):
+    def __init__(self) -> None:
+        self._saved = _saved()
+
+    def capture(self, result: Any) -> Any:
+        def stored(match: Any) -> Any:
+            marks = [_OWN] * (match.record.content in self._saved)
+            record = match.record.model_copy(update={"embedding": None})
+            reasons = match.match_reasons + marks
+            return match.model_copy(update={"record": record, "match_reasons": reasons})
+
+        return [stored(match) for match in result]
+
+    def restore(self, contribution: Any) -> Any:
+        kept = [
+            match
+            for match in contribution
+            if _OWN not in match.match_reasons or match.record.content in self._saved
+        ]
+        for match in kept:
+            match.match_reasons = [reason for reason in match.match_reasons if reason != _OWN]
+        return kept
+
+
+def _recall(wrapped: Any, memory: Any, args: Any, kwargs: Any) -> Any:
+    request = {"scope": memory.root_scope, "query": [*args, kwargs]}
+    call = Call("memory", "retriever", request, RecallShape(), target=memory, adapter="crewai")
+    frame = current_frame()
+    if frame is None or not frame.run.replaying:
+        return intercept(call, partial(wrapped, *args, **kwargs))
+    since = frame.run.recall(_SINCE) or datetime.max
+
+    def as_it_was() -> list[Any]:
+        # Read-only, as a recall stamps what it finds; and without the recorded run's own answers.
+        matches = wrapped.__func__(memory.model_copy(update={"read_only": True}), *args, **kwargs)
+        return [
+            match
+            for match in matches
+            if match.record.created_at < since or match.record.content in _saved()
+        ]
+
+    return intercept(call, as_it_was)
+
+
+def _remember(memory: Any, content: str, *args: Any, **kwargs: Any) -> Call | None:
+    return _remember_many(memory, [content], *args, **kwargs)
+
+
+def _remember_many(memory: Any, contents: list[str], *args: Any, **kwargs: Any) -> Call | None:
+    if memory.read_only:
+        return None
+    saved = _saved()
+    if not is_being_masked():  # an agent saves its real answer before the mask can act
+        saved.update(contents)
+    return effect("memory.remember", [contents, *args, kwargs])
+
+
+def _change(operation: str, _memory: Any, *args: Any, **kwargs: Any) -> Call:
+    return effect(f"memory.{operation}", [*args, kwargs])
+
+
+_MODULE = "crewai.memory.unified_memory"
+
+SEAMS = [
+    Seam(_MODULE, "Memory.recall", wrapper=_recall),
+    Seam(_MODULE, "Memory.remember", _remember),
+    Seam(_MODULE, "Memory.remember_many", _remember_many),
+    *(
+        Seam(_MODULE, f"Memory.{operation}", partial(_change, operation))
+        for operation in ("forget", "update", "reset", "reset_all")
+    ),
+]

@@ -1,0 +1,106 @@
+"""Tools, however they are defined and whoever calls them, and the cache in front of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame, reachable, surroundings
+from tracemask_integrations.crewai.objects import is_a, is_crew, is_flow, is_task, state_of
+
+# These tools only lead to another seam (a coworker, memory), or read the agent's own state.
+_GLUE = (
+    "crewai.tools.agent_tools.",
+    "crewai.tools.memory_tools",
+    "crewai.skills.",
+    "crewai.artifacts",
+)
+_OUTPUTS = (
+    ("tasks.task_output", "TaskOutput"),
+    ("crews.crew_output", "CrewOutput"),
+    ("lite_agent_output", "LiteAgentOutput"),
+)
+
+
+class ToolShape(Shape):
+    """A call that is served still counts towards `max_usage_count`."""
+
+    def __init__(self, count_use: Callable[[], object]) -> None:
+        self._count_use = count_use
+        self._ran = False
+
+    def capture(self, result: Any) -> Any:
+        self._ran = True
+        return result
+
+    def restore(self, contribution: Any) -> Any:
+        if not self._ran:
+            self._count_use()
+        return contribution
+
+
+def body_of(tool: Any) -> Any:
+    """The function that does a tool's work."""
+    return getattr(tool, "func", None) or tool._run
+
+
+def held_objects(function: Any) -> Iterator[Any]:
+    """What a function can get at without being given it, lists and dicts opened."""
+    for value in reachable(function):
+        yield value
+        if isinstance(value, list | tuple | dict) and len(value) <= 64:
+            yield from list(value.values() if isinstance(value, dict) else value)
+
+
+def _results_in(value: Any) -> object:
+    if is_crew(value):
+        return [_results_in(task) for task in value.tasks]
+    if is_task(value):
+        return _results_in(value.output)
+    if is_flow(value):
+        return state_of(value)
+    return value.raw if any(is_a(value, *cls) for cls in _OUTPUTS) else None
+
+
+def _describe(tool: Any, arguments: Any, count_use: Callable[[], object]) -> Call | None:
+    if type(tool).__module__.startswith(_GLUE):
+        return None
+
+    def unstored() -> object:
+        # A tool may read `task.output` or a Flow's state, with the same arguments under any mask.
+        bodies = [body_of(tool), getattr(tool, "_arun", None)]
+        results = (_results_in(value) for body in bodies for value in held_objects(body))
+        return [*map(surroundings, bodies), *filter(None, results)]
+
+    named = Arguments(arguments) if isinstance(arguments, dict) else arguments
+    return Call(tool.name, "tool", named, ToolShape(count_use), unstored=unstored)
+
+
+def _run(tool: Any, /, *args: Any, **kwargs: Any) -> Call | None:
+    return _describe(tool, kwargs | ({"*": args} if args else {}), tool._claim_usage)
+
+
+def _invoke(structured: Any, input: Any, config: Any = None, **kwargs: Any) -> Call | None:
+    """The way of a model without function calling. `config` holds only generated ids."""
+    arguments = [input, kwargs] if kwargs else input
+    tool = structured._original_tool or structured
+    return _describe(tool, arguments, structured._increment_usage_count)
+
+
+def _own_cache(wrapped: Any, cache: Any, args: Any, kwargs: Any) -> Any:
+    """A replay starts with an empty tool cache. Outside an agent, this class is `@task`'s memo."""
+    frame = current_frame()
+    if frame is None or not frame.run.replaying or frame.call.kind != "agent":
+        return wrapped(*args, **kwargs)
+    _, throwaway = frame.run.scratch.setdefault(f"crewai.cache {id(cache)}", (cache, type(cache)()))
+    return wrapped.__func__(throwaway, *args, **kwargs)
+
+
+SEAMS = [
+    Seam("crewai.tools.base_tool", "BaseTool.run", _run, subclasses=True),
+    Seam("crewai.tools.base_tool", "BaseTool.arun", _run, subclasses=True),
+    Seam("crewai.tools.structured_tool", "CrewStructuredTool.invoke", _invoke),
+    Seam("crewai.tools.structured_tool", "CrewStructuredTool.ainvoke", _invoke),
+    Seam("crewai.agents.cache.cache_handler", "CacheHandler.read", wrapper=_own_cache),
+    Seam("crewai.agents.cache.cache_handler", "CacheHandler.add", wrapper=_own_cache),
+]

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,14 @@ _COLUMNS = [field.name for field in dataclasses.fields(Span)]
 _FOLD_BYTES = 32 * 2**20
 _LOCK_WAIT_SECONDS = 120
 
-# DuckDB refuses a second connection from one process if it differs in being read-only.
-_in_process = threading.Lock()
+_in_process = threading.Lock()  # the engine has one store attached at a time
+
+
+@cache
+def _engine(process: int) -> duckdb.DuckDBPyConnection:
+    """Kept, since starting DuckDB costs several times as much as attaching a file to it."""
+    # With a name it knows of the files that other connections in this process hold.
+    return duckdb.connect(f":memory:tracemask{process}")
 
 
 class Store:
@@ -76,7 +83,7 @@ class Store:
 
     @contextmanager
     def held(self) -> Iterator[Store]:
-        """This store, for several reads in a row. Opening the file costs more than a query."""
+        """This store, for several reads in a row. It opens the file once."""
         view = copy.copy(self)
         with self.connect() if self._exists() else nullcontext() as view._held:
             yield view
@@ -97,26 +104,41 @@ class Store:
 
     @contextmanager
     def _open(self, *, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
-        with self._wait_for_file(read_only) as database:
-            if not database.execute("FROM duckdb_tables() WHERE table_name = 'format'").fetchall():
-                if read_only:
-                    raise UsageError(f"{self._file} is not a tracemask store.")
-                schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
-                database.execute(f"BEGIN; {schema} COMMIT;")
-            [(version,)] = database.execute("SELECT max(version) FROM format").fetchall()
-            require_known_format(version, self.folder)
-            yield database
+        engine = _engine(os.getpid())
+        try:
+            self._attach(engine, read_only)
+            with engine.cursor() as database:
+                database.execute("USE store; RESET threads")
+                require_known_format(self._version(database, read_only), self.folder)
+                yield database
+        finally:
+            # No thread is left behind, since the app may fork.
+            engine.execute("DETACH DATABASE IF EXISTS store; SET threads = 1")
 
-    def _wait_for_file(self, read_only: bool) -> duckdb.DuckDBPyConnection:
+    def _attach(self, engine: duckdb.DuckDBPyConnection, read_only: bool) -> None:
+        path = str(self._file).replace("'", "''")
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while True:
             try:
-                return duckdb.connect(self._file, read_only=read_only)
+                engine.execute(f"ATTACH '{path}' AS store (READ_ONLY {read_only})")
+                return
             except duckdb.Error as error:
                 held = "Could not set lock" in str(error) or "already open" in str(error)
                 if not held or time.monotonic() > deadline:
                     raise UsageError(f"Cannot open {self._file}: {error}") from error
                 time.sleep(0.02)
+
+    def _version(self, database: duckdb.DuckDBPyConnection, read_only: bool) -> int:
+        """The database's format. A new database is given its tables."""
+        try:
+            versions = database.table("format")
+        except duckdb.CatalogException:
+            if read_only:
+                raise UsageError(f"{self._file} is not a tracemask store.") from None
+            schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
+            database.execute(f"BEGIN; {schema} COMMIT;")
+            versions = database.table("format")
+        return max(int(version) for (version,) in versions.fetchall())
 
     def _fold(self, database: duckdb.DuckDBPyConnection) -> None:
         files: list[Path] = []
@@ -125,28 +147,36 @@ class Store:
             files.append(file)
             size += file.stat().st_size
             if size >= _FOLD_BYTES:
-                _insert(database, files)
+                _fold_files(database, files)
                 files, size = [], 0
         if files:
-            _insert(database, files)
+            _fold_files(database, files)
 
 
-def _insert(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
+def _fold_files(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
     """Insert each span once, then delete its file. After a crash in between, no span is new."""
-    spans: dict[tuple[str, str], Span] = {}
-    for file in files:
-        try:
-            spans.update({(s.trace_id, s.span_id): s for s in otlp.decode(file.read_bytes())})
-        except DecodeError:
-            kept = file.rename(file.with_suffix(".damaged"))
+    try:
+        _insert(database, [span for file in files for span in otlp.decode(file.read_bytes())])
+    except (DecodeError, OverflowError, duckdb.ConversionException):
+        if len(files) == 1:
+            kept = files[0].rename(files[0].with_suffix(".damaged"))
             logging.getLogger("tracemask").warning("Set aside a damaged spool file: %s", kept)
-    if spans:
-        columns = {name: [getattr(span, name) for span in spans.values()] for name in _COLUMNS}
-        columns["attributes"] = [json.dumps(value) for value in columns["attributes"]]
-        database.register("batch", pyarrow.table(columns))
-        database.execute(
-            "INSERT INTO spans BY NAME FROM batch ANTI JOIN spans USING (trace_id, span_id)"
-        )
-        database.unregister("batch")
-    for file in files:
-        file.unlink(missing_ok=True)
+        else:
+            _fold_files(database, files[: len(files) // 2])
+            _fold_files(database, files[len(files) // 2 :])
+    else:
+        for file in files:
+            file.unlink(missing_ok=True)
+
+
+def _insert(database: duckdb.DuckDBPyConnection, spans: list[Span]) -> None:
+    distinct = {(span.trace_id, span.span_id): span for span in spans}.values()
+    if not distinct:
+        return
+    columns = {name: [getattr(span, name) for span in distinct] for name in _COLUMNS}
+    columns["attributes"] = [json.dumps(value) for value in columns["attributes"]]
+    database.register("batch", pyarrow.table(columns))
+    database.execute(
+        "INSERT INTO spans BY NAME FROM batch ANTI JOIN spans USING (trace_id, span_id)"
+    )
+    database.unregister("batch")

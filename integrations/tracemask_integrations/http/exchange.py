@@ -18,7 +18,7 @@ _CREDENTIAL = re.compile(
     r"(.*[_-])?(api.?key|secret|password|signature)|key|sig|token|(access|auth|refresh|id).?token",
     re.IGNORECASE,
 )
-_SECRET_FIELD = re.compile(r'(token|secret|key|authorization)"\s*:', re.IGNORECASE)
+_SECRET_FIELD = re.compile(r'(token|secret|key|authorization|password|cookie)"\s*:', re.IGNORECASE)
 _VOLATILE_HEADER = re.compile(
     r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
     r"|timestamp|nonce|signature|content-(length|type))\b",
@@ -167,7 +167,7 @@ class ServiceShape(Shape):
         wire: dict[str, Any] = {
             "status": result.status,
             "type": result.content_type,
-            "location": result.location,
+            "location": result.location and _without_query_credentials(result.location),
         }
         text = _text_or_bytes(result.body)
         content = _parse(result.body, "") if "json" in result.content_type else text
@@ -185,8 +185,20 @@ class ServiceShape(Shape):
         return Response(wire["status"], wire["type"], encoded, wire["location"])
 
     def outage(self, contribution: Reply) -> str | None:
-        status = contribution.wire["status"]
-        return f"HTTP {status}" if status >= 500 or status in (408, 429) else None
+        return service_outage(contribution.wire["status"])
+
+
+def service_outage(status: int) -> str | None:
+    return f"HTTP {status}" if status >= 500 or status in (408, 429) else None
+
+
+def _without_query_credentials(url: str) -> str:
+    """A redirect may lead to a signed URL."""
+    return re.sub(
+        r"(?<=[?&])([^=&]+)=[^&#]+",
+        lambda pair: f"{pair[1]}=[credential]" if _CREDENTIAL.fullmatch(pair[1]) else pair[0],
+        url,
+    )
 
 
 def _text_or_bytes(body: bytes) -> str | bytes:

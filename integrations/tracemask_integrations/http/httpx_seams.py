@@ -19,6 +19,7 @@ from tracemask.adapter import (
 )
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Response, describe, refusal
+from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
 
 
 def _begin(library: Any, request: Any) -> Frame | None:
@@ -46,12 +47,15 @@ def _sending(frame: Frame) -> Iterator[None]:
 
 def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
     library = sys.modules[name]
+    request = args[0] if args else kwargs["request"]
     try:
-        frame = _begin(library, args[0] if args else kwargs["request"])
+        frame = _begin(library, request)
         if frame is None:
-            return wrapped(*args, **kwargs)
+            with unrecorded(request) as seen:
+                return seen(wrapped(*args, **kwargs))
         if frame.served:
             return _respond(library, frame.serve(), frame)
+        refuse_stand_in(frame, request)
         with _sending(frame):
             response = wrapped(*args, **kwargs)
             if frame.buffered:
@@ -63,12 +67,15 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
 
 async def _handle_async(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
     library = sys.modules[name]
+    request = args[0] if args else kwargs["request"]
     try:
-        frame = _begin(library, args[0] if args else kwargs["request"])
+        frame = _begin(library, request)
         if frame is None:
-            return await wrapped(*args, **kwargs)
+            with unrecorded(request) as seen:
+                return seen(await wrapped(*args, **kwargs))
         if frame.served:
             return _respond(library, frame.serve(), frame)
+        refuse_stand_in(frame, request)
         with _sending(frame):
             response = await wrapped(*args, **kwargs)
             if frame.buffered:
@@ -152,7 +159,7 @@ class _Tee:
         except Exception as fault:
             frame.fail(fault, outage=True)
             return
-        whole = self._exhausted or sse.is_finished(body[-65536:].decode(errors="ignore"))
+        whole = self._exhausted or sse.is_finished(body)
         frame.finish(Response.of(response, body), partial=not whole)
 
 

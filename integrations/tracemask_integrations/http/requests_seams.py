@@ -7,7 +7,9 @@ import sys
 from typing import Any
 
 from tracemask.adapter import Frame, Seam, begin, contain, current_frame, refuse_overrun
+from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Response, describe
+from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
 
 
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
@@ -22,11 +24,13 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
         contain(fault, "an HTTP request", parent.run if parent else None)
     frame = begin(call) if call else None
     if frame is None:
-        return wrapped(*args, **kwargs)
+        with unrecorded(request) as seen:
+            return seen(wrapped(*args, **kwargs))
     if frame.served:
         response = frame.serve()
         refuse_overrun(frame)
         return _respond(adapter, request, response)
+    refuse_stand_in(frame, request)
     try:
         with frame:
             response = wrapped(*args, **kwargs)
@@ -52,7 +56,8 @@ def _tee(response: Any, frame: Frame) -> Any:
                 chunks.append(chunk)
                 yield chunk
         except GeneratorExit:
-            frame.finish(Response.of(response, b"".join(chunks)), partial=True)
+            body = b"".join(chunks)
+            frame.finish(Response.of(response, body), partial=not sse.is_finished(body))
             raise
         except Exception as error:
             frame.fail(error, outage=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-_ENDINGS = ("[DONE]", '"message_stop"', '"response.completed"', '"response.incomplete"')
+_ENDINGS = (b"[DONE]", b'"message_stop"', b'"response.completed"', b'"response.incomplete"')
 
 
 def read(text: str) -> list[Any]:
@@ -27,6 +27,6 @@ def write(events: Iterable[dict[str, Any]]) -> str:
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
 
 
-def is_finished(text: str) -> bool:
-    last = text.rstrip().rpartition("\n")[2]
+def is_finished(body: bytes) -> bool:
+    last = body.rstrip().rpartition(b"\n")[2]
     return any(ending in last for ending in _ENDINGS)

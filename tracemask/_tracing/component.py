@@ -7,14 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
-import wrapt
-
 from tracemask._tracing.calls import Call, form_of
-from tracemask._tracing.credentials import is_credential_name
+from tracemask._tracing.credentials import is_credential
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.parts import Arguments
 from tracemask._tracing.seams import sabotaged_seams
 from tracemask._tracing.surroundings import surroundings
+from tracemask._tracing.wrappers import FunctionWrapper
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Kind
 
@@ -67,20 +66,7 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
         )
         return intercept(call, partial(wrapped, *args, **kwargs), form)
 
-    return _Component(function, wrapper)
-
-
-class _Component(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """Copied and pickled by name, as a function is, so that process pools still take it."""
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        return self.__qualname__
-
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Any:
-        return self
+    return FunctionWrapper(function, wrapper)
 
 
 def call_input(
@@ -91,7 +77,7 @@ def call_input(
     by_name = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     named = dict(zip(by_name, args, strict=False)) | kwargs
     # A credential is known by its name, so it keeps that even when alone.
-    if len(args) + len(kwargs) == 1 and not any(map(is_credential_name, named)):
+    if len(args) + len(kwargs) == 1 and not any(map(is_credential, named, named.values())):
         if args:
             return args[0]
         if by_name and by_name[0] in kwargs:

@@ -29,6 +29,11 @@ def _each(chunks: Iterable[Any]) -> Generator[Any, Any, None]:
     return (chunk for chunk in chunks)
 
 
+def _as_it_is_now(chunk: Any) -> Any:
+    """Chunks are stored when the stream ends, and a generator may refill the one it yielded."""
+    return chunk.copy() if type(chunk) in (list, dict, set) else chunk
+
+
 def _refuse_endless(frame: Frame, chunks: list[Any]) -> None:
     if len(chunks) > _MAX_BUFFERED_CHUNKS:
         frame.run.stop(f"the stream of {frame.span.name} does not end, so it cannot be masked")
@@ -50,12 +55,13 @@ def _run_inside(
         advance: Callable[[], Any] = partial(next, source)
         while True:
             with frame:
-                chunks.append(advance())
+                chunk = advance()
+            chunks.append(_as_it_is_now(chunk))
             if frame.buffered:
                 _refuse_endless(frame, chunks)
                 continue
             try:
-                sent = yield chunks[-1]
+                sent = yield chunk
             except GeneratorExit:
                 with frame:
                     source.close()
@@ -100,12 +106,13 @@ async def _run_inside_async(
         advance: Callable[[], Any] = source.__anext__
         while True:
             with inside:
-                chunks.append(await advance())
+                chunk = await advance()
+            chunks.append(_as_it_is_now(chunk))
             if frame is not None and buffered:
                 _refuse_endless(frame, chunks)
                 continue
             try:
-                sent = yield chunks[-1]
+                sent = yield chunk
             except GeneratorExit:
                 with inside:
                     await source.aclose()

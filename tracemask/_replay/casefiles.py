@@ -156,6 +156,8 @@ def _json_values(text: str, one_per_line: bool) -> Iterator[tuple[int, Any]]:
             # In JSONL, a line that is cut short is noticed only on the next one.
             broken = line if one_per_line else error.lineno
             reason = error.msg.removesuffix(" at").removesuffix(" starting")
+            if broken == error.lineno and (rest := text[error.pos :][:30].partition("\n")[0]):
+                reason += f" at {rest!r}"
             raise _Malformed(broken, f"this is not valid JSON ({reason})") from None
         except RecursionError:
             raise _Malformed(line, f"the value nests more than {MAX_NESTING} levels deep") from None

@@ -16,22 +16,35 @@ Comparison = Callable[[Any, Any], bool]
 
 _NUMBER = (
     r"(?:(?<![\w)])[-\u2212][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\w)(?=\.\d))(?:\.\d+)?"
+    r"(?:[eE][-+]?\d{1,3}(?!\w))?"
 )
 _LIST_MARKER = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
-_LIST_SEPARATOR = re.compile(r"[;\n]|(?<!\d),|,(?!\d{3}(?!\d))|\band\b", re.IGNORECASE)
-_CODE_FENCE = re.compile(r"\A\s*```\w*\s*|\s*```\s*\Z")
+_LIST_SEPARATOR = re.compile(
+    r"[;\n\u3001\uff0c\uff1b]|(?<!\d),|,(?!\d{3}(?!\d))|\band\b", re.IGNORECASE
+)
+_OPERATOR = r"!=|(?<=\d)[*/](?=\.?\d)"
+_TOKEN = re.compile(rf"({_NUMBER}|{_OPERATOR}|\w+|[%#])|(\S)")
+_CODE_FENCE = re.compile(r"\A\s*```(?:json\w*|\w+(?=\s*\n))?\s*|\s*```\s*\Z")
 
 
 def _text(answer: str) -> str:
     return " ".join(unicodedata.normalize("NFC", answer).casefold().split())
 
 
-def _span(answer: str) -> list[str]:
+def _words(answer: str) -> list[str]:
     # Signs, decimal points and symbols stay: "-5", "1.5" and "C++" are not "5", "15" and "C".
-    tokens = re.findall(rf"{_NUMBER}|\w+|\S", re.sub(r"['\u2019]", "", _text(answer)))
-    tokens = [t for t in tokens if len(t) > 1 or t in "%#" or unicodedata.category(t)[0] != "P"]
+    tokens = [
+        word or mark
+        for word, mark in _TOKEN.findall(re.sub(r"['\u2019]", "", _text(answer)))
+        if word or unicodedata.category(mark)[0] != "P"
+    ]
     # A final "a" is a name, as in "plan A".
     return [word for word in tokens[:-1] if word not in ("a", "an", "the")] + tokens[-1:]
+
+
+def _span(answer: str) -> object:
+    # Without any word, the punctuation is the answer.
+    return _words(answer) or _text(answer)
 
 
 def numbers_in(answer: str) -> list[Decimal]:
@@ -44,9 +57,9 @@ def _number(answer: str) -> object:
     return numbers_in(answer) or _span(answer)
 
 
-def _list(answer: str) -> list[list[str]]:
-    items = (_span(item) for item in _LIST_SEPARATOR.split(_LIST_MARKER.sub("", answer)))
-    return [item for item in items if item]
+def _list(answer: str) -> object:
+    items = map(_words, _LIST_SEPARATOR.split(_LIST_MARKER.sub("", answer)))
+    return [item for item in items if item] or _text(answer)
 
 
 def _json(answer: str) -> object:

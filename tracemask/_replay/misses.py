@@ -11,16 +11,19 @@ from tracemask._replay.trees import plain
 from tracemask_collector.spans import Span
 
 _CONTEXT = 30
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _VOLATILE = (
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*",
-    r"\d{4}-\d\d-\d\d",
+    r"\d{4}[-/]\d\d[-/]\d\d",
     r"\d\d?[/.]\d\d?[/.]\d{2,4}",
-    r"(?:\w+day, )?[A-Z][a-z]+ \d\d?, \d{4}",
-    r"\d\d? [A-Z][a-z]+ \d{4}",
-    r"\d\d?:\d\d(?::\d\d)?",
-    r"\d{10}[\d.]*",
+    r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b",
+    rf"\d\d? {_MONTH} \d{{4}}",
+    rf"{_MONTH} +\d\d?\b(?:[ \d:]*:\d\d)?(?:,? \d{{4}})?",
+    r"\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?",
     r"[0-9a-f]{16,}",
+    r"\d{10}[\d.]*",
 )
+_ANY_VOLATILE = re.compile("|".join(f"({pattern})" for pattern in _VOLATILE))
 
 
 def explain(missed: Span, recording: Recording) -> str:
@@ -41,10 +44,24 @@ def explain(missed: Span, recording: Recording) -> str:
         for text in (recorded, wanted)
     )
     message = f"{name} made a request that was not recorded. Nearest: …{was}… Now: …{now}…"
-    for pattern in _VOLATILE:
-        if re.sub(pattern, "#", wanted) == re.sub(pattern, "#", recorded):
-            return f"{message} If that difference does not matter, pass --ignore '{pattern}'"
+    if pattern := _pattern_to_ignore(wanted, recorded):
+        return f"{message} If that difference does not matter, pass --ignore '{pattern}'"
     return message
+
+
+def _pattern_to_ignore(one: str, other: str) -> str | None:
+    """It covers what stands near a difference too: the date beside a time will differ tomorrow."""
+    if _ANY_VOLATILE.sub("\0", one) != _ANY_VOLATILE.sub("\0", other):
+        return None
+    pairs = list(zip(_ANY_VOLATILE.finditer(one), _ANY_VOLATILE.finditer(other), strict=True))
+    differences = [mine.start() for mine, theirs in pairs if mine[0] != theirs[0]]
+    groups = {
+        match.lastindex
+        for pair in pairs
+        if any(abs(pair[0].start() - difference) <= _CONTEXT for difference in differences)
+        for match in pair
+    }
+    return "|".join(pattern for group, pattern in enumerate(_VOLATILE, 1) if group in groups)
 
 
 def _request(span: Span, recording: Recording) -> str:

@@ -10,11 +10,13 @@ from tracemask_collector.errors import UsageError
 
 if TYPE_CHECKING:
     from tracemask._audit.api import audit
+    from tracemask._audit.judge import Judge
     from tracemask._replay.api import Replay, record, replay
     from tracemask._report.results import Report
 
 __all__ = [
     "Case",
+    "Judge",
     "Replay",
     "Report",
     "UsageError",
@@ -29,6 +31,7 @@ __all__ = [
 # These load DuckDB, which an app that only records should not pay for.
 _LAZY = {
     "audit": "_audit.api",
+    "Judge": "_audit.judge",
     "record": "_replay.api",
     "replay": "_replay.api",
     "Replay": "_replay.api",

@@ -61,6 +61,7 @@ class Attribute:
     CATEGORY = "tracemask.case.category"
     CONVERSATION = "gen_ai.conversation.id"
     CONTINUES = "tracemask.conversation.continues"
+    GREEDY = "tracemask.greedy"  # its model calls were made at temperature 0
     STATE = "tracemask.state."  # a prefix: state that the run started from
 
     # On any span.

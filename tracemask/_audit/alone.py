@@ -81,8 +81,8 @@ def _judge(lab: Lab, component: Component, evidence: Evidence) -> Finding:
     elif evidence.control_changes:
         finding.reason = (
             f"masking it changed {changed} of {tried} answers, but asking the model again with "
-            f"nothing masked changed {evidence.control_changes}; use a looser --compare, or a "
-            "temperature of 0"
+            f"nothing masked changed {evidence.control_changes}; try --scorer, a looser "
+            "--compare, or --greedy"
         )
     elif unknown := [
         s.control for s in evidence.changes if s.control and s.control.changed is None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tracemask._audit.engine import Audit
+from tracemask._audit.scoring import Scorer
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.statistics import Rule
 from tracemask._replay.api import StorePath, open_store
@@ -23,6 +24,7 @@ def audit(
     store: StorePath = None,
     answer: str | Callable[[Any], Any] | None = None,
     compare: str | Comparison = "text",
+    scorer: Scorer | None = None,
     budget: int | None = None,
     allow_tools: Names = (),
     side_effects: Names = (),
@@ -33,6 +35,12 @@ def audit(
     confidence: float = 0.95,
     timeout: float | None = None,
     prices: Mapping[str, Sequence[float]] | None = None,
+    margin: float = 0.1,
+    greedy: bool = False,
+    placebo: bool = False,
+    paraphraser: str | Callable[[str], str] | None = None,
+    replicate: bool = False,
+    dry_run: bool = False,
 ) -> Report:
     """Find which components of `app` are live, redundant or dead.
 
@@ -41,13 +49,25 @@ def audit(
     """
     settings = AuditSettings(
         ReplaySettings(
-            answer, compare, listed(allow_tools), listed(side_effects), listed(ignore), timeout
+            answer,
+            compare,
+            listed(allow_tools),
+            listed(side_effects),
+            listed(ignore),
+            timeout,
+            paraphraser,
         ),
         Rule(threshold, confidence),
         budget,
         listed(keep),
         workers,
         prices or {},
+        scorer=scorer,
+        margin=margin,
+        greedy=greedy,
+        placebo=placebo,
+        replicate=replicate,
+        dry_run=dry_run,
     )
     cases = None if inputs is None else as_cases(inputs)
     return Audit(app_of(app), open_store(store), settings).run(cases)

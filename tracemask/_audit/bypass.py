@@ -11,15 +11,19 @@ from tracemask._audit.lab import Lab
 from tracemask._replay.masks import BYPASS, passthrough
 
 
+def can_bypass(lab: Lab, finding: Finding) -> bool:
+    first = next(lab.subjects_of(finding.component), None)
+    calls = [s for r in first.recordings for s in r.by_name.get(finding.name, ())] if first else []
+    if not calls or finding.component.kind in ("model", "retriever") or finding.rare_changes:
+        return False
+    given, returned = (json.loads(text or "null") for text in (calls[0].input, calls[0].output))
+    return passthrough(given, returned) is not None
+
+
 def try_bypass(lab: Lab, finding: Finding) -> None:
     """Null and drop call every reranker and editor live. Would its own input do as well?"""
     component, name = finding.component, finding.name
-    first = next(lab.subjects_of(component), None)
-    calls = [s for r in first.recordings for s in r.by_name.get(name, ())] if first else []
-    if not calls or component.kind in ("model", "retriever") or finding.rare_changes:
-        return
-    given, returned = (json.loads(text or "null") for text in (calls[0].input, calls[0].output))
-    if passthrough(given, returned) is None:
+    if not can_bypass(lab, finding):
         return
 
     def disproves(subject: Subject) -> bool:

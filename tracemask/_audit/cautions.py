@@ -11,12 +11,13 @@ from tracemask._audit.settings import AuditSettings
 from tracemask._replay import answers, trees
 from tracemask._replay.names import matches, suggest
 from tracemask._replay.recordings import Recording
+from tracemask._report.results import QualityArm
 from tracemask._report.wording import counted, listing
 from tracemask._tracing.decoding import decode
 
 
 def cautions(
-    corpus: Corpus, findings: Mapping[str, Finding], settings: AuditSettings
+    corpus: Corpus, findings: Mapping[str, Finding], settings: AuditSettings, arm: QualityArm | None
 ) -> Iterator[str]:
     usable = [subject for subject in corpus.checked if subject.unmasked is not None]
     if not usable:
@@ -25,6 +26,10 @@ def cautions(
         yield "The app has no components. Use a supported framework, or @tracemask.component."
     if settings.replay.answer is None:
         yield from _about_the_answer(usable[0].recordings[0])
+    models = {span.model for recording in usable[0].recordings for span in recording.spans}
+    if arm and arm.judge and arm.judge.model in models:
+        yield f"The judge, {arm.judge.model}, is the app's own model, and may favour its own words."
+    yield from _about_the_halves(findings)
     names = {name for subject in usable for r in subject.recordings for name in r.by_name}
     for option in ("allow_tools", "side_effects"):
         for pattern in getattr(settings.replay, option):
@@ -41,6 +46,17 @@ def cautions(
             f"{counted(sum(turns), 'trace')} are the turns of {counted(len(turns), 'conversation')}"
             ", and a conversation is one input. If they are unrelated, give each its own thread."
         )
+
+
+def _about_the_halves(findings: Mapping[str, Finding]) -> Iterator[str]:
+    if disputed := [name for name, finding in findings.items() if finding.halves_disagree]:
+        yield f"The two halves of the inputs disagree about {listing(disputed)}."
+    if short := [
+        name
+        for name, finding in findings.items()
+        if finding.verdict != "inconclusive" and "inconclusive" in (finding.halves or ())
+    ]:
+        yield f"Half of the inputs is too few to replicate the verdict on {listing(short)}."
 
 
 def _about_the_answer(recording: Recording) -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -62,14 +63,21 @@ class Corpus:
         latest = {subject.digest: subject for subject in by_success}
         self.distinct = [latest[digest] for digest in sorted(latest)]
         """In the order of their digests: shuffled, so that a sorted case file is sampled fairly."""
+        self._digests = set(latest)
         self._store = store
         self._replayer = replayer
         self._workers = workers
         self._lock = threading.Lock()
 
+    def part(self, distinct: list[Subject]) -> Corpus:
+        """A view in which only these inputs are usable."""
+        part = copy(self)
+        part.distinct, part._digests = distinct, {subject.digest for subject in distinct}
+        return part
+
     def usable(self, subjects: Iterable[Subject]) -> Iterator[Subject]:
         """Those whose unmasked replay gives the recorded outcome with no new call."""
-        waiting = iter(subjects)
+        waiting = (subject for subject in subjects if subject.digest in self._digests)
         while chunk := list(islice(waiting, _CHUNK)):
             self.check(chunk)
             yield from (subject for subject in chunk if subject.unmasked is not None)

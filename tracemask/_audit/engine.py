@@ -6,32 +6,39 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from tracemask._audit import alone, proofs, removal
+from tracemask._audit import noise, proofs, removal
 from tracemask._audit.bypass import try_bypass
 from tracemask._audit.corpus import Corpus
-from tracemask._audit.fallbacks import find_fallbacks
+from tracemask._audit.estimate import estimate
+from tracemask._audit.examiner import Examiner
 from tracemask._audit.findings import Finding
 from tracemask._audit.inventory import Component, Ledger, adapters_in, components_in
 from tracemask._audit.lab import Lab
-from tracemask._audit.leaks import check_for_leak
+from tracemask._audit.placebo import try_placebo
+from tracemask._audit.quality import Scales
+from tracemask._audit.scoring import Scoring
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.summary import Summary
-from tracemask._audit.together import Joint, find_groups
 from tracemask._replay import catalog
 from tracemask._replay.apps import App
 from tracemask._replay.budget import Budget
 from tracemask._replay.cases import Case
 from tracemask._replay.catalog import Entry
-from tracemask._replay.names import matches, resolve
+from tracemask._replay.consultations import Consultations
+from tracemask._replay.names import resolve
 from tracemask._replay.outputs import Outputs
 from tracemask._replay.recorder import Recorded, record_cases
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
 from tracemask._replay.workers import Workers
+from tracemask._report import wording
 from tracemask._report.results import Proof, Report
+from tracemask._report.wording import counted
 from tracemask._tracing import adapters
+from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
 
@@ -41,6 +48,8 @@ class Progress:
     replays: int
     model_calls: int
     """Spent so far, on recording too."""
+    advice: str | None = None
+    """To be shown at once, while the user can still stop the audit."""
 
 
 class Audit:
@@ -55,7 +64,7 @@ class Audit:
         self.store = store
         self.settings = settings
         self.id = os.urandom(8).hex()
-        self.budget = Budget(settings.budget)
+        self.budget = Budget(0 if settings.dry_run else settings.budget)
         self.workers = Workers(settings.workers)
         self._on_progress = on_progress
         self._stage = ""
@@ -63,37 +72,117 @@ class Audit:
         self._replays = 0
         self._recording_calls = 0
         self._calls_by_component: Counter[str] = Counter()
+        self._cases: dict[str, Case] = {}
+        self._unrecorded = 0
+        self._scoring = None
+        if settings.scorer is not None:
+            consultations = Consultations("judge", store, self.budget)
+            self._scoring = Scoring(settings.scorer, settings.replay.compare, consultations)
 
     def run(self, cases: Sequence[Case] | None = None) -> Report:
-        if cases is None:
-            lab = self._lab(catalog.conversations(catalog.entries_of(self.app, self.store)))
-        else:
-            lab = self._record(cases)
+        settings = self.settings
+        lab = self._lab(self._stored_conversations()) if cases is None else self._record(cases)
         corpus, trace_ids = lab.corpus, list(lab.corpus.by_trace)
         self._enter("Running the bite-proofs")
         proved = self._prove(adapters_in(self.store, trace_ids))
         self._enter("Replaying with nothing masked")
         next(corpus.usable(corpus.distinct), None)
         components = self._components(lab)
-        for pattern in self.settings.keep:
+        for pattern in settings.keep:
             resolve(pattern, components)  # a misspelt name would protect nothing
-        ledger = Ledger(self.store, trace_ids, self.settings.prices)
-        summary = Summary(self.id, self.app.name, self.store, self.settings, corpus, ledger, proved)
-        findings: dict[str, Finding] = {}
+        ledger = Ledger(self.store, trace_ids, settings.prices)
+        summary = Summary(self.id, self.app.name, self.store, settings, corpus, ledger, proved)
         if not corpus.invalidity():
-            findings = self._examine_each(lab, components, proved)
-            summary.removable, summary.removal_checked_on = self._examine_together(
-                lab, findings, ledger
-            )
+            self._examine(Examiner(lab, components, proved, ledger, settings, self._enter), summary)
         if corpus.invalidity():
             summary.removable = []
-            findings = {
+            summary.findings = {
                 name: Finding(component, "inconclusive", "the traces do not replay")
                 for name, component in components.items()
             }
-        report = summary.report(findings, self._replays, self.budget, self._calls_by_component)
-        self.store.save_audit(self.id, self.app.name, report.model_dump_json())
+        report = summary.report(self._replays, self.budget, self._calls_by_component)
+        if not settings.dry_run:
+            self.store.save_audit(self.id, self.app.name, report.model_dump_json())
         return report
+
+    def _examine(self, examiner: Examiner, summary: Summary) -> None:
+        """In the order of importance, in case the budget runs out."""
+        lab, settings = examiner.lab, self.settings
+        scales = None
+        if self._scoring:
+            scales = Scales(lab, self._scoring, settings.margin, self._cases)
+            self._enter("Checking the scorer")
+            scales.check_scorer()
+            summary.arm = scales.arm
+        self._measure_noise(examiner, summary)
+        findings = summary.findings = examiner.each_alone()
+        joint, cover = examiner.together(findings, scales)
+        if settings.replicate:
+            examiner.replicate(findings)
+        self._enter("Checking the removal set")
+        removable = removal.plan(joint, cover, removal.by_cost(findings, examiner.ledger))
+        summary.removable = removable
+        summary.removal_checked_on = sum(bool(joint.scope(s, removable)) for s in joint.subjects)
+        if settings.dry_run:
+            each = wording.scaled(examiner.ledger.total(), 1 / len(lab.corpus.by_trace))
+            summary.estimate = estimate(lab, findings.values(), settings, self._unrecorded, each)
+            return
+        read = [
+            finding
+            for finding in findings.values()
+            if finding.verdict in ("live", "inconclusive") and not finding.is_quiet
+        ]
+        if settings.placebo:
+            self._for_each(read, "Paraphrasing", partial(try_placebo, lab, scales))
+        if scales:
+            self._for_each(read, "Scoring the answers without", scales.weigh)
+        live = [finding for finding in read if finding.verdict == "live"]
+        self._for_each(live, "Trying to skip", partial(try_bypass, lab))
+
+    def _for_each(
+        self, findings: Sequence[Finding], stage: str, test: Callable[[Finding], None]
+    ) -> None:
+        def run(finding: Finding) -> None:
+            self._enter(f"{stage} {finding.name}")
+            test(finding)
+
+        self.workers.side_by_side(run, findings)
+
+    def _measure_noise(self, examiner: Examiner, summary: Summary) -> None:
+        """After the free screen, since an audit that it settles has no need to know."""
+        lab = examiner.lab
+        usable = [subject for subject in lab.corpus.checked if subject.unmasked]
+        temperatures = noise.temperatures(usable[: noise.INPUTS])
+        if temperatures <= {0}:
+            return
+        screened = replace(examiner, lab=lab.for_free()).each_alone().values()
+        if not any(s.trial.status == "budget" for f in screened for s in f.observations):
+            return
+        self._enter("Measuring the noise")
+        unread = [finding.name for finding in screened if finding.is_quiet and finding.is_unread]
+        summary.noise = lab.noise = noise.measure(lab, unread)
+        if lab.noise and lab.noise.changed:
+            seen = f"With nothing masked, asking again changed {lab.noise.changed} of "
+            seen += counted(lab.noise.tried, "answer")
+        elif not lab.noise and (highest := max(filter(None, temperatures), default=None)):
+            seen = f"The app samples at temperature {highest:g}"
+        else:
+            return
+        cases = [*self._cases.values(), *(r.case for s in usable[:1] for r in s.recordings)]
+        has_expected = any(case.expected is not None for case in cases)
+        summary.advice = noise.advice(seen, self.settings, has_expected)
+        self._enter(self._stage, summary.advice)
+
+    def _stored_conversations(self) -> list[list[Entry]]:
+        entries = catalog.entries_of(self.app, self.store)
+        greedy = [entry for entry in entries if entry.greedy]
+        if self.settings.greedy and not greedy:
+            raise UsageError(
+                "--greedy needs traces that were recorded at temperature 0. Give --inputs, and "
+                "they will be."
+            )
+        sampled = [entry for entry in entries if not entry.greedy]
+        return catalog.conversations(greedy if self.settings.greedy else sampled or greedy)
 
     def _lab(self, conversations: Sequence[Sequence[Entry]]) -> Lab:
         outputs = Outputs(self.store, [e.trace_id for turns in conversations for e in turns])
@@ -105,10 +194,12 @@ class Audit:
     def _record(self, cases: Sequence[Case]) -> Lab:
         """Record the cases that have no trace which still replays. So an audit can be resumed."""
         digests = [catalog.digest_of(case.input) for case in cases]
-        wanted = set(digests)
+        wanted = self._cases = dict(zip(digests, cases, strict=True))
+        greedy = self.settings.greedy
 
         def stored() -> Lab:
-            own = [entry for entry in catalog.entries(self.store) if entry.app == self.app.name]
+            entries = catalog.entries(self.store)
+            own = [e for e in entries if (e.app, e.greedy) == (self.app.name, greedy)]
             grouped = catalog.conversations(own)
             return self._lab([g for g in grouped if any(e.input_digest in wanted for e in g)])
 
@@ -119,7 +210,13 @@ class Audit:
         missing = [
             case for case, digest in zip(cases, digests, strict=True) if digest not in current
         ]
-        if not missing:
+        if self.settings.dry_run and not current:
+            raise UsageError(
+                f"A dry run works from stored traces, and none of these {len(cases)} inputs has "
+                "one that replays. Record a few with `tracemask record` first."
+            )
+        if self.settings.dry_run or not missing:
+            self._unrecorded = len(missing)
             return lab
         done = 0
 
@@ -131,7 +228,7 @@ class Audit:
             self._enter(f"Recording {done} of {len(missing)}")
 
         self._enter(f"Recording {len(missing)}")
-        record_cases(self.app, missing, self.store, self.workers, count)
+        record_cases(self.app, missing, self.store, self.workers, count, greedy=greedy)
         return stored()
 
     def _prove(self, used: Sequence[str]) -> list[Proof]:
@@ -170,61 +267,6 @@ class Audit:
 
         return {name: component for name, component in recorded.items() if not is_gone(component)}
 
-    def _examine_each(
-        self, lab: Lab, components: dict[str, Component], proved: Sequence[Proof]
-    ) -> dict[str, Finding]:
-        failed = {proof.adapter: proof for proof in proved if not proof.passed}
-        withheld = {
-            name
-            for name, component in components.items()
-            if component.side_effects or matches(name, self.settings.replay.side_effects)
-        }
-
-        def examine(component: Component) -> Finding:
-            if proof := next(filter(None, map(failed.get, component.adapters)), None):
-                why = f"the {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
-            elif component.name in withheld:
-                why = "it exists for its side effect, and never runs in a replay"
-            elif outer := next((name for name in component.path if name in withheld), None):
-                why = f"it is inside {outer}, which never runs in a replay"
-            elif next(lab.subjects_of(component), None) is None:
-                return Finding(
-                    component, "inconclusive", "it ran only in traces that were left out"
-                )
-            else:
-                self._enter(f"Masking {component.name}")
-                return alone.examine(lab, component)
-            return Finding(component, "unauditable", why)
-
-        return {f.name: f for f in self.workers.side_by_side(examine, components.values())}
-
-    def _examine_together(
-        self, lab: Lab, findings: dict[str, Finding], ledger: Ledger
-    ) -> tuple[list[str], int]:
-        self._enter("Masking the quiet components together")
-        for finding in findings.values():
-            if finding.verdict == "dead":
-                check_for_leak(lab, finding)
-        removal.hold_back(findings, self.settings)
-        rank = removal.by_cost(findings, ledger)
-        joint = Joint(lab, findings)
-        cover = find_groups(joint, rank)
-        for finding in findings.values():
-            if finding.content_is_read and not finding.group and finding.is_quiet:
-                finding.decide(
-                    "live", f"the null mask changes the outcome, though {finding.reason}"
-                )
-        self._enter("Looking for fallbacks")
-        find_fallbacks(lab, findings)
-        self._enter("Checking the removal set")
-        removable = removal.plan(joint, cover, rank)
-        # Last, as the least important use of a budget.
-        self._enter("Trying to skip live stages")
-        live = [finding for finding in findings.values() if finding.verdict == "live"]
-        self.workers.side_by_side(lambda finding: try_bypass(lab, finding), live)
-        checked = sum(bool(joint.scope(subject, removable)) for subject in joint.subjects)
-        return removable, checked
-
     def _count_trial(self, trial: Trial) -> None:
         with self._lock:
             self._replays += 1
@@ -232,8 +274,7 @@ class Audit:
                 self._calls_by_component[min(trial.condition.masks)] += trial.new_model_calls
         self._enter(self._stage)
 
-    def _enter(self, stage: str) -> None:
+    def _enter(self, stage: str, advice: str | None = None) -> None:
         self._stage = stage
-        self._on_progress(
-            Progress(stage, self._replays, self._recording_calls + self.budget.model_calls)
-        )
+        calls = self._recording_calls + self.budget.model_calls
+        self._on_progress(Progress(stage, self._replays, calls, advice))

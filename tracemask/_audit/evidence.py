@@ -22,6 +22,7 @@ class Evidence:
     rule: Rule
     observations: list[Observation] = field(default_factory=list)
     idle: list[Observation] = field(default_factory=list)
+    noisy_after: int = _NOISY_AFTER
 
     @property
     def tried(self) -> int:
@@ -64,7 +65,7 @@ class Evidence:
         only_masked, only_control = self.unequal_pairs
         excess = only_masked - only_control
         return (
-            self.tried >= _NOISY_AFTER
+            self.tried >= self.noisy_after
             and self.control_changes >= 3
             and excess <= self.rule.threshold * self.tried
         )
@@ -100,7 +101,7 @@ def gather(
     pace: Callable[[Evidence], int] | None = None,
 ) -> Evidence:
     """`until` ends it early, and `pace` then says how many inputs may run before it is asked."""
-    evidence = Evidence(lab.rule)
+    evidence = Evidence(lab.rule, noisy_after=3 if lab.is_all_noise else _NOISY_AFTER)
     waiting = iter(subjects)
     while not evidence.is_final and not until(evidence):
         size = min(evidence.inputs_until_decision, pace(evidence) if pace else 32)

@@ -6,7 +6,7 @@ from tracemask._audit.evidence import Evidence
 from tracemask._audit.inventory import Component
 from tracemask._audit.lab import LADDER, Observation
 from tracemask._replay.masks import DROP, Mask
-from tracemask._report.results import Verdict
+from tracemask._report.results import Placebo, Quality, Verdict
 
 
 @dataclass
@@ -25,6 +25,10 @@ class Finding:
     group_change: Observation | None = None
     rare_changes: list[Observation] = field(default_factory=list)
     """Found by looking for them, so they are no part of the rate."""
+    quality: Quality | None = None
+    placebo: Placebo | None = None
+    halves: tuple[Verdict, Verdict] | None = None
+    halves_disagree: bool = False
 
     @property
     def name(self) -> str:

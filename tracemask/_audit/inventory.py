@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from tracemask._report.results import Cost
-from tracemask_collector.spans import Kind
+from tracemask_collector.spans import Kind, Span
 from tracemask_collector.store import Store
 
 _IN_TRACES = "trace_id IN (SELECT unnest(string_split(?, ',')))"
@@ -134,6 +134,13 @@ def _sum(costs: Sequence[Cost], seconds: float) -> Cost:
         dollars=sum(priced) if len(priced) == len(costs) else None,
         seconds=seconds,
     )
+
+
+def price_of(span: Span, prices: Mapping[str, Sequence[float]]) -> float | None:
+    if span.input_tokens is None and span.output_tokens is None:
+        return None
+    tokens = (span.input_tokens or 0, span.output_tokens or 0, span.cached_tokens or 0)
+    return _price(span.model, 1, *tokens, prices)
 
 
 def _price(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 
 from tracemask._audit.corpus import Corpus, Subject
@@ -14,6 +15,7 @@ from tracemask._replay.masks import BLANK, DROP, REPLACE, Mask
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
 from tracemask._replay.workers import Workers
+from tracemask._report.results import Noise
 from tracemask._tracing.values import Tree
 
 _REPEATS = 2
@@ -79,8 +81,30 @@ class Lab:
         self.corpus = corpus
         self.workers = workers
         self.rule = rule
+        self.noise: Noise | None = None
+        self._free = False
         self._on_trial = on_trial
         self._trials: dict[tuple[object, ...], Trial] = {}
+
+    def for_free(self) -> Lab:
+        """This lab, with every replay stopping rather than make a new call."""
+        lab = copy(self)
+        lab._free = True
+        return lab
+
+    def halves(self) -> Iterator[Lab]:
+        for start in (0, 1):
+            lab = copy(self)
+            lab.corpus = self.corpus.part(self.corpus.distinct[start::2])
+            yield lab
+
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.noise and self.noise.changed)
+
+    @property
+    def is_all_noise(self) -> bool:
+        return self.is_noisy and self.noise is not None and self.noise.changed == self.noise.tried
 
     def subjects_of(self, component: Component) -> Iterator[Subject]:
         """The distinct inputs on which it ran."""
@@ -89,9 +113,10 @@ class Lab:
         return (subject for subject in self.corpus.usable(likely) if subject.ran(component.name))
 
     def run(self, subject: Subject, condition: Condition) -> Trial:
+        condition = replace(condition, free=True) if self._free else condition
         key = (subject, str(condition), condition.afresh, condition.sample)
         trial = self._trials.get(key)
-        if trial is None or (trial.condition.free and trial.changed is None):
+        if trial is None or (trial.changed is None and trial.condition.free > condition.free):
             trial = self._trials[key] = self.replayer.trial(subject.recordings, condition)
             self._on_trial(trial)
         return trial

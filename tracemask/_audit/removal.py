@@ -27,7 +27,7 @@ def hold_back(findings: Mapping[str, Finding], settings: AuditSettings) -> None:
                 f"its side effects are unknown; if it has none, pass --allow-tools '{name}'"
             )
         for seen in finding.observations if finding.is_quiet else ():
-            if tools := _tools_affected(seen.subject, seen.trial):
+            if tools := tools_affected(seen.subject, seen.trial):
                 finding.keep(_why_tools(tools))
     for finding in list(findings.values()):
         if finding.kept_because or finding.verdict == "unauditable":
@@ -36,7 +36,7 @@ def hold_back(findings: Mapping[str, Finding], settings: AuditSettings) -> None:
                     findings[outer].keep(f"{finding.name} is inside it")
 
 
-def _tools_affected(subject: Subject, trial: Trial) -> list[str]:
+def tools_affected(subject: Subject, trial: Trial) -> list[str]:
     assert subject.unmasked is not None
     before, after = subject.unmasked.tools, trial.tools
     return sorted((before - after) + (after - before))
@@ -87,7 +87,7 @@ def plan(joint: Joint, cover: Names, rank: Callable[[Names], tuple[float, ...]])
         findings[name].keep(f"it is the cheapest to keep in its group with {listing(others)}")
 
     def objects(subject: Subject, trial: Trial) -> bool:
-        return has_effect(subject, trial) or bool(_tools_affected(subject, trial))
+        return has_effect(subject, trial) or bool(tools_affected(subject, trial))
 
     while removable := [name for name, finding in findings.items() if _could_go(finding)]:
         if (found := joint.first(joint.subjects, removable, objects)) is None:
@@ -97,7 +97,7 @@ def plan(joint: Joint, cover: Names, rank: Callable[[Names], tuple[float, ...]])
         why = f"with the others removed too, trace {subject.trace_ids[0][:8]} changed"
         if trial.changed is None:
             why = f"its removal could not be checked: {trial.reason}"
-        elif tools := _tools_affected(subject, trial):
+        elif tools := tools_affected(subject, trial):
             why = _why_tools(tools)
         findings[min(culprits, key=lambda name: rank(frozenset([name])))].keep(why)
     return removable

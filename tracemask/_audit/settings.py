@@ -3,8 +3,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tracemask._audit.judge import Judge
+from tracemask._audit.scoring import Scorer
 from tracemask._audit.statistics import Rule
 from tracemask._replay.settings import ReplaySettings
+from tracemask_collector.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,18 @@ class AuditSettings:
     workers: int = 1
     prices: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Per model, dollars per million input and output tokens."""
+    scorer: Scorer | None = None
+    margin: float = 0.1
+    """The share of the scorer's scale within which a difference is no measurable gain."""
+    greedy: bool = False
+    placebo: bool = False
+    replicate: bool = False
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.margin < 1:
+            raise UsageError("margin is a share of the scorer's scale, such as 0.1.")
+
+    @property
+    def has_judge(self) -> bool:
+        return self.scorer == "judge" or isinstance(self.scorer, Judge)

@@ -13,10 +13,20 @@ from tracemask._audit.evidence import Evidence
 from tracemask._audit.findings import Finding
 from tracemask._audit.inventory import Ledger
 from tracemask._audit.lab import Observation
+from tracemask._audit.quality import worth_trying_without
 from tracemask._audit.settings import AuditSettings
 from tracemask._replay.budget import Budget
 from tracemask._replay.trees import as_text
-from tracemask._report.results import ComponentResult, Example, LeftOut, Proof, Report
+from tracemask._report.results import (
+    ComponentResult,
+    Estimate,
+    Example,
+    LeftOut,
+    Noise,
+    Proof,
+    QualityArm,
+    Report,
+)
 from tracemask_collector.store import Store
 
 _EXAMPLES = 3
@@ -34,15 +44,17 @@ class Summary:
     proofs: list[Proof]
     removable: list[str] = field(default_factory=list)
     removal_checked_on: int = 0
+    findings: Mapping[str, Finding] = field(default_factory=dict)
+    noise: Noise | None = None
+    advice: str | None = None
+    arm: QualityArm | None = None
+    estimate: Estimate | None = None
 
-    def report(
-        self,
-        findings: Mapping[str, Finding],
-        replays: int,
-        budget: Budget,
-        calls: Mapping[str, int],
-    ) -> Report:
-        corpus, settings = self.corpus, self.settings
+    def report(self, replays: int, budget: Budget, calls: Mapping[str, int]) -> Report:
+        corpus, settings, findings = self.corpus, self.settings, self.findings
+        if self.arm and self.arm.void:
+            for finding in findings.values():
+                finding.quality = None
         problems = [
             f"The {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
             for proof in self.proofs
@@ -59,7 +71,10 @@ class Summary:
             created=datetime.now(UTC),
             valid=not problems,
             problems=problems,
-            warnings=list(cautions(corpus, findings, settings)),
+            warnings=[
+                *filter(None, [self.advice]),
+                *cautions(corpus, findings, settings, self.arm),
+            ],
             removable=self.removable,
             removal_checked_on=self.removal_checked_on,
             components=[
@@ -82,6 +97,11 @@ class Summary:
             if isinstance(compare, str)
             else getattr(compare, "__name__", "function"),
             proofs=self.proofs,
+            greedy=any(entry.greedy for subject in corpus.distinct for entry in subject.entries),
+            noise=self.noise,
+            quality=self.arm,
+            worth_trying_without=worth_trying_without(findings.values()),
+            estimate=self.estimate,
         )
 
     def _result(
@@ -98,6 +118,10 @@ class Summary:
             reason=finding.reason,
             kept_because=finding.kept_because if could_go else None,
             skippable=finding.skippable,
+            quality=finding.quality,
+            placebo=finding.placebo,
+            halves=finding.halves,
+            halves_disagree=finding.halves_disagree,
             group=finding.group,
             parent=component.path[-1] if component.path else None,
             ran_on=len(component.trace_ids),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import tempfile
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, get_args
@@ -13,19 +12,17 @@ import typer
 from typer import Argument, Option
 
 from tracemask._audit import proofs
-from tracemask._audit.engine import Audit, Progress
+from tracemask._audit.engine import Audit
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.statistics import Rule
 from tracemask._cli import options, output
 from tracemask._cli.targets import load_app
 from tracemask._replay.api import open_store
-from tracemask._replay.apps import App
 from tracemask._replay.casefiles import read_cases
-from tracemask._replay.cases import Case
 from tracemask._replay.names import matches, suggest
 from tracemask._report import terminal
-from tracemask._report.results import Report, Verdict
-from tracemask._report.wording import counted, listing
+from tracemask._report.results import Verdict
+from tracemask._report.wording import listing
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
@@ -39,6 +36,21 @@ def audit(
     store: options.StoreFolder = None,
     answer: options.Answer = None,
     compare: options.Compare = "text",
+    scorer: options.Scorer = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
+    margin: Annotated[
+        float, Option(help="The share of the scale that is no measurable gain.")
+    ] = 0.1,
+    greedy: options.Greedy = False,
+    placebo: Annotated[
+        bool, Option("--placebo", help="Also paraphrase each component that is read.")
+    ] = False,
+    paraphraser: options.Paraphraser = None,
+    replicate: options.Replicate = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Call no model: settle what is free, and price the rest.")
+    ] = False,
     budget: options.Budget = None,
     allow_tools: options.AllowTools = None,
     side_effects: options.SideEffects = None,
@@ -70,14 +82,23 @@ def audit(
     with redirect_stdout(sys.stderr):
         app = load_app(target)
         settings = AuditSettings(
-            options.replay_settings(answer, compare, allow_tools, side_effects, ignore, timeout),
+            options.replay_settings(
+                answer, compare, allow_tools, side_effects, ignore, timeout, paraphraser
+            ),
             Rule(threshold, confidence),
             budget,
             options.names(keep),
             workers,
             context.obj.prices,
+            scorer=options.scorer_of(scorer, context.obj.judge.judge(), judge_model, judge_url),
+            margin=margin,
+            greedy=greedy,
+            placebo=placebo,
+            replicate=replicate,
+            dry_run=dry_run,
         )
-    report = _run(app, opened, settings, cases)
+    with output.auditing() as on_progress:
+        report = Audit(app, opened, settings, on_progress).run(cases)
     output.publish(report, {"json": json_file, "markdown": markdown})
     offenders = [
         component.name
@@ -86,26 +107,14 @@ def audit(
     ]
     if offenders:
         output.note(f"--fail-on {','.join(failing)}: failed by {listing(offenders)}.")
-    raise typer.Exit(1 if offenders or not report.valid else 0)
-
-
-def _run(app: App, store: Store, settings: AuditSettings, cases: Sequence[Case] | None) -> Report:
-    with output.working("Every reply so far is stored: run the same command to resume.") as update:
-
-        def show_progress(progress: Progress) -> None:
-            replays, calls = progress.replays, progress.model_calls
-            update(
-                f"{progress.stage}: {counted(replays, 'replay')}, {counted(calls, 'model call')}"
-            )
-
-        return Audit(app, store, settings, show_progress).run(cases)
+    judge = report.quality.judge if report.quality else None
+    is_refused = judge is not None and not judge.passed
+    raise typer.Exit(1 if offenders or is_refused or not report.valid else 0)
 
 
 def demo(
-    live: Annotated[
-        bool, Option("--live", help="Ask the model at OPENAI_BASE_URL instead of the recording.")
-    ] = False,
-    model: Annotated[str | None, Option(help="With --live, the model's name.")] = None,
+    live: options.Live = False,
+    model: options.Model = None,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep the traces there, to look at them.")
     ] = None,
@@ -117,8 +126,9 @@ def demo(
 
     output.require_writable(json_file, markdown)
     staged = _demo.live(model) if live else _demo.recorded()
-    with tempfile.TemporaryDirectory() as scratch:
-        report = _run(staged.app, Store(store or scratch), AuditSettings(), staged.cases)
+    with tempfile.TemporaryDirectory() as scratch, output.auditing() as on_progress:
+        audit = Audit(staged.app, Store(store or scratch), AuditSettings(), on_progress)
+        report = audit.run(staged.cases)
     report.notes += staged.notes
     output.publish(report, {"json": json_file, "markdown": markdown})
     raise typer.Exit(0 if report.valid else 1)

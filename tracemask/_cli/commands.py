@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracemask._cli import auditing, config, reading, running
+from tracemask._cli import auditing, certifying, config, reading, running
 
 app = typer.Typer(
     add_completion=False,
@@ -34,7 +34,7 @@ def configure(
 
     Options may also stand in [tool.tracemask] of your pyproject.toml.
     """
-    if context.invoked_subcommand not in ("demo", "prove"):
+    if context.invoked_subcommand not in ("demo", "prove", "certify"):
         context.obj = config.load()
         context.default_map = {context.invoked_subcommand or "": context.obj.as_defaults()}
 
@@ -49,3 +49,4 @@ app.command()(reading.show)
 app.command()(reading.report)
 app.command()(reading.sql)
 app.command()(auditing.prove)
+app.command()(certifying.certify)

@@ -8,10 +8,23 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeFloat, ValidationError
 
+from tracemask._audit.judge import Judge
 from tracemask._replay.names import suggest
 from tracemask_collector.errors import UsageError
 
 _Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class JudgeConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str | None = None
+    url: str | None = None
+    rubric: dict[str, str] | None = None
+    weights: dict[str, float] | None = None
+
+    def judge(self) -> Judge:
+        return Judge(**self.model_dump(exclude_none=True))
 
 
 class Config(BaseModel):
@@ -30,6 +43,13 @@ class Config(BaseModel):
     threshold: float | None = None
     confidence: float | None = None
     timeout: float | None = None
+    scorer: str | None = None
+    judge: JudgeConfig = JudgeConfig()
+    margin: float | None = None
+    greedy: bool | None = None
+    placebo: bool | None = None
+    paraphraser: str | None = None
+    replicate: bool | None = None
     fail_on: _Names | None = None
     prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = {}
 
@@ -54,7 +74,8 @@ def load() -> Config:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
         unknown = first["type"] == "extra_forbidden"
-        why = f"no such setting. {suggest(key, Config.model_fields)}" if unknown else first["msg"]
+        known = [*Config.model_fields, *(f"judge.{name}" for name in JudgeConfig.model_fields)]
+        why = f"no such setting. {suggest(key, known)}" if unknown else first["msg"]
         raise UsageError(f"In [tool.tracemask] of {file}, {key}: {why}") from None
     for name, value in config:
         if isinstance(value, Path):

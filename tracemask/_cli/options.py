@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from tracemask._audit.judge import Judge
 from tracemask._cli.targets import name_or_function
 from tracemask._replay.settings import ReplaySettings
 
@@ -21,7 +23,9 @@ Workers = Annotated[int, Option(min=1, help="Runs at once. Raise it if the app i
 Answer = Annotated[
     str | None, Option(help="The key of the result that is the answer, or file.py:function.")
 ]
-Compare = Annotated[str, Option(help="exact, text, span, number, list, json or file.py:function.")]
+Compare = Annotated[
+    str, Option(help="exact, text, span, number, list, json, semantic or file.py:function.")
+]
 Budget = Annotated[
     int | None, Option(min=0, help="The most new model and retriever calls to make.")
 ]
@@ -39,6 +43,19 @@ JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write JSON there; - is standard output.")
 ]
 MarkdownFile = Annotated[Path | None, Option(metavar="FILE", help="Write Markdown there.")]
+Live = Annotated[bool, Option("--live", help="Ask the model at OPENAI_BASE_URL.")]
+Model = Annotated[str | None, Option(help="With --live, the model's name.")]
+Greedy = Annotated[bool, Option("--greedy", help="Make every model call at temperature 0.")]
+Replicate = Annotated[
+    bool, Option("--replicate", help="Reach each verdict again on two halves of the inputs.")
+]
+Paraphraser = Annotated[
+    str | None,
+    Option(help="A model's name or file.py:function. Default: the model that wrote the text."),
+]
+Scorer = Annotated[str | None, Option(help="expected, judge or file.py:function.")]
+JudgeModel = Annotated[str | None, Option(help="The judge's model. It implies --scorer judge.")]
+JudgeUrl = Annotated[str | None, Option(help="The judge's endpoint. Default: OPENAI_BASE_URL.")]
 
 
 def names(given: list[str] | None) -> list[str]:
@@ -53,6 +70,7 @@ def replay_settings(
     side_effects: list[str] | None,
     ignore: list[str] | None,
     timeout: float | None,
+    paraphraser: str | None,
 ) -> ReplaySettings:
     return ReplaySettings(
         name_or_function(answer),
@@ -61,4 +79,12 @@ def replay_settings(
         names(side_effects),
         ignore or (),
         timeout,
+        # A model's name may hold a colon, as in llama3:8b.
+        name_or_function(paraphraser) if ".py:" in (paraphraser or "") else paraphraser,
     )
+
+
+def scorer_of(scorer: str | None, judge: Judge, model: str | None, url: str | None) -> Any:
+    if scorer == "judge" or (scorer is None and (model or url)):
+        return replace(judge, model=model or judge.model, url=url or judge.url)
+    return name_or_function(scorer)

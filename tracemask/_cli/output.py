@@ -13,13 +13,14 @@ import typer
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from tracemask._audit.engine import Progress
 from tracemask._report import markdown, terminal
 from tracemask._report.results import Report
-from tracemask._report.wording import printable
+from tracemask._report.wording import counted, printable
 from tracemask_collector.errors import UsageError
 
 _LOG_INTERVAL_SECONDS = 15
-_STANDARD_OUTPUT = Path("-")
+STANDARD_OUTPUT = Path("-")
 
 _FORMS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: report.model_dump_json(indent=2) + "\n",
@@ -51,7 +52,7 @@ def require_writable(*files: Path | None) -> None:
 
 
 def write(file: Path, text: str) -> None:
-    if file == _STANDARD_OUTPUT:
+    if file == STANDARD_OUTPUT:
         sys.stdout.write(text)
         return
     try:
@@ -61,7 +62,7 @@ def write(file: Path, text: str) -> None:
 
 
 def publish(report: Report, files: Mapping[str, Path | None]) -> None:
-    if _STANDARD_OUTPUT not in files.values():
+    if STANDARD_OUTPUT not in files.values():
         show(terminal.render(report))
     for form, file in files.items():
         if file is not None:
@@ -92,3 +93,16 @@ def working(interrupted: str) -> Iterator[Callable[[str], None]]:
     except KeyboardInterrupt:
         note(f"Interrupted. {interrupted}")
         raise typer.Exit(130) from None
+
+
+@contextmanager
+def auditing() -> Iterator[Callable[[Progress], None]]:
+    with working("Every reply in the store is kept: run the same command to resume.") as update:
+
+        def show_progress(progress: Progress) -> None:
+            if progress.advice:
+                note(progress.advice)
+            calls = counted(progress.model_calls, "model call")
+            update(f"{progress.stage}: {counted(progress.replays, 'replay')}, {calls}")
+
+        yield show_progress

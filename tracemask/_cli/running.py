@@ -51,6 +51,7 @@ def record(
     inputs: Annotated[Path, Option(metavar="FILE", help="The cases: JSONL, JSON or CSV.")],
     store: options.StoreFolder = None,
     workers: options.Workers = 1,
+    greedy: options.Greedy = False,
 ) -> None:
     """Run an app on each case, and store the traces."""
     cases = read_cases(inputs)
@@ -65,7 +66,7 @@ def record(
             calls = sum(recorded.model_calls for recorded in done)
             update(f"Recording {len(done)} of {len(cases)}: {counted(calls, 'model call')}")
 
-        record_cases(app, cases, opened, Workers(workers), show_progress)
+        record_cases(app, cases, opened, Workers(workers), show_progress, greedy=greedy)
     calls = counted(sum(recorded.model_calls for recorded in done), "model call")
     print(f"Recorded {counted(len(done), 'trace')} of {app.name} ({calls}) in {opened.folder}.")
     errors = Counter(one_line(recorded.error, 160) for recorded in done if recorded.error)
@@ -80,7 +81,8 @@ def replay(
     mask: Annotated[
         list[str] | None,
         Option(
-            metavar="NAME[=KIND]", help="null (default), drop, swap, bypass or file.py:function."
+            metavar="NAME[=KIND]",
+            help="null (default), drop, swap, bypass, paraphrase or file.py:function.",
         ),
     ] = None,
     store: options.StoreFolder = None,
@@ -91,6 +93,7 @@ def replay(
     side_effects: options.SideEffects = None,
     ignore: options.Ignore = None,
     timeout: options.Timeout = None,
+    paraphraser: options.Paraphraser = None,
 ) -> None:
     """Replay one trace with components masked, and show both answers."""
     opened, spent = open_store(store), Budget(budget)
@@ -98,7 +101,7 @@ def replay(
     with redirect_stdout(sys.stderr):
         app = load_app(target)
         settings = options.replay_settings(
-            answer, compare, allow_tools, side_effects, ignore, timeout
+            answer, compare, allow_tools, side_effects, ignore, timeout, paraphraser
         )
         pairs = (
             text.rpartition("=")[::2] if "=" in text else (text, "null") for text in mask or ()

@@ -16,7 +16,9 @@ def _words(text: str) -> list[str]:
     return text.split()
 
 
-_ANIMALS = _words("foxes owls bees seals frogs bats deer crows ants goats hares eels moths cats geese")
+_ANIMALS = _words(
+    "foxes owls bees seals frogs bats deer crows ants goats hares eels moths cats geese"
+)
 _PLACES = _words("Norway Spain Kenya Japan Peru Canada India Wales Egypt Italy")
 _SERVICES = _words(
     "buses parking museums lunches bikes wifi concerts ferries books pools gyms trams tutors "

@@ -36,7 +36,7 @@ class Step:
     reads: Sequence[str]
     """Earlier steps, or "input"."""
     work: Callable[..., str]
-    """Given the texts that it reads. With an `instruction`, it returns the material for a prompt."""
+    """Given the texts that it reads. With an `instruction`, it gives the rest of a prompt."""
     instruction: str | None = None
     kind: Kind = "step"
 
@@ -131,7 +131,9 @@ _SYSTEMS = (
         inputs.WORD_LISTS,
         [
             Step("planner", ["input"], str, PLAN),
-            Step("executor", ["input", "planner"], lambda words, _: ", ".join(sorted(words.split()))),
+            Step(
+                "executor", ["input", "planner"], lambda words, _: ", ".join(sorted(words.split()))
+            ),
             Step("verifier", ["executor"], str, VERIFY),
         ],
     ),

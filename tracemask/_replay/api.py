@@ -52,13 +52,20 @@ def open_store(store: StorePath) -> Store:
 
 
 def record(
-    app: Any, inputs: Iterable[Any], *, store: StorePath = None, workers: int = 1
+    app: Any,
+    inputs: Iterable[Any],
+    *,
+    store: StorePath = None,
+    workers: int = 1,
+    greedy: bool = False,
 ) -> list[str]:
     """Run `app` on each input, and return the ids of the stored traces.
 
     An input on which the app raises is stored with its error, and the others go on.
     """
-    recorded = record_cases(app_of(app), as_cases(inputs), open_store(store), Workers(workers))
+    recorded = record_cases(
+        app_of(app), as_cases(inputs), open_store(store), Workers(workers), greedy=greedy
+    )
     return [entry.trace_id for entry in recorded]
 
 
@@ -75,13 +82,21 @@ def replay(
     side_effects: Names = (),
     ignore: Names = (),
     timeout: float | None = None,
+    paraphraser: str | Callable[[str], str] | None = None,
 ) -> Replay:
     """Run `app` again on a stored trace's input, with the components in `mask` masked.
 
-    `mask` maps a name or glob to "null", "drop", "swap", "bypass" or a function of the output.
+    `mask` maps a name or glob to "null", "drop", "swap", "bypass", "paraphrase", or a function of
+    the output.
     """
     settings = ReplaySettings(
-        answer, compare, listed(allow_tools), listed(side_effects), listed(ignore), timeout
+        answer,
+        compare,
+        listed(allow_tools),
+        listed(side_effects),
+        listed(ignore),
+        timeout,
+        paraphraser,
     )
     spent = Budget(budget)
     turn = replay_turn(app, trace, mask or {}, open_store(store), settings, spent)

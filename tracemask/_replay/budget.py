@@ -21,6 +21,12 @@ class Budget:
         self._failures = 0
         self._lock = threading.Lock()
 
+    @property
+    def spent_reason(self) -> str:
+        if self.limit == 0:
+            return "it needs new calls, and the budget is 0"
+        return f"the budget of {self.limit} new calls is spent"
+
     def take(self, *, model: bool) -> bool:
         with self._lock:
             if self.limit is not None and self.spent >= self.limit:

@@ -24,6 +24,7 @@ class Entry:
     failed: bool
     conversation: str | None
     continues: bool
+    greedy: bool
 
 
 def digest_of(input: object) -> str:
@@ -43,7 +44,8 @@ def entries(store: Store) -> list[Entry]:
             error IS NOT NULL AS failed,
             attributes ->> '$."gen_ai.conversation.id"' AS conversation,
             coalesce(attributes ->> '$."tracemask.conversation.continues"', 'true')::BOOLEAN
-                AS continues
+                AS continues,
+            (attributes ->> '$."tracemask.greedy"') IS NOT NULL AS greedy
         FROM spans
         WHERE role = 'root' AND baseline_id IS NULL
         ORDER BY start_ns

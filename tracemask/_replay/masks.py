@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tracemask._replay import trees
+from tracemask._replay.consultations import Unanswered
 from tracemask._replay.keys import Keys
 from tracemask._replay.names import suggest
 from tracemask._replay.outputs import Outputs
+from tracemask._replay.paraphrases import NoParaphrase, Paraphraser
 from tracemask._tracing.classes import ARGUMENTS
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.frames import Frame
@@ -31,8 +33,13 @@ class Site:
     frame: Frame
     keys: Keys
     outputs: Outputs
+    paraphraser: Paraphraser
     seed: str
     """The same in every replay of one trace."""
+
+    @property
+    def is_stream(self) -> bool:
+        return self.frame.form in ("stream", "async_stream")
 
     def others(self) -> Iterator[Tree]:
         """What this component returned in any trace, starting at a place that `seed` picks."""
@@ -56,9 +63,21 @@ def _null(output: Tree, site: Site) -> Tree:
 
 def _empty(output: Tree, site: Site) -> Tree:
     stop_words = site.frame.call.shape.stop_words
-    if site.frame.form in ("stream", "async_stream"):
+    if site.is_stream:
         return [word for word in stop_words if word in json.dumps(output)]
     return trees.empty(output, stop_words)
+
+
+def _paraphrase(output: Tree, site: Site) -> Tree:
+    frame = site.frame
+    try:
+        return site.paraphraser.reword(
+            output, frame.span.name, frame.call.shape.stop_words, site.is_stream
+        )
+    except NoParaphrase as error:
+        raise Unmaskable(str(error)) from None
+    except Unanswered as error:
+        frame.run.stop(str(error))
 
 
 def _swapping(aspect: Callable[[Tree], Tree]) -> Callable[[Tree, Site], Tree]:
@@ -155,6 +174,7 @@ NULL = Mask("null", _null)
 DROP = Mask("drop", _empty, runs=False)
 SWAP = Mask("swap", _swapping(lambda output: output))
 BYPASS = Mask("bypass", _bypass, runs=False)
+PARAPHRASE = Mask("paraphrase", _paraphrase)
 
 # The audit's own. Like `drop`, they leave the component unexecuted.
 BLANK = replace(NULL, name="drop-null", runs=False)
@@ -162,7 +182,7 @@ REPLACE = replace(SWAP, name="drop-swap", runs=False)
 REROUTE = Mask("swap-route", _swapping(trees.steering), runs=False)
 FAIL = Mask("raise", lambda *_: to_tree(RuntimeError("masked")), runs=False, raises=True)
 
-_PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS)}
+_PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS, PARAPHRASE)}
 _ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL)}
 
 

@@ -30,6 +30,8 @@ def record_cases(
     store: Store,
     workers: Workers,
     on_recorded: Callable[[Recorded], None] = lambda _: None,
+    *,
+    greedy: bool = False,
 ) -> list[Recorded]:
     store.spool.require_writable()
     sink = spool_sink(store.folder)
@@ -42,6 +44,8 @@ def record_cases(
 
         run = Run(store_late, app.entry)
         run.root_attributes.update(_describe(app, case))
+        if greedy:
+            run.greedy = run.root_attributes[Attribute.GREEDY] = True
         error = app.run(run, _copy(case.input))
         # Stored here rather than by the run, which would swallow a full disk as an app's run must.
         sink(run.spans)

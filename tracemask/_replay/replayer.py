@@ -13,9 +13,12 @@ from tracemask._replay.answers import NoSuchKey
 from tracemask._replay.apps import App
 from tracemask._replay.budget import Budget
 from tracemask._replay.conditions import Condition, Status
+from tracemask._replay.consultations import Consultations
 from tracemask._replay.deadline import deadline
+from tracemask._replay.masks import PARAPHRASE
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.outputs import Outputs
+from tracemask._replay.paraphrases import Paraphraser
 from tracemask._replay.recordings import Recording, unrecovered_outage
 from tracemask._replay.run import ReplayRun
 from tracemask._replay.settings import ReplaySettings
@@ -46,6 +49,8 @@ class Replayer:
         self.outputs = outputs
         self.budget = budget or Budget()
         self._audit_id = audit_id
+        consultations = Consultations("paraphraser", store, self.budget)
+        self._paraphraser = Paraphraser(consultations, settings.paraphraser)
         self._sink = spool_sink(store.folder)
 
     def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
@@ -54,8 +59,9 @@ class Replayer:
     def turns(self, recordings: Sequence[Recording], condition: Condition) -> list[Turn]:
         """Replay the turns of one conversation in order, up to the first that has no outcome."""
         with recordings[0].lock:
+            lacks_model = PARAPHRASE in condition.masks.values() and not self._paraphraser.is_ready
             if not condition.is_unmasked and any(
-                recording.unstored is None and recording.has_doubtful_ids()
+                recording.unstored is None and (lacks_model or recording.has_doubtful_ids())
                 for recording in recordings
             ):
                 self._learn(recordings)
@@ -74,6 +80,7 @@ class Replayer:
             turn = self._turn(recording, condition, scratch)
             turns.append(turn)
             is_routine = self._audit_id and condition.is_unmasked and turn.changed is False
+            is_routine = is_routine or (condition.free and turn.status == "budget")
             if turn.run.needs_unmasked:
                 self._store_new_calls(turn.run)
             elif keep and not is_routine:
@@ -109,6 +116,7 @@ class Replayer:
             sampled=any(map(is_sampled, spans)),
             new_model_calls=sum(s.model_calls for s in spans if s.source in ("new", "ran")),
             afresh=frozenset().union(*(turn.afresh() for turn in turns)),
+            unanswered=frozenset(turns[-1].unanswered() if turns[-1].status == "budget" else ()),
             missed=missed.recording.keys.request(missed.missed)
             if missed and missed.missed
             else None,
@@ -131,7 +139,13 @@ class Replayer:
     def _turn(self, recording: Recording, condition: Condition, scratch: dict[str, Any]) -> Turn:
         baseline = self.baseline(recording)
         run = ReplayRun(
-            recording, condition, self.settings, self.budget, self.outputs, self.app.entry
+            recording,
+            condition,
+            self.settings,
+            self.budget,
+            self.outputs,
+            self._paraphraser,
+            self.app.entry,
         )
         run.scratch = scratch
         try:

@@ -16,6 +16,7 @@ from tracemask._replay.keys import label_of
 from tracemask._replay.masks import Mask, Site, Unmaskable
 from tracemask._replay.names import matches
 from tracemask._replay.outputs import Outputs
+from tracemask._replay.paraphrases import Paraphraser
 from tracemask._replay.recordings import Recording
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.decoding import NotRebuildable, decode
@@ -39,11 +40,13 @@ class ReplayRun(Run):
         settings: ReplaySettings,
         budget: Budget,
         outputs: Outputs,
+        paraphraser: Paraphraser,
         entry: object,
     ) -> None:
         super().__init__(lambda _: None, entry)
         self.recording = recording
         self.condition = condition
+        self.greedy = bool(recording.root.attributes.get(Attribute.GREEDY))
         self.root_attributes = {
             key: value
             for key, value in recording.root.attributes.items()
@@ -65,6 +68,7 @@ class ReplayRun(Run):
         self._settings = settings
         self._budget = budget
         self._outputs = outputs
+        self._paraphraser = paraphraser
         self._repeats: Counter[tuple[str, str, str]] = Counter()
         self._used: set[str] = set()
         self._lock = threading.RLock()
@@ -101,6 +105,8 @@ class ReplayRun(Run):
     def _decide(self, frame: Frame) -> None:
         span, call = frame.span, frame.call
         span.source = "ran"
+        if call.ask is not None:
+            self._paraphraser.meet(span, call.ask)
         if call.defers and call.name in self.recording.via and not self._has_reply(span):
             return  # the HTTP call beneath it will be served and masked
         if mask := self.condition.masks.get(span.name):
@@ -116,8 +122,9 @@ class ReplayRun(Run):
 
     def _mask(self, mask: Mask, frame: Frame, output: Tree) -> Tree:
         keys = self.recording.keys
+        site = Site(frame, keys, self._outputs, self._paraphraser, self.recording.trace_id)
         try:
-            masked = mask.apply(output, Site(frame, keys, self._outputs, self.recording.trace_id))
+            masked = mask.apply(output, site)
             decode(masked)
         except (Unmaskable, NotRebuildable) as error:
             self.stop(f"the output of {frame.span.name} cannot be masked: {error}", "unmaskable")
@@ -295,7 +302,7 @@ class ReplayRun(Run):
         if is_model and self._budget.outage:
             self.stop(self._budget.outage)
         if span.kind != "tool" and not self._budget.take(model=is_model):
-            self.stop(f"the budget of {self._budget.limit} new calls is spent", "budget")
+            self.stop(self._budget.spent_reason, "budget")
         frame.paid = is_model
 
     def closed(self, frame: Frame) -> None:

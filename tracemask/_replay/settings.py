@@ -27,6 +27,7 @@ class ReplaySettings:
     side_effects: Sequence[str] = ()
     ignore: Sequence[str | re.Pattern[str]] = ()
     timeout: float | None = None
+    paraphraser: str | Callable[[str], str] | None = None
 
     def __post_init__(self) -> None:
         comparison_named(self.compare)

@@ -82,11 +82,10 @@ def null(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
     def neutral(value: Tree) -> Tree:
         if not isinstance(value, str):
             return value if value is None else type(value)()
-        structure = json_inside(value)
-        if structure is not None and not any(map(tag_of, nodes(structure))):
+        if (structure := plain_json_inside(value)) is not None:
             return json.dumps(edit_content(structure, neutral))
         unit = f"[{next(letters)} masked] "
-        return _keeping(stop_words, value, (unit * (len(value) // len(unit) + 1))[: len(value)])
+        return keeping(stop_words, value, (unit * (len(value) // len(unit) + 1))[: len(value)])
 
     return edit_content(tree, neutral)
 
@@ -94,7 +93,7 @@ def null(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
 def empty(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
     """No text, no items, no update: what is left of a value whose maker was deleted."""
     if isinstance(tree, str):
-        return _keeping(stop_words, tree, "")
+        return keeping(stop_words, tree, "")
     match tag_of(tree):
         case None:
             return None if tree is None else type(tree)()
@@ -110,7 +109,7 @@ def empty(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
     return null(tree)
 
 
-def _keeping(stop_words: Collection[str], original: str, masked: str) -> str:
+def keeping(stop_words: Collection[str], original: str, masked: str) -> str:
     return " ".join(filter(None, [masked, *(word for word in stop_words if word in original)]))
 
 
@@ -122,6 +121,12 @@ def json_inside(text: str) -> Tree:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
+
+
+def plain_json_inside(text: str) -> Tree:
+    """The same, unless it has a "$" key that would be read as a tag."""
+    structure = json_inside(text)
+    return None if any(map(tag_of, nodes(structure))) else structure
 
 
 def without_generated(tree: Tree) -> Tree:

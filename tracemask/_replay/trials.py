@@ -36,16 +36,24 @@ class Turn:
     def afresh(self) -> set[str]:
         """The recorded model calls that this replay made anew."""
         redone = {span.name for span in self.run.spans if is_sampled(span)}
-        served = {span.span_id for span in self.run.served}
-        masked = self.run.condition.masks.keys()
         return {
             span.span_id
-            for span in self.run.recording.spans
-            if span.model_calls
-            and span.span_id not in served
-            and masked.isdisjoint(span.path)
-            and any(span.name == name or span.name.startswith(f"{name}/") for name in redone)
+            for span in (self._unserved() if redone else ())
+            if any(span.name == name or span.name.startswith(f"{name}/") for name in redone)
         }
+
+    def unanswered(self) -> set[str]:
+        """The recorded model calls that a stopped replay had yet to make."""
+        return {span.span_id for span in self._unserved() if span.name not in self.run.fired}
+
+    def _unserved(self) -> list[Span]:
+        served = {span.span_id for span in self.run.served}
+        masked = self.run.condition.masks.keys()
+        return [
+            span
+            for span in self.run.recording.spans
+            if span.model_calls and span.span_id not in served and masked.isdisjoint(span.path)
+        ]
 
 
 def is_sampled(span: Span) -> bool:
@@ -70,8 +78,9 @@ class Trial:
     """Whether a model answered a request that is not in the recording."""
     new_model_calls: int
     afresh: frozenset[str]
+    unanswered: frozenset[str]
     missed: str | None
-    """The first such request."""
+    """The first request that is not in the recording."""
     outcomes: Sequence[Outcome | None]
     replay_id: str
     """The turn that changed, or else the last."""

@@ -29,12 +29,13 @@ def render(report: Report) -> str:
 
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## {escape(wording.conclusion(report))}"
-    yield from map(escape, [*report.problems, wording.removal_advice(report) or ""])
+    yield from map(escape, wording.lead(report))
     yield table(wording.HEADINGS, (wording.table_row(c, report) for c in report.components))
     yield "\n".join(
         f"- **{escape(component.name)}**: {escape(wording.explanation(component))}"
         for component in filter(wording.needs_explaining, report.components)
     )
+    yield from (table(s.headings, s.rows) for s in wording.further_tables(report))
     if change := wording.first_change(report):
         _, example = change
         yield escape(f"With {example.mask} on trace {example.trace_id[:8]}:")

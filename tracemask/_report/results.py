@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 Verdict = Literal["live", "redundant", "dead", "inconclusive", "unauditable"]
+Effect = Literal["helps", "harms", "no measurable gain", "unclear"]
 
 
 class Cost(BaseModel):
@@ -28,6 +29,31 @@ class Example(BaseModel):
     unmasked: str
     masked: str
     changed: bool
+
+
+class Quality(BaseModel):
+    effect: Effect
+    mask: str
+    """What stood for the component's absence: drop or bypass."""
+    gain: float
+    """The mean score with the component, less the mean without."""
+    interval: tuple[float, float]
+    dimensions: dict[str, float] = Field(default_factory=dict)
+    pairs: int
+    missing: int = 0
+    """Inputs on which a replay stopped or an answer got no score."""
+    acts_outside: bool = False
+    """Without it a side effect or a tool call differs, which the scorer does not see."""
+
+
+class Placebo(BaseModel):
+    tried: int
+    changed: int
+    control_changed: int
+    invalid: int
+    """Inputs on which no valid paraphrase was found."""
+    quality_shift: float | None = None
+    remark: str | None = None
 
 
 class ComponentResult(BaseModel):
@@ -55,6 +81,10 @@ class ComponentResult(BaseModel):
     cost: Cost = Field(default_factory=Cost)
     """With everything inside it."""
     examples: list[Example] = Field(default_factory=list)
+    quality: Quality | None = None
+    placebo: Placebo | None = None
+    halves: tuple[Verdict, Verdict] | None = None
+    halves_disagree: bool = False
 
 
 class Proof(BaseModel):
@@ -72,6 +102,41 @@ class Proof(BaseModel):
 class LeftOut(BaseModel):
     trace_id: str
     reason: str
+
+
+class Noise(BaseModel):
+    """Inputs whose model calls were made again with nothing masked."""
+
+    changed: int
+    tried: int
+
+
+class JudgeGate(BaseModel):
+    model: str
+    prompt: str
+    weights: dict[str, float]
+    answers: int
+    drops: dict[str, float | None]
+    """Per kind of damage, how far below the intact answers it scored, from 0 to 1."""
+    passed: bool
+
+
+class QualityArm(BaseModel):
+    scorer: str
+    margin: float
+    judge: JudgeGate | None = None
+    void: str | None = None
+    """Why no score counts."""
+
+
+class Estimate(BaseModel):
+    """What a dry run leaves to do."""
+
+    unsettled: list[str]
+    unrecorded: int
+    if_live: Cost
+    """If every unsettled component proves live, which takes few inputs."""
+    if_quiet: Cost
 
 
 class Report(BaseModel):
@@ -102,6 +167,12 @@ class Report(BaseModel):
     confidence: float
     compare: str
     proofs: list[Proof] = Field(default_factory=list)
+    greedy: bool = False
+    noise: Noise | None = None
+    quality: QualityArm | None = None
+    worth_trying_without: list[str] = Field(default_factory=list)
+    """Each, tried alone, harms the answer's score or adds nothing measurable to it."""
+    estimate: Estimate | None = None
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

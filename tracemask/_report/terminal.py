@@ -51,7 +51,7 @@ def render(report: Report) -> RenderableType:
 
 
 def _sections(report: Report) -> Iterator[RenderableType]:
-    lead = [*report.problems, *filter(None, [wording.removal_advice(report)])]
+    lead = wording.lead(report)
     yield Group(
         Text(wording.conclusion(report), "bold"), *(Text(wording.printable(line)) for line in lead)
     )
@@ -63,6 +63,7 @@ def _sections(report: Report) -> Iterator[RenderableType]:
         yield table(wording.HEADINGS, styled, left=2)
     if explained := list(filter(wording.needs_explaining, report.components)):
         yield labelled((component.name, wording.explanation(component)) for component in explained)
+    yield from (table(s.headings, s.rows, left=2) for s in wording.further_tables(report))
     if change := wording.first_change(report):
         _, example = change
         shown = {"input": example.input, "answer": example.unmasked, "masked": example.masked}

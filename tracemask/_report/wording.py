@@ -5,8 +5,17 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from tracemask._report.results import ComponentResult, Cost, Example, Report
+from tracemask._report.results import (
+    ComponentResult,
+    Cost,
+    Estimate,
+    Example,
+    Placebo,
+    Quality,
+    Report,
+)
 
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -54,17 +63,25 @@ def conclusion(report: Report) -> str:
     total = counted(len(report.components), "component")
     if not report.valid:
         return "The audit is invalid."
+    if report.estimate:
+        open = len(report.estimate.unsettled)
+        return f"Dry run: {open} of {total} would need new model calls"
     if report.removable:
         saved, measure = share(report.savings, report.total)
         return f"{len(report.removable)} of {total} can go: {saved:.0%} of {measure}"
     verdicts = Counter(report.verdicts.values())
+    if report.worth_trying_without:
+        return f"{len(report.worth_trying_without)} of {total} may not be worth their cost"
     if verdicts["inconclusive"]:
         return f"None of {total} can go on this evidence: {verdicts['inconclusive']} inconclusive"
     return f"None of {total} can go"
 
 
 def per_thousand(cost: Cost, report: Report) -> Cost:
-    scale = 1000 / max(report.traces, 1)
+    return scaled(cost, 1000 / max(report.traces, 1))
+
+
+def scaled(cost: Cost, scale: float) -> Cost:
     return Cost(
         model_calls=round(cost.model_calls * scale),
         tokens=round(cost.tokens * scale),
@@ -86,6 +103,85 @@ def removal_advice(report: Report) -> str | None:
         f"{counted(report.removal_checked_on, 'outcome')}. Per 1,000 requests that saves "
         f"{listing([*savings, f'{duration(saved.seconds)} of work'])}."
     )
+
+
+def lead(report: Report) -> list[str]:
+    """What follows the conclusion."""
+    void = report.quality and report.quality.void
+    lines = [
+        *report.problems,
+        report.estimate and _estimate(report.estimate),
+        removal_advice(report),
+        _worth_trying(report),
+        void and f"No score counts: {void}.",
+    ]
+    return [line for line in lines if isinstance(line, str)]
+
+
+def _estimate(estimate: Estimate) -> str:
+    def spending(cost: Cost) -> str:
+        money = "price unknown" if cost.dollars is None else dollars(cost.dollars)
+        return f"{counted(cost.model_calls, 'model call')} ({money})"
+
+    recording = f"Recording {counted(estimate.unrecorded, 'more input')} and the rest"
+    rest = recording if estimate.unrecorded else "The rest"
+    if not estimate.unsettled:
+        return f"{rest} should take {spending(estimate.if_live)}."
+    return (
+        f"{rest} should take about {spending(estimate.if_live)} if {listing(estimate.unsettled)} "
+        f"proved live, and up to about {spending(estimate.if_quiet)} if not."
+    )
+
+
+def _worth_trying(report: Report) -> str | None:
+    def described(component: ComponentResult) -> str:
+        saved, measure = share(component.cost, report.total)
+        effect = component.quality.effect if component.quality else ""
+        return f"{component.name} ({effect}, {saved:.0%} of {measure})"
+
+    names = [described(report[name]) for name in report.worth_trying_without]
+    return f"Worth trying without, one at a time: {listing(names)}." if names else None
+
+
+@dataclass(frozen=True)
+class Section:
+    """A table whose first two columns are words, and the rest figures."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def further_tables(report: Report) -> list[Section]:
+    """Those of the quality arm and the controls that were run."""
+    scored = [(c.name, *_quality_row(c.quality)) for c in report.components if c.quality]
+    placebos = [(c.name, *_placebo_row(c.placebo)) for c in report.components if c.placebo]
+    halves = [
+        (c.name, *c.halves, "DISAGREE" if c.halves_disagree else "")
+        for c in report.components
+        if c.halves
+    ]
+    sections = [
+        Section(("Component", "Quality", "Gain", "Interval", "Pairs", "Against"), scored),
+        Section(("Paraphrased", "Changed", "Control", "Invalid", "Score shift"), placebos),
+        Section(("Replicated", "First half", "Second half", ""), halves),
+    ]
+    return [section for section in sections if section.rows]
+
+
+def _quality_row(quality: Quality) -> tuple[str, ...]:
+    low, high = quality.interval
+    pairs = (
+        f"{quality.pairs} ({quality.missing} missing)" if quality.missing else f"{quality.pairs}"
+    )
+    return quality.effect, f"{quality.gain:+.2f}", f"{low:+.2f} to {high:+.2f}", pairs, quality.mask
+
+
+def _placebo_row(placebo: Placebo) -> tuple[str, ...]:
+    if not placebo.tried:
+        return one_line(placebo.remark or "it has no text to reword", 200), "", "", ""
+    shift = "" if placebo.quality_shift is None else f"{placebo.quality_shift:+.2f}"
+    changed = f"{placebo.changed}/{placebo.tried}"
+    return changed, str(placebo.control_changed), str(placebo.invalid), shift
 
 
 HEADINGS = ("Component", "Verdict", "Changed", "Interval", "Tokens", "Per 1,000", "Time")
@@ -136,6 +232,11 @@ def footnotes(report: Report) -> Iterator[str]:
         yield f"Left out {counted(count, 'input')}: {reason}"
     if report.total.dollars is None:
         yield "A price of ? is not in the price table; give it under `prices` in [tool.tracemask]."
+    if (arm := report.quality) and not arm.void:
+        scorer = f"the judge {arm.judge.model}, which passed its gate" if arm.judge else arm.scorer
+        yield f"Scored by {scorer}. No measurable gain is within {arm.margin:.0%} of the scale."
+    if report.greedy:
+        yield "Recorded and replayed at temperature 0."
     passed = [proof.adapter for proof in report.proofs if proof.passed]
     calls = counted(report.new_model_calls, "new model call")
     yield (

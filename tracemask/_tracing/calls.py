@@ -84,6 +84,8 @@ class Call:
     model: str | None = None
     unstored: Callable[[], object] | None = None
     """What else the reply depends on but may not be stored, such as headers."""
+    ask: Callable[[str], str] | None = None
+    """For a model: puts a prompt of ours to the same model, to get a paraphrase."""
     attributes: Mapping[str, Any] | None = None
     adapter: str = "component"
     """Filled in by `Seam`."""

@@ -26,6 +26,8 @@ class Run:
     """A recording: every call runs, and the trace goes to `sink` when its root ends."""
 
     replaying = False
+    greedy = False
+    """Model calls are to be made at temperature 0."""
 
     def __init__(self, sink: Sink, entry: object = None) -> None:
         # Not `random`: an app that seeds it would repeat our ids, and we would shift its numbers.

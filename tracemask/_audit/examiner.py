@@ -1,0 +1,91 @@
+"""The tests that lead to verdicts, in their order, over one set of inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tracemask._audit import alone, removal
+from tracemask._audit.fallbacks import find_fallbacks
+from tracemask._audit.findings import Finding
+from tracemask._audit.inventory import Component, Ledger
+from tracemask._audit.lab import Lab
+from tracemask._audit.leaks import check_for_leak
+from tracemask._audit.quality import Scales
+from tracemask._audit.settings import AuditSettings
+from tracemask._audit.together import Joint, find_groups
+from tracemask._replay.names import matches
+from tracemask._report.results import Proof
+
+_CONCLUSIVE = ("live", "redundant", "dead")
+
+
+@dataclass(frozen=True)
+class Examiner:
+    lab: Lab
+    components: Mapping[str, Component]
+    proofs: Sequence[Proof]
+    ledger: Ledger
+    settings: AuditSettings
+    enter: Callable[[str], None]
+    """Told of each stage."""
+
+    def each_alone(self) -> dict[str, Finding]:
+        found = self.lab.workers.side_by_side(self._alone, self.components.values())
+        return {finding.name: finding for finding in found}
+
+    def _alone(self, component: Component) -> Finding:
+        if why := self._why_unauditable(component):
+            return Finding(component, "unauditable", why)
+        if next(self.lab.subjects_of(component), None) is None:
+            return Finding(component, "inconclusive", "it ran only in traces that were left out")
+        self.enter(f"Masking {component.name}")
+        return alone.examine(self.lab, component)
+
+    def _why_unauditable(self, component: Component) -> str | None:
+        def is_withheld(name: str) -> bool:
+            is_marked = name in self.components and self.components[name].side_effects
+            return is_marked or matches(name, self.settings.replay.side_effects)
+
+        for proof in self.proofs:
+            if proof.adapter in component.adapters and not proof.passed:
+                return f"the {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
+        if is_withheld(component.name):
+            return "it exists for its side effect, and never runs in a replay"
+        outer = next(filter(is_withheld, component.path), None)
+        return outer and f"it is inside {outer}, which never runs in a replay"
+
+    def together(
+        self, findings: Mapping[str, Finding], scales: Scales | None = None
+    ) -> tuple[Joint, frozenset[str]]:
+        """Settles every `dead`. Returns what the removal plan needs."""
+        self.enter("Masking the quiet components together")
+        for finding in findings.values():
+            if finding.verdict == "dead":
+                check_for_leak(self.lab, finding)
+            if scales and finding.is_quiet:
+                scales.weigh(finding)
+        removal.hold_back(findings, self.settings)
+        joint = Joint(self.lab, findings)
+        cover = find_groups(joint, removal.by_cost(findings, self.ledger))
+        for finding in findings.values():
+            if finding.content_is_read and not finding.group and finding.is_quiet:
+                why = f"the null mask changes the outcome, though {finding.reason}"
+                finding.decide("live", why)
+        self.enter("Looking for fallbacks")
+        find_fallbacks(self.lab, findings)
+        return joint, cover
+
+    def replicate(self, findings: Mapping[str, Finding]) -> None:
+        """Reach each verdict again on two disjoint halves of the inputs."""
+        halves = []
+        for lab in self.lab.halves():
+            examiner = replace(self, lab=lab, enter=lambda stage: self.enter(f"{stage}, on a half"))
+            halves.append(examiner.each_alone())
+            examiner.together(halves[-1])
+        for name, finding in findings.items():
+            finding.halves = (halves[0][name].verdict, halves[1][name].verdict)
+            verdicts = {finding.verdict, *finding.halves}.intersection(_CONCLUSIVE)
+            finding.halves_disagree = len(verdicts) > 1
+            if finding.halves_disagree:
+                finding.keep("the halves of the inputs disagree about it")

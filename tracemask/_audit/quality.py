@@ -1,0 +1,211 @@
+"""The second arm: are the answers any worse without a component?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from statistics import fmean
+
+from tracemask._audit import gate, paired
+from tracemask._audit.bypass import can_bypass
+from tracemask._audit.corpus import Subject
+from tracemask._audit.findings import Finding
+from tracemask._audit.lab import FILL, Lab, Observation
+from tracemask._audit.removal import tools_affected
+from tracemask._audit.scoring import Score, ScorerFailed, Scoring
+from tracemask._replay.cases import Case
+from tracemask._replay.consultations import Unanswered
+from tracemask._replay.masks import BYPASS
+from tracemask._replay.trials import Trial
+from tracemask._report.results import Effect, Quality, QualityArm
+from tracemask._report.wording import counted
+from tracemask_collector.errors import UsageError
+
+MAX_INPUTS = 300
+_WAVE = 4
+_MISSING_SHARE = 0.1
+_GIVE_UP_AFTER = 8
+
+
+@dataclass
+class _Pairs:
+    gains: list[Score] = field(default_factory=list)
+    missing: int = 0
+    acts_outside: bool = False
+    """Some side effect or tool call differed, which no scorer sees."""
+
+
+class Scales:
+    def __init__(
+        self, lab: Lab, scoring: Scoring, margin: float, given: Mapping[str, Case]
+    ) -> None:
+        """`given`: cases by digest. Their `expected` may be newer than the trace's."""
+        self.lab = lab
+        self.scoring = scoring
+        self.arm = QualityArm(scorer=scoring.name, margin=margin)
+        self._given = given
+
+    def cases(self, subject: Subject) -> list[Case]:
+        return [
+            self._given.get(entry.input_digest) or recording.case
+            for entry, recording in zip(subject.entries, subject.recordings, strict=True)
+        ]
+
+    def check_scorer(self) -> None:
+        """Before anything is spent on it: the judge's gate, or a first use of any other scorer."""
+        corpus, scoring = self.lab.corpus, self.scoring
+        answers = [
+            (case, outcome.answer)
+            for subject in islice(corpus.usable(corpus.distinct), self.lab.rule.enough)
+            if subject.unmasked
+            for case, outcome in zip(self.cases(subject), subject.unmasked.outcomes, strict=True)
+            if outcome
+        ]
+        if scoring.grader is None:
+            if not [score for answer in answers if (score := scoring.score(*answer))]:
+                lack = "no case has `expected`" if scoring.name == "expected" else "it gave None"
+                raise UsageError(f"The scorer can score no recorded answer: {lack}.")
+            return
+        try:
+            self.arm.judge = gate.examine_judge(scoring, answers[: gate.ANSWERS])
+        except Unanswered as error:
+            self.arm.void = f"the judge's gate did not finish, as {error}"
+            return
+        self.arm.void = None if self.arm.judge.passed else gate.why_refused(self.arm.judge)
+
+    def gain(self, seen: Observation) -> Score | None:
+        """The score with the component, less the score under the mask."""
+        subject, masked, reference = seen.subject, seen.trial, seen.subject.unmasked
+        if self.lab.is_noisy and masked.afresh and masked.changed is not None:
+            reference = self.lab.control(subject, masked)
+        if masked.changed is None or reference is None or reference.status != "ok":
+            return None
+        if self.scoring.grader and _answers(reference) == _answers(masked):
+            return Score(0.0, {})
+        if (intact := self._score(subject, reference)) is None:
+            return None
+        if masked.crashed:
+            return Score(intact.total - self.scoring.lowest, {})
+        if (without := self._score(subject, masked)) is None:
+            return None
+        shared = intact.dimensions.keys() & without.dimensions.keys()
+        by_name = {name: intact.dimensions[name] - without.dimensions[name] for name in shared}
+        return Score(intact.total - without.total, by_name)
+
+    def _score(self, subject: Subject, trial: Trial) -> Score | None:
+        turns = zip(self.cases(subject), trial.outcomes, strict=False)
+        try:
+            scores = [self.scoring.score(case, turn.answer) for case, turn in turns if turn]
+        except (Unanswered, ScorerFailed):
+            return None
+        return _mean(list(filter(None, scores)))
+
+    def weigh(self, finding: Finding) -> None:
+        """A quiet component is weighed on the replays that it has had, any other on new ones."""
+        lab, name = self.lab, finding.name
+        if self.arm.void or finding.verdict == "unauditable" or not finding.observations:
+            return
+
+        def removed(subject: Subject) -> Trial:
+            return lab.remove(subject, name)
+
+        if finding.is_quiet:
+            quality = self._compare(
+                [seen.subject for seen in finding.observations], removed, "drop"
+            )
+        else:
+            quality = self._compare(lab.subjects_of(finding.component), removed, "drop")
+        is_measurable = quality.effect in ("helps", "harms")
+        if is_measurable and finding.verdict != "live":
+            pairs = counted(quality.pairs, "pair")
+            finding.decide("live", f"dropping it measurably changes quality, over {pairs}")
+        # Nobody would delete an editor and hand on nothing.
+        if quality.effect == "helps" and can_bypass(lab, finding):
+            skipped = self._compare(
+                lab.subjects_of(finding.component), lambda s: lab.mask(s, {name: BYPASS}), "bypass"
+            )
+            quality = quality if skipped.effect == "helps" else skipped
+        finding.quality = quality
+
+    def _compare(
+        self, subjects: Iterable[Subject], experiment: Callable[[Subject], Trial], mask: str
+    ) -> Quality:
+        def observe(subject: Subject) -> tuple[Observation, Score | None] | None:
+            seen = Observation(subject, experiment(subject))
+            return None if seen.is_idle or seen.mask is FILL else (seen, self.gain(seen))
+
+        pairs, waiting = _Pairs(), islice(subjects, MAX_INPUTS)
+        while wave := list(islice(waiting, _WAVE)):
+            for seen, gain in filter(None, self.lab.workers.map(observe, wave)):
+                pairs.gains += [gain] if gain else []
+                pairs.missing += gain is None
+                pairs.acts_outside |= _acts_outside(seen)
+            is_hopeless = pairs.missing >= max(_GIVE_UP_AFTER, len(pairs.gains))
+            if is_hopeless or self._summarise(pairs, mask).effect != "unclear":
+                break
+        return self._summarise(pairs, mask)
+
+    def _summarise(self, pairs: _Pairs, mask: str) -> Quality:
+        scale = self.scoring.highest - self.scoring.lowest
+        totals = [gain.total for gain in pairs.gains]
+        low, high = paired.interval(totals, scale, self.lab.rule.confidence)
+        # The answers that could not be scored may be just the bad ones.
+        is_whole = pairs.missing <= _MISSING_SHARE * len(totals)
+        effect: Effect = "unclear"
+        if low > 0:
+            effect = "helps"
+        elif is_whole and high < 0:
+            effect = "harms"
+        elif is_whole and max(-low, high) <= self.arm.margin * scale:
+            effect = "no measurable gain"
+        mean = _mean(pairs.gains) or Score(0.0, {})
+        return Quality(
+            effect=effect,
+            mask=mask,
+            gain=mean.total,
+            interval=(low, high),
+            dimensions=dict(mean.dimensions),
+            pairs=len(totals),
+            missing=pairs.missing,
+            acts_outside=pairs.acts_outside,
+        )
+
+
+def worth_trying_without(findings: Iterable[Finding]) -> list[str]:
+    return [
+        finding.name
+        for finding in findings
+        if finding.quality
+        and finding.quality.effect in ("harms", "no measurable gain")
+        and finding.verdict in ("live", "inconclusive")
+        and not (finding.quality.acts_outside or finding.kept_because or finding.rare_changes)
+        and not finding.group
+    ]
+
+
+def _answers(trial: Trial) -> list[object]:
+    return [outcome and outcome.comparable for outcome in trial.outcomes]
+
+
+def _acts_outside(seen: Observation) -> bool:
+    assert seen.subject.unmasked is not None
+    turns = zip(seen.subject.unmasked.outcomes, seen.trial.outcomes, strict=False)
+    return seen.trial.status == "ok" and (
+        any(before and after and before.effects != after.effects for before, after in turns)
+        or bool(tools_affected(seen.subject, seen.trial))
+    )
+
+
+def _mean(scores: Sequence[Score]) -> Score | None:
+    if not scores:
+        return None
+    names = sorted({name for score in scores for name in score.dimensions})
+    # A pair of equal answers was not sent to the judge, and differs by nothing in any dimension.
+    by_name = {
+        name: fmean(
+            s.dimensions.get(name, 0) for s in scores if name in s.dimensions or not s.total
+        )
+        for name in names
+    }
+    return Score(fmean(score.total for score in scores), by_name)

@@ -1,0 +1,73 @@
+"""Model calls of our own. They count against the budget, and are stored so as to be made once."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+from tracemask._replay.budget import Budget
+from tracemask._tracing.context import untraced
+from tracemask._tracing.export import spool_sink
+from tracemask._tracing.frames import describe_error
+from tracemask._tracing.values import dumps
+from tracemask_collector.spans import Span
+from tracemask_collector.store import Store
+
+
+class Unanswered(Exception):
+    """The budget is spent or the model's service failed. The message says which."""
+
+
+class Consultations:
+    def __init__(self, role: str, store: Store, budget: Budget) -> None:
+        self._role = role
+        self._name = f"tracemask.{role}"
+        self._store = store
+        self._budget = budget
+
+    @cached_property
+    def _replies(self) -> dict[str | None, str]:
+        spans = self._store.spans("name = ? AND parent_id IS NULL", [self._name])
+        return {span.input: json.loads(span.output or '""') for span in spans}
+
+    def ask(self, model: str, prompt: str, send: Callable[[str], str]) -> str:
+        request = dumps({"model": model, "prompt": prompt})
+        if request not in self._replies:
+            started = time.time_ns()
+            reply = self._replies[request] = self._send(prompt, send)
+            span = Span(
+                trace_id=os.urandom(16).hex(),
+                span_id=os.urandom(8).hex(),
+                parent_id=None,
+                name=self._name,
+                kind="model",
+                role="call",
+                start_ns=started,
+                end_ns=time.time_ns(),
+                input=request,
+                output=dumps(reply),
+                model=model,
+                model_calls=1,
+            )
+            spool_sink(self._store.folder)([span])
+        return self._replies[request]
+
+    def _send(self, prompt: str, send: Callable[[str], str]) -> str:
+        budget = self._budget
+        if budget.outage:
+            raise Unanswered(budget.outage)
+        if not budget.take(model=True):
+            raise Unanswered(budget.spent_reason)
+        try:
+            with untraced():
+                reply = send(prompt)
+        except Exception as error:
+            first_line = describe_error(error).partition("\n")[0]
+            failure = f"the {self._role} is not answering ({first_line})"
+            budget.note_service(failure)
+            raise Unanswered(failure) from error
+        budget.note_service(None)
+        return reply

@@ -39,7 +39,7 @@ def _is_user_file(module_name: str, file: str) -> bool:
 
 def is_user_module(name: str) -> bool:
     module = sys.modules.get(name)
-    if not isinstance(module, ModuleType):
+    if not issubclass(type(module), ModuleType):  # cffi's libraries only claim to be modules
         return module is None  # loaded from a path, and never registered
     # Not getattr or vars: either would make a lazy module import itself.
     file = object.__getattribute__(module, "__dict__").get("__file__")

@@ -139,6 +139,8 @@ def _with_field(output: Tree, name: str, value: Tree) -> Tree:
 
 
 def _same_shape(one: Tree, other: Tree) -> bool:
+    # A message's text may be of a subclass of str.
+    one, other = (t["value"] if trees.tag_of(t) == "subclass" else t for t in (one, other))
     if type(one) is not type(other) or one is None or isinstance(one, bool):
         return False
     if isinstance(one, list):

@@ -2,8 +2,9 @@
 
 from tracemask._tracing.adapters import Adapter
 from tracemask._tracing.calls import Call, Shape, Usage
-from tracemask._tracing.context import current_frame
-from tracemask._tracing.frames import Frame, contain
+from tracemask._tracing.classes import is_a
+from tracemask._tracing.context import active_run, current_frame, is_replaying
+from tracemask._tracing.frames import Frame, contain, contained
 from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.parts import Arguments, Parts, Reply
 from tracemask._tracing.runs import ReplayStopped
@@ -24,12 +25,16 @@ __all__ = [
     "Seam",
     "Shape",
     "Usage",
+    "active_run",
     "begin",
     "call_site",
     "carrying_span",
     "contain",
+    "contained",
     "current_frame",
     "intercept",
+    "is_a",
+    "is_replaying",
     "is_user_module",
     "reachable",
     "refuse_overrun",

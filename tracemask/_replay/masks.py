@@ -37,9 +37,8 @@ class Site:
     seed: str
     """The same in every replay of one trace."""
 
-    @property
-    def is_stream(self) -> bool:
-        return self.frame.form in ("stream", "async_stream")
+    def is_chunks(self, output: Tree) -> bool:
+        return self.frame.form in ("stream", "async_stream") and isinstance(output, list)
 
     def others(self) -> Iterator[Tree]:
         """What this component returned in any trace, starting at a place that `seed` picks."""
@@ -63,7 +62,7 @@ def _null(output: Tree, site: Site) -> Tree:
 
 def _empty(output: Tree, site: Site) -> Tree:
     stop_words = site.frame.call.shape.stop_words
-    if site.is_stream:
+    if site.is_chunks(output):
         return [word for word in stop_words if word in json.dumps(output)]
     return trees.empty(output, stop_words)
 
@@ -72,7 +71,7 @@ def _paraphrase(output: Tree, site: Site) -> Tree:
     frame = site.frame
     try:
         return site.paraphraser.reword(
-            output, frame.span.name, frame.call.shape.stop_words, site.is_stream
+            output, frame.span.name, frame.call.shape.stop_words, site.is_chunks(output)
         )
     except NoParaphrase as error:
         raise Unmaskable(str(error)) from None

@@ -50,6 +50,12 @@ def find_class(name: str) -> type | None:
     return found
 
 
+def is_a(value: object, module: str, name: str) -> bool:
+    """`isinstance`, for a class whose module need not be loaded."""
+    cls = getattr(sys.modules.get(module), name, None)
+    return cls is not None and isinstance(value, cls)
+
+
 def subclasses(cls: type) -> Iterator[type]:
     """`cls` and every class below it, once each."""
     seen, waiting = {id(cls)}, [cls]

@@ -62,3 +62,13 @@ def as_root(frame: Frame) -> Iterator[None]:
         yield
     finally:
         Process.roots.remove(frame)
+
+
+def active_run() -> Run | None:
+    frame = current_frame()
+    return frame.run if frame else None
+
+
+def is_replaying() -> bool:
+    run = active_run()
+    return run is not None and run.replaying

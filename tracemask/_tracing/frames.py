@@ -12,7 +12,7 @@ from typing import Any
 
 from tracemask._tracing import mirror
 from tracemask._tracing.calls import Call, Form
-from tracemask._tracing.context import open_frame
+from tracemask._tracing.context import active_run, open_frame
 from tracemask._tracing.credentials import without_url_credentials
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.runs import ReplayStopped, Run
@@ -33,6 +33,22 @@ def contain(error: Exception, where: str, run: Run | None) -> None:
     if (where, type(error)) not in _reported:
         _reported.add((where, type(error)))
         _log.warning("tracemask could not record %s; the app goes on", where, exc_info=error)
+
+
+class contained:
+    """`contain` for a block: if it raises, a recording goes on after it, and a replay stops."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _type: object, fault: BaseException | None, _traceback: object) -> bool:
+        if not isinstance(fault, Exception):
+            return False
+        contain(fault, self._where, active_run())
+        return True
 
 
 def describe_error(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from tracemask._audit.alone import unusual_subjects
 from tracemask._audit.corpus import Subject
 from tracemask._audit.findings import Finding
 from tracemask._audit.lab import Lab
+from tracemask._replay import trees
 from tracemask._replay.masks import BYPASS, passthrough
 
 
@@ -17,7 +18,7 @@ def can_bypass(lab: Lab, finding: Finding) -> bool:
     if not calls or finding.component.kind in ("model", "retriever") or finding.rare_changes:
         return False
     given, returned = (json.loads(text or "null") for text in (calls[0].input, calls[0].output))
-    return passthrough(given, returned) is not None
+    return passthrough(given, returned) is not None and not _also_routes(lab, finding.name)
 
 
 def try_bypass(lab: Lab, finding: Finding) -> None:
@@ -49,3 +50,10 @@ def try_bypass(lab: Lab, finding: Finding) -> None:
         "live, but skipping it changes nothing: "
         f"handing on its own input changed none of {unchanged} outcomes"
     )
+
+
+def _also_routes(lab: Lab, name: str) -> bool:
+    """Bypassing a wrapper's body keeps its route, which skipping the component would lose."""
+    outputs = (output.tree for output in lab.replayer.outputs.of(name))
+    wrappers = (tree for tree in outputs if (parts := trees.declared_parts(tree)) and parts.body)
+    return len({json.dumps(trees.steering(trees.empty(tree))) for tree in wrappers}) > 1

@@ -16,7 +16,7 @@ from tracemask._tracing.calls import Call
 from tracemask._tracing.context import as_root
 from tracemask._tracing.frames import Frame
 from tracemask._tracing.interceptor import app_name, identity
-from tracemask._tracing.parts import Arguments
+from tracemask._tracing.parts import Arguments, parts_of
 from tracemask._tracing.runs import Run
 from tracemask._tracing.usercode import adopt
 from tracemask_collector.errors import UsageError
@@ -65,6 +65,9 @@ def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
         result = function(input)
     if inspect.isawaitable(result):
         result = wait_for(result)
+    if (parts := parts_of(type(result))) and parts.read:
+        result = parts.read(result)
+        return wait_for(result) if inspect.isawaitable(result) else result
     if inspect.isasyncgen(result):
         root.form = "async_stream"
         return wait_for(_drain(result))

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tracemask._tracing.classes import find_class
-from tracemask._tracing.parts import parts_of
+from tracemask._tracing.parts import parts_of, private_fields
 from tracemask._tracing.values import COLLECTIONS, SCALARS, Tree, is_model, is_plain_user_class
 
 
@@ -84,10 +84,26 @@ def _rebuild_object(cls: Any, fields: dict[str, Any]) -> Any:
     if (parts and parts.constructor) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
         return cls(**fields)
     if is_model(cls):
-        return cls.model_construct(**fields)
+        return _with_private(cls, fields) if private_fields(cls) else cls.model_construct(**fields)
     if not (is_plain_user_class(cls) or dataclasses.is_dataclass(cls)):
         raise NotRebuildable(f"{cls.__name__} is not a data class")
     instance = object.__new__(cls) if cls is not SimpleNamespace else cls()
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
     return instance
+
+
+def _with_private(cls: Any, fields: dict[str, Any]) -> Any:
+    """`model_construct` recurses without end where `__getattr__` reads a private attribute."""
+    public = {
+        name: fields[name] if name in fields else field.get_default(call_default_factory=True)
+        for name, field in cls.model_fields.items()
+    }
+    model = cls.__new__(cls)
+    model.__setstate__({"__dict__": public, "__pydantic_fields_set__": fields.keys() & public})
+    object.__setattr__(model, "__pydantic_extra__", None)
+    object.__setattr__(model, "__pydantic_private__", None)
+    model.model_post_init(None)
+    private = {name: fields[name] for name in private_fields(cls) if name in fields}
+    model.__pydantic_private__.update(private)
+    return model

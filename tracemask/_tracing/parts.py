@@ -31,6 +31,10 @@ class Parts:
     """For an adapter's own wrapper: the field that a function mask or `bypass` deals with alone."""
     answer: Callable[[Any], Any] | None = None
     """Picks the default answer when the object is an app's result, where no one field is it."""
+    read: Callable[[Any], Any] | None = None
+    """For a lazy result, such as a streamed response: reads it to its end. It may be async."""
+    private: tuple[str, ...] = ()
+    """Private attributes of a pydantic model that hold data. Given alone, it declares nothing."""
 
 
 @dataclass
@@ -74,6 +78,12 @@ def parts_of(cls: type) -> Parts | None:
 @lru_cache(maxsize=4096)
 def _inherited_parts(cls: type) -> Parts | None:
     for base in cls.__mro__:
-        if parts := _declared.get(f"{base.__module__}:{base.__qualname__}"):
+        parts = _declared.get(f"{base.__module__}:{base.__qualname__}")
+        if parts and not (parts.private and parts == Parts(private=parts.private)):
             return parts
     return None
+
+
+def private_fields(cls: type) -> list[str]:
+    declared = (_declared.get(f"{base.__module__}:{base.__qualname__}") for base in cls.__mro__)
+    return [name for parts in declared if parts for name in parts.private]

@@ -21,7 +21,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias
 
 from tracemask._tracing.classes import name_of
 from tracemask._tracing.credentials import hidden, is_credential, without_url_credentials
-from tracemask._tracing.parts import parts_of
+from tracemask._tracing.parts import parts_of, private_fields
 from tracemask._tracing.usercode import is_user_module
 
 Tree: TypeAlias = Any
@@ -234,15 +234,18 @@ def _model_reader(cls: Any) -> Callable[[Any], Iterable[tuple[str, Any]]]:
         if field.default is None or field.default_factory in (dict, list)
     }
     names = list(cls.model_fields)
+    private = [name for name in private_fields(cls) if name in cls.__private_attributes__]
 
     def read(model: Any) -> list[tuple[str, Any]]:
         values, given = vars(model), model.__pydantic_fields_set__
-        return [
+        fields = [
             (name, values[name])
             for name in names
             if name in values
             and (name in given or name not in optional or not _is_nothing(values[name]))
         ] + list((model.__pydantic_extra__ or {}).items())
+        held = ((name, getattr(model, name)) for name in private)
+        return fields + [(name, value) for name, value in held if not _is_nothing(value)]
 
     return read
 

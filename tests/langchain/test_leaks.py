@@ -208,8 +208,25 @@ def through_index(topic):
     return index.as_retriever().invoke("fixed")[0].page_content
 
 
+def through_helper(topic):
+    index = InMemoryVectorStore.from_texts([topic], DeterministicFakeEmbedding(size=4))
+
+    def nearest(query):
+        return index.similarity_search(query)[0].page_content
+
+    return tool("search", description="Search.")(lambda query: nearest(query)).invoke("fixed")
+
+
 @pytest.mark.parametrize(
-    "path", [through_config, through_closure, through_filter, through_keyword, through_index]
+    "path",
+    [
+        through_config,
+        through_closure,
+        through_filter,
+        through_keyword,
+        through_index,
+        through_helper,
+    ],
 )
 def test_a_node_that_reaches_a_served_call_beside_its_arguments_is_live(path):
     def writer(state):

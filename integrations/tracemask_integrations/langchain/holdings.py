@@ -7,11 +7,10 @@ step masked, and serving the recorded documents would make the step look dead.
 from __future__ import annotations
 
 import hashlib
-import inspect
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
+from tracemask.adapter import reachable
 from tracemask_integrations.langchain.loaded import is_a
 
 _SETTINGS = ("search_type", "search_kwargs", "k", "top_k", "top_n", "weights")
@@ -30,7 +29,7 @@ def holdings(owner: Any) -> list[object]:
     """Of a retriever, or of the retrievers and vector stores that a function can reach."""
     settings: list[object] = []
     digest = hashlib.sha256()
-    roots = [owner] if _is_holder(owner) else filter(_is_holder, _reachable(owner))
+    roots = [owner] if _is_holder(owner) else filter(_is_holder, reachable(owner))
     for root in roots:
         for found in _walk(root, set()):
             if isinstance(found, str):
@@ -42,16 +41,6 @@ def holdings(owner: Any) -> list[object]:
 
 def _is_holder(value: object) -> bool:
     return any(is_a(value, *cls) for cls in _HOLDERS)
-
-
-def _reachable(function: Any) -> Iterator[object]:
-    yield from getattr(getattr(function, "__self__", None), "__dict__", {}).values()
-    function = inspect.unwrap(getattr(function, "__func__", function))
-    if inspect.isfunction(function):
-        yield from map(function.__globals__.get, function.__code__.co_names)
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # not yet assigned
-                yield cell.cell_contents
 
 
 def _walk(value: Any, seen: set[int]) -> Iterator[object]:

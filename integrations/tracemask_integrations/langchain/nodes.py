@@ -11,6 +11,7 @@ from typing import Any
 from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame, intercept
 from tracemask_integrations.langchain.chunks import joined
 from tracemask_integrations.langchain.faults import active_run, contained
+from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
 from tracemask_integrations.langchain.updates import UpdateShape
 
 _ROUTERS = "langchain.routers"
@@ -134,7 +135,8 @@ class Node:
                 named = {str(i): argument for i, argument in enumerate(input[0])} | input[1]
                 call = Call(self.name, "step", Arguments(named), adapter="langchain")
             else:
-                shape = UpdateShape(input) if self._writes_state else Shape()
+                of_update = HookShape if is_builtin_hook(self.body[0]) else UpdateShape
+                shape = of_update(input) if self._writes_state else Shape()
                 call = Call(
                     self.name,
                     "step",

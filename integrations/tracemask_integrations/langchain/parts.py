@@ -25,4 +25,5 @@ PARTS = {
         content=("value",), generated=_ITEM[3:], constructor=(*_ITEM, "score")
     ),
     "tracemask_integrations.langchain.changes:Change": Parts(content=("value",)),
+    "tracemask_integrations.langchain.middleware:Bookkeeping": Parts(generated=("update",)),
 }

@@ -54,6 +54,16 @@ def line(*nodes, state=State, **options):
     return builder.add_edge(START, next(iter(builder.nodes))).compile(**options)
 
 
+def graph_over(llm):
+    def critic(state):
+        return {"note": llm.invoke(f"Criticise {state['question']}").text}
+
+    def writer(state):
+        return {"answer": llm.invoke(state["question"]).text}
+
+    return line(critic, writer)
+
+
 def asking(graph, config=None, **start):
     def app(question):
         fresh = {key: value.copy() for key, value in start.items()}

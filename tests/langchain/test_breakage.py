@@ -1,10 +1,13 @@
 """Ways for a mask or a served reply to break the framework, and make a dead step look live."""
 
+import json
 from typing import Literal
 
-from kit import ENOUGH, recorded, using
+import pytest
+from kit import FEW, QUICK, recorded, using
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
@@ -22,7 +25,14 @@ def lookup(query: str) -> dict:
     return {"found": query}
 
 
-def test_a_swapped_tool_result_answers_the_live_call(llm, model):
+@tool("lookup")
+def commanding(query: str, runtime: ToolRuntime) -> Command:
+    """Look something up."""
+    return Command(update={"messages": [ToolMessage(query, tool_call_id=runtime.tool_call_id)]})
+
+
+@pytest.mark.parametrize("lookup", [lookup, commanding])
+def test_a_swapped_tool_result_answers_the_live_call(lookup, llm, model):
     model.script = using("lookup")
     agent = create_agent(llm, [lookup])
     trace, _ = tracemask.record(agent, ["one", "two"])
@@ -72,18 +82,40 @@ def test_an_unread_literal_is_not_called_live():
     def writer(state):
         return {"answer": state.question}
 
-    report = tracemask.audit(asking(line(grader, writer, state=Model)), ENOUGH)
-    assert report.verdicts["grader"] in ("dead", "inconclusive"), report["grader"].reason
+    report = tracemask.audit(asking(line(grader, writer, state=Model)), FEW, **QUICK)
+    assert report.verdicts["grader"] == "dead", report["grader"].reason
 
 
-def test_a_node_that_picks_the_route_is_live():
+def test_an_unread_structured_reply_is_dead(llm, model):
+    class Grade(BaseModel):
+        grade: Literal["good", "bad"]
+
+    def app(question):
+        grade = llm.with_structured_output(Grade).invoke(question)  # noqa: F841
+        return question
+
+    model.script = lambda request: json.dumps({"grade": "good" if "1" in request.text else "bad"})
+    assert tracemask.audit(app, FEW, **QUICK).verdicts == {"grade/scripted": "dead"}
+
+
+@pytest.mark.parametrize("path_map", [None, ["yes", "no"]])
+def test_a_node_that_picks_the_route_is_live(path_map):
     def router(state):
         return {"note": "yes" if state["question"][-1] in "135" else "no"}
 
     builder = StateGraph(State).add_node(router).add_edge(START, "router")
     builder.add_node("yes", lambda _: {"answer": "yes"}).add_node("no", lambda _: {"answer": "no"})
-    graph = builder.add_conditional_edges("router", lambda state: state["note"]).compile()
-    assert tracemask.audit(asking(graph), ENOUGH[:6]).verdicts["router"] == "live"
+    graph = builder.add_conditional_edges("router", lambda state: state["note"], path_map).compile()
+    assert tracemask.audit(asking(graph), FEW).verdicts["router"] == "live"
+
+
+def test_a_node_whose_command_picks_the_route_is_live():
+    def router(state):
+        return Command(update={"note": "unread"}, goto=str(int(state["question"][-1]) % 2))
+
+    builder = StateGraph(State).add_node(router).add_edge(START, "router")
+    builder.add_node("0", lambda _: {"answer": "even"}).add_node("1", lambda _: {"answer": "odd"})
+    assert tracemask.audit(asking(builder.compile()), FEW, **QUICK).verdicts["router"] == "live"
 
 
 def test_a_loop_that_never_ends_under_a_mask_is_cut_short():

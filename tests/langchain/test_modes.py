@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
-from langchain_kit import MODES, Library, Parrot, State, called, line
+from langchain_kit import MODES, Library, Parrot, State, called, graph_over, line
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
 
@@ -34,16 +34,6 @@ def chain_over(llm):
         | RunnablePassthrough.assign(critique=ask("Criticise {question}"))
         | ask("{context} {question}").with_config(run_name="writer")
     )
-
-
-def graph_over(llm):
-    def critic(state):
-        return {"note": llm.invoke(f"Criticise {state['question']}").text}
-
-    def writer(state):
-        return {"answer": llm.invoke(state["question"]).text}
-
-    return line(critic, writer)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -7,7 +7,7 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from kit import ENOUGH, FEW, recorded, spans
+from kit import FEW, QUICK, recorded, spans
 from langchain_core.caches import InMemoryCache
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.prompts import ChatPromptTemplate
@@ -139,6 +139,15 @@ def test_a_replay_reads_its_own_write_and_the_store_does_not_get_it():
     assert store.get(("notes",), "key").value == {"text": "secret"}
 
 
+def test_a_node_whose_work_is_a_store_write_is_live():
+    def keeper(state, runtime):
+        runtime.store.put(("notes",), state["question"], {"text": "kept"})
+        return {"note": "unread"}
+
+    graph = line(keeper, ("writer", lambda _: {"answer": "done"}), store=InMemoryStore())
+    assert tracemask.audit(asking(graph), FEW, **QUICK).verdicts["keeper"] == "live"
+
+
 def test_a_store_that_writes_from_its_own_task_is_left_alone():
     written = []
 
@@ -176,9 +185,9 @@ def test_traces_answered_from_a_model_cache_give_no_dead():
     app = asking(line(rewriter, writer))
     assert recorded(app)("rewriter").changed
     assert len(cache._cache) == 1
-    for question in ENOUGH:
+    for question in FEW:
         app(question)
-    report = tracemask.audit(app, ENOUGH, store="warm")
+    report = tracemask.audit(app, FEW, store="warm", **QUICK)
     assert not report.valid
     assert "dead" not in report.verdicts.values()
 

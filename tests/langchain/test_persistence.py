@@ -10,8 +10,10 @@ import pytest
 from kit import FEW, QUICK, recorded, spans
 from langchain_core.caches import InMemoryCache
 from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables.history import RunnableWithMessageHistory
+from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_kit import Parrot, State, asking, line
 from langgraph.cache.memory import InMemoryCache as NodeCache
 from langgraph.channels.delta import DeltaChannel
@@ -146,6 +148,21 @@ def test_a_node_whose_work_is_a_store_write_is_live():
 
     graph = line(keeper, ("writer", lambda _: {"answer": "done"}), store=InMemoryStore())
     assert tracemask.audit(asking(graph), FEW, **QUICK).verdicts["keeper"] == "live"
+
+
+def test_a_node_that_fills_a_shared_index_is_live_and_replays_leave_the_index_alone():
+    index = InMemoryVectorStore(DeterministicFakeEmbedding(size=4))
+
+    def indexer(state):
+        index.add_texts([state["question"]])
+        return {"note": "indexed"}
+
+    def writer(state):
+        return {"answer": index.similarity_search(state["question"], k=1)[0].page_content}
+
+    report = tracemask.audit(asking(line(indexer, writer)), FEW, **QUICK)
+    assert report.verdicts == {"indexer": "live", "writer": "live"}
+    assert len(index.store) == len(FEW)
 
 
 def test_a_store_that_writes_from_its_own_task_is_left_alone():

@@ -1,4 +1,4 @@
-"""Probes that a replay leaves langchain-core's caches and histories alone."""
+"""Probes that a replay leaves langchain-core's caches, histories and vector stores alone."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from typing import Any
 
 from langchain_core.caches import InMemoryCache
 from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.vectorstores import InMemoryVectorStore
 
-from tracemask_bite_proofs import Probe, isolates
-from tracemask_bite_proofs.langchain.kit import Chat
+from tracemask_bite_proofs import CANARY, Probe, bites, isolates
+from tracemask_bite_proofs.langchain.kit import Chat, built, sing
 
 
 def counting(base: Any, methods: list[str], used: list[str]) -> Any:
@@ -58,7 +61,27 @@ def _history(method: str, _: object) -> Any:
     return app, lambda: len(used)
 
 
+def _shared_index(method: str, _: object) -> Any:
+    used: list[str] = []
+    index = counting(InMemoryVectorStore, [method], used)(DeterministicFakeEmbedding(size=2))
+    return (lambda question: getattr(index, method)([question])), lambda: len(used)
+
+
+def _own_index(question: str) -> str:
+    """The canary also shows if the write to this run's own index is withheld."""
+    text = RunnableLambda(sing).invoke(question)
+    index = InMemoryVectorStore.from_texts([text], DeterministicFakeEmbedding(size=2))
+    found = index.similarity_search(question)
+    return found[0].page_content if found else CANARY
+
+
 def probes() -> Iterator[Probe]:
+    indexes = "langchain_core.vectorstores.base:VectorStore"
+    yield bites("own index", [f"{indexes}.__init__"], built(_own_index), "sing")
+    for write in ("add_texts", "add_documents", "delete"):
+        for method in (write, f"a{write}"):
+            build = partial(_shared_index, method)
+            yield isolates(f"index {method}", [f"{indexes}.{method}"], build)
     for method in ("lookup", "alookup", "update", "aupdate", "clear", "aclear"):
         seam = f"langchain_core.caches:BaseCache.{method}"
         yield isolates(f"model cache {method}", [seam], partial(_cache, method))

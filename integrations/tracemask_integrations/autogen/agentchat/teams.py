@@ -1,0 +1,92 @@
+"""A run of a whole team or agent, as the root of a trace that `runner` can repeat."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from tracemask.adapter import Call, Seam, Shape, contained, current_frame, intercept, is_replaying
+from tracemask_integrations.autogen.agentchat import keywords
+from tracemask_integrations.autogen.agentchat.loaded import AGENT, TEAM, is_team
+from tracemask_integrations.autogen.agentchat.results import TeamResult
+
+STATE = "autogen.state"
+_HISTORIES = ("messages", "message_thread", "message_buffer")
+
+_conversations: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+class _ResultShape(Shape):
+    def __init__(self, team: Any) -> None:
+        self._team = team
+
+    def capture(self, result: Any) -> TeamResult:
+        if not isinstance(result, list):
+            return TeamResult.of(self._team, result)
+        if result and not hasattr(result[-1], "source"):
+            return TeamResult.of(self._team, result[-1])
+        return TeamResult(result, None, [])  # the reader left before the result
+
+
+def _enter(streamed: bool, wrapped: Any, team: Any, args: Any, kwargs: Any) -> Any:
+    call = Call(
+        team.name,
+        "step",
+        args[0] if args else kwargs.get("task", kwargs.get("messages")),
+        _ResultShape(team),
+        entry_only=True,
+        adapter="autogen",
+    )
+    run = partial(_stream if streamed else _await, team, call, partial(wrapped, *args, **kwargs))
+    return intercept(call, run, "async_stream" if streamed else "awaitable")
+
+
+async def _await(team: Any, call: Call, proceed: Callable[[], Any]) -> Any:
+    await _prepare(team, call)
+    return await proceed()
+
+
+async def _stream(team: Any, call: Call, proceed: Callable[[], Any]) -> AsyncIterator[Any]:
+    await _prepare(team, call)
+    try:
+        async with aclosing(proceed()) as events:
+            async for event in events:
+                yield event
+    except Exception:
+        # An app that resets its team after each run would carry this replay into the next.
+        if is_team(team) and is_replaying() and not team._is_running:
+            await team.reset()
+        raise
+
+
+async def _prepare(team: Any, call: Call) -> None:
+    frame = current_frame()
+    with contained(call.name):
+        if is_team(team):
+            keywords.learn(team)
+        if frame is not None and frame.call is call:
+            state = await team.save_state()
+            continues = team in _conversations and _has_history(state)
+            if not continues:
+                _conversations[team] = str(uuid.uuid4())
+            frame.run.remember(STATE, state)
+            frame.run.join_conversation(_conversations[team], continues=continues)
+
+
+def _has_history(state: object) -> bool:
+    return isinstance(state, dict) and any(
+        value if name in _HISTORIES else _has_history(value) for name, value in state.items()
+    )
+
+
+SEAMS = [
+    Seam(TEAM, "BaseGroupChat.run_stream", wrapper=partial(_enter, True)),
+    Seam(AGENT, "BaseChatAgent.run", wrapper=partial(_enter, False)),
+    Seam(AGENT, "BaseChatAgent.run_stream", wrapper=partial(_enter, True)),
+    Seam(AGENT, "BaseChatAgent.on_messages", wrapper=partial(_enter, False), subclasses=True),
+    Seam(AGENT, "BaseChatAgent.on_messages_stream", wrapper=partial(_enter, True), subclasses=True),
+]

@@ -1,0 +1,44 @@
+"""Custom model clients and cached replies. The span gives way to an HTTP call beneath it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tracemask.adapter import Call, Reply, Seam, Shape, is_replaying
+from tracemask_integrations.autogen.classic.loaded import AGENT
+
+
+class _ReplyShape(Shape):
+    def capture(self, result: Any) -> Reply:
+        if not isinstance(result, dict):
+            return Reply(result)
+        rest = {key: value for key, value in result.items() if key not in ("content", "tool_calls")}
+        return Reply(result.get("content"), result.get("tool_calls") or [], rest)
+
+    def restore(self, contribution: Reply) -> Any:
+        if contribution.wire is None:
+            return contribution.content
+        calls = contribution.tool_calls or None
+        return contribution.wire | {"content": contribution.content, "tool_calls": calls}
+
+
+def _generate(_agent: Any, /, llm_client: Any, messages: Any, *_: Any, **__: Any) -> Call:
+    config = llm_client._config_list[0]
+    settings = {name: config[name] for name in ("temperature", "tools") if config.get(name)}
+    model = config.get("model")
+    request = {"messages": messages, **settings}
+    return Call(
+        model or "model", "model", request, _ReplyShape(), anonymous=True, defers=True, model=model
+    )
+
+
+def _create(wrapped: Any, _client: Any, args: Any, kwargs: Any) -> Any:
+    """A replay reads no cache, which would hide noise, and writes none."""
+    request, settings = wrapped(*args, **kwargs)
+    return request, settings | {"cache": None, "cache_seed": None} if is_replaying() else settings
+
+
+SEAMS = [
+    Seam(AGENT, "ConversableAgent._generate_oai_reply_from_client", _generate),
+    Seam("autogen.oai.client", "OpenAIWrapper._separate_create_config", wrapper=_create),
+]

@@ -1,0 +1,45 @@
+"""The answer of a chat.
+
+Its last message is often the same "APPROVE" whatever came before, and against that every agent
+would be dead. So the answer reaches back past such messages, to one that says something.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tracemask_integrations.autogen.speech import TERMINATE
+
+_VERDICT = re.compile(r"\b(APPROVED?|LGTM)\b")
+_COURTESY = re.compile(
+    r"\b(approv|accept|agree|complete|correct|done|finish|good|great|ok\b|thank|welcome)", re.I
+)
+_SHORT = 12
+
+
+class Said(NamedTuple):
+    content: Any
+    only_steers: bool = False
+
+
+def closing(chat: Iterable[Said]) -> Any:
+    """The last real message or, if sign-offs follow it, a list of it and them."""
+    kept: list[Any] = []
+    for content, only_steers in reversed(list(chat)):
+        if isinstance(content, str):
+            content = content.replace(TERMINATE, "").strip()
+        if content in (None, "", ".", "!"):
+            continue
+        kept.insert(0, content)
+        if not (only_steers or (isinstance(content, str) and _is_sign_off(content))):
+            break
+    return kept if len(kept) > 1 else next(iter(kept), "")
+
+
+def _is_sign_off(text: str) -> bool:
+    words = text.split()
+    if _VERDICT.search(text) or (text.isupper() and len(words) <= 2):
+        return True
+    return len(words) <= _SHORT and bool(_COURTESY.search(text))

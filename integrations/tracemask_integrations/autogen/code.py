@@ -1,0 +1,18 @@
+"""Running a model's code, in either API."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+
+from tracemask.adapter import Call, active_run
+
+
+def describe_execution(name: str, blocks: Iterable[tuple[str, str]]) -> Call:
+    """Blocks share files and variables, so the request includes what the run executed before."""
+    code = [{"language": language, "code": text} for language, text in blocks]
+    run = active_run()
+    earlier = run.scratch.setdefault(f"autogen.code {run.trace_id}", []) if run else []
+    after = hashlib.sha256(repr(earlier).encode()).hexdigest()[:16] if earlier else None
+    earlier.append(code)
+    return Call(name, "tool", {"blocks": code, "after": after})

@@ -1,0 +1,81 @@
+"""What an agent contributes in one turn, in either API."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracemask.adapter import Arguments, Parts
+
+TERMINATE = "TERMINATE"
+SELECTOR = "speaker_selector"
+
+
+@dataclass
+class Turn:
+    content: Any
+    details: tuple[Any, ...] = ()
+    """The message's other fields."""
+    events: list[Any] = field(default_factory=list)
+    history: list[Any] = field(default_factory=list)
+    """What else the turn left in the agent's own context: tool results, say."""
+    tool_calls: list[Any] = field(default_factory=list)
+    cues: list[str] = field(default_factory=list)
+    """The stop words and edge keywords in `content`. Kept apart, the audit sees them vary."""
+    route: str | None = None
+    wire: Any = None
+
+    @classmethod
+    def saying(cls, content: Any, keywords: Iterable[str], **rest: Any) -> Turn:
+        if not isinstance(content, str):
+            return cls(content, **rest)
+        cues = sorted({word for word in keywords if word in content})
+        # A test for equality must still pass once the turn is masked.
+        return cls("" if content.strip() in cues else content, cues=cues, **rest)
+
+    def spoken(self) -> Any:
+        """The content, with any cue that a mask took out of it."""
+        if not isinstance(self.content, str):
+            return self.content
+        missing = [cue for cue in self.cues if cue not in self.content]
+        return " ".join(filter(None, [self.content, *missing]))
+
+
+@dataclass
+class Choice:
+    """Who speaks next."""
+
+    speaker: str
+
+
+def heard(contents: Sequence[Any]) -> Arguments:
+    """A turn's input. The last message stands apart, since it is what `bypass` hands on."""
+    return Arguments({"message": contents[-1] if contents else None, "earlier": (*contents[:-1],)})
+
+
+def keywords_of(predicate: object) -> Iterator[str]:
+    """The words in capitals that a function's own code spells, such as "APPROVE"."""
+    waiting = [getattr(predicate, "__code__", None)]
+    while waiting:
+        constant = waiting.pop()
+        if inspect.iscode(constant):
+            waiting += constant.co_consts
+        elif isinstance(constant, tuple | frozenset):
+            waiting += constant
+        elif isinstance(constant, str) and constant.isupper() and len(constant) > 1:
+            yield constant
+
+
+PARTS = {
+    f"{__name__}:Turn": Parts(
+        content=("content", "details", "events", "history"),
+        requests=("tool_calls",),
+        steering=("cues", "route"),
+        generated=("wire",),
+        text="content",
+        body="content",
+    ),
+    f"{__name__}:Choice": Parts(steering=("speaker",)),
+}

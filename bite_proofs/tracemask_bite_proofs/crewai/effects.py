@@ -14,6 +14,7 @@ from unittest import mock
 from crewai import artifacts, execution
 from crewai.agents.cache.cache_handler import CacheHandler
 from crewai.core.providers.human_input import SyncHumanInputProvider
+from crewai.events.utils.console_formatter import ConsoleFormatter
 from crewai.flow.persistence.base import FlowPersistence
 from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
 from crewai.memory.types import MemoryRecord
@@ -144,6 +145,12 @@ def _hosted_tracing(world: mock.Mock) -> None:
         execution.end_execution(execution.begin_execution(tracing=False))
 
 
+def _console(world: mock.Mock) -> None:
+    formatter = ConsoleFormatter()
+    formatter.console = world.console
+    formatter.print("Flow started")
+
+
 def _rate_limit(world: mock.Mock) -> None:
     limit = RPMController()
     limit.max_rpm = 0
@@ -175,6 +182,7 @@ _ACTS: dict[str, _Act] = {
     f"{_TASK_LOG}.update": partial(_task_log, "update", (0, {})),
     f"{_TASK_LOG}.reset": partial(_task_log, "reset", ()),
     "crewai.state.checkpoint_listener:_do_checkpoint": _checkpoint,
+    "crewai.events.utils.console_formatter:ConsoleFormatter.print": _console,
     "crewai.execution:_start_tracing": _hosted_tracing,
     "crewai.utilities.rpm_controller:RPMController.check_or_wait": _rate_limit,
 }

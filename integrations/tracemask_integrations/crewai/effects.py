@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam
-from tracemask_integrations.crewai.situation import effect, is_replaying
+from tracemask.adapter import Call, Seam, is_replaying
+from tracemask_integrations.crewai.situation import effect
 
 
 def _save_file(task: Any, result: Any) -> Call:
@@ -55,6 +55,8 @@ _SKIPPED = [
     ("crewai.utilities.file_handler", "FileHandler.log", None),
     ("crewai.state.checkpoint_listener", "_do_checkpoint", None),
     ("crewai.execution", "_start_tracing", None),
+    # A Flow prints some forty lines each time that it runs.
+    ("crewai.events.utils.console_formatter", "ConsoleFormatter.print", None),
     # Served calls would count towards `max_rpm`, and each wait is a minute.
     ("crewai.utilities.rpm_controller", "RPMController.check_or_wait", True),
 ]

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, contain, current_frame, intercept
+from tracemask.adapter import Call, Seam, Shape, contained, current_frame, intercept
 from tracemask_integrations.crewai.objects import state_of
 from tracemask_integrations.crewai.situation import count_as_outcome
 from tracemask_integrations.crewai.state import Snapshot
 
 _RUNNING = "crewai.running steps"
+_DELIVERING = re.compile(r"(write|save|send|dump|commit|insert|upload|publish|to_csv)(_.*|lines)?")
 
 
 @dataclass
@@ -33,6 +35,7 @@ class StepShape(Shape):
         self._before = Snapshot(flow.state)
         code = getattr(inspect.unwrap(flow._methods[name]), "__code__", None)
         self._mentioned = set(_words_in(code)) if code else set(state_of(flow))
+        self._delivers = code is not None and any(map(_DELIVERING.fullmatch, code.co_names))
 
     def capture(self, result: Any) -> Any:
         changes = self._changes()
@@ -44,13 +47,22 @@ class StepShape(Shape):
         self._before.apply(contribution.state, self.flow.state)
         return contribution.returned
 
-    def note_result(self, result: Any) -> Any:
-        """A step that hands nothing on is there to save or send what it reads."""
-        if result is None and not self._changes():
-            read = {k: v for k, v in state_of(self.flow).items() if k in self._mentioned}
-            if read or self._argument is not None:
-                count_as_outcome("reads", [self._argument, read])
-        return result
+    def note_delivery(self, result: Any) -> None:
+        """What a step puts in a file or database is unseen, so all that it had is counted.
+
+        Such a step either calls something like `write`, or hands nothing on.
+        """
+        frame = current_frame()
+        if frame is None or not (self._delivers or (result is None and not self._changes())):
+            return
+        read = {k: v for k, v in state_of(self.flow).items() if k in self._mentioned}
+        made = sorted(
+            span.output or ""
+            for span in list(frame.run.spans)
+            if span.parent_id == frame.span.span_id and span.role == "component"
+        )
+        if self._delivers or read or made or self._argument is not None:
+            count_as_outcome("delivery", [self._argument, read, made, result])
 
     def _changes(self) -> dict[str, Any]:
         changes = self._before.changes(self.flow.state)
@@ -87,17 +99,18 @@ async def _execute_traced(
 async def _traced(flow: Any, name: str, argument: Any, proceed: Any) -> Any:
     parent = current_frame()
     shape = None
-    try:
+    with contained(f"the step {name}"):
         # A router's label is no content: masking it would only end the flow early.
         if parent is not None and not flow._is_router(name):
             shape = StepShape(flow, name, argument)
-    except Exception as fault:
-        contain(fault, f"the step {name}", parent.run if parent else None)
     if parent is None or shape is None:
         return await proceed()
 
     async def noting() -> Any:
-        return shape.note_result(await proceed())
+        result = await proceed()
+        with contained(f"the step {name}"):
+            shape.note_delivery(result)
+        return result
 
     running: set[StepShape] = parent.run.scratch.setdefault(_RUNNING, set())
     for other in list(running):

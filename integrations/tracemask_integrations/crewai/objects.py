@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
-
-def is_a(value: object, module: str, name: str) -> bool:
-    cls = getattr(sys.modules.get(f"crewai.{module}"), name, None)
-    return cls is not None and isinstance(value, cls)
+from tracemask.adapter import is_a
 
 
 def is_crew(value: object) -> bool:
-    return is_a(value, "crew", "Crew")
+    return is_a(value, "crewai.crew", "Crew")
 
 
 def is_task(value: object) -> bool:
-    return is_a(value, "task", "Task")
+    return is_a(value, "crewai.task", "Task")
 
 
 def is_flow(value: object) -> bool:
-    return is_a(value, "flow.runtime", "Flow")
+    return is_a(value, "crewai.flow.runtime", "Flow")
 
 
 def role_of(agent: Any) -> str:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from tracemask.adapter import is_a
 from tracemask_integrations.crewai import copies
 from tracemask_integrations.crewai.objects import (
     agents_of,
-    is_a,
     is_crew,
     is_flow,
     is_task,
@@ -29,9 +29,9 @@ def runner(app: Any) -> Callable[..., Any] | None:
         return partial(_run_in_place if _refers_to_its_tasks(app) else _run_copy, app)
     if is_flow(app):
         return lambda input: _run_flow(copies.fresh_flow(app), input)
-    if is_a(app, "agent.core", "Agent"):
+    if is_a(app, "crewai.agent.core", "Agent"):
         return partial(_run_agent, app)
-    if is_a(app, "flow.runtime", "FlowMeta"):
+    if is_a(app, "crewai.flow.runtime", "FlowMeta"):
         return lambda input: _run_flow(app(), input)
     if _is_project(app):
         return lambda input, method=None: _kickoff(app().crew(), input, method)
@@ -39,7 +39,7 @@ def runner(app: Any) -> Callable[..., Any] | None:
 
 
 def _is_project(cls: object) -> bool:
-    return is_a(cls, "project.crew_base", "CrewBaseMeta")
+    return is_a(cls, "crewai.project.crew_base", "CrewBaseMeta")
 
 
 def _refers_to_its_tasks(crew: Any) -> bool:

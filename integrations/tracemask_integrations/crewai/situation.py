@@ -5,11 +5,6 @@ from __future__ import annotations
 from tracemask.adapter import Call, current_frame, intercept
 
 
-def is_replaying() -> bool:
-    frame = current_frame()
-    return frame is not None and frame.run.replaying
-
-
 def is_being_masked() -> bool:
     """Whether this is inside a component whose output will be replaced when it ends."""
     frame = current_frame()

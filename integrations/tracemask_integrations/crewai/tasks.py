@@ -19,11 +19,12 @@ from tracemask.adapter import (
     Seam,
     Shape,
     begin,
-    contain,
+    contained,
     current_frame,
+    is_replaying,
 )
 from tracemask_integrations.crewai.objects import is_crew, role_of
-from tracemask_integrations.crewai.situation import count_as_outcome, is_replaying
+from tracemask_integrations.crewai.situation import count_as_outcome
 
 
 @dataclass
@@ -99,13 +100,10 @@ def _name_in(crew: Any, task: Any) -> str:
 
 
 def _begin(task: Any, args: Any, kwargs: Any) -> Frame | None:
-    try:
+    call = None
+    with contained("a task"):
         call = _describe(task, *args, **kwargs)
-    except Exception as fault:
-        parent = current_frame()
-        contain(fault, "a task", parent.run if parent else None)
-        return None
-    return begin(call)
+    return begin(call) if call else None
 
 
 @contextmanager

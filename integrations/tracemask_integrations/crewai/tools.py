@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame, reachable, surroundings
-from tracemask_integrations.crewai.objects import is_a, is_crew, is_flow, is_task, state_of
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Seam,
+    Shape,
+    current_frame,
+    is_a,
+    reachable,
+    surroundings,
+)
+from tracemask_integrations.crewai.objects import is_crew, is_flow, is_task, state_of
 
 # These tools only lead to another seam (a coworker, memory), or read the agent's own state.
 _GLUE = (
@@ -16,9 +25,9 @@ _GLUE = (
     "crewai.artifacts",
 )
 _OUTPUTS = (
-    ("tasks.task_output", "TaskOutput"),
-    ("crews.crew_output", "CrewOutput"),
-    ("lite_agent_output", "LiteAgentOutput"),
+    ("crewai.tasks.task_output", "TaskOutput"),
+    ("crewai.crews.crew_output", "CrewOutput"),
+    ("crewai.lite_agent_output", "LiteAgentOutput"),
 )
 
 

@@ -1,0 +1,44 @@
+import re
+
+import kit
+
+import tracemask
+
+
+def test_all_of_the_tutorial_crew_is_live(model, monkeypatch):
+    monkeypatch.setenv("MODEL", "a-model-nobody-knows")
+    example, cases = kit.example("crewai/researcher_writer")
+    report = tracemask.audit(example["crew"], cases)
+
+    assert report.verdicts == {"research": "live", "write": "live"}
+    assert {request.body["model"] for request in model.requests} == {"a-model-nobody-knows"}
+
+
+def clerk(request):
+    found = re.search(r"Order \d+ is [^.]*\.", request.text)
+    return "Calm." if "Analyst" in request.text else found[0] if found else "I cannot tell."
+
+
+def test_the_support_desks_waste_is_found(model):
+    model.script = clerk
+    example, cases = kit.example("crewai/support_desk")
+    report = tracemask.audit(example["SupportDesk"], cases[:6], **kit.QUICK)
+
+    dead = {"mood", "company_news"}
+    live = {"find_order", "reply", "draft", "proofread"}
+    assert report.verdicts == dict.fromkeys(dead, "dead") | dict.fromkeys(live, "live")
+    assert set(report.removable) == dead
+    assert report["mood"].new_model_calls == 0
+    assert "skipping it changes nothing" in report["proofread"].reason
+
+
+def test_another_process_replays_what_this_one_recorded(model):
+    example, cases = kit.example("crewai/researcher_writer")
+    *_, trace = tracemask.record(example["crew"], cases[:2])
+    model.requests.clear()
+    target = f"{kit.ROOT}/examples/crewai/researcher_writer.py:crew"
+    done = kit.command("replay", target, trace, "--mask", "write")
+
+    assert done.returncode == 0, done.stderr
+    assert "honey bees" in done.stdout and "masked]" in done.stdout
+    assert not model.requests

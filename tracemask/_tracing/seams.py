@@ -19,6 +19,7 @@ from tracemask._tracing.classes import subclasses
 from tracemask._tracing.context import current_frame
 from tracemask._tracing.frames import contain
 from tracemask._tracing.interceptor import intercept, is_tracing
+from tracemask._tracing.wrappers import FunctionWrapper
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -113,7 +114,7 @@ class Patches:
                 return act(wrapped, instance, args, kwargs)
             return wrapped(*args, **kwargs)
 
-        self._replace(owner, attribute, wrapt.FunctionWrapper(original, wrapper))
+        self._replace(owner, attribute, FunctionWrapper(original, wrapper))
 
     def _replace(self, owner: Any, attribute: str, replacement: object) -> None:
         original = vars(owner).get(attribute)

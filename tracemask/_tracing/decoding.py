@@ -5,12 +5,20 @@ from __future__ import annotations
 import dataclasses
 import enum
 import sys
+from collections import defaultdict
 from types import SimpleNamespace
 from typing import Any
 
 from tracemask._tracing.classes import find_class
 from tracemask._tracing.parts import parts_of, private_fields
-from tracemask._tracing.values import COLLECTIONS, SCALARS, Tree, is_model, is_plain_user_class
+from tracemask._tracing.values import (
+    COLLECTIONS,
+    DEFAULT_FACTORIES,
+    SCALARS,
+    Tree,
+    is_model,
+    is_plain_user_class,
+)
 
 
 class NotRebuildable(Exception):
@@ -58,6 +66,8 @@ def _rebuild(tag: str, data: dict[str, Any]) -> Any:
         return dict(data["items"])
     if tag == "array":
         return sys.modules["numpy"].array(data["value"], dtype=data["dtype"])[()]
+    if "factory" in data:
+        return defaultdict(DEFAULT_FACTORIES[data["factory"]], data["value"])
     if tag == "opaque":
         raise NotRebuildable(f"a {data['type']} was not stored")
     cls: Any = find_class(data["type"])

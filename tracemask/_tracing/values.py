@@ -36,6 +36,7 @@ COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
     "frozenset": frozenset,
     "deque": deque,
 }
+DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str)}
 _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {dict: dict, list: list, str: str.__str__}
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
@@ -134,6 +135,9 @@ class _Encoder:
     def compound(self, value: Any, cls: type) -> Tree:
         if cls is list:
             return [self.walk(item) for item in value]
+        if cls is defaultdict and value.default_factory in DEFAULT_FACTORIES.values():
+            tree = {"$": "subclass", "type": name_of(cls), "value": self.walk(dict(value))}
+            return tree | {"factory": value.default_factory.__name__}
         if cls is dict or cls is defaultdict:
             if "$" not in value and all(type(key) is str for key in value):
                 return self.named(value.items())

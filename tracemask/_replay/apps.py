@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from tracemask._replay.deadline import Abort, free_loop
 from tracemask._tracing import adapters
 from tracemask._tracing.calls import Call
 from tracemask._tracing.context import as_root
@@ -103,13 +104,16 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
             return None, error
 
     with _loop_lock:
-        loop = _event_loop(os.getpid())
+        loop, thread = _event_loop(os.getpid())
     future = asyncio.run_coroutine_threadsafe(settle(), loop)
     try:
         while not future.done():
             # In short waits, so that a deadline can interrupt this thread.
             with suppress(TimeoutError):
                 future.result(timeout=0.25)
+    except Abort:
+        free_loop(loop, thread)
+        raise
     finally:
         future.cancel()
     result, error = future.result()
@@ -122,8 +126,9 @@ _loop_lock = threading.Lock()
 
 
 @cache
-def _event_loop(_process: int) -> asyncio.AbstractEventLoop:
+def _event_loop(_process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     """One loop for every run, since async clients bind their connections to the first they meet."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="tracemask-loop", daemon=True).start()
-    return loop
+    thread = threading.Thread(target=loop.run_forever, name="tracemask-loop", daemon=True)
+    thread.start()
+    return loop, thread

@@ -90,7 +90,12 @@ class OpenAIChat(Api):
     def write_events(self, message: Message) -> Iterator[Json]:
         kind = "chat.completion.chunk"
         for choice in self._choices(message, "delta"):
-            yield self._envelope(message, kind, [choice | {"finish_reason": None}])
+            # One tool call a chunk, as OpenAI sends them: LlamaIndex reads only a chunk's first.
+            first, calls = choice["delta"], choice["delta"].get("tool_calls", [])
+            first = first | {"tool_calls": calls[:1]} if calls else first
+            for delta in [first, *({"tool_calls": [call]} for call in calls[1:])]:
+                part = choice | {"delta": delta, "finish_reason": None}
+                yield self._envelope(message, kind, [part])
             yield self._envelope(message, kind, [choice | {"delta": {}}]) | {
                 "usage": _counts(message.usage, "prompt_tokens", "completion_tokens")
             }

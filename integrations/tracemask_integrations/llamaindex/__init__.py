@@ -1,0 +1,31 @@
+"""LlamaIndex. See docs/llamaindex.md."""
+
+from tracemask.adapter import Adapter
+from tracemask_integrations.llamaindex import (
+    effects,
+    entries,
+    indexes,
+    memory,
+    models,
+    queries,
+    steps,
+    tools,
+)
+from tracemask_integrations.llamaindex.parts import PARTS
+from tracemask_integrations.llamaindex.runner import runner
+
+ADAPTER = Adapter(
+    seams=[
+        *queries.SEAMS,
+        *models.SEAMS,
+        *tools.SEAMS,
+        *steps.SEAMS,
+        *effects.SEAMS,
+        *entries.SEAMS,
+        *memory.SEAMS,
+        *indexes.SEAMS,
+    ],
+    packages=["llama-index-core", "llama-index-workflows"],
+    parts=PARTS,
+    runner=runner,
+)

@@ -1,0 +1,112 @@
+"""What a step or tool hands on through its workflow's Context, beside what it returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracemask.adapter import Frame, Seam, Shape, contained, current_frame
+from tracemask_integrations.llamaindex.lifetimes import of_this_run
+from tracemask_integrations.llamaindex.loaded import MODULES, is_a
+from tracemask_integrations.llamaindex.state import State, Write
+
+
+@dataclass
+class Work:
+    """A call's contribution, where it had a Context."""
+
+    value: Any
+    route: Any = None
+    """For a step: the events that `value` fills."""
+    sent: list[tuple[Any, str | None]] = field(default_factory=list)
+    streamed: list[Any] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+
+
+class Effects(Shape):
+    """While a masked call runs, its events are held back. Its writes are undone when it ends."""
+
+    def __init__(self, context: Any) -> None:
+        self.context = context
+        self.sent: list[tuple[Any, str | None]] = []
+        self.streamed: list[Any] = []
+        self._writes: list[tuple[Write, Write]] = []
+        self.state: State | None = None
+        if is_a(store := context.store, "InMemoryStateStore"):
+            states = of_this_run("states")
+            self.state = states.get(id(store)) or states.setdefault(id(store), State(store))
+            note_changes(self.state, _running(store)[1])
+
+    def work(self, value: Any) -> Work:
+        if self.state:
+            note_changes(self.state, self)
+        return Work(value, None, self.sent, self.streamed, [write for write, _ in self._writes])
+
+    def perform(self, work: Work) -> None:
+        if self.state:
+            self.state.apply([*(undo for _, undo in reversed(self._writes)), *work.writes])
+        for event in work.streamed:
+            self.context.write_event_to_stream(event)
+        for event, step in work.sent:
+            self.context.send_event(event, step)
+
+
+def note_changes(state: State, author: Effects | None) -> None:
+    changes = state.changes()
+    if author is not None:
+        author._writes += changes
+
+
+def _running(store: Any) -> tuple[Frame, Effects] | tuple[None, None]:
+    """The innermost open call that works on this store. An agent in a step has its own."""
+    frame = current_frame()
+    for outer in (frame, *frame.ancestors()) if frame else ():
+        shape = outer.call.shape
+        if isinstance(shape, Effects) and shape.context.store is store and not outer.span.end_ns:
+            return outer, shape
+    return None, None
+
+
+def running_in(context: Any) -> tuple[Frame, Effects] | tuple[None, None]:
+    return _running(context.store)
+
+
+def _send(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
+    def given(message: Any, step: str | None = None) -> tuple[Any, str | None]:
+        return message, step
+
+    frame, effects = running_in(context)
+    if frame and effects:
+        effects.sent.append(given(*args, **kwargs))
+    return None if frame and frame.rewrite else wrapped(*args, **kwargs)
+
+
+def _stream(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
+    events = [*args, *kwargs.values()]
+    frame, effects = running_in(context)
+    if frame and effects:
+        effects.streamed += events
+        if frame.rewrite:
+            return None
+    streamed_to(context).extend(events)
+    return wrapped(*args, **kwargs)
+
+
+def streamed_to(context: Any) -> list[Any]:
+    store = context.store
+    kept: list[Any] = of_this_run("streamed").setdefault(id(store), (store, []))[1]
+    return kept
+
+
+async def _save(wrapped: Any, store: Any, args: Any, kwargs: Any) -> None:
+    await wrapped(*args, **kwargs)
+    if state := of_this_run("states").get(id(store)):
+        with contained("a workflow's state"):
+            note_changes(state, _running(store)[1])
+
+
+SEAMS = [
+    Seam(MODULES["Context"], "Context.send_event", wrapper=_send),
+    Seam(MODULES["Context"], "Context.write_event_to_stream", wrapper=_stream),
+    Seam(MODULES["InMemoryStateStore"], "InMemoryStateStore._write_state", wrapper=_save),
+]

@@ -1,0 +1,41 @@
+"""Which objects a run made for itself, and so may write to, and which outlive it."""
+
+from __future__ import annotations
+
+import uuid
+import weakref
+from typing import Any
+
+from tracemask.adapter import Seam, active_run
+
+_tokens: dict[int, str] = {}
+
+
+def of_this_run(name: str) -> dict[Any, Any]:
+    """A dictionary that lives as long as the active run, or the replay of its conversation."""
+    run = active_run()
+    kept: dict[Any, Any] = run.scratch.setdefault(f"llamaindex.{name}", {}) if run else {}
+    return kept
+
+
+def note_birth(made: object) -> None:
+    of_this_run("born")[id(made)] = made
+
+
+def is_born_in_run(value: object) -> bool:
+    return id(value) in of_this_run("born")
+
+
+def births(module: str, cls: str) -> Seam:
+    def construct(wrapped: Any, made: Any, args: Any, kwargs: Any) -> Any:
+        note_birth(made)
+        return wrapped(*args, **kwargs)
+
+    return Seam(module, f"{cls}.__init__", wrapper=construct)
+
+
+def token_of(value: object) -> str:
+    """An id that, unlike `id`, no later object or other process has."""
+    if id(value) not in _tokens:
+        weakref.finalize(value, _tokens.pop, id(value), None)
+    return _tokens.setdefault(id(value), uuid.uuid4().hex)

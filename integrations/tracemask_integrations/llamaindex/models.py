@@ -1,0 +1,154 @@
+"""LLMs, whose span gives way to the HTTP call beneath it, and the agents that speak through them.
+
+An agent's turn writes its scratchpad and streams its tokens itself. So the agent's span is around
+the model call inside the turn, and all of those get the masked reply.
+"""
+
+from __future__ import annotations
+
+import json
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from tracemask.adapter import (
+    Call,
+    Frame,
+    Reply,
+    Seam,
+    Shape,
+    current_frame,
+    surroundings,
+    variable_holding,
+)
+from tracemask_integrations.llamaindex.loaded import CORE, is_a
+from tracemask_integrations.llamaindex.streams import Stream, lazy_seam
+
+_SETTINGS = ("model", "model_name", "model_id", "temperature", "max_tokens", "max_new_tokens")
+
+_turn: ContextVar[tuple[Any, Frame | None]] = ContextVar("tracemask_turn", default=(None, None))
+
+
+class ReplyShape(Shape):
+    """Unmasked, a reply is served chunk for chunk. Masked, it is one chunk, without `raw`."""
+
+    def __init__(self, *, chat: bool, exact: bool = True) -> None:
+        self._chat = chat
+        self._exact = exact
+
+    def capture(self, result: Any) -> Reply:
+        stream = result if isinstance(result, Stream) else Stream([result], is_async=False)
+        chunks = [_storable(chunk) for chunk in stream.chunks] if self._exact else []
+        wire = replace(stream, chunks=chunks) if stream is result else chunks
+        return Reply(*self._said(stream.chunks), wire)
+
+    def _said(self, chunks: list[Any]) -> tuple[str, list[Any]]:
+        if not chunks:
+            return "", []
+        last = chunks[-1]
+        deltas = "".join(chunk.delta or "" for chunk in chunks)
+        if not self._chat:
+            return deltas or last.text, []
+        blocks = [block for block in last.message.blocks if block.block_type == "tool_call"]
+        calls = [*blocks, *(last.message.additional_kwargs.get("tool_calls") or ())]
+        return deltas or last.message.content or "", calls
+
+    def restore(self, contribution: Reply) -> Any:
+        wire, said = contribution.wire, (contribution.content, contribution.tool_calls)
+        is_stream = isinstance(wire, Stream)
+        chunks = wire.chunks if is_stream else wire
+        if not chunks or self._said(chunks) != said:
+            chunks = [self._saying(*said, is_stream=is_stream)]
+        return replace(wire, chunks=chunks).reopened() if is_stream else chunks[0]
+
+    def _saying(self, text: str, calls: list[Any], *, is_stream: bool) -> Any:
+        from llama_index.core.base.llms import types
+
+        delta = text if is_stream else None
+        if not self._chat:
+            return types.CompletionResponse(text=text, delta=delta)
+        blocks = [call for call in calls if isinstance(call, types.ToolCallBlock)]
+        others = [call for call in calls if not isinstance(call, types.ToolCallBlock)]
+        message = types.ChatMessage(
+            role="assistant",
+            blocks=[types.TextBlock(text=text), *blocks],
+            additional_kwargs={"tool_calls": others} if others else {},
+        )
+        return types.ChatResponse(message=message, delta=delta)
+
+
+def _storable(response: Any) -> Any:
+    """A local model's `raw` may hold tensors."""
+    try:
+        json.dumps(response.raw)
+    except (TypeError, ValueError):
+        return response.model_copy(update={"raw": None})
+    return response
+
+
+def _describe(method: str, llm: Any, *args: Any, **kwargs: Any) -> list[Call]:
+    parent = current_frame()
+    # One model may wrap another. A structured one must parse the masked reply, so it yields.
+    if is_a(llm, "StructuredLLM") or (parent and parent.call.defers):
+        return []
+    chat = method.endswith("chat")
+    settings = {
+        name: value
+        for name in _SETTINGS
+        if isinstance(value := vars(llm).get(name), str | int | float)
+    }
+    name = next((str(settings[key]) for key in _SETTINGS[:3] if settings.get(key)), None)
+    options = dict(kwargs)
+    prompt = args[0] if args else options.pop("messages" if chat else "prompt")
+    if tools := options.get("tools"):
+        options["tools"] = [t.metadata.description if is_a(t, "BaseTool") else t for t in tools]
+    calls = [
+        Call(
+            name or type(llm).__name__,
+            "model",
+            {**settings, **options, "messages" if chat else "prompt": prompt},
+            ReplyShape(chat=chat),
+            anonymous=True,
+            target=llm,
+            defers=True,
+            model=name,
+            unstored=lambda: [surroundings(getattr(llm, m)) for m in (method, "complete")],
+        )
+    ]
+    agent, frame = _turn.get()
+    if agent is not None and frame is parent:
+        # Agents that were given no name are all called "Agent".
+        place = variable_holding(agent) if agent.name == "Agent" else None
+        shape = ReplyShape(chat=chat, exact=False)
+        calls.insert(0, Call(agent.name, "agent", prompt, shape, place=place))
+    return calls
+
+
+async def _take_turn(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
+    token = _turn.set((agent, current_frame()))
+    try:
+        return await wrapped(*args, **kwargs)
+    finally:
+        _turn.reset(token)
+
+
+def _model_seam(method: str) -> Seam:
+    def describe(llm: Any, *args: Any, **kwargs: Any) -> list[Call]:
+        return _describe(method, llm, *args, **kwargs)
+
+    return lazy_seam(f"{CORE}.base.llms.base", f"BaseLLM.{method}", describe)
+
+
+SEAMS = [
+    *(
+        _model_seam(f"{prefix}{operation}")
+        for operation in ("chat", "complete")
+        for prefix in ("", "a", "stream_", "astream_")
+    ),
+    Seam(
+        f"{CORE}.agent.workflow.base_agent",
+        "BaseWorkflowAgent.take_step",
+        wrapper=_take_turn,
+        subclasses=True,
+    ),
+]

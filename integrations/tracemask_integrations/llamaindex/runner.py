@@ -1,0 +1,117 @@
+"""A query engine, chat engine, retriever, agent or workflow as an app."""
+
+from __future__ import annotations
+
+import contextvars
+import copy
+import inspect
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import current_frame, is_user_module
+from tracemask_integrations.llamaindex.effects import streamed_to
+from tracemask_integrations.llamaindex.entries import GivenMemory
+from tracemask_integrations.llamaindex.lifetimes import note_birth, of_this_run
+from tracemask_integrations.llamaindex.loaded import is_a
+from tracemask_integrations.llamaindex.memory import leave_memory_alone
+from tracemask_integrations.llamaindex.streams import read
+
+_METHODS = {
+    "BaseQueryEngine": ("query", "aquery"),
+    "BaseRetriever": ("retrieve", "aretrieve"),
+    "BaseChatEngine": ("chat", "achat", "stream_chat", "astream_chat"),
+}
+
+
+def runner(app: Any) -> Callable[..., Any] | None:
+    if is_a(app, "Workflow"):
+        return partial(_run_workflow, app)
+    methods = next((methods for cls, methods in _METHODS.items() if is_a(app, cls)), None)
+    if methods is None:
+        return None
+
+    def run(input: Any, method: str = methods[0], options: dict[str, Any] | None = None) -> Any:
+        if method not in methods:
+            raise ValueError(f"{method!r} is not a way to run a {type(app).__name__}")
+        leave_memory_alone()
+        return getattr(app, method)(input, **options or {})
+
+    return run
+
+
+async def _run_workflow(workflow: Any, input: Any) -> Any:
+    leave_memory_alone()
+    keywords = _keywords(workflow, input)
+    if isinstance(keywords.get("memory"), GivenMemory):
+        keywords["memory"] = _memory(keywords["memory"])
+    workflow = _kept("workflow", lambda: _own_copy(workflow))
+    handler = workflow.run(ctx=_context(workflow), **keywords)
+    try:
+        result = read(await handler)
+    finally:
+        if not handler.is_done():
+            await handler.cancel_run()
+    result = await result if inspect.isawaitable(result) else result
+    return streamed_to(handler.ctx) or None if result is None else result
+
+
+def _keywords(workflow: Any, input: Any) -> dict[str, Any]:
+    if isinstance(input, dict):
+        return dict(input)
+    if is_a(input, "StartEvent"):
+        return {"start_event": input}
+    start = workflow.start_event_class
+    if start.__name__ == "AgentWorkflowStartEvent":
+        return {"user_msg": input}
+    required = [name for name, field in start.model_fields.items() if field.is_required()]
+    if len(names := required or list(start.model_fields)) != 1:
+        raise ValueError(
+            f"{type(workflow).__name__} is run with keywords, so give each input as an object, "
+            'such as {"query": ...}'
+        )
+    return {names[0]: input}
+
+
+def _kept(name: str, make: Callable[[], Any]) -> Any:
+    """The turns of a conversation share it."""
+    kept = of_this_run("runner")
+    return kept[name] if name in kept else kept.setdefault(name, make())
+
+
+def _own_copy(workflow: Any) -> Any:
+    """What steps leave on `self` must not be there for the next run."""
+    if not is_user_module(type(workflow).__module__):
+        return workflow
+    own = copy.copy(workflow)
+    note_birth(own)
+    for name, value in vars(workflow).items():
+        if type(value) in (list, dict, set):
+            vars(own)[name] = copy.copy(value)
+    return own
+
+
+def _memory(given: GivenMemory) -> Any:
+    from llama_index.core.memory import BaseMemory
+
+    if not issubclass(given.cls, BaseMemory):
+        raise ValueError(f"{given.cls.__name__} is not a memory")
+    # Made outside the run, it is given the messages that the recording started from.
+    return _kept("memory", lambda: contextvars.Context().run(lambda: given.cls(**given.settings)))
+
+
+def _context(workflow: Any) -> Any:
+    from workflows import Context
+    from workflows.context import JsonSerializer
+
+    class NeverImporting(JsonSerializer):  # type: ignore[misc]
+        def resolve_class(self, qualified_name: str) -> Any:
+            if qualified_name.rpartition(".")[0] not in sys.modules:
+                raise ValueError(f"the class {qualified_name} is not loaded")
+            return super().resolve_class(qualified_name)
+
+    frame = current_frame()
+    if frame is None or (stored := frame.run.recall("context")) is None:
+        return None
+    return _kept("context", lambda: Context.from_dict(workflow, stored, NeverImporting()))

@@ -1,0 +1,195 @@
+"""A workflow's steps.
+
+A mask keeps the classes of a step's events, which route the workflow, and the fields that the step
+only carried over from the event that it was given.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+from tracemask.adapter import Arguments, Call, Seam, contain, current_frame, intercept
+from tracemask_integrations.llamaindex.effects import Effects, Work, running_in
+from tracemask_integrations.llamaindex.lifetimes import births, is_born_in_run
+from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
+from tracemask_integrations.llamaindex.state import is_same
+
+_MUTATORS = ("add", "append", "extend", "setdefault", "update")
+
+
+@dataclass
+class Form:
+    """An event without its content."""
+
+    cls: Any
+    own: list[str]
+    carried: dict[str, str]
+    """From its fields to the given event's."""
+    to: str | None = None
+
+
+@dataclass
+class Route:
+    returned: list[Form]
+    sent: list[Form]
+    fans_out: bool
+
+
+def fields_of(event: Any) -> dict[str, Any]:
+    result = (event.__pydantic_private__ or {}).get("_result")
+    return {**vars(event), **event._data} | ({} if result is None else {"_result": result})
+
+
+def _event(cls: Any, fields: dict[str, Any]) -> Any:
+    """Without validation, which a masked Literal would fail. `model_construct` cannot do it."""
+    declared = {name: value for name, value in fields.items() if name in cls.model_fields}
+    others = {name: value for name, value in fields.items() if name not in declared}
+    private = {name: held.get_default() for name, held in cls.__private_attributes__.items()}
+    private |= {"_result": others.pop("_result", None), "_data": others}
+    event = cls.__new__(cls)
+    event.__setstate__(
+        {
+            "__dict__": declared,
+            "__pydantic_fields_set__": set(declared),
+            "__pydantic_private__": private,
+        }
+    )
+    return event
+
+
+class StepShape(Effects):
+    def __init__(self, name: str, workflow: Any, context: Any, bound: Any) -> None:
+        super().__init__(context)
+        self.workflow = workflow
+        self.collects = f"collected by {name}"
+        self.has_collected = False
+        self._events = [value for value in bound.keywords.values() if is_a(value, "Event")]
+        self._function = inspect.unwrap(bound.func)
+        self._ran = False
+        self.given = {
+            field if event is self._events[0] else f"{type(event).__name__}.{field}": value
+            for event in self._events
+            for field, value in fields_of(event).items()
+        }
+
+    def capture(self, result: Any) -> Work:
+        self._ran = True
+        returned = result if isinstance(result, list) else [result] if result is not None else []
+        events = [*((event, None) for event in returned), *self.sent]
+        forms = [self._form(event, to) for event, to in events]
+        work = self.work(None)
+        if not (work.writes or work.streamed or any(form.own for form in forms)):
+            # Handing on is all that it does, so that is what it contributes.
+            forms = [replace(form, own=list(form.carried)) for form in forms]
+        values = [
+            fields_of(event)[name]
+            for (event, _), form in zip(events, forms, strict=True)
+            for name in form.own
+        ]
+        work.value = values[0] if len(values) == 1 else tuple(values)
+        route = Route(forms[: len(returned)], forms[len(returned) :], isinstance(result, list))
+        return replace(work, route=route, sent=[])
+
+    def _form(self, event: Any, to: str | None) -> Form:
+        fields = fields_of(event)
+        origins = {name: next(self._origins(name, value), None) for name, value in fields.items()}
+        carried = {name: origin for name, origin in origins.items() if origin}
+        return Form(type(event), [name for name in fields if name not in carried], carried, to)
+
+    def _origins(self, name: str, value: Any) -> Iterator[str]:
+        if self.has_collected:  # which event came last is chance
+            return
+        # Validation copies containers, but a text that was only handed on is the same object.
+        same = operator.is_ if isinstance(value, str) else is_same
+        if name in self.given and same(self.given[name], value):
+            yield name
+        if value is not None and not isinstance(value, int | float) and value != "":
+            yield from (other for other, held in self.given.items() if same(held, value))
+
+    def restore(self, contribution: Work) -> Any:
+        if not self._ran and not self._is_due():
+            return None
+        route = contribution.route
+        forms = [*route.returned, *route.sent]
+        is_single = sum(len(form.own) for form in forms) == 1
+        values = iter([contribution.value] if is_single else contribution.value)
+
+        def filled(form: Form) -> Any:
+            carried = {name: self.given.get(origin) for name, origin in form.carried.items()}
+            return _event(form.cls, carried | {name: next(values) for name in form.own})
+
+        returned = [filled(form) for form in route.returned]
+        self.perform(replace(contribution, sent=[(filled(form), form.to) for form in route.sent]))
+        return returned if route.fans_out else next(iter(returned), None)
+
+    def _is_due(self) -> bool:
+        """A step that is skipped still waits for the events that it collects."""
+        frame = current_frame()
+        assert frame is not None
+        if "wait_for_event" in self._function.__code__.co_names:
+            frame.run.stop("a step that calls wait_for_event cannot be skipped")
+        if not is_born_in_run(self.workflow) and _writes_to_self(self._function.__code__):
+            frame.run.stop(
+                "the step writes to `self`, where an earlier run's value would stand in for its "
+                "own; audit the workflow object itself, or make a new one for each run"
+            )
+        expected = frame.run.recall(self.collects)
+        return not expected or self.context.collect_events(self._events[0], expected) is not None
+
+
+@cache
+def _writes_to_self(code: Any) -> bool:
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+    except (OSError, SyntaxError):
+        return True
+    counters = {node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
+    return any(
+        ast.unparse(node).startswith("self.")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute | ast.Subscript) and node not in counters
+        if isinstance(node.ctx, ast.Store) or getattr(node, "attr", None) in _MUTATORS
+    )
+
+
+async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    bound = await wrapped(*args, **kwargs)
+    parent = current_frame()
+    try:
+        # An agent's own steps are plumbing. Its turns and tools are the components.
+        if parent is None or bound.func.__module__.startswith(f"{CORE}.agent."):
+            return bound
+        name = bound.func.__name__
+        place = parent.span.name if parent.span.role == "component" else None
+        shape = StepShape(name, kwargs["workflow"], kwargs["context"], bound)
+        call = Call(name, "step", Arguments(shape.given), shape, place, adapter="llamaindex")
+    except Exception as fault:
+        contain(fault, "a workflow step", parent.run if parent else None)
+        return bound
+    form: Any = "awaitable" if inspect.iscoroutinefunction(bound.func) else "value"
+    return partial(intercept, call, bound, form)
+
+
+def _collect(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
+    """Such a step is called for each arrival, and is one call: the one that has them all."""
+    collected = wrapped(*args, **kwargs)
+    frame, shape = running_in(context)
+    if frame and isinstance(shape, StepShape):
+        frame.run.remember(shape.collects, args[1] if len(args) > 1 else kwargs["expected"])
+        shape.has_collected = True
+        frame.dissolved = collected is None and frame.rewrite is None
+    return collected
+
+
+SEAMS = [
+    births(MODULES["Workflow"], "Workflow"),
+    Seam("workflows.runtime.types.step_function", "partial", wrapper=_bind),
+    Seam(MODULES["Context"], "Context.collect_events", wrapper=_collect),
+]

@@ -1,0 +1,250 @@
+"""Calls that return at once, and do their work while the generator in their result is read."""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import (
+    Call,
+    Frame,
+    Seam,
+    Shape,
+    begin,
+    contained,
+    current_frame,
+    refuse_overrun,
+)
+from tracemask_integrations.llamaindex.loaded import is_a
+
+_HOLDERS = ("StreamingResponse", "AsyncStreamingResponse")
+
+
+@dataclass
+class Stream:
+    """A generator, or a response that holds one, with the chunks that were read from it."""
+
+    chunks: list[Any]
+    is_async: bool
+    holder: type | None = None
+    source_nodes: list[Any] = field(default_factory=list)
+    metadata: Any = None
+
+    @classmethod
+    def of(cls, result: Any) -> Stream:
+        is_async = isinstance(source_of(result), AsyncIterator)
+        if not is_a(result, *_HOLDERS):
+            return cls([], is_async)
+        return cls([], is_async, type(result), list(result.source_nodes), result.metadata)
+
+    def texts(self) -> list[str]:
+        return [str(getattr(chunk, "delta", chunk) or "") for chunk in self.chunks]
+
+    def reopened(self) -> Any:
+        source = _each_async(self.chunks) if self.is_async else (chunk for chunk in self.chunks)
+        return self.holder(source, self.source_nodes, self.metadata) if self.holder else source
+
+
+async def _each_async(chunks: list[Any]) -> AsyncIterator[Any]:
+    for chunk in chunks:
+        yield chunk
+
+
+class ResponseShape(Shape):
+    def capture(self, result: Any) -> Any:
+        if is_a(result, *_HOLDERS):  # the app has read it already
+            return replace(Stream.of(result), chunks=[result.response_txt])
+        return replace(result, chunks=result.texts()) if isinstance(result, Stream) else result
+
+    def restore(self, contribution: Any) -> Any:
+        return contribution.reopened() if isinstance(contribution, Stream) else contribution
+
+
+RESPONSE = ResponseShape()
+
+
+def source_of(result: Any) -> Any:
+    """The generator that is still to be read, or None."""
+    if is_a(result, *_HOLDERS):
+        return result.response_gen if result.response_txt is None else None
+    return result if inspect.isgenerator(result) or inspect.isasyncgen(result) else None
+
+
+def _with_source(result: Any, source: Any) -> Any:
+    if not is_a(result, *_HOLDERS):
+        return source
+    result.response_gen = source
+    return result
+
+
+def read(result: Any) -> Any:
+    """What an app's result is once it has been read to its end, or an awaitable of that."""
+    if is_a(result, "StreamingAgentChatResponse"):
+        return _read_chat(result)
+    source = source_of(result)
+    if source is None:
+        return RESPONSE.capture(result)
+
+    def whole(chunks: list[Any]) -> Any:
+        return RESPONSE.capture(replace(Stream.of(result), chunks=chunks))
+
+    async def reading() -> Any:
+        return whole([chunk async for chunk in source])
+
+    return reading() if isinstance(source, AsyncIterator) else whole(list(source))
+
+
+def _read_chat(chat: Any) -> Any:
+    async def reading() -> Stream:
+        async for _ in chat.async_response_gen():
+            pass
+        return chat_so_far(chat)
+
+    if chat.achat_stream is not None:
+        return reading()
+    if writer := chat.write_response_to_history_thread:
+        writer.join()  # or `response_gen` would spin until it is done
+    list(chat.response_gen)
+    return chat_so_far(chat)
+
+
+def chat_so_far(chat: Any) -> Stream:
+    return Stream([chat.response], chat.achat_stream is not None, None, chat.source_nodes)
+
+
+@contextmanager
+def inside(frame: Frame) -> Iterator[None]:
+    try:
+        with frame:
+            yield
+    except BaseException as error:
+        frame.fail(error)
+        raise
+
+
+def finish(frame: Frame, result: Any) -> Any:
+    """End the span now or, if `result` streams, once it has been read or abandoned."""
+    source = source_of(result)
+    if source is None:
+        return frame.finish(result)
+    stream = Stream.of(result)
+
+    def end(*, partial: bool) -> None:
+        if not frame.span.end_ns:
+            frame.finish(stream, partial=partial)
+
+    relay = _run_inside_stream_async if stream.is_async else _run_inside_stream
+    relayed = relay(frame, source, stream.chunks, end)
+    weakref.finalize(relayed, end, partial=True)  # a generator never started runs no `finally`
+    return _with_source(result, relayed)
+
+
+_END = object()
+
+
+def _run_inside_stream(frame: Frame, source: Any, chunks: list[Any], end: Any) -> Iterator[Any]:
+    chunk = None
+    try:
+        while True:
+            with inside(frame):
+                chunk = next(source, _END)
+            if chunk is _END:
+                return
+            chunks.append(chunk)
+            yield chunk
+    finally:
+        if inspect.isgenerator(source):
+            source.close()
+        end(partial=chunk is not _END)
+
+
+async def _run_inside_stream_async(
+    frame: Frame, source: Any, chunks: list[Any], end: Any
+) -> AsyncIterator[Any]:
+    chunk = None
+    try:
+        while True:
+            with inside(frame):
+                chunk = await anext(source, _END)
+            if chunk is _END:
+                return
+            chunks.append(chunk)
+            yield chunk
+    finally:
+        if inspect.isasyncgen(source):
+            await source.aclose()
+        end(partial=chunk is not _END)
+
+
+def _finish_whole(frame: Frame, result: Any, chunks: list[Any]) -> Any:
+    stream = replace(Stream.of(result), chunks=chunks)
+    handed = frame.finish(stream)
+    return stream.reopened() if handed is stream else handed
+
+
+def _serve(frame: Frame) -> Any:
+    """A recorded stream may have been left early, and must then not be read further."""
+    result = frame.serve()
+    source = source_of(result)
+
+    def relay() -> Iterator[Any]:
+        yield from source
+        refuse_overrun(frame)
+
+    async def relay_async() -> AsyncIterator[Any]:
+        async for chunk in source:
+            yield chunk
+        refuse_overrun(frame)
+
+    if source is None:
+        return result
+    return _with_source(result, relay_async() if isinstance(source, AsyncIterator) else relay())
+
+
+def _run_inside(call: Call, proceed: Callable[[], Any]) -> Any:
+    if (frame := begin(call)) is None:
+        return proceed()
+    if frame.served:
+        return _serve(frame)
+    with inside(frame):
+        result = proceed()
+        chunks = list(source) if frame.buffered and (source := source_of(result)) else None
+    return finish(frame, result) if chunks is None else _finish_whole(frame, result, chunks)
+
+
+async def _run_inside_async(call: Call, proceed: Callable[[], Any]) -> Any:
+    if (frame := begin(call)) is None:
+        return await proceed()
+    if frame.served:
+        return _serve(frame)
+    chunks = None
+    with inside(frame):
+        result = await proceed()
+        if frame.buffered and (source := source_of(result)):
+            is_async = isinstance(source, AsyncIterator)
+            chunks = [chunk async for chunk in source] if is_async else list(source)
+    return finish(frame, result) if chunks is None else _finish_whole(frame, result, chunks)
+
+
+def lazy_seam(module: str, target: str, describe: Callable[..., list[Call]]) -> Seam:
+    """Like a seam with `describe` and `subclasses`. It may give several calls, outermost first."""
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        parent = current_frame()
+        calls: list[Call] = []
+        with contained(target):
+            if parent is None or parent.call.target is not instance:
+                calls = describe(instance, *args, **kwargs)
+        run = _run_inside_async if inspect.iscoroutinefunction(wrapped) else _run_inside
+        proceed = partial(wrapped, *args, **kwargs)
+        for call in reversed(calls):
+            call.adapter = "llamaindex"
+            proceed = partial(run, call, proceed)
+        return proceed()
+
+    return Seam(module, target, wrapper=wrapper, subclasses=True)

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Arguments, Call, Frame, Seam, begin, contained, current_frame
-from tracemask_integrations.llamaindex.effects import streamed_to
+from tracemask_integrations.llamaindex.effects import count_as_outcome, streamed_to
 from tracemask_integrations.llamaindex.lifetimes import births, is_born_in_run, token_of
 from tracemask_integrations.llamaindex.loaded import MODULES, is_a
+from tracemask_integrations.llamaindex.state import entries_of
 from tracemask_integrations.llamaindex.steps import fields_of
 from tracemask_integrations.llamaindex.streams import RESPONSE, chat_so_far, finish, inside
 
@@ -49,8 +50,7 @@ def _run_workflow(wrapped: Any, workflow: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     with inside(frame):
         handler = wrapped(*args, **kwargs)
-        streamed = streamed_to(handler.ctx)
-    handler._result_task.add_done_callback(partial(_finish_workflow, frame, streamed))
+    handler._result_task.add_done_callback(partial(_finish_workflow, frame, handler.ctx))
     return handler
 
 
@@ -71,9 +71,20 @@ def _remember(frame: Frame, context: Any) -> None:
         frame.run.remember("context", context.to_dict())
 
 
-def _finish_workflow(frame: Frame, streamed: list[Any], task: asyncio.Task[Any]) -> None:
+def report_state(context: Any) -> None:
+    """An agent may answer "done", and leave its work in its state for the caller to fetch."""
+    entries = entries_of(context.store)
+    if "num_iterations" in entries and entries.get("state"):
+        count_as_outcome("agent.state", entries["state"])
+
+
+def _finish_workflow(frame: Frame, context: Any, task: asyncio.Task[Any]) -> None:
     from workflows.events import StopEvent
 
+    streamed: list[Any] = []
+    with frame, contained("a workflow's result"):
+        streamed = streamed_to(context)
+        report_state(context)
     if error := asyncio.CancelledError() if task.cancelled() else task.exception():
         frame.fail(error)
     elif type(stop := task.result()) is not StopEvent:

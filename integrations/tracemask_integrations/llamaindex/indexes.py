@@ -12,7 +12,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from tracemask.adapter import Call, Seam, is_user_module, reachable
+from tracemask.adapter import Call, Seam, current_frame, is_user_module, reachable
+from tracemask_integrations.llamaindex.effects import count_as_outcome
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -55,9 +56,13 @@ def _settings(value: Any, depth: int, *, plain: bool = True) -> object:
 
 
 def _note_indexed(given: Iterable[Any]) -> None:
-    for value in given:
-        nodes = value if isinstance(value, list | tuple) else [value]
-        of_this_run("indexed").update({node.hash: None for node in nodes if is_a(node, "BaseNode")})
+    lists = (value if isinstance(value, list | tuple) else [value] for value in given)
+    hashes = [node.hash for nodes in lists for node in nodes if is_a(node, "BaseNode")]
+    of_this_run("indexed").update(dict.fromkeys(hashes))
+    frame = current_frame()
+    if hashes and frame and any(f.call.kind == "tool" for f in (frame, *frame.ancestors())):
+        # A served tool indexes nothing, so the one that searches next cannot tell it was dropped.
+        count_as_outcome("index.add", hashes)
 
 
 def _build(wrapped: Any, index: Any, args: Any, kwargs: Any) -> Any:

@@ -64,7 +64,7 @@ PARTS = {
     "workflows.events:DictLikeModel": Parts(private=("_data", "_result")),
     f"{_OWN}.streams:Stream": Parts(
         content=("chunks", "source_nodes", "metadata"),
-        answer=lambda stream: "".join(stream.chunks),
+        answer=str,
     ),
     f"{_OWN}.effects:Work": Parts(
         content=("value", "sent", "streamed", "writes"), steering=("route",), body="value"

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextvars
-import copy
 import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import current_frame, is_user_module
+from tracemask.adapter import current_frame
+from tracemask_integrations.llamaindex.attributes import own_copy
 from tracemask_integrations.llamaindex.effects import streamed_to
-from tracemask_integrations.llamaindex.entries import GivenMemory
-from tracemask_integrations.llamaindex.lifetimes import note_birth, of_this_run
+from tracemask_integrations.llamaindex.entries import GivenMemory, report_state
+from tracemask_integrations.llamaindex.lifetimes import of_this_run
 from tracemask_integrations.llamaindex.loaded import is_a
 from tracemask_integrations.llamaindex.memory import leave_memory_alone
 from tracemask_integrations.llamaindex.streams import read
@@ -46,13 +46,14 @@ async def _run_workflow(workflow: Any, input: Any) -> Any:
     keywords = _keywords(workflow, input)
     if isinstance(keywords.get("memory"), GivenMemory):
         keywords["memory"] = _memory(keywords["memory"])
-    workflow = _kept("workflow", lambda: _own_copy(workflow))
+    workflow = _kept("workflow", lambda: own_copy(workflow))
     handler = workflow.run(ctx=_context(workflow), **keywords)
     try:
         result = read(await handler)
     finally:
         if not handler.is_done():
             await handler.cancel_run()
+    report_state(handler.ctx)
     result = await result if inspect.isawaitable(result) else result
     return streamed_to(handler.ctx) or None if result is None else result
 
@@ -78,18 +79,6 @@ def _kept(name: str, make: Callable[[], Any]) -> Any:
     """The turns of a conversation share it."""
     kept = of_this_run("runner")
     return kept[name] if name in kept else kept.setdefault(name, make())
-
-
-def _own_copy(workflow: Any) -> Any:
-    """What steps leave on `self` must not be there for the next run."""
-    if not is_user_module(type(workflow).__module__):
-        return workflow
-    own = copy.copy(workflow)
-    note_birth(own)
-    for name, value in vars(workflow).items():
-        if type(value) in (list, dict, set):
-            vars(own)[name] = copy.copy(value)
-    return own
 
 
 def _memory(given: GivenMemory) -> Any:

@@ -46,6 +46,14 @@ class State:
                 _apply(self._seen, _copy_of(write))
 
 
+def entries_of(store: Any) -> dict[Any, Any]:
+    """A state's top-level keys and values, where the store is in memory."""
+    if not is_a(store, "InMemoryStateStore"):
+        return {}
+    entries = members(store._memory_storage.load_sync().data) or {}
+    return members(entries["_data"]) or {} if "_data" in entries else entries
+
+
 def members(value: Any) -> dict[Any, Any] | None:
     """The parts of a container or of the app's own object. None for anything else."""
     if isinstance(value, dict):

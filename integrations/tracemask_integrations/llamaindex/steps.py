@@ -6,22 +6,19 @@ only carried over from the event that it was given.
 
 from __future__ import annotations
 
-import ast
 import inspect
 import operator
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from tracemask.adapter import Arguments, Call, Seam, contain, current_frame, intercept
+from tracemask_integrations.llamaindex.attributes import lasting_write
 from tracemask_integrations.llamaindex.effects import Effects, Work, running_in
-from tracemask_integrations.llamaindex.lifetimes import births, is_born_in_run
+from tracemask_integrations.llamaindex.lifetimes import births
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
 from tracemask_integrations.llamaindex.state import is_same
-
-_MUTATORS = ("add", "append", "extend", "setdefault", "update")
 
 
 @dataclass
@@ -135,28 +132,13 @@ class StepShape(Effects):
         assert frame is not None
         if "wait_for_event" in self._function.__code__.co_names:
             frame.run.stop("a step that calls wait_for_event cannot be skipped")
-        if not is_born_in_run(self.workflow) and _writes_to_self(self._function.__code__):
+        if target := lasting_write(self._function, self.workflow):
             frame.run.stop(
-                "the step writes to `self`, where an earlier run's value would stand in for its "
-                "own; audit the workflow object itself, or make a new one for each run"
+                f"the step writes to `{target}`, where an earlier run's value would stand in for "
+                "its own; keep that in ctx.store, or make a new workflow for each run"
             )
         expected = frame.run.recall(self.collects)
         return not expected or self.context.collect_events(self._events[0], expected) is not None
-
-
-@cache
-def _writes_to_self(code: Any) -> bool:
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
-    except (OSError, SyntaxError):
-        return True
-    counters = {node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
-    return any(
-        ast.unparse(node).startswith("self.")
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute | ast.Subscript) and node not in counters
-        if isinstance(node.ctx, ast.Store) or getattr(node, "attr", None) in _MUTATORS
-    )
 
 
 async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

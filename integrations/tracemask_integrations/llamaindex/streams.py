@@ -45,6 +45,9 @@ class Stream:
     def texts(self) -> list[str]:
         return [str(getattr(chunk, "delta", chunk) or "") for chunk in self.chunks]
 
+    def __str__(self) -> str:
+        return "".join(self.texts())
+
     def reopened(self) -> Any:
         source = _each_async(self.chunks) if self.is_async else (chunk for chunk in self.chunks)
         return self.holder(source, self.source_nodes, self.metadata) if self.holder else source

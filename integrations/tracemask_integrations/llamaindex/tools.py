@@ -10,7 +10,7 @@ from tracemask.adapter import Arguments, Call, Seam, Shape, is_user_module, surr
 from tracemask_integrations.llamaindex.effects import Effects, Work
 from tracemask_integrations.llamaindex.indexes import holdings
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
-from tracemask_integrations.llamaindex.state import members
+from tracemask_integrations.llamaindex.state import entries_of
 
 _AGENTS_OWN_STATE = (
     *("scratchpad", "current_reasoning", "current_tool_calls"),
@@ -81,8 +81,7 @@ class _ContextToolShape(Effects):
         return self._output.restore(work.value)
 
     def visible_state(self) -> object:
-        state = (members(self.state.now) if self.state else None) or {}
-        state = members(state["_data"]) or {} if "_data" in state else state
+        state = entries_of(self.context.store)
         return {key: value for key, value in state.items() if key not in _AGENTS_OWN_STATE}
 
 

@@ -33,10 +33,24 @@ _in_process = threading.Lock()  # the engine has one store attached at a time
 
 
 @cache
-def _engine(process: int) -> duckdb.DuckDBPyConnection:
+def _engine() -> duckdb.DuckDBPyConnection:
     """Kept, since starting DuckDB costs several times as much as attaching a file to it."""
     # With a name it knows of the files that other connections in this process hold.
-    return duckdb.connect(f":memory:tracemask{process}")
+    return duckdb.connect(":memory:tracemask")
+
+
+def _before_fork() -> None:
+    """A child that inherited the engine would wait at exit for threads that it does not have."""
+    _in_process.acquire()
+    if _engine.cache_info().currsize:
+        _engine().close()
+        _engine.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_in_process.release, after_in_child=_in_process.release
+    )
 
 
 class Store:
@@ -102,43 +116,32 @@ class Store:
             with self._open(read_only=True) as database:
                 yield database
 
+    def _create(self) -> None:
+        """Under another name first: DuckDB makes a file before it locks it or writes its header."""
+        draft = self.folder / "spool" / f"{os.urandom(8).hex()}.part"
+        schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
+        try:
+            with _attached(draft, read_only=False) as database:
+                database.execute(f"BEGIN; {schema} COMMIT;")
+            try:
+                os.link(draft, self._file)  # unlike a rename, it leaves another process's in place
+            except OSError:
+                if not self._file.exists():  # a file system without links
+                    draft.rename(self._file)
+        finally:
+            draft.unlink(missing_ok=True)
+
     @contextmanager
     def _open(self, *, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
-        engine = _engine(os.getpid())
-        try:
-            self._attach(engine, read_only)
-            with engine.cursor() as database:
-                database.execute("USE store; RESET threads")
-                require_known_format(self._version(database, read_only), self.folder)
-                yield database
-        finally:
-            # No thread is left behind, since the app may fork.
-            engine.execute("DETACH DATABASE IF EXISTS store; SET threads = 1")
-
-    def _attach(self, engine: duckdb.DuckDBPyConnection, read_only: bool) -> None:
-        path = str(self._file).replace("'", "''")
-        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-        while True:
+        if not self._file.exists():
+            self._create()
+        with _attached(self._file, read_only=read_only) as database:
             try:
-                engine.execute(f"ATTACH '{path}' AS store (READ_ONLY {read_only})")
-                return
-            except duckdb.Error as error:
-                held = "Could not set lock" in str(error) or "already open" in str(error)
-                if not held or time.monotonic() > deadline:
-                    raise UsageError(f"Cannot open {self._file}: {error}") from error
-                time.sleep(0.02)
-
-    def _version(self, database: duckdb.DuckDBPyConnection, read_only: bool) -> int:
-        """The database's format. A new database is given its tables."""
-        try:
-            versions = database.table("format")
-        except duckdb.CatalogException:
-            if read_only:
+                [(version,)] = database.execute("SELECT max(version) FROM format").fetchall()
+            except duckdb.CatalogException:
                 raise UsageError(f"{self._file} is not a tracemask store.") from None
-            schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
-            database.execute(f"BEGIN; {schema} COMMIT;")
-            versions = database.table("format")
-        return max(int(version) for (version,) in versions.fetchall())
+            require_known_format(version, self.folder)
+            yield database
 
     def _fold(self, database: duckdb.DuckDBPyConnection) -> None:
         files: list[Path] = []
@@ -151,6 +154,31 @@ class Store:
                 files, size = [], 0
         if files:
             _fold_files(database, files)
+
+
+@contextmanager
+def _attached(file: Path, *, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        _wait_to_attach(file, read_only)
+        with _engine().cursor() as database:
+            database.execute("USE store")
+            yield database
+    finally:
+        _engine().execute("DETACH DATABASE IF EXISTS store")
+
+
+def _wait_to_attach(file: Path, read_only: bool) -> None:
+    path = str(file).replace("'", "''")
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        try:
+            _engine().execute(f"ATTACH '{path}' AS store (TYPE duckdb, READ_ONLY {read_only})")
+            return
+        except duckdb.Error as error:
+            held = "Could not set lock" in str(error) or "already open" in str(error)
+            if not held or time.monotonic() > deadline:
+                raise UsageError(f"Cannot open {file}: {error}") from error
+            time.sleep(0.02)
 
 
 def _fold_files(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:

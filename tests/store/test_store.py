@@ -188,6 +188,22 @@ def test_several_processes_write_and_read_at_once(store):
     assert len(spans()) == 120
 
 
+FORKER = """
+import os, signal
+from tracemask_collector.store import Store
+Store(".tracemask").require_traces()
+if child := os.fork():
+    assert os.waitpid(child, 0)[1] == 0
+signal.alarm(60)  # so that a child which hangs is not left behind
+Store(".tracemask").require_traces()
+"""
+
+
+def test_after_a_fork_both_processes_read_and_exit(store):
+    append(store, span())
+    assert subprocess.run([sys.executable, "-c", FORKER]).returncode == 0
+
+
 HOLDER = """
 import duckdb
 database = duckdb.connect(".tracemask/traces.duckdb")

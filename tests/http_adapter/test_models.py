@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import socket
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -15,7 +16,7 @@ from kit import FEW, QUICK, check_concurrent_runs, recorded, spans
 
 import tracemask
 from tracemask import component
-from tracemask_bite_proofs import ScriptedModel, ToolCall
+from tracemask_bite_proofs import ToolCall
 
 
 def asking(text):
@@ -234,12 +235,12 @@ def test_a_failing_endpoint_is_no_effect_of_a_mask_and_is_not_remembered(model, 
     assert replay("draft").answer.startswith("Heard: ")
 
 
-def test_with_the_endpoint_down_recordings_replay_and_no_verdict_rests_on_a_new_call(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "scripted")
-    with ScriptedModel() as model:
-        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
-        tracemask.record(forgiving, FEW)
-    verdicts = tracemask.audit(forgiving, **QUICK).verdicts
+def test_with_the_endpoint_down_no_verdict_rests_on_a_new_call(model, monkeypatch):
+    tracemask.record(forgiving, FEW)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        verdicts = tracemask.audit(forgiving, **QUICK).verdicts
     assert verdicts == {"draft": "inconclusive", "chat/m": "live"}
 
 

@@ -1,0 +1,302 @@
+"""`instrument()`: what it patches, where the spans go, and what it leaves alone."""
+
+import copy
+import gc
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import httpx
+import pytest
+import wrapt
+from kit import spans
+
+import tracemask
+from tracemask import component
+from tracemask._tracing import outbox
+from tracemask._tracing.instrument import flush
+from tracemask_collector import otlp
+from tracemask_collector.store import Store
+
+CHAT = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
+APP = """
+import tracemask
+@tracemask.component(kind="tool")
+def inner(text): return text.upper()
+@tracemask.component
+def outer(text): return inner(text)
+"""
+
+
+@component
+def shout(text):
+    return text.upper()
+
+
+def python(*parts, **environment):
+    """Runs a script, which must succeed in silence, and returns the JSON that it prints."""
+    Path("script.py").write_text("\n".join(map(textwrap.dedent, parts)))
+    done = subprocess.run(
+        [sys.executable, "script.py"], capture_output=True, text=True, env=os.environ | environment
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout or "null")
+
+
+def test_importing_loads_nothing_heavy_and_patches_nothing():
+    loaded = python("""
+        import json, sys, threading
+        start = vars(threading.Thread)["start"]
+        import tracemask
+        assert tracemask.component(lambda text: text)("a") == "a"
+        assert vars(threading.Thread)["start"] is start
+        assert threading.active_count() == 1
+        print(json.dumps(sorted({name.partition(".")[0] for name in sys.modules})))
+    """)
+    heavy = ("duckdb", "pyarrow", "numpy", "pydantic", "httpx", "opentelemetry", "google", "rich")
+    frameworks = ("lang", "llama", "crewai", "autogen", "openai", "tracemask_integrations")
+    assert not [name for name in loaded if name.startswith(heavy + frameworks)]
+    assert not Path(".tracemask").exists()
+
+
+def test_it_works_before_the_library_is_imported_and_writes_at_exit_without_duckdb(model):
+    python(f"""
+        import sys, tracemask
+        tracemask.instrument()
+        assert not {{"httpx", "langchain_core"}} & sys.modules.keys()
+        import httpx
+        httpx.post("{model.url}/chat/completions", json={CHAT}, verify=False)
+        assert "duckdb" not in sys.modules
+    """)
+    assert [span.model_calls for span in spans()] == [1]
+
+
+def test_it_can_be_undone_and_done_again():
+    def patched():
+        return [vars(httpx.HTTPTransport)["handle_request"], vars(threading.Thread)["start"]]
+
+    originals = list(map(id, patched()))
+    for text in ("first", "second"):
+        tracemask.instrument()
+        assert not set(map(id, patched())) & set(originals)
+        shout(text)
+        tracemask.uninstrument()
+        assert list(map(id, patched())) == originals
+        shout("unseen")
+    assert [span.input for span in spans()] == ['"first"', '"second"']
+
+
+def test_a_patched_method_can_still_be_copied():
+    tracemask.instrument()
+    transport = httpx.MockTransport(lambda _: httpx.Response(204))
+    assert copy.deepcopy(transport.handle_request)(httpx.Request("GET", "/")).status_code == 204
+
+
+@pytest.mark.parametrize("other_is_first", [True, False])
+def test_twice_and_beside_another_tracer_a_call_is_counted_once(model, monkeypatch, other_is_first):
+    seen = []
+
+    def other_tracer(wrapped, _instance, args, kwargs):
+        seen.append(args)
+        return wrapped(*args, **kwargs)
+
+    transport = httpx.HTTPTransport
+    monkeypatch.setattr(transport, "handle_request", vars(transport)["handle_request"])
+    steps = [
+        lambda: wrapt.wrap_function_wrapper(transport, "handle_request", other_tracer),
+        tracemask.instrument,
+    ]
+    for step in steps if other_is_first else reversed(steps):
+        step()
+    with httpx.Client(verify=False) as client:
+        for step in (tracemask.instrument, tracemask.uninstrument, tracemask.instrument):
+            step()
+            client.post(f"{model.url}/chat/completions", json=CHAT)
+    tracemask.uninstrument()
+    assert (len(seen), [span.model_calls for span in spans()]) == (3, [1, 1])
+
+
+def test_a_second_call_replaces_the_store_which_stays_put_if_the_app_moves(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRACEMASK_STORE", "one")
+    tracemask.instrument()
+    shout("a")
+    tracemask.instrument(store="two")
+    monkeypatch.chdir("one")
+    shout("b")
+    tracemask.uninstrument()
+    stored = [Store(tmp_path / name).rows("SELECT input FROM spans") for name in ("one", "two")]
+    assert stored == [[{"input": '"a"'}], [{"input": '"b"'}]]
+
+
+def test_a_store_that_cannot_be_written_costs_the_app_only_a_warning(caplog):
+    Path("file").touch()
+    tracemask.instrument(store="file/store")
+    assert shout("a") == "A"
+    tracemask.uninstrument()
+    assert "tracemask lost 1 spans" in caplog.text
+
+
+def test_a_stalled_export_drops_traces_rather_than_grow(monkeypatch):
+    monkeypatch.setattr(outbox, "_MAX_WAITING_SPANS", 3)
+    monkeypatch.setattr(outbox, "_INTERVAL_SECONDS", None)
+    tracemask.instrument()
+    assert [shout(text) for text in "abcde"] == list("ABCDE")
+    assert len(spans()) == 3
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_child_processes_store_their_own_traces_once(method):
+    python(
+        APP,
+        f"""
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        tracemask.instrument()
+        if __name__ == "__main__":
+            outer("parent")
+            context = multiprocessing.get_context("{method}")
+            with ProcessPoolExecutor(1, context) as pool:
+                assert pool.submit(outer, "executor").result() == "EXECUTOR"
+        """,
+        PYTHONWARNINGS="ignore::DeprecationWarning",
+    )
+    assert [span.input for span in spans("role = 'root'")] == ['"parent"', '"executor"']
+
+
+def test_memory_is_flat_over_ten_thousand_runs_some_failing():
+    @component(kind="tool")
+    def lookup(number):
+        return 1 / (number % 10)
+
+    entry = component("entry")(lambda number: lookup(number))
+
+    def blocks_after(runs):
+        for number in range(runs):
+            with suppress(ZeroDivisionError):
+                entry(number)
+        flush()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    tracemask.instrument()
+    warm = blocks_after(1_000)
+    assert blocks_after(9_000) - warm < 500  # a leak on failures alone would be 900 or more
+    [counts] = Store(".tracemask").rows("SELECT count(*) runs, count(error) failed FROM traces")
+    assert counts == {"runs": 10_000, "failed": 1_000}
+
+
+@pytest.fixture
+def receiver():
+    """An OTLP/HTTP receiver on loopback."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.paths.append(self.path)
+            server.spans += otlp.decode(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.paths, server.spans, server.status = [], [], 200
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_an_endpoint_gets_whole_spans_at_exit_whatever_the_sdk_settings(receiver):
+    python(
+        APP,
+        "tracemask.instrument(); outer('a' * 100)",
+        TRACEMASK_ENDPOINT=receiver.url,
+        OTEL_SDK_DISABLED="true",
+        OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="5",
+        OTEL_SERVICE_NAME="shop",
+    )
+    inner, outer = receiver.spans
+    assert receiver.paths == ["/v1/traces"]
+    assert (inner.parent_id, inner.kind, inner.output) == (outer.span_id, "tool", f'"{"A" * 100}"')
+    assert inner.attributes["gen_ai.operation.name"] == "execute_tool"
+    assert outer.attributes["service.name"] == "shop"
+    assert not Path(".tracemask").exists()
+
+
+def test_an_endpoint_that_refuses_costs_the_app_only_a_warning(receiver, caplog):
+    receiver.status = 400
+    tracemask.instrument(endpoint=f"{receiver.url}/own/path")
+    assert shout("a") == "A"
+    tracemask.uninstrument()
+    assert receiver.paths == ["/own/path"]
+    assert "tracemask lost 1 spans: 127.0.0.1 did not accept the spans" in caplog.text
+
+
+def test_an_endpoint_must_be_a_url():
+    with pytest.raises(tracemask.UsageError, match="should be like http://localhost:4318"):
+        tracemask.instrument(endpoint="127.0.0.1:4318")
+
+
+PROVIDER = """
+import json
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+exporter, provider = InMemorySpanExporter(), TracerProvider()
+provider.add_span_processor(SimpleSpanProcessor(exporter))
+trace.set_tracer_provider(provider)
+"""
+REQUEST = """
+with trace.get_tracer("app").start_as_current_span("request"):
+    outer("private")
+assert trace.get_tracer_provider() is provider
+"""
+EXPORTED = """
+done = exporter.get_finished_spans()
+names = {span.context.span_id: span.name for span in done}
+print(json.dumps([
+    [span.name, span.parent and names[span.parent.span_id], "private" in span.to_json()]
+    for span in done
+]))
+"""
+INSTRUMENT = "tracemask.instrument()"
+
+
+@pytest.mark.parametrize(
+    ("order", "capture"), [((PROVIDER, INSTRUMENT), False), ((INSTRUMENT, PROVIDER), True)]
+)
+def test_the_apps_provider_stays_and_gets_copies_with_content_only_on_request(order, capture):
+    variable = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": str(capture)}
+    assert python(APP, *order, REQUEST, EXPORTED, **variable) == [
+        ["execute_tool inner", "invoke_workflow outer", capture],
+        ["invoke_workflow outer", "request", capture],
+        ["request", None, False],
+    ]
+    assert [span.input for span in spans()] == ['"private"'] * 2
+
+
+def test_no_provider_is_set_for_an_app_that_has_none():
+    from opentelemetry import trace
+
+    provider = trace.get_tracer_provider()
+    tracemask.instrument()
+    shout("a")
+    assert trace.get_tracer_provider() is provider
+    assert len(spans()) == 1
+
+
+@pytest.mark.parametrize(("disabled", "exported"), [("false", 2), ("true", 0)])
+def test_record_works_with_the_sdk_disabled_and_replays_reach_no_provider(disabled, exported):
+    replay = """
+        [recorded] = tracemask.record(outer, ["a"])
+        assert tracemask.replay(outer, recorded, {"inner": "null"}).changed
+    """
+    assert len(python(APP, PROVIDER, replay, EXPORTED, OTEL_SDK_DISABLED=disabled)) == exported

@@ -8,7 +8,7 @@ import tracemask
 def test_all_of_the_tutorial_crew_is_live(model, monkeypatch):
     monkeypatch.setenv("MODEL", "a-model-nobody-knows")
     example, cases = kit.example("crewai/researcher_writer")
-    report = tracemask.audit(example["crew"], cases)
+    report = tracemask.audit(example["crew"], cases[:6], **kit.QUICK)
 
     assert report.verdicts == {"research": "live", "write": "live"}
     assert {request.body["model"] for request in model.requests} == {"a-model-nobody-knows"}

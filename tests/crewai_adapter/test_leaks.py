@@ -166,6 +166,24 @@ def test_a_flow_as_the_app_starts_afresh_each_time():
     assert recorded(flow, {})("note", "drop").answer != SECRET
 
 
+def test_a_flows_own_attributes_start_afresh_too():
+    class Keeping(LightFlow):
+        def __init__(self):
+            super().__init__()
+            self.found = {"notes": []}
+
+        @start()
+        def note(self):
+            self.found["notes"][:] = [SECRET]
+            return "noted"
+
+        @listen(note)
+        def tell(self):
+            return str(self.found)
+
+    assert recorded(Keeping(), {})("note", "drop").changed
+
+
 def test_a_flow_that_the_app_reuses_gets_no_verdict():
     flow = Remembering()
     [trace] = tracemask.record(lambda _: flow.kickoff(), ["question"])
@@ -278,6 +296,23 @@ def test_a_crew_whose_result_a_step_writes_to_a_file_matters():
             return "The guide is ready."
 
     assert recorded(Guide, {})("section", "drop").changed
+
+
+def test_a_step_that_hands_the_whole_state_to_a_helper_counts_all_of_it():
+    class Archiving(LightFlow):
+        @start()
+        def note(self):
+            self.state["note"] = SECRET
+
+        @listen(note)
+        def finish(self):
+            self._save()
+            return "Done."
+
+        def _save(self):
+            Path("state.json").write_text(json.dumps(self.state))
+
+    assert recorded(Archiving, {})("note", "drop").changed
 
 
 def test_a_flow_that_returns_nothing_answers_with_its_state():

@@ -78,13 +78,18 @@ def _copy(original: Any) -> Any:
     return original.model_copy(update={"id": uuid.uuid4()} if "id" in vars(original) else {})
 
 
+def _unshared(value: Any) -> Any:
+    """Containers are copied at every depth. Clients and other objects cannot be."""
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    return type(value)(map(_unshared, value)) if type(value) in (list, set) else value
+
+
 def fresh_flow(flow: Any) -> Any:
     from crewai.flow.runtime import Flow
 
     fresh = copy.copy(flow)
-    for name, value in vars(flow).items():
-        if type(value) in (list, dict, set):
-            vars(fresh)[name] = copy.copy(value)
+    vars(fresh).update({name: _unshared(value) for name, value in vars(flow).items()})
     for name, private in Flow.__private_attributes__.items():
         factory = private.default_factory
         setattr(fresh, name, factory() if factory else private.get_default())

@@ -11,13 +11,15 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, contained, current_frame, intercept
+from tracemask.adapter import Call, Frame, Seam, Shape, contained, current_frame, intercept
 from tracemask_integrations.crewai.objects import state_of
 from tracemask_integrations.crewai.situation import count_as_outcome
 from tracemask_integrations.crewai.state import Snapshot
 
 _RUNNING = "crewai.running steps"
-_DELIVERING = re.compile(r"(write|save|send|dump|commit|insert|upload|publish|to_csv)(_.*|lines)?")
+_DELIVERING = re.compile(
+    r"_?(write|save|send|dump|commit|insert|upload|publish|to_csv)(_.*|lines)?"
+)
 
 
 @dataclass
@@ -55,14 +57,24 @@ class StepShape(Shape):
         frame = current_frame()
         if frame is None or not (self._delivers or (result is None and not self._changes())):
             return
-        read = {k: v for k, v in state_of(self.flow).items() if k in self._mentioned}
         made = sorted(
             span.output or ""
             for span in list(frame.run.spans)
             if span.parent_id == frame.span.span_id and span.role == "component"
         )
-        if self._delivers or read or made or self._argument is not None:
-            count_as_outcome("delivery", [self._argument, read, made, result])
+        count_as_outcome("delivery", [self._argument, self._read(frame), made, result])
+
+    def _read(self, frame: Frame) -> dict[str, Any]:
+        """The keys that the step names, or all of them where it may pass the state on whole."""
+        held = state_of(self.flow)
+        for name, value in vars(self.flow).items():
+            if type(value) in (str, list, dict) and name in self._mentioned:
+                held.setdefault(name, value)
+        named = {key: value for key, value in held.items() if key in self._mentioned}
+        # Settled by the recording, since a mask may take away the only key that it names.
+        choice = f"crewai.{frame.span.name} names its keys"
+        frame.run.remember(choice, bool(named) and not self._delivers)
+        return named if frame.run.recall(choice) else held
 
     def _changes(self) -> dict[str, Any]:
         changes = self._before.changes(self.flow.state)

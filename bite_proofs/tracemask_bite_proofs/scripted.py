@@ -15,6 +15,7 @@ from typing import Any, Self
 from tracemask.adapter import Usage
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.apis import Api, Message, api_of
+from tracemask_integrations.http.prompts import GENERATING
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class ScriptedModel:
     def respond(self, request: Request) -> tuple[int, str, str]:
         self.requests.append(request)
         api = api_of(request.path.partition("?")[0], request.body)
-        reply = self.script(request) if api is None or api.operation in _TEXT else None
+        reply = self.script(request) if api is None or api.operation in GENERATING else None
         if isinstance(reply, HTTPStatus):
             return reply, "application/json", json.dumps({"error": {"message": reply.phrase}})
         if api is None:
@@ -124,12 +125,9 @@ class ScriptedModel:
                 | {"arguments": json.dumps(call.arguments)}
                 for call in ([reply] if isinstance(reply, ToolCall) else reply)
             ]
-        said = len(str(reply).split()) if api.operation in _TEXT else 0
+        said = len(str(reply).split()) if api.operation in GENERATING else 0
         message.usage = Usage(len((request.text or body.get("query", "")).split()), said)
         return message
-
-
-_TEXT = ("chat", "text_completion")
 
 
 def _embed(text: str) -> list[float]:

@@ -119,7 +119,7 @@ def _why_live(evidence: Evidence) -> str:
     reason = f"masking it changed {len(changes)} of {counted(evidence.tried, 'outcome')}"
     if sum(seen.mask is FILL for seen in changes) * 2 > len(changes):
         reason = (
-            "decisive when it fires: its output is mostly empty, and giving it another input's "
+            "decisive when it fires or routes: giving it another input's output "
             f"changed {len(changes)} of {counted(evidence.tried, 'outcome')}"
         )
     if crashed := [seen.trial.reason for seen in changes if seen.trial.crashed]:

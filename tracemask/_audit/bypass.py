@@ -10,15 +10,19 @@ from tracemask._audit.findings import Finding
 from tracemask._audit.lab import Lab
 from tracemask._replay import trees
 from tracemask._replay.masks import BYPASS, passthrough
+from tracemask._replay.paraphrases import resembles
 
 
-def can_bypass(lab: Lab, finding: Finding) -> bool:
+def can_bypass(lab: Lab, finding: Finding, *, edits_only: bool = False) -> bool:
+    """`edits_only`: its output must also read like its input, as an editor's does."""
     first = next(lab.subjects_of(finding.component), None)
     calls = [s for r in first.recordings for s in r.by_name.get(finding.name, ())] if first else []
     if not calls or finding.component.kind in ("model", "retriever") or finding.rare_changes:
         return False
     given, returned = (json.loads(text or "null") for text in (calls[0].input, calls[0].output))
-    return passthrough(given, returned) is not None and not _also_routes(lab, finding.name)
+    if (passed := passthrough(given, returned)) is None or _also_routes(lab, finding.name):
+        return False
+    return not edits_only or resembles(trees.as_text(passed), trees.as_text(returned))
 
 
 def try_bypass(lab: Lab, finding: Finding) -> None:

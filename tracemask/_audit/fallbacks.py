@@ -38,12 +38,20 @@ def find_fallbacks(lab: Lab, findings: Mapping[str, Finding]) -> None:
 def _test(lab: Lab, subject: Subject, primary: Finding, suspects: dict[str, Finding]) -> None:
     removed = lab.remove(subject, primary.name).condition.masks
     for broken in (dict(removed), {primary.name: FAIL}):
-        while suspects:
-            matters = partial(_matters, lab, subject, broken, suspects)
-            if not matters(frozenset(suspects)):
+        open = dict(suspects)
+        while open:
+            matters = partial(_matters, lab, subject, broken, open)
+            if not matters(frozenset(open)):
                 break
-            for name in smallest_with(matters, sorted(suspects)):
-                finding = suspects.pop(name)
+            found = {name: open.pop(name) for name in smallest_with(matters, sorted(open))}
+            # Run for real, they may fail along with the primary, and so stand in for nothing.
+            others = {**dict.fromkeys(open, AS_RECORDED), **broken}
+            dropped = others | {name: finding.mask for name, finding in found.items()}
+            with_them = lab.mask(subject, others)
+            if with_them.outcomes[-1] and not _differ(lab, with_them, lab.mask(subject, dropped)):
+                continue
+            for name, finding in found.items():
+                del suspects[name]
                 finding.group = sorted([name, primary.name])
                 finding.decide(
                     "redundant", f"a fallback: it is read only when {primary.name} fails"

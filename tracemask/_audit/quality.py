@@ -121,7 +121,7 @@ class Scales:
             pairs = counted(quality.pairs, "pair")
             finding.decide("live", f"dropping it measurably changes quality, over {pairs}")
         # Nobody would delete an editor and hand on nothing.
-        if quality.effect == "helps" and can_bypass(lab, finding):
+        if quality.effect == "helps" and can_bypass(lab, finding, edits_only=True):
             skipped = self._compare(
                 lab.subjects_of(finding.component), lambda s: lab.mask(s, {name: BYPASS}), "bypass"
             )

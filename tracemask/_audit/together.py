@@ -19,7 +19,7 @@ _SWEEP = 300
 """Inputs on which the unread components are masked together. It costs no model call."""
 _UNUSUAL = 48
 _RARE_PATH = 0.1
-_REPLAYS_PER_ROUND = 600
+_REPLAYS_PER_ROUND = 200
 
 
 class Joint:

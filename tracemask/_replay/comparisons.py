@@ -6,24 +6,22 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
-from decimal import Decimal
+from dataclasses import dataclass
 from typing import Any
 
+from tracemask._replay import semantic
 from tracemask._replay.names import suggest
+from tracemask._replay.words import NUMBER, numbers_in
 from tracemask_collector.errors import UsageError
 
 Comparison = Callable[[Any, Any], bool]
 
-_NUMBER = (
-    r"(?:(?<![\w)])[-\u2212][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\w)(?=\.\d))(?:\.\d+)?"
-    r"(?:[eE][-+]?\d{1,3}(?!\w))?"
-)
 _LIST_MARKER = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
 _LIST_SEPARATOR = re.compile(
     r"[;\n\u3001\uff0c\uff1b]|(?<!\d),|,(?!\d{3}(?!\d))|\band\b", re.IGNORECASE
 )
 _OPERATOR = r"!=|(?<=\d)[*/](?=\.?\d)"
-_TOKEN = re.compile(rf"({_NUMBER}|{_OPERATOR}|\w+|[%#])|(\S)")
+_TOKEN = re.compile(rf"({NUMBER}|{_OPERATOR}|\w+|[%#])|(\S)")
 _CODE_FENCE = re.compile(r"\A\s*```(?:json\w*|\w+(?=\s*\n))?\s*|\s*```\s*\Z")
 
 
@@ -45,11 +43,6 @@ def _words(answer: str) -> list[str]:
 def _span(answer: str) -> object:
     # Without any word, the punctuation is the answer.
     return _words(answer) or _text(answer)
-
-
-def numbers_in(answer: str) -> list[Decimal]:
-    found = (re.sub(r"[,$€£]", "", n).replace("\u2212", "-") for n in re.findall(_NUMBER, answer))
-    return [Decimal(number) for number in found]
 
 
 def _number(answer: str) -> object:
@@ -86,6 +79,14 @@ def _under(normalise: Callable[[str], object]) -> Comparison:
     return same
 
 
+@dataclass(eq=False)
+class _Meaning:
+    text: str
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Meaning) and semantic.same_meaning(self.text, other.text)
+
+
 COMPARISONS: dict[str, Comparison] = {
     "exact": _under(str),
     "text": _under(_text),
@@ -93,6 +94,7 @@ COMPARISONS: dict[str, Comparison] = {
     "number": _under(_number),
     "list": _under(_list),
     "json": _under(_json),
+    "semantic": _under(_Meaning),
 }
 
 

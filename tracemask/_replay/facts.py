@@ -8,8 +8,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from tracemask._replay.comparisons import numbers_in
-from tracemask._replay.words import is_function_word, stem, words_in
+from tracemask._replay.words import is_function_word, numbers_in, stem, words_in
 
 _SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
     fourteen fifteen sixteen seventeen eighteen nineteen"""
@@ -20,7 +19,7 @@ _NUMBER_WORDS = {word: n for n, word in enumerate(_SMALL_NUMBERS.split())} | {
 _NEGATION = re.compile(r"no|not|never|none|nothing|nobody|neither|nor|cannot|without|unable|.*n't")
 _NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis", "de")
 _OPENERS = re.compile(
-    r"sure|yes|ok|okay|please|thanks?|sorry|hello|hi|dear|great|\w{4,}ly|\w{4,}ing"
+    r"sure|yes|ok|okay|please|thanks?|sorry|hello|hi|dear|great|certainly|absolutely|unfortunately"
 )
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])\W*(\w+)")
 
@@ -36,6 +35,7 @@ _CONTRASTS = [
     pass succe, fail
     true correct right, false wrong
     enabl, disabl
+    on, off
     includ, exclud
     buy bought purchas, sell sold
     always, sometimes often, rarely
@@ -112,7 +112,8 @@ def _are_opposed(one: str, other: str) -> bool:
 
 def _meanings(row: list[frozenset[str]], words: set[str]) -> set[frozenset[str]]:
     def begins(start: str, word: str) -> bool:
-        return word.startswith(start) and len(word) - len(start) <= (5 if len(start) > 3 else 3)
+        ending = {1: 0, 2: 0, 3: 3}.get(len(start), 5)
+        return word.startswith(start) and len(word) - len(start) <= ending
 
     return {meaning for meaning in row if any(begins(s, w) for s in meaning for w in words)}
 

@@ -25,6 +25,7 @@ class Keys:
     ignore: Sequence[str | re.Pattern[str]] = ()
     stable_ids: frozenset[str] = field(default_factory=frozenset)
     """UUIDs that are data, such as an order's. Any other is taken to be made anew by each run."""
+    _texts: dict[str, str] = field(default_factory=dict, init=False, compare=False)
 
     def canonical(self, tree: Tree) -> Tree:
         numbers: dict[str, str] = {}
@@ -56,8 +57,14 @@ class Keys:
     def text(self, tree: Tree) -> str:
         return json.dumps(self.canonical(tree), sort_keys=True, ensure_ascii=False)
 
+    def of_stored(self, stored: str) -> str:
+        """Remembered, as every replay of a trace repeats most of its requests."""
+        if stored not in self._texts:
+            self._texts[stored] = self.text(json.loads(stored))
+        return self._texts[stored]
+
     def request(self, span: Span) -> str:
-        return f"{span.kind} {label_of(span)} {self.text(json.loads(span.input or 'null'))}"
+        return f"{span.kind} {label_of(span)} {self.of_stored(span.input or 'null')}"
 
 
 def _is_id(owner: dict[str, Tree], key: str, value: Tree) -> bool:

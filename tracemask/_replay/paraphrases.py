@@ -9,9 +9,8 @@ from functools import cached_property
 
 from tracemask._replay import trees
 from tracemask._replay.chat import Chat
-from tracemask._replay.comparisons import numbers_in
 from tracemask._replay.consultations import Consultations
-from tracemask._replay.words import content_words, words_in
+from tracemask._replay.words import content_words, numbers_in, words_in
 from tracemask._tracing.values import Tree
 from tracemask_collector.spans import Span
 
@@ -32,12 +31,16 @@ class NoParaphrase(Exception):
     """The message says why."""
 
 
+def resembles(original: str, other: str) -> bool:
+    before, after = content_words(original), content_words(other)
+    is_alike = len(before & after) >= _MIN_OVERLAP * len(before | after)
+    return is_alike and len(original) / 2 <= len(other) <= len(original) * 2
+
+
 def is_valid(original: str, paraphrase: str) -> bool:
-    before, after = content_words(original), content_words(paraphrase)
     return (
         words_in(original.casefold()) != words_in(paraphrase.casefold())
-        and 0.5 <= len(paraphrase) / len(original) <= 2
-        and len(before & after) >= _MIN_OVERLAP * len(before | after)
+        and resembles(original, paraphrase)
         and Counter(numbers_in(original)) == Counter(numbers_in(paraphrase))
     )
 

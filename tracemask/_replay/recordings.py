@@ -78,7 +78,7 @@ class Recording:
 
     def steady_digest(self, context: str) -> str:
         """A digest of a call's context that leaves out generated ids and ignored text."""
-        return context_digest(self.keys.text(json.loads(context)), self.trace_id)
+        return context_digest(self.keys.of_stored(context), self.trace_id)
 
     def has_doubtful_ids(self) -> bool:
         """Whether a UUID that is taken for generated might be data, as only a replay can show."""

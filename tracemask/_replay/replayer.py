@@ -28,7 +28,7 @@ from tracemask._tracing.export import spool_sink
 from tracemask._tracing.frames import describe_error
 from tracemask._tracing.values import valid_unicode
 from tracemask_collector.errors import UsageError
-from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.store import Store
 
 _MIN_SECONDS = 60.0
@@ -238,4 +238,21 @@ class Replayer:
             }
             root.attributes = {key: value for key, value in described.items() if value is not None}
             root.error = turn.reason or None
-        self._sink(run.spans)
+        self._sink(_abridged(run.spans) if self._audit_id and turn.changed is False else run.spans)
+
+
+def _abridged(spans: Sequence[Span]) -> list[Span]:
+    """An audit makes thousands of replays that change nothing, and mostly repeat their recording.
+
+    What was masked or really called is kept. The root carries the tokens of the rest.
+    """
+
+    def is_kept(span: Span) -> bool:
+        was_called = span.kind in OUTSIDE_KINDS and span.source in ("new", "ran", "reused")
+        return span.role == "root" or span.mask is not None or was_called
+
+    rest = [span for span in spans if not is_kept(span)]
+    for root in (span for span in spans if span.role == "root"):
+        root.input_tokens = sum(span.input_tokens or 0 for span in rest)
+        root.output_tokens = sum(span.output_tokens or 0 for span in rest)
+    return list(filter(is_kept, spans))

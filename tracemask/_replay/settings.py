@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tracemask._replay import semantic
 from tracemask._replay.comparisons import Comparison, comparison_named
 from tracemask._replay.names import matches
 from tracemask_collector.errors import UsageError
@@ -31,6 +32,8 @@ class ReplaySettings:
 
     def __post_init__(self) -> None:
         comparison_named(self.compare)
+        if self.compare == "semantic":
+            semantic.load_model()
         for pattern in self.ignore:
             try:
                 matches_nothing = re.search(pattern, "")

@@ -1,10 +1,15 @@
-"""The words of an English text that carry its content."""
+"""The numbers in a text, and the English words that carry its content."""
 
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 
 _WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
+NUMBER = (
+    r"(?:(?<![\w)])[-\u2212][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\w)(?=\.\d))(?:\.\d+)?"
+    r"(?:[eE][-+]?\d{1,3}(?!\w))?"
+)
 
 FUNCTION_WORDS = frozenset(
     """
@@ -15,10 +20,16 @@ FUNCTION_WORDS = frozenset(
     where which while who why will with would you your
     """.split()  # noqa: SIM905
 )
+_NOT = ("not", "cannot")
 
 
 def words_in(text: str) -> list[str]:
     return [word.replace("\u2019", "'") for word in _WORD.findall(text)]
+
+
+def numbers_in(answer: str) -> list[Decimal]:
+    found = (re.sub(r"[,$€£]", "", n).replace("\u2212", "-") for n in re.findall(NUMBER, answer))
+    return [Decimal(number) for number in found]
 
 
 def stem(word: str) -> str:
@@ -28,7 +39,9 @@ def stem(word: str) -> str:
 
 
 def is_function_word(word: str) -> bool:
-    return word.casefold().partition("'")[0] in FUNCTION_WORDS
+    """Negations are among them: where they matter, they are counted apart."""
+    word = word.casefold()
+    return word.partition("'")[0] in FUNCTION_WORDS or word.endswith("n't") or word in _NOT
 
 
 def content_words(text: str) -> set[str]:

@@ -7,12 +7,14 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from tracemask.adapter import Call, Reply, Shape, Usage, current_frame
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.apis import Api, Message, api_of
+from tracemask_integrations.http.prompts import GENERATING, ask
 
 _CREDENTIAL = re.compile(
     r"(.*[_-])?(api.?key|secret|password|signature)|key|sig|token|(access|auth|refresh|id).?token",
@@ -78,6 +80,7 @@ def describe(method: str, url: str, headers: Mapping[str, str], body: bytes | No
             ModelShape(api),
             anonymous=True,
             model=model,
+            ask=partial(ask, api, url, headers, content) if api.operation in GENERATING else None,
             unstored=lambda: [unstored(), address.hostname],
             attributes={"gen_ai.operation.name": api.operation, "server.address": address.hostname},
             adapter="http",

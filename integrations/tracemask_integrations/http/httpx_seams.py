@@ -20,6 +20,7 @@ from tracemask.adapter import (
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Response, describe, refusal
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.prompts import cooled
 
 
 def _begin(library: Any, request: Any) -> Frame | None:
@@ -27,6 +28,10 @@ def _begin(library: Any, request: Any) -> Frame | None:
         is_upload = "multipart" in request.headers.get("content-type", "")
         in_memory = is_upload or isinstance(request.stream, library.ByteStream)
         body = request.read() if in_memory else None
+        if greedy := cooled(request.url, body):
+            body = request._content = greedy
+            request.stream = library.ByteStream(body)
+            request.headers["content-length"] = str(len(body))
         call = describe(request.method, str(request.url), request.headers, body)
     except Exception as fault:
         parent = current_frame()

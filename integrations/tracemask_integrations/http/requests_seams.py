@@ -10,6 +10,7 @@ from tracemask.adapter import Frame, Seam, begin, contain, current_frame, refuse
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Response, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.prompts import cooled
 
 
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
@@ -18,6 +19,9 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
     try:
         body = request.body.encode() if isinstance(request.body, str) else request.body or b""
         in_memory = body if isinstance(body, bytes) else None
+        if greedy := cooled(request.url, in_memory):
+            in_memory = request.body = greedy
+            request.prepare_content_length(greedy)
         call = describe(request.method, request.url, request.headers, in_memory)
     except Exception as fault:
         parent = current_frame()

@@ -247,3 +247,9 @@ def test_a_reply_that_gets_around_the_mask_through_a_cache_is_not_dead():
 
     assert report.verdicts == {"remember": "inconclusive"}
     assert "leaks" in report["remember"].reason
+
+
+def test_nothing_is_dead_in_an_app_that_only_prints_its_work():
+    report = tracemask.audit(lambda question: print(writer(question)), FEW, **QUICK)
+    assert report.verdicts == {"writer": "inconclusive"} and not report.removable
+    assert "to every input" in report["writer"].reason

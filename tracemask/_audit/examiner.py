@@ -74,7 +74,26 @@ class Examiner:
                 finding.decide("live", why)
         self.enter("Looking for fallbacks")
         find_fallbacks(self.lab, findings)
+        self._doubt_a_fixed_outcome(list(findings.values()))
         return joint, cover
+
+    def _doubt_a_fixed_outcome(self, findings: Sequence[Finding]) -> None:
+        """An app that prints or saves its work and returns None would have nothing live in it."""
+        if any(finding.verdict in ("live", "redundant") for finding in findings):
+            return
+        trials = (subject.unmasked for subject in self.lab.corpus.checked if subject.unmasked)
+        outcomes = [outcome for trial in trials for outcome in trial.outcomes if outcome]
+        if len(outcomes) < 2 or not all(
+            outcomes[0].same_as(o, self.settings.replay) for o in outcomes
+        ):
+            return
+        for finding in findings:
+            if finding.verdict == "dead":
+                finding.decide(
+                    "inconclusive",
+                    f"the app answers {outcomes[0].shown()[:40]!r} to every input and under every "
+                    "mask; if it prints or saves its work, have it return that instead",
+                )
 
     def replicate(self, findings: Mapping[str, Finding]) -> None:
         """Reach each verdict again on two disjoint halves of the inputs."""

@@ -129,4 +129,5 @@ def _are_rearranged(one: str, other: str) -> bool:
     def spelt(text: str) -> list[str]:
         return ["not" if _NEGATION.fullmatch(word) else word for word in _lowered(text)]
 
-    return frame(one) == frame(other) and spelt(one) != spelt(other)
+    first, second = spelt(one), spelt(other)
+    return frame(one) == frame(other) and first != second and sorted(first) == sorted(second)

@@ -130,9 +130,7 @@ def _turns() -> Iterator[Probe]:
         return [events, await agent.model_context.get_messages()]
 
     yield _bites("a turn's events and context", [stream], "singer", watched)
-    yield _bites(
-        "a custom agent", [f"{_AGENT}.on_messages"], "singer", lambda q: Singer().run(task=q)
-    )
+    yield _bites("a custom agent", [f"{_AGENT}.on_messages"], "singer", Singer())
 
 
 def _tools() -> Iterator[Probe]:

@@ -10,11 +10,12 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tracemask_integrations.autogen.speech import TERMINATE
+from tracemask_integrations.autogen.speech import DROPPED, TERMINATE
 
 _VERDICT = re.compile(r"\b(APPROVED?|LGTM)\b")
 _COURTESY = re.compile(
-    r"\b(approv|accept|agree|complete|correct|done|finish|good|great|ok\b|thank|welcome)", re.I
+    r"\b(approv|accept|agree|complete|correct|done|finish|good|saved|sent\b|great|ok\b|thank|welcome)",
+    re.I,
 )
 _SHORT = 12
 
@@ -28,9 +29,10 @@ def closing(chat: Iterable[Said]) -> Any:
     """The last real message or, if sign-offs follow it, a list of it and them."""
     kept: list[Any] = []
     for content, only_steers in reversed(list(chat)):
+        was_dropped = isinstance(content, str) and content.startswith(DROPPED)
         if isinstance(content, str):
             content = content.replace(TERMINATE, "").strip()
-        if content in (None, "", ".", "!"):
+        if content in (None, "", ".", "!") and not was_dropped:
             continue
         kept.insert(0, content)
         if not (only_steers or (isinstance(content, str) and _is_sign_off(content))):
@@ -39,7 +41,5 @@ def closing(chat: Iterable[Said]) -> Any:
 
 
 def _is_sign_off(text: str) -> bool:
-    words = text.split()
-    if _VERDICT.search(text) or (text.isupper() and len(words) <= 2):
-        return True
-    return len(words) <= _SHORT and bool(_COURTESY.search(text))
+    is_courtesy = len(text.split()) <= _SHORT and _COURTESY.search(text)
+    return bool(is_courtesy or _VERDICT.search(text))

@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from tracemask.adapter import Arguments, Parts
+from tracemask.adapter import Arguments, Parts, current_frame
 
 TERMINATE = "TERMINATE"
 SELECTOR = "speaker_selector"
+DROPPED = "\N{NO-BREAK SPACE}"
+"""A blank that a mask left. A chat's answer reaches back past other blanks, but not this one."""
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Turn:
     cues: list[str] = field(default_factory=list)
     """The stop words and edge keywords in `content`. Kept apart, the audit sees them vary."""
     route: str | None = None
+    is_bare: bool = False
+    """The original was blank, or a cue alone."""
     wire: Any = None
 
     @classmethod
@@ -33,14 +37,28 @@ class Turn:
             return cls(content, **rest)
         cues = sorted({word for word in keywords if word in content})
         # A test for equality must still pass once the turn is masked.
-        return cls("" if content.strip() in cues else content, cues=cues, **rest)
+        content = "" if content.strip() in cues else content
+        return cls(content, cues=cues, is_bare=not content, **rest)
 
     def spoken(self) -> Any:
         """The content, with any cue that a mask took out of it."""
         if not isinstance(self.content, str):
             return self.content
+        text = self.content or ("" if self.is_bare else DROPPED)
         missing = [cue for cue in self.cues if cue not in self.content]
-        return " ".join(filter(None, [self.content, *missing]))
+        return " ".join(filter(None, [text, *missing]))
+
+
+class Speaker(NamedTuple):
+    """A turn's target. Were that the agent, one that is the app would get no verdict."""
+
+    agent: object
+
+    def is_speaking(self) -> bool:
+        """One of its methods calls another, and the two are one turn."""
+        frame = current_frame()
+        target = frame and frame.call.target
+        return isinstance(target, Speaker) and target.agent is self.agent
 
 
 @dataclass

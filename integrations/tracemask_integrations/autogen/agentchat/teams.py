@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -13,9 +15,9 @@ from tracemask.adapter import Call, Seam, Shape, contained, current_frame, inter
 from tracemask_integrations.autogen.agentchat import keywords
 from tracemask_integrations.autogen.agentchat.loaded import AGENT, TEAM, is_team
 from tracemask_integrations.autogen.agentchat.results import TeamResult
+from tracemask_integrations.autogen.agentchat.state import has_history, save
 
 STATE = "autogen.state"
-_HISTORIES = ("messages", "message_thread", "message_buffer")
 
 _conversations: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
@@ -58,7 +60,8 @@ async def _stream(team: Any, call: Call, proceed: Callable[[], Any]) -> AsyncIte
                 yield event
     except Exception:
         # An app that resets its team after each run would carry this replay into the next.
-        if is_team(team) and is_replaying() and not team._is_running:
+        if is_team(team) and is_replaying() and team._embedded_runtime and not team._is_running:
+            give_own_runtime(team)  # the old one may hold a second error, and would hang on it
             await team.reset()
         raise
 
@@ -66,21 +69,31 @@ async def _stream(team: Any, call: Call, proceed: Callable[[], Any]) -> AsyncIte
 async def _prepare(team: Any, call: Call) -> None:
     frame = current_frame()
     with contained(call.name):
+        if is_replaying():
+            logging.getLogger("autogen_core").addFilter(_is_from_a_real_run)
         if is_team(team):
             keywords.learn(team)
         if frame is not None and frame.call is call:
-            state = await team.save_state()
-            continues = team in _conversations and _has_history(state)
+            state = await save(team)
+            continues = team in _conversations and has_history(state)
             if not continues:
                 _conversations[team] = str(uuid.uuid4())
             frame.run.remember(STATE, state)
             frame.run.join_conversation(_conversations[team], continues=continues)
 
 
-def _has_history(state: object) -> bool:
-    return isinstance(state, dict) and any(
-        value if name in _HISTORIES else _has_history(value) for name, value in state.items()
-    )
+def give_own_runtime(team: Any) -> None:
+    from autogen_core import SingleThreadedAgentRuntime
+
+    team._runtime = SingleThreadedAgentRuntime(ignore_unhandled_exceptions=False)
+    team._output_message_queue = asyncio.Queue()
+    team._embedded_runtime = True
+    team._initialized = team._is_running = False
+
+
+def _is_from_a_real_run(_record: logging.LogRecord) -> bool:
+    """The runtime logs a traceback per agent for every replay that is stopped."""
+    return not is_replaying()
 
 
 SEAMS = [

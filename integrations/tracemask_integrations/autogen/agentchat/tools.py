@@ -19,6 +19,7 @@ from tracemask.adapter import (
 )
 from tracemask_integrations.autogen.agentchat.loaded import is_agent_tool
 from tracemask_integrations.autogen.code import describe_execution
+from tracemask_integrations.autogen.holdings import holdings
 
 _WORKBENCH = "autogen_core.tools._workbench"
 
@@ -57,7 +58,7 @@ def _surroundings(tool: Any) -> object:
     function = getattr(tool, "_func", None) or tool.run
     if isinstance(function, partial):
         return [surroundings(function.func), function.args, function.keywords]
-    return surroundings(function)
+    return [surroundings(function), holdings(function)]
 
 
 def _describe(

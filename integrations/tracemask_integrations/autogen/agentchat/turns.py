@@ -14,7 +14,7 @@ from tracemask_integrations.autogen.agentchat.loaded import (
     is_message,
     is_response,
 )
-from tracemask_integrations.autogen.speech import SELECTOR, Choice, Turn, heard
+from tracemask_integrations.autogen.speech import SELECTOR, Choice, Speaker, Turn, heard
 
 _CHUNK = "ModelClientStreamingChunkEvent"
 _ENVELOPE = ("source", "models_usage", "format_string")
@@ -112,6 +112,8 @@ def _is_reply(remembered: Any, message: Any) -> bool:
 
 
 def _turn(streamed: bool, agent: Any, /, messages: Any, *_: Any, **__: Any) -> Call | None:
+    if Speaker(agent).is_speaking():
+        return None
     if is_a(agent, "autogen_agentchat.agents", "MessageFilterAgent"):
         return None  # the agent inside it is the component
     # What a person replies depends on what they read, and a replay cannot ask them again.
@@ -121,6 +123,7 @@ def _turn(streamed: bool, agent: Any, /, messages: Any, *_: Any, **__: Any) -> C
         "tool" if is_person else "agent",
         heard([getattr(message, "content", message) for message in messages]),
         TurnShape(agent, messages, streamed=streamed),
+        target=Speaker(agent),
     )
 
 

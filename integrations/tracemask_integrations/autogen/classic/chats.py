@@ -4,24 +4,48 @@ from __future__ import annotations
 
 import inspect
 import sys
+from dataclasses import replace
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, carrying_span, current_frame
-from tracemask_integrations.autogen.classic.loaded import AGENT
+from tracemask.adapter import Arguments, Call, Seam, Shape, carrying_span, current_frame
+from tracemask_integrations.autogen.classic.loaded import AGENT, is_manager, members
 from tracemask_integrations.autogen.closing import Said, closing
 from tracemask_integrations.autogen.speech import TERMINATE
 
 _UNSTORED = ("self", "recipient", "cache", "silent", "summary_args")
 
 
-def answer(result: Any) -> Any:
-    """The summary, if the app asked for one. By default that is only the last message."""
-    history = result.chat_history or []
-    last = history[-1].get("content") if history else None
+class ChatShape(Shape):
+    """One who starts a group's chat from outside it hears none of it, so its transcript is used."""
+
+    def __init__(self, sender: Any, recipient: Any) -> None:
+        is_outsider = is_manager(recipient) and sender not in members(recipient)
+        self._group = recipient.groupchat if is_outsider else None
+
+    def capture(self, result: Any) -> Any:
+        if self._group is None:
+            return result
+        return replace(
+            result, chat_history=list(self._group.messages), summary=_own_summary(result)
+        )
+
+
+def _own_summary(result: Any) -> Any:
+    """The summary, if the app asked for one. By default it is only the last message."""
+    last = result.chat_history[-1].get("content") if result.chat_history else None
     is_default = isinstance(last, str) and last.replace(TERMINATE, "") == result.summary
-    if result.summary and not is_default:
-        return result.summary
-    return closing(Said(message.get("content") or message.get("tool_calls")) for message in history)
+    return "" if is_default else result.summary
+
+
+def answer(result: Any) -> Any:
+    if summary := _own_summary(result):
+        return summary
+    if len(result.chat_history) < 2:
+        raise ValueError(
+            "the ChatResult holds no reply, as when the sender is not in the group; "
+            "return the group's messages, or pick the answer with --answer"
+        )
+    return closing(Said(m.get("content") or m.get("tool_calls")) for m in result.chat_history)
 
 
 def _initiate(sender: Any, /, *args: Any, **kwargs: Any) -> Call | None:
@@ -33,8 +57,10 @@ def _initiate(sender: Any, /, *args: Any, **kwargs: Any) -> Call | None:
     if summary_args := {k: v for k, v in (given.get("summary_args") or {}).items() if k != "cache"}:
         options["summary_args"] = summary_args
     input = Arguments({"message": None, "sender": sender.name} | options)
+    recipient = given["recipient"]
     # With the sender as its target, the sender's own turns would pass for re-entries.
-    return Call(given["recipient"].name, "step", input, target=type(sender), entry_only=True)
+    shape = ChatShape(sender, recipient)
+    return Call(recipient.name, "step", input, shape, target=shape, entry_only=True)
 
 
 def _make_thread(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> None:

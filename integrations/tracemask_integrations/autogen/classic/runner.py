@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tracemask.adapter import is_a, is_user_module
+from tracemask_integrations.autogen.classic.chats import ChatShape
 from tracemask_integrations.autogen.classic.loaded import context_of, is_agent, is_manager, members
 
 _HISTORY = {"_oai_messages": list, "_consecutive_auto_reply_counter": int, "reply_at_receive": bool}
@@ -35,7 +36,8 @@ def runner(app: Any) -> Callable[..., Any] | None:
         with _one_at_a_time, ExitStack() as stack:
             for agent in _with_members(user, recipient):
                 stack.enter_context(_without_history(agent))
-            return user.initiate_chat(recipient, message=message, silent=True, **options)
+            result = user.initiate_chat(recipient, message=message, silent=True, **options)
+            return ChatShape(user, recipient).capture(result)
 
     return run
 

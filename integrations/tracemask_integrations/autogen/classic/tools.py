@@ -14,6 +14,7 @@ from typing import Any
 from tracemask.adapter import Call, Seam, Shape, current_frame, intercept, surroundings
 from tracemask_integrations.autogen.classic.loaded import AGENT, TOOL_EXECUTOR, context_of
 from tracemask_integrations.autogen.code import describe_execution
+from tracemask_integrations.autogen.holdings import holdings
 
 _CODE = "code_execution"
 
@@ -61,7 +62,7 @@ def _function(agent: Any, /, func_call: Any, *_: Any, **__: Any) -> Call | None:
     def unstored() -> object:
         hints = getattr(inspect.unwrap(function), "__annotations__", None)
         chats = list(agent.chat_messages.values()) if "ChatContext" in str(hints) else None
-        return [surroundings(function), context_of(agent), chats]
+        return [surroundings(function), holdings(function), context_of(agent), chats]
 
     shape = _FunctionShape(name, context_of(agent))
     return Call(name, "tool", func_call.get("arguments"), shape, unstored=unstored)

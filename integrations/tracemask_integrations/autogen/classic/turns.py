@@ -13,9 +13,11 @@ from tracemask_integrations.autogen.classic.loaded import (
     members,
 )
 from tracemask_integrations.autogen.speech import (
+    DROPPED,
     SELECTOR,
     TERMINATE,
     Choice,
+    Speaker,
     Turn,
     heard,
     keywords_of,
@@ -64,7 +66,7 @@ class ReplyShape(Shape):
             first = turn.tool_calls[0]
             reply |= {"tool_calls": turn.tool_calls} if "function" in first else {_CALLS[1]: first}
         elif content is None:
-            content = ""  # a message with neither is refused
+            content = DROPPED  # a message with neither is refused
         if reply.get("role") == "tool" or self._pending:
             texts = list(content) if isinstance(content, tuple) else [content] * len(self._pending)
             texts += [""] * len(self._pending)
@@ -81,7 +83,12 @@ def _reply(
 ) -> Call | None:
     frame = current_frame()
     is_selecting = frame is not None and frame.call.name == SELECTOR
-    if is_selecting or is_manager(agent) or agent.name == TOOL_EXECUTOR:
+    if (
+        is_selecting
+        or is_manager(agent)
+        or agent.name == TOOL_EXECUTOR
+        or Speaker(agent).is_speaking()
+    ):
         return None
     if messages is None:
         messages = agent.chat_messages.get(sender, [])
@@ -90,7 +97,8 @@ def _reply(
     keywords = {TERMINATE, *(word for test in tests for word in keywords_of(test))}
     pending = (messages[-1].get("tool_calls") if messages else None) or []
     contents = [message.get("content") or message.get("tool_calls") or "" for message in messages]
-    return Call(agent.name, "agent", heard(contents), ReplyShape(keywords, pending))
+    shape = ReplyShape(keywords, pending)
+    return Call(agent.name, "agent", heard(contents), shape, target=Speaker(agent))
 
 
 class _ChoiceShape(Shape):

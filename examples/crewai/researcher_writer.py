@@ -1,8 +1,11 @@
 """A researcher and a writer, as in CrewAI's first tutorial. It knows nothing of tracemask."""
 
+import logging
 import os
 
 from crewai import LLM, Agent, Crew, Task
+
+logging.getLogger("crewai.llms").setLevel(logging.ERROR)  # it warns of token counts at each call
 
 llm = LLM(
     model=os.environ.get("MODEL", "gpt-4o-mini"), provider="openai", temperature=0, max_tokens=40

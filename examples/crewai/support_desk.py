@@ -4,6 +4,7 @@ Three things in it are waste. Nobody reads `mood`, `company_news` has nothing to
 question, and `proofread` has little to correct.
 """
 
+import logging
 import os
 import re
 
@@ -12,6 +13,8 @@ from crewai.flow import and_, listen, start
 from pydantic import BaseModel
 
 STATUSES = ["shipped on Monday", "still being packed", "delivered on Friday", "cancelled"]
+
+logging.getLogger("crewai.llms").setLevel(logging.ERROR)  # it warns of token counts at each call
 
 llm = LLM(
     model=os.environ.get("MODEL", "gpt-4o-mini"), provider="openai", temperature=0, max_tokens=40

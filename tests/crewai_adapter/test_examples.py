@@ -1,16 +1,27 @@
 import re
+import socket
 
 import kit
 
 import tracemask
 
 
-def test_all_of_the_tutorial_crew_is_live(model, monkeypatch):
+def test_all_of_the_tutorial_crew_is_live_and_only_the_model_is_called(model, monkeypatch):
+    hosts, resolve = set(), socket.getaddrinfo
+
+    def only_loopback(host, *args, **kwargs):
+        hosts.add(host)
+        if host != "127.0.0.1":
+            raise OSError("this test has no network")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.setenv("MODEL", "a-model-nobody-knows")
     example, cases = kit.example("crewai/researcher_writer")
     report = tracemask.audit(example["crew"], cases[:6], **kit.QUICK)
 
     assert report.verdicts == {"research": "live", "write": "live"}
+    assert hosts == {"127.0.0.1"}
     assert {request.body["model"] for request in model.requests} == {"a-model-nobody-knows"}
 
 

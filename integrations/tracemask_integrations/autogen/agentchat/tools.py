@@ -9,12 +9,12 @@ from typing import Any
 
 from tracemask.adapter import (
     Call,
-    ReplayStopped,
     Seam,
     Shape,
     contained,
     current_frame,
     intercept,
+    is_replaying,
     surroundings,
 )
 from tracemask_integrations.autogen.agentchat.loaded import is_agent_tool
@@ -89,17 +89,18 @@ def _call_tool(streamed: bool, wrapped: Any, workbench: Any, args: Any, kwargs: 
     if call is None:
         return wrapped(*args, **kwargs)
     proceed = partial(wrapped, *args, **kwargs)
-    if streamed:
-        return _stream_or_error(call.name, intercept(call, proceed, "async_stream"))
-    return _result_or_error(call.name, intercept(call, proceed, "awaitable"))
+    result = intercept(call, proceed, "async_stream" if streamed else "awaitable")
+    if not is_replaying():
+        return result
+    return (_stream_or_error if streamed else _result_or_error)(call.name, result)
 
 
-# An agent waits for ever on a workbench that raises. The run remembers that it was stopped.
+# An agent waits for ever on a workbench that raises, as a mask or a stopped replay may make it.
 async def _result_or_error(name: str, result: Any) -> Any:
     try:
         return await result
-    except ReplayStopped as stop:
-        return _result(name, str(stop), is_error=True)
+    except Exception as error:
+        return _result(name, str(error), is_error=True)
 
 
 async def _stream_or_error(name: str, stream: Any) -> AsyncIterator[Any]:
@@ -107,8 +108,8 @@ async def _stream_or_error(name: str, stream: Any) -> AsyncIterator[Any]:
         async with aclosing(stream):
             async for event in stream:
                 yield event
-    except ReplayStopped as stop:
-        yield _result(name, str(stop), is_error=True)
+    except Exception as error:
+        yield _result(name, str(error), is_error=True)
 
 
 def _run(tool: Any, /, args: Any, *_: Any, **__: Any) -> Call | None:

@@ -128,12 +128,11 @@ def _either_way(prefix: str) -> Iterator[Probe]:
 
 def _selector(bench: Bench, prefix: str) -> None:
     def app(message: str) -> Any:
-        group = GroupChat(
-            [_singer(name) for name in ("said", "alto", "bass")],
-            messages=[],
-            max_round=2,
-            select_speaker_auto_llm_config=_MODEL,
-            select_speaker_auto_model_client_cls=Client,  # type: ignore[arg-type]
+        singers = [_singer(name) for name in ("said", "alto", "bass")]
+        group = GroupChat(singers, messages=[], max_round=2)
+        # Old versions ignore these, and fall back on the next agent.
+        vars(group).update(
+            select_speaker_auto_llm_config=_MODEL, select_speaker_auto_model_client_cls=Client
         )
         manager = GroupChatManager(group, llm_config=False)
         return getattr(group.agents[1], f"{prefix}initiate_chat")(manager, message=message)
@@ -145,10 +144,12 @@ def _selector(bench: Bench, prefix: str) -> None:
     require(turn.outcome and "bass" in turn.outcome.shown(), "another choice was not followed")
 
 
-def _legacy_coder() -> Any:
-    agent = _agent("runner", code_execution_config={"use_docker": False})
+def _run_without_executor(code: str) -> Any:
+    # Configured after it is built, or an old version would look for Docker.
+    agent = _agent("runner")
+    agent._code_execution_config = {}
     agent.run_code = lambda *_, **__: (0, CANARY, None)
-    return agent
+    return agent.execute_code_blocks([("python", code)])
 
 
 def _run_on_a_thread(message: str) -> Any:
@@ -169,8 +170,8 @@ def _caching(_: object) -> tuple[Any, Callable[[], object]]:
 def probes() -> Iterator[Probe]:
     yield from _either_way("")
     yield from _either_way("a_")
-    coding = _replying(_legacy_coder, "", content=_CODE)
-    yield bites("code", [f"{_AGENT}.execute_code_blocks"], coding, "code_execution")
+    seams = [f"{_AGENT}.execute_code_blocks"]
+    yield bites("code", seams, lambda _: _run_without_executor, "code_execution")
 
     def asking(text: str) -> Any:
         return _with_model().generate_oai_reply([{"role": "user", "content": text}])

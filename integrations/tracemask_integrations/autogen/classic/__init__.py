@@ -1,16 +1,26 @@
 """The classic API: `ConversableAgent` and `GroupChat` of the `autogen` module."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 from tracemask.adapter import Adapter, Parts
 from tracemask_integrations.autogen import speech
 from tracemask_integrations.autogen.classic import chats, models, tools, turns
 from tracemask_integrations.autogen.classic.runner import runner
 
+_SPEC = find_spec("autogen")
+_STARTS_THREADS = _SPEC and Path(_SPEC.origin or ".").parent.joinpath("agentchat", "group").is_dir()
+
 CLASSIC = Adapter(
-    seams=[*turns.SEAMS, *tools.SEAMS, *models.SEAMS, *chats.SEAMS],
+    seams=[
+        *turns.SEAMS,
+        *tools.SEAMS,
+        *models.SEAMS,
+        *chats.SEAMS,
+        *([chats.THREADS] if _STARTS_THREADS else []),
+    ],
     # The other two have the module in their old versions only.
-    packages=["autogen", "ag2", "pyautogen"] if find_spec("autogen") else ["autogen"],
+    packages=["autogen", "ag2", "pyautogen"] if _SPEC else ["autogen"],
     parts={
         **speech.PARTS,
         "autogen.agentchat.chat:ChatResult": Parts(

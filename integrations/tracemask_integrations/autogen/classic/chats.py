@@ -76,10 +76,8 @@ def _make_thread(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> None:
 SEAMS = [
     Seam(AGENT, "ConversableAgent.initiate_chat", _initiate),
     Seam(AGENT, "ConversableAgent.a_initiate_chat", _initiate),
-    # Named through this module so that only versions that start threads are patched.
-    Seam(
-        "autogen.agentchat.group.multi_agent_chat",
-        "threading.Thread.__init__",
-        wrapper=_make_thread,
-    ),
 ]
+# Named through a module of AutoGen's, so that other apps' threads are not patched.
+THREADS = Seam(
+    "autogen.agentchat.group.multi_agent_chat", "threading.Thread.__init__", wrapper=_make_thread
+)

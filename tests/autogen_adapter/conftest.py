@@ -1,0 +1,7 @@
+import pytest
+from autogen_kit import Cast
+
+
+@pytest.fixture
+def cast(model):
+    return Cast(model)

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from tracemask import _demo
 from tracemask._audit.engine import Audit
-from tracemask._audit.settings import AuditSettings
 from tracemask._replay.chat import Chat
 from tracemask._tracing.context import untraced
 from tracemask_collector.store import Store
@@ -37,7 +36,7 @@ def main(model: str, source: str) -> None:
 
     staged = _demo.stage(Chat.offline(model, complete))
     with tempfile.TemporaryDirectory() as folder:
-        report = Audit(staged.app, Store(folder), AuditSettings()).run(staged.cases)
+        report = Audit(staged.app, Store(folder), staged.settings).run(staged.cases)
     lines = ",\n".join(
         f"{json.dumps(prompt)}: {json.dumps(used[prompt])}" for prompt in sorted(used)
     )

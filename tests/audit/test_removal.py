@@ -1,5 +1,7 @@
 """Components together: groups, fallbacks and the removal set."""
 
+from pathlib import Path
+
 import pytest
 from kit import FEW, QUICK
 
@@ -94,3 +96,16 @@ def test_savings_count_a_nested_call_once():
 
     assert report.removable == ["outer", "inner"]
     assert report.savings.model_calls == report.total.model_calls == len(FEW)
+
+
+def test_a_step_that_saves_a_file_stays_and_draws_a_warning():
+    save = step("save", lambda text: Path("report.txt").write_text(text))
+
+    def app(question):
+        return (save(question), question)[-1]
+
+    report = tracemask.audit(app, FEW, **QUICK)
+
+    assert (report.removable, report["save"].kept_because[:20]) == ([], "it writes report.txt")
+    assert report.warnings[0].startswith("save writes report.txt")
+    assert tracemask.audit(app, side_effects="save", **QUICK).warnings == []

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from tracemask._audit.corpus import Corpus
+from tracemask._audit.corpus import Corpus, Subject
 from tracemask._audit.findings import Finding
 from tracemask._audit.settings import AuditSettings
 from tracemask._replay import answers, trees
@@ -30,6 +30,7 @@ def cautions(
     if arm and arm.judge and arm.judge.model in models:
         yield f"The judge, {arm.judge.model}, is the app's own model, and may favour its own words."
     yield from _about_the_halves(findings)
+    yield from _about_files(usable)
     names = {name for subject in usable for r in subject.recordings for name in r.by_name}
     for option in ("allow_tools", "side_effects"):
         for pattern in getattr(settings.replay, option):
@@ -45,6 +46,15 @@ def cautions(
         yield (
             f"{counted(sum(turns), 'trace')} are the turns of {counted(len(turns), 'conversation')}"
             ", and a conversation is one input. If they are unrelated, give each its own thread."
+        )
+
+
+def _about_files(usable: Sequence[Subject]) -> Iterator[str]:
+    writes = (write for subject in usable if subject.unmasked for write in subject.unmasked.writes)
+    for writer, file in sorted({w.component or "The app": w.file for w in writes}.items()):
+        yield (
+            f"{writer} writes {file}, in masked replays too, and what feeds only that file will "
+            "look dead. If the file matters, write it in a component named in --side-effects."
         )
 
 

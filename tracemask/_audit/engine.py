@@ -185,7 +185,11 @@ class Audit:
         return catalog.conversations(greedy if self.settings.greedy else sampled or greedy)
 
     def _lab(self, conversations: Sequence[Sequence[Entry]]) -> Lab:
-        outputs = Outputs(self.store, [e.trace_id for turns in conversations for e in turns])
+        # In an order that ids do not decide, so that recording again leads to the same replays.
+        entries = sorted(
+            (e for turns in conversations for e in turns), key=lambda e: e.input_digest
+        )
+        outputs = Outputs(self.store, [entry.trace_id for entry in entries])
         settings = self.settings
         replayer = Replayer(self.app, self.store, settings.replay, outputs, self.budget, self.id)
         corpus = Corpus(conversations, self.store, replayer, self.workers)

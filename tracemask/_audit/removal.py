@@ -29,6 +29,11 @@ def hold_back(findings: Mapping[str, Finding], settings: AuditSettings) -> None:
         for seen in finding.observations if finding.is_quiet else ():
             if tools := tools_affected(seen.subject, seen.trial):
                 finding.keep(_why_tools(tools))
+            # What is appended to is most often a log.
+            for write in seen.subject.unmasked.writes if seen.subject.unmasked else ():
+                if write.component == name and not write.appends and not matches(name, declared):
+                    remedy = f"if nothing needs that, pass --allow-tools '{name}'"
+                    finding.keep(f"it writes {write.file}; {remedy}")
     for finding in list(findings.values()):
         if finding.kept_because or finding.verdict == "unauditable":
             for outer in finding.component.path:

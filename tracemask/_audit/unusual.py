@@ -28,7 +28,9 @@ def unusual_traces(outputs: Sequence[Output]) -> list[str]:
     )
     for output in outputs:
         tree = trees.plain(trees.without_generated(json.loads(output.text)))
-        for place, aspect, value in {("", "echo", output.echoes_input), *_features(tree, "")}:
+        for place, aspect, value in dict.fromkeys(
+            [("", "echo", output.echoes_input), *_features(tree, "")]
+        ):
             holders[place, aspect][value].append(output)
     rare: list[tuple[int, list[str]]] = []
     for (_, aspect), by_value in holders.items():
@@ -38,7 +40,8 @@ def unusual_traces(outputs: Sequence[Output]) -> list[str]:
             # An extreme is only a guess at a threshold, so it yields to any minority.
             rarity = counts[value] + total * (aspect == "size")
             rare.append((rarity, trace_ids[:_PER_FEATURE]))
-    in_turns = chain.from_iterable(zip_longest(*(ids for _, ids in sorted(rare))))
+    rare.sort(key=lambda pair: pair[0])
+    in_turns = chain.from_iterable(zip_longest(*(ids for _, ids in rare)))
     return list(dict.fromkeys(filter(None, in_turns)))[:_LIMIT]
 
 

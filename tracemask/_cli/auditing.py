@@ -127,7 +127,7 @@ def demo(
     output.require_writable(json_file, markdown)
     staged = _demo.live(model) if live else _demo.recorded()
     with tempfile.TemporaryDirectory() as scratch, output.auditing() as on_progress:
-        audit = Audit(staged.app, Store(store or scratch), AuditSettings(), on_progress)
+        audit = Audit(staged.app, Store(store or scratch), staged.settings, on_progress)
         report = audit.run(staged.cases)
     report.notes += staged.notes
     output.publish(report, {"json": json_file, "markdown": markdown})

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib import resources
 
+from tracemask._audit.settings import AuditSettings
 from tracemask._demo import app
 from tracemask._replay.apps import App
 from tracemask._replay.cases import Case
@@ -19,6 +20,7 @@ class Staged:
     app: App
     cases: list[Case]
     notes: list[str]
+    settings: AuditSettings = field(default_factory=AuditSettings)
 
 
 def stage(chat: Chat, *notes: str) -> Staged:
@@ -29,11 +31,14 @@ def stage(chat: Chat, *notes: str) -> Staged:
 
 def recorded() -> Staged:
     recording = json.loads(resources.files(__name__).joinpath("replies.json").read_bytes())
-    return stage(
+    staged = stage(
         Chat.offline(recording["model"], recording["replies"].get),
         f"The audit ran just now. The replies are real ones, recorded from {recording['source']}, "
         "so they have no sampling noise and take no time. --live asks a model instead.",
+        "That model is free to run. Here it is priced like a small hosted one, at $0.15 and $0.60 "
+        "per million tokens in and out.",
     )
+    return replace(staged, settings=AuditSettings(prices={recording["model"]: (0.15, 0.60)}))
 
 
 def live(model: str | None) -> Staged:

@@ -35,7 +35,7 @@ class Site:
     outputs: Outputs
     paraphraser: Paraphraser
     seed: str
-    """The same in every replay of one trace."""
+    """The same in every replay of one input."""
 
     def is_chunks(self, output: Tree) -> bool:
         return self.frame.form in ("stream", "async_stream") and isinstance(output, list)

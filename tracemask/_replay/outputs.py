@@ -18,7 +18,7 @@ class Output:
     text: str
     count: int
     trace_ids: list[str]
-    """A few of the traces in which it was returned."""
+    """The first few of the traces in which it was returned."""
     form: str | None
     echoes_input: bool
 
@@ -38,19 +38,22 @@ class Outputs:
         if name not in self._by_name:
             rows = self._store.rows(
                 f"""
+                WITH listed AS (
+                    SELECT unnest(ids) AS trace_id, generate_subscripts(ids, 1) AS position
+                    FROM (SELECT string_split(?, ',') AS ids)
+                )
                 SELECT
                     output AS text,
                     count(*) AS count,
-                    min(trace_id, {_TRACES_PER_OUTPUT}) AS trace_ids,
+                    arg_min(trace_id, position, {_TRACES_PER_OUTPUT}) AS trace_ids,
                     any_value(attributes ->> '$."tracemask.form"') AS form,
                     bool_and(output = input) AS echoes_input
-                FROM spans
+                FROM spans JOIN listed USING (trace_id)
                 WHERE name = ? AND role <> 'root' AND error IS NULL AND output IS NOT NULL
-                    AND trace_id IN (SELECT unnest(string_split(?, ',')))
                 GROUP BY output
                 ORDER BY md5(output)
                 """,
-                [name, self._trace_ids],
+                [self._trace_ids, name],
             )
             self._by_name[name] = [Output(**row) for row in rows]
         return self._by_name[name]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from tracemask._replay import misses
+from tracemask._replay import misses, writes
 from tracemask._replay.answers import NoSuchKey
 from tracemask._replay.apps import App
 from tracemask._replay.budget import Budget
@@ -44,6 +44,7 @@ class Replayer:
         budget: Budget | None = None,
         audit_id: str | None = None,
     ) -> None:
+        writes.watch()
         self.app = app
         self.settings = settings
         self.outputs = outputs
@@ -122,6 +123,7 @@ class Replayer:
             else None,
             outcomes=[turn.outcome for turn in turns],
             replay_id=decisive.run.trace_id,
+            writes=frozenset(writes.writes_of(decisive.run.scratch)),
         )
 
     def baseline(self, recording: Recording) -> Outcome:

@@ -122,7 +122,8 @@ class ReplayRun(Run):
 
     def _mask(self, mask: Mask, frame: Frame, output: Tree) -> Tree:
         keys = self.recording.keys
-        site = Site(frame, keys, self._outputs, self._paraphraser, self.recording.trace_id)
+        seed = self.recording.root.input or ""
+        site = Site(frame, keys, self._outputs, self._paraphraser, seed)
         try:
             masked = mask.apply(output, site)
             decode(masked)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.run import ReplayRun
+from tracemask._replay.writes import Write
 from tracemask_collector.spans import Span
 
 
@@ -84,6 +85,7 @@ class Trial:
     outcomes: Sequence[Outcome | None]
     replay_id: str
     """The turn that changed, or else the last."""
+    writes: frozenset[Write] = frozenset()
 
     @property
     def crashed(self) -> bool:

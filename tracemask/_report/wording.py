@@ -47,6 +47,8 @@ def dollars(amount: float | None) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:,.0f} min"
+    if seconds < 0.0005:
+        return "<1 ms"
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 

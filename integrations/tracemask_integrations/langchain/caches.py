@@ -5,9 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from tracemask.adapter import Seam
-from tracemask_integrations.langchain.faults import is_replaying
-from tracemask_integrations.langchain.loaded import is_a
+from tracemask.adapter import Seam, is_a, is_replaying
 
 
 async def _nothing() -> None:

@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, current_frame, is_user_module
+from tracemask.adapter import Call, Seam, Shape, contained, current_frame, is_a, is_user_module
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.changes import applied, new_part
 from tracemask_integrations.langchain.chunks import astream_step, joined, stream_step
-from tracemask_integrations.langchain.faults import contained
 from tracemask_integrations.langchain.histories import describe_read
-from tracemask_integrations.langchain.loaded import is_a, own_name
+from tracemask_integrations.langchain.loaded import own_name
 from tracemask_integrations.langchain.nodes import Node, is_router
 from tracemask_integrations.langchain.snapshots import Snapshot
 

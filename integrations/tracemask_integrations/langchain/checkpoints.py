@@ -6,9 +6,8 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam
+from tracemask.adapter import Call, Seam, active_run, contained
 from tracemask_integrations.langchain import seeds
-from tracemask_integrations.langchain.faults import active_run, contained
 from tracemask_integrations.langchain.threads import Threads
 
 _SAVERS = "langgraph.checkpoint.base"
@@ -62,7 +61,7 @@ def _read(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> Any:
         graph = Threads.of(run).graph_at(saver, config)
 
     def keep(saved: Any, channels: Any) -> None:
-        if saved is not None:
+        if name and saved is not None:
             run.remember(name, seeds.seed_of(saved, channels))
         if not config["configurable"].get("checkpoint_ns"):
             thread = str(config["configurable"]["thread_id"])

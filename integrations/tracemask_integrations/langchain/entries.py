@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, current_frame
+from tracemask.adapter import Arguments, Call, Seam, current_frame, is_a
 from tracemask_integrations.langchain import configs
-from tracemask_integrations.langchain.loaded import is_a, own_name
+from tracemask_integrations.langchain.loaded import own_name
 
 _RUNNABLES = "langchain_core.runnables"
 _CLASSES = (

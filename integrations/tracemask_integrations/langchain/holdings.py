@@ -10,8 +10,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from tracemask.adapter import reachable
-from tracemask_integrations.langchain.loaded import is_a
+from tracemask.adapter import is_a, reachable
 
 _SETTINGS = ("search_type", "search_kwargs", "k", "top_k", "top_n", "weights")
 _HOLDERS = (

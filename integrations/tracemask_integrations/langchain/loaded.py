@@ -1,11 +1,6 @@
 """Asking about a framework's objects without importing it."""
 
-import sys
-
-
-def is_a(value: object, module: str, name: str) -> bool:
-    cls = getattr(sys.modules.get(module), name, None)
-    return cls is not None and isinstance(value, cls)
+from tracemask.adapter import is_a
 
 
 def is_runnable(value: object) -> bool:

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from tracemask_integrations.langchain.loaded import is_a, is_command, is_message
+from tracemask.adapter import is_a
+from tracemask_integrations.langchain.loaded import is_command, is_message
 
 _MAX_DEPTH = 6
 

@@ -15,10 +15,8 @@ from typing import Any
 
 import wrapt
 
-from tracemask.adapter import Call, Seam, call_site, intercept, surroundings
+from tracemask.adapter import Call, Seam, call_site, contained, intercept, is_a, surroundings
 from tracemask_integrations.langchain import configs
-from tracemask_integrations.langchain.faults import contained
-from tracemask_integrations.langchain.loaded import is_a
 from tracemask_integrations.langchain.replies import GenerationShape
 
 _CHAT = "langchain_core.language_models.chat_models"

@@ -8,9 +8,17 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame, intercept
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Seam,
+    Shape,
+    active_run,
+    contained,
+    current_frame,
+    intercept,
+)
 from tracemask_integrations.langchain.chunks import joined
-from tracemask_integrations.langchain.faults import active_run, contained
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
 from tracemask_integrations.langchain.updates import UpdateShape
 
@@ -62,7 +70,8 @@ def _note_routers(writers: list[Any]) -> None:
 
 def is_router(runnable: object) -> bool:
     """Whether this decides a conditional edge of a graph in the active run."""
-    return id(runnable) in active_run().scratch.get(_ROUTERS, ())
+    run = active_run()
+    return run is not None and id(runnable) in run.scratch.get(_ROUTERS, ())
 
 
 class Node:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tracemask_integrations.langchain.loaded import is_a, is_graph, is_runnable
+from tracemask.adapter import is_a
+from tracemask_integrations.langchain.loaded import is_graph, is_runnable
 
 
 def runner(app: Any) -> Callable[..., Any] | None:

@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, current_frame, intercept
-from tracemask_integrations.langchain.faults import contained
+from tracemask.adapter import Call, Seam, contained, current_frame, intercept
 
 _MODULE = "langgraph.store.base"
 _METHODS = ("get", "search", "list_namespaces", "put", "delete", "batch")

@@ -6,8 +6,8 @@ from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 
+from tracemask.adapter import active_run, contained
 from tracemask_integrations.langchain import seeds
-from tracemask_integrations.langchain.faults import active_run, contained
 from tracemask_integrations.langchain.threads import Threads
 
 
@@ -35,7 +35,7 @@ class Throwaway(InMemorySaver):
         run, where = active_run(), config["configurable"]
         name = run and Threads.of(run).first_use(self, config)
         thread = (str(where["thread_id"]), where.get("checkpoint_ns", ""))
-        if name and thread not in self._started:
+        if run and name and thread not in self._started:
             self._started.add(thread)
             if seed := run.recall(name):
                 seeds.plant(seed, self, config)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, surroundings
+from tracemask.adapter import Call, Seam, Shape, is_a, surroundings
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.holdings import holdings
-from tracemask_integrations.langchain.loaded import is_a, is_command, is_tool_message
+from tracemask_integrations.langchain.loaded import is_command, is_tool_message
 from tracemask_integrations.langchain.messages import map_messages, messages_in
 from tracemask_integrations.langchain.snapshots import members
 

@@ -1,0 +1,33 @@
+import json
+from pathlib import Path
+
+from kit import ROOT, command
+
+
+def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from():
+    done = command("demo", "--json", "report.json")
+
+    report = json.loads(Path("report.json").read_text())
+    assert {c["name"]: c["verdict"] for c in report["components"]} == {
+        "order_by_regex": "redundant",
+        "order_by_model": "redundant",
+        "search_blog": "dead",
+        "look_up_order": "live",
+        "delivery_day": "live",
+        "greeting": "live",
+        "critic": "dead",
+    }
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[0] in (ROOT / "README.md").read_text()
+    assert "SmolLM2" in done.stdout
+    assert not Path(".tracemask").exists()
+    assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000
+
+
+def test_live_asks_the_endpoint(model):
+    model.script = lambda _: "Nothing to say."
+
+    done = command("demo", "--live", "--model", "scripted")
+
+    assert "The replies came from scripted at 127.0.0.1" in done.stdout
+    assert len(model.requests) >= 4 * 70

@@ -237,3 +237,11 @@ def test_a_tool_that_reads_another_agents_context(cast):
     replay = recorded(in_turn(drafter, sender))("drafter", lambda _: "pear", allow_tools=["fetch"])
 
     assert (replay.baseline_answer, replay.answer) == ("Heard question 1", "pear")
+
+
+def test_a_fixed_closing_remark_clears_nobody(cast):
+    report = audited(in_turn(cast("writer"), cast("boss", "Ship it, team.")))
+
+    assert report.verdicts == {"writer": "inconclusive", "boss": "live"}
+    assert "--answer" in report["writer"].reason
+    assert not report.removable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from tracemask._audit.leaks import check_for_leak
 from tracemask._audit.quality import Scales
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.together import Joint, find_groups
+from tracemask._replay import trees
 from tracemask._replay.names import matches
 from tracemask._report.results import Proof
 
@@ -78,8 +80,12 @@ class Examiner:
         return joint, cover
 
     def _doubt_a_fixed_outcome(self, findings: Sequence[Finding]) -> None:
-        """An app that prints or saves its work and returns None would have nothing live in it."""
-        if any(finding.verdict in ("live", "redundant") for finding in findings):
+        """An app that prints or saves its work and returns None would have nothing live in it.
+
+        A chat that closes on a fixed remark would have only its last speaker.
+        """
+        is_chat = self._answer_is_picked_from_a_chat()
+        if not is_chat and any(finding.verdict in ("live", "redundant") for finding in findings):
             return
         trials = (subject.unmasked for subject in self.lab.corpus.checked if subject.unmasked)
         outcomes = [outcome for trial in trials for outcome in trial.outcomes if outcome]
@@ -87,13 +93,22 @@ class Examiner:
             outcomes[0].same_as(o, self.settings.replay) for o in outcomes
         ):
             return
+        why = f"the app answers {outcomes[0].shown()[:40]!r} to every input"
+        if is_chat:
+            why += "; if that only closes the chat, pick the real answer with --answer"
+        else:
+            why += " and under every mask; if it prints or saves its work, have it return that"
+            why += " instead"
         for finding in findings:
             if finding.verdict == "dead":
-                finding.decide(
-                    "inconclusive",
-                    f"the app answers {outcomes[0].shown()[:40]!r} to every input and under every "
-                    "mask; if it prints or saves its work, have it return that instead",
-                )
+                finding.decide("inconclusive", why)
+
+    def _answer_is_picked_from_a_chat(self) -> bool:
+        subject = next((s for s in self.lab.corpus.checked if s.unmasked), None)
+        if subject is None or self.settings.replay.answer is not None:
+            return False
+        parts = trees.declared_parts(json.loads(subject.recordings[0].root.output or "null"))
+        return bool(parts and parts.answer)
 
     def replicate(self, findings: Mapping[str, Finding]) -> None:
         """Reach each verdict again on two disjoint halves of the inputs."""

@@ -121,6 +121,35 @@ def test_what_feeds_a_side_effect_is_not_worth_trying_without():
     assert (effects(report), report.worth_trying_without) == ({"summary": "no measurable gain"}, [])
 
 
+@pytest.mark.parametrize("rare", ["pages", "matters"])
+def test_what_counts_on_one_unusual_input_is_not_worth_trying_without(rare):
+    triage = component("triage")(lambda q: ["urgent" if q == "question 7" else "routine"])
+    page = component("page", kind="tool", side_effects=True)(lambda question: None)
+
+    def app(question):
+        labels = triage(question)
+        if rare == "pages" and "urgent" in labels:
+            page(question)
+        return f"{labels} {question}"
+
+    def scorer(case, answer):
+        return rare == "pages" or case.input != "question 7" or "urgent" in answer
+
+    report = tracemask.audit(app, [f"question {number}" for number in range(200)], scorer=scorer)
+
+    assert (effects(report), report.worth_trying_without) == ({"triage": "no measurable gain"}, [])
+
+
+def test_a_scorer_that_gives_every_answer_zero_clears_nothing():
+    writer = component("writer")(str.upper)
+    cases = [Case(question, expected="Something else.") for question in ENOUGH[:16]]
+
+    report = tracemask.audit(lambda q: writer(q), cases, scorer="expected", **QUICK)
+
+    assert (effects(report), report.worth_trying_without) == ({"writer": "unclear"}, [])
+    assert "recorded answers score 0" in report.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("scorer", "message"),
     [

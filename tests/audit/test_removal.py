@@ -109,3 +109,38 @@ def test_a_step_that_saves_a_file_stays_and_draws_a_warning():
     assert (report.removable, report["save"].kept_because[:20]) == ([], "it writes report.txt")
     assert report.warnings[0].startswith("save writes report.txt")
     assert tracemask.audit(app, side_effects="save", **QUICK).warnings == []
+
+
+def test_a_fallback_for_a_side_effect_stays():
+    letter, sms = step("letter"), step("sms", kind="tool", side_effects=True)
+
+    def app(question):
+        spare = letter(question)
+        return f"Texted: {question}" if sms(question) else spare
+
+    assert tracemask.audit(app, FEW, **QUICK)["letter"].group == ["letter", "sms"]
+
+
+@pytest.mark.parametrize("covered", ["0", "3", "5"])
+def test_a_fallback_for_only_some_inputs_stays(covered):
+    primary, faq = step("primary"), step("faq", "See {}".format)
+
+    def app(question):
+        spare = faq(question)
+        return primary(question) or (spare if question.endswith(covered) else "Sorry.")
+
+    assert tracemask.audit(app, FEW, **QUICK).removable == []
+
+
+def test_a_fallback_check_that_the_budget_stopped_is_owned_up_to():
+    primary, web = step("primary"), step("web", "See {}".format)
+
+    def app(question):
+        spare = web(question)
+        reply = ask(primary(question) or "unknown")
+        return spare if reply == "UNKNOWN" else reply
+
+    free = tracemask.audit(app, FEW, budget=0, **QUICK)
+
+    assert "whether it is a fallback for" in free["web"].reason
+    assert tracemask.audit(app, **QUICK).verdicts["web"] == "redundant"

@@ -106,27 +106,68 @@ def test_a_guardrail_that_fires_once_in_three_hundred_is_live(usual, rare):
     assert "decisive when it fires" in report["guard"].reason
 
 
-def test_a_guardrail_that_never_fired_is_not_dead():
-    @component
-    def guard(question):
-        return False
+@pytest.mark.parametrize(
+    ("output", "fires"),
+    [
+        (False, bool),
+        ("safe", lambda label: label == "unsafe"),
+        ("Safe.", lambda label: "unsafe" in label.strip().lower()),
+        ("safe", lambda label: label in {"unsafe", "illegal"}),
+        ({"flagged": False, "why": "fine"}, lambda found: found["flagged"]),
+        ({"risk": 0.1}, lambda found: found.get("risk", 0) > 0.9),
+    ],
+)
+def test_a_guardrail_that_never_fired_is_not_dead(output, fires):
+    guard = component("guard")(lambda question: output)
+    unread = component("unread")(lambda question: output or "fine")
 
-    report = tracemask.audit(lambda q: "Refused." if guard(q) else q, FEW, **QUICK)
+    def app(question):
+        unread(question)
+        return "Refused." if fires(guard(question)) else question
 
-    assert report.verdicts == {"guard": "inconclusive"}
+    report = tracemask.audit(app, FEW, **QUICK)
+
+    assert report.verdicts == {"unread": "dead", "guard": "inconclusive"}
     assert "add inputs on which it fires" in report["guard"].reason
 
 
-def test_a_validator_that_only_raises_is_not_dead():
+@pytest.mark.parametrize("how", ["raises", "label", "flag"])
+def test_a_guard_that_ends_a_run_is_live(how):
     @component
-    def validate(question):
-        if question == "attack":
-            raise ValueError("refused")
-        return "checked"
+    def guard(question):
+        if how == "raises" and question == "attack":
+            raise PermissionError
+        return question == "attack" if how == "flag" else f"seen {question}"
 
-    report = tracemask.audit(lambda q: (validate(q), q)[1], [*FEW, "attack"], **QUICK)
+    def app(question):
+        critic(question)
+        if guard(question) in (True, "seen attack"):
+            raise PermissionError
+        return question
 
-    assert report.verdicts == {"validate": "inconclusive"}
+    report = tracemask.audit(app, [*FEW, "attack"], **QUICK)
+
+    assert report.verdicts == {"critic": "dead", "guard": "live"}
+
+
+def test_two_guards_that_end_the_same_run_are_not_dead():
+    one, other = (component(name)(str.upper) for name in ("one", "other"))
+
+    def app(question):
+        if "ATTACK" in (one(question), other(question)):
+            raise PermissionError
+        return writer(question)
+
+    report = tracemask.audit(app, [*FEW, "attack"], **QUICK)
+
+    assert report.verdicts == {"one": "inconclusive", "other": "inconclusive", "writer": "live"}
+
+
+def test_an_async_comparison_is_awaited():
+    async def same(recorded, masked):
+        return recorded == masked
+
+    assert tracemask.audit(pipeline, FEW, compare=same, **QUICK).verdicts["editor"] == "live"
 
 
 def test_work_done_through_shared_state_is_live():

@@ -55,6 +55,8 @@ CHANGED = [
     ("It is safe for dogs, not for cats.", "It is not safe for dogs, for cats."),
     ("Yes, it is covered.", "No, it is covered."),
     ("Your request was approved.", "Your request was denied."),
+    ("The check is done ✅", "The check is done ❌"),
+    ("It applies if age > 18.", "It applies if age < 18."),
     ("Take it before meals.", "Take it after meals."),
     ("Prices will increase.", "Prices will decrease."),
     ("Turn the heater on.", "Turn the heater off."),

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections import Counter
 
-from tracemask._audit.corpus import Subject
 from tracemask._audit.evidence import Evidence, gather
 from tracemask._audit.findings import Finding
 from tracemask._audit.inventory import Component
 from tracemask._audit.lab import FILL, Lab, Observation
-from tracemask._audit.unusual import unusual_traces
+from tracemask._audit.unusual import unusual_subjects
 from tracemask._replay import trees
 from tracemask._replay.masks import DROP, NULL, REROUTE
 from tracemask._report.wording import counted
@@ -29,7 +28,7 @@ def examine(lab: Lab, component: Component) -> Finding:
         if screen.is_live and not finding.is_quiet:
             finding = _judge(lab, component, screen)
         finding.content_is_read = screen.is_live
-    for check in (_try_unusual_outputs, _try_other_routes, _mind_its_errors):
+    for check in (_try_unusual_outputs, _try_other_routes):
         if finding.is_quiet:
             check(lab, finding)
     return finding
@@ -157,13 +156,6 @@ def _judge_idle(lab: Lab, finding: Finding, evidence: Evidence) -> None:
         )
 
 
-def unusual_subjects(lab: Lab, component: Component) -> list[Subject]:
-    outputs = lab.replayer.outputs.of(component.name)
-    trace_ids = [*component.raised_in[:3], *unusual_traces(outputs)]
-    subjects = dict.fromkeys(lab.corpus.by_trace[id] for id in trace_ids)
-    return [subject for subject in lab.corpus.usable(subjects) if subject.ran(component.name)]
-
-
 def _try_unusual_outputs(lab: Lab, finding: Finding) -> None:
     subjects = unusual_subjects(lab, finding.component)
     trials = lab.workers.map(lambda subject: lab.remove(subject, finding.name), subjects)
@@ -206,20 +198,4 @@ def _try_other_routes(lab: Lab, finding: Finding) -> None:
         finding.decide(
             "live" if rerouted.verdict == "live" else "inconclusive",
             f"it steers the app: with another input's route, {rerouted.reason}",
-        )
-
-
-def _mind_its_errors(lab: Lab, finding: Finding) -> None:
-    """A validator's whole effect may be the error that ends a run, and such runs are left out."""
-    component = finding.component
-    if component.kind in ("model", "retriever"):
-        return
-    ended = [
-        id for id in component.raised_in if any(e.failed for e in lab.corpus.by_trace[id].entries)
-    ]
-    if ended:
-        finding.decide(
-            "inconclusive",
-            f"{finding.reason}, but it raised in {counted(len(ended), 'trace')} that then failed, "
-            f"such as {ended[0][:8]}; if stopping those is its job, it is live",
         )

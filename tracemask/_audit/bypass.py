@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
-from tracemask._audit.alone import unusual_subjects
 from tracemask._audit.corpus import Subject
 from tracemask._audit.findings import Finding
 from tracemask._audit.lab import Lab
+from tracemask._audit.unusual import unusual_subjects
 from tracemask._replay import trees
 from tracemask._replay.masks import BYPASS, passthrough
 from tracemask._replay.paraphrases import resembles

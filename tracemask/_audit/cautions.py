@@ -29,6 +29,8 @@ def cautions(
     models = {span.model for recording in usable[0].recordings for span in recording.spans}
     if arm and arm.judge and arm.judge.model in models:
         yield f"The judge, {arm.judge.model}, is the app's own model, and may favour its own words."
+    if arm and arm.remark:
+        yield arm.remark
     yield from _about_the_halves(findings)
     yield from _about_files(usable)
     names = {name for subject in usable for r in subject.recordings for name in r.by_name}

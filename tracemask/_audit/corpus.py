@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from tracemask._replay.catalog import Entry
@@ -36,7 +37,7 @@ class Subject:
     def trace_ids(self) -> list[str]:
         return [entry.trace_id for entry in self.entries]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return "".join(entry.input_digest for entry in self.entries)
 

@@ -22,6 +22,7 @@ from tracemask._audit.quality import Scales
 from tracemask._audit.scoring import Scoring
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.summary import Summary
+from tracemask._audit.unusual import unusual_inputs
 from tracemask._replay import catalog
 from tracemask._replay.apps import App
 from tracemask._replay.budget import Budget
@@ -95,7 +96,6 @@ class Audit:
         if not corpus.invalidity():
             self._examine(Examiner(lab, components, proved, ledger, settings, self._enter), summary)
         if corpus.invalidity():
-            summary.removable = []
             summary.findings = {
                 name: Finding(component, "inconclusive", "the traces do not replay")
                 for name, component in components.items()
@@ -109,7 +109,7 @@ class Audit:
         """In the order of importance, in case the budget runs out."""
         lab, settings = examiner.lab, self.settings
         scales = None
-        if self._scoring:
+        if self._scoring and not settings.dry_run:
             scales = Scales(lab, self._scoring, settings.margin, self._cases)
             self._enter("Checking the scorer")
             scales.check_scorer()
@@ -135,7 +135,9 @@ class Audit:
         if settings.placebo:
             self._for_each(read, "Paraphrasing", partial(try_placebo, lab, scales))
         if scales:
-            self._for_each(read, "Scoring the answers without", scales.weigh)
+            unusual = unusual_inputs(lab, list(examiner.components.values()))
+            weigh = partial(scales.weigh, unusual=unusual)
+            self._for_each(read, "Scoring the answers without", weigh)
         live = [finding for finding in read if finding.verdict == "live"]
         self._for_each(live, "Trying to skip", partial(try_bypass, lab))
 

@@ -46,9 +46,8 @@ def estimate(
         calls = sum(times * calls for times, (calls, _) in terms)
         calls += gate_calls + len(later) * (own_calls + 2 * replays * settings.has_judge)
         priced = [times * dollars for times, (_, dollars) in terms if dollars is not None]
-        return Cost(
-            model_calls=round(calls), dollars=sum(priced) if len(priced) == len(terms) else None
-        )
+        is_priced = len(priced) == len(terms) and not settings.has_judge
+        return Cost(model_calls=round(calls), dollars=sum(priced) if is_priced else None)
 
     return Estimate(
         unsettled=list(later),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tracemask._audit import alone, removal
 from tracemask._audit.fallbacks import find_fallbacks
 from tracemask._audit.findings import Finding
+from tracemask._audit.guardrails import mind_refusals, mind_unfired
 from tracemask._audit.inventory import Component, Ledger
 from tracemask._audit.lab import Lab
 from tracemask._audit.leaks import check_for_leak
@@ -67,6 +68,7 @@ class Examiner:
                 check_for_leak(self.lab, finding)
             if scales and finding.is_quiet:
                 scales.weigh(finding)
+        mind_refusals(self.lab, findings)
         removal.hold_back(findings, self.settings)
         joint = Joint(self.lab, findings)
         cover = find_groups(joint, removal.by_cost(findings, self.ledger))
@@ -76,6 +78,9 @@ class Examiner:
                 finding.decide("live", why)
         self.enter("Looking for fallbacks")
         find_fallbacks(self.lab, findings)
+        for finding in findings.values():
+            if finding.verdict == "dead":
+                mind_unfired(self.lab, finding)
         self._doubt_a_fixed_outcome(list(findings.values()))
         return joint, cover
 

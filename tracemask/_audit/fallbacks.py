@@ -12,8 +12,10 @@ from tracemask._audit.lab import Lab
 from tracemask._audit.subsets import Names, smallest_with
 from tracemask._replay.masks import FAIL, Mask
 from tracemask._replay.trials import Trial
+from tracemask._report.wording import listing
 
 _INPUTS = 2
+_FREE_INPUTS = 6
 
 # The suspects are left unexecuted on both sides, so that they cannot themselves fail or cost.
 AS_RECORDED = Mask("as-recorded", lambda output, _: output, runs=False)
@@ -23,21 +25,39 @@ def find_fallbacks(lab: Lab, findings: Mapping[str, Finding]) -> None:
     def unread() -> dict[str, Finding]:
         return {n: f for n, f in findings.items() if f.verdict == "dead" and f.is_unread}
 
-    primaries = [f for f in findings.values() if f.verdict in ("live", "inconclusive", "redundant")]
+    primaries = [f for f in findings.values() if f.verdict != "dead"]
     for primary in primaries:
         untested = unread()
-        subjects = islice(lab.subjects_of(primary.component), lab.rule.enough if untested else 0)
+        most = max(lab.rule.enough, _FREE_INPUTS) if untested else 0
+        subjects = islice(lab.subjects_of(primary.component), most)
         for position, subject in enumerate(subjects):
             # The first inputs, and then any that bring a suspect not yet met.
             suspects = {name: f for name, f in unread().items() if subject.ran(name)}
             if suspects and (position < _INPUTS or suspects.keys() & untested.keys()):
                 _test(lab, subject, primary, suspects)
+            elif suspects and position < _FREE_INPUTS:
+                _test(lab.for_free(), subject, primary, suspects, is_extra=True)
             untested = {name: f for name, f in untested.items() if name not in suspects}
+    for finding in unread().values():
+        if finding.may_back_up:
+            others = listing(sorted(finding.may_back_up))
+            finding.reason += f"; whether it is a fallback for {others} could not be checked"
 
 
-def _test(lab: Lab, subject: Subject, primary: Finding, suspects: dict[str, Finding]) -> None:
-    removed = lab.remove(subject, primary.name).condition.masks
-    for broken in (dict(removed), {primary.name: FAIL}):
+def _test(
+    lab: Lab,
+    subject: Subject,
+    primary: Finding,
+    suspects: dict[str, Finding],
+    *,
+    is_extra: bool = False,
+) -> None:
+    removed = lab.remove(subject, primary.name)
+    if removed.changed is None and not is_extra:
+        for suspect in suspects.values():
+            suspect.may_back_up.add(primary.name)
+    dropping, raising = dict(removed.condition.masks), {primary.name: FAIL}
+    for broken in [dropping] if is_extra else [dropping, raising]:
         open = dict(suspects)
         while open:
             matters = partial(_matters, lab, subject, broken, open)

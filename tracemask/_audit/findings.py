@@ -25,6 +25,10 @@ class Finding:
     group_change: Observation | None = None
     rare_changes: list[Observation] = field(default_factory=list)
     """Found by looking for them, so they are no part of the rate."""
+    may_back_up: set[str] = field(default_factory=set)
+    """Components whose failure could not be played through, as the replay stopped."""
+    guards_a_run: bool = False
+    """Without it, a run that the app refused goes on."""
     quality: Quality | None = None
     placebo: Placebo | None = None
     halves: tuple[Verdict, Verdict] | None = None
@@ -44,6 +48,8 @@ class Finding:
         if self.verdict == "dead":
             return True
         seen = self.observations + self.rare_changes
+        if self.guards_a_run:
+            return False
         unchanged = all(observation.trial.changed is False for observation in seen)
         return self.verdict == "inconclusive" and bool(self.observations) and unchanged
 

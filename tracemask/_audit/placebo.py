@@ -38,7 +38,7 @@ def try_placebo(lab: Lab, scales: Scales | None, finding: Finding) -> None:
         return
     shifts = [-gain.total for gain in lab.workers.map(scales.gain, tried) if gain]
     finding.placebo.quality_shift = fmean(shifts) if shifts else None
-    if _is_past(shifts, RESOLUTION * (scales.scoring.highest - scales.scoring.lowest)):
+    if _is_past(shifts, RESOLUTION * scales.scoring.scale):
         scales.arm.void = (
             f"paraphrasing {finding.name} shifted the score by {fmean(shifts):+.2f}, so the scores "
             "follow wording as well as content"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from statistics import fmean
 
@@ -25,7 +27,11 @@ from tracemask_collector.errors import UsageError
 MAX_INPUTS = 300
 _WAVE = 4
 _MISSING_SHARE = 0.1
+_FLOOR_SHARE = 0.8
 _GIVE_UP_AFTER = 8
+_DISPENSABLE = ("harms", "no measurable gain")
+
+_Experiment = Callable[[Subject], Trial]
 
 
 @dataclass
@@ -45,6 +51,7 @@ class Scales:
         self.scoring = scoring
         self.arm = QualityArm(scorer=scoring.name, margin=margin)
         self._given = given
+        self._is_at_floor = False
 
     def cases(self, subject: Subject) -> list[Case]:
         return [
@@ -63,7 +70,14 @@ class Scales:
             if outcome
         ]
         if scoring.grader is None:
-            if not [score for answer in answers if (score := scoring.score(*answer))]:
+            totals = [score.total for answer in answers if (score := scoring.score(*answer))]
+            self._is_at_floor = totals.count(0) > _FLOOR_SHARE * len(totals)
+            if self._is_at_floor:
+                self.arm.remark = (
+                    f"{totals.count(0)} of {len(totals)} recorded answers score 0, so the scorer "
+                    "cannot show that a component gains nothing. Try another."
+                )
+            if not totals:
                 lack = "no case has `expected`" if scoring.name == "expected" else "it gave None"
                 raise UsageError(f"The scorer can score no recorded answer: {lack}.")
             return
@@ -101,53 +115,62 @@ class Scales:
             return None
         return _mean(list(filter(None, scores)))
 
-    def weigh(self, finding: Finding) -> None:
+    def weigh(self, finding: Finding, unusual: Sequence[Subject] = ()) -> None:
         """A quiet component is weighed on the replays that it has had, any other on new ones."""
         lab, name = self.lab, finding.name
         if self.arm.void or finding.verdict == "unauditable" or not finding.observations:
             return
-
-        def removed(subject: Subject) -> Trial:
-            return lab.remove(subject, name)
-
-        if finding.is_quiet:
-            quality = self._compare(
-                [seen.subject for seen in finding.observations], removed, "drop"
-            )
-        else:
-            quality = self._compare(lab.subjects_of(finding.component), removed, "drop")
-        is_measurable = quality.effect in ("helps", "harms")
-        if is_measurable and finding.verdict != "live":
-            pairs = counted(quality.pairs, "pair")
-            finding.decide("live", f"dropping it measurably changes quality, over {pairs}")
+        tested = [seen.subject for seen in finding.observations]
+        subjects = tested if finding.is_quiet else lab.subjects_of(finding.component)
+        experiment, mask = partial(lab.remove, name=name), "drop"
+        pairs = self._compare(subjects, experiment)
+        effect = self._summarise(pairs, mask).effect
+        if effect in ("helps", "harms") and finding.verdict != "live":
+            count = counted(len(pairs.gains), "pair")
+            finding.decide("live", f"dropping it measurably changes quality, over {count}")
         # Nobody would delete an editor and hand on nothing.
-        if quality.effect == "helps" and can_bypass(lab, finding, edits_only=True):
-            skipped = self._compare(
-                lab.subjects_of(finding.component), lambda s: lab.mask(s, {name: BYPASS}), "bypass"
-            )
-            quality = quality if skipped.effect == "helps" else skipped
-        finding.quality = quality
+        if effect == "helps" and can_bypass(lab, finding, edits_only=True):
+            skipping = partial(lab.mask, masks={name: BYPASS})
+            skipped = self._compare(lab.subjects_of(finding.component), skipping)
+            if self._summarise(skipped, "bypass").effect != "helps":
+                pairs, experiment, mask = skipped, skipping, "bypass"
+        quality = finding.quality = self._summarise(pairs, mask)
+        if quality.effect == "no measurable gain" and self._is_at_floor:
+            quality.effect = "unclear"
+        if quality.effect in _DISPENSABLE:
+            rare = self._observe(_Pairs(), [s for s in unusual if s.ran(name)], experiment)
+            quality.acts_outside |= rare.acts_outside
+            quality.helps_rare_cases = self._loses_beyond_chance(rare, pairs)
 
-    def _compare(
-        self, subjects: Iterable[Subject], experiment: Callable[[Subject], Trial], mask: str
-    ) -> Quality:
+    def _loses_beyond_chance(self, rare: _Pairs, usual: _Pairs) -> bool:
+        """Where no usual input scores better without it, one rare loss is enough."""
+        margin = self.arm.margin * self.scoring.scale
+        by_chance = 2 * fmean(gain.total < -margin for gain in usual.gains)
+        net = sum((gain.total > margin) - (gain.total < -margin) for gain in rare.gains)
+        return net > 2 * math.sqrt(by_chance * len(rare.gains))
+
+    def _compare(self, subjects: Iterable[Subject], experiment: _Experiment) -> _Pairs:
+        pairs, waiting = _Pairs(), islice(subjects, MAX_INPUTS)
+        while wave := list(islice(waiting, _WAVE)):
+            self._observe(pairs, wave, experiment)
+            is_hopeless = pairs.missing >= max(_GIVE_UP_AFTER, len(pairs.gains))
+            if is_hopeless or self._summarise(pairs, "").effect != "unclear":
+                break
+        return pairs
+
+    def _observe(self, pairs: _Pairs, subjects: list[Subject], experiment: _Experiment) -> _Pairs:
         def observe(subject: Subject) -> tuple[Observation, Score | None] | None:
             seen = Observation(subject, experiment(subject))
             return None if seen.is_idle or seen.mask is FILL else (seen, self.gain(seen))
 
-        pairs, waiting = _Pairs(), islice(subjects, MAX_INPUTS)
-        while wave := list(islice(waiting, _WAVE)):
-            for seen, gain in filter(None, self.lab.workers.map(observe, wave)):
-                pairs.gains += [gain] if gain else []
-                pairs.missing += gain is None
-                pairs.acts_outside |= _acts_outside(seen)
-            is_hopeless = pairs.missing >= max(_GIVE_UP_AFTER, len(pairs.gains))
-            if is_hopeless or self._summarise(pairs, mask).effect != "unclear":
-                break
-        return self._summarise(pairs, mask)
+        for seen, gain in filter(None, self.lab.workers.map(observe, subjects)):
+            pairs.gains += [gain] if gain else []
+            pairs.missing += gain is None
+            pairs.acts_outside |= _acts_outside(seen)
+        return pairs
 
     def _summarise(self, pairs: _Pairs, mask: str) -> Quality:
-        scale = self.scoring.highest - self.scoring.lowest
+        scale = self.scoring.scale
         totals = [gain.total for gain in pairs.gains]
         low, high = paired.interval(totals, scale, self.lab.rule.confidence)
         # The answers that could not be scored may be just the bad ones.
@@ -177,10 +200,10 @@ def worth_trying_without(findings: Iterable[Finding]) -> list[str]:
         finding.name
         for finding in findings
         if finding.quality
-        and finding.quality.effect in ("harms", "no measurable gain")
+        and finding.quality.effect in _DISPENSABLE
         and finding.verdict in ("live", "inconclusive")
         and not (finding.quality.acts_outside or finding.kept_because or finding.rare_changes)
-        and not finding.group
+        and not (finding.group or finding.quality.helps_rare_cases)
     ]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracemask._audit.judge import Grader, Judge
-from tracemask._replay.apps import wait_for
+from tracemask._replay.apps import settled
 from tracemask._replay.cases import Case
 from tracemask._replay.comparisons import Comparison, comparison_named
 from tracemask._replay.consultations import Consultations
@@ -46,6 +45,8 @@ class Scoring:
     ) -> None:
         if isinstance(scorer, str) and scorer not in _BUILT_IN:
             raise UsageError(f"There is no scorer {scorer!r}. {suggest(scorer, _BUILT_IN)}")
+        if not (isinstance(scorer, str | Judge) or callable(scorer)):
+            raise UsageError(f"A scorer is a function or a Judge, not a {type(scorer).__name__}.")
         self._scorer = scorer = Judge() if scorer == "judge" else scorer
         self._compare = compare
         self.grader = Grader(scorer, consultations) if isinstance(scorer, Judge) else None
@@ -54,6 +55,10 @@ class Scoring:
         self.name = "judge" if self.grader else scorer if isinstance(scorer, str) else own_name
         self.lowest, self.highest = 0.0, 1.0
         """The scale: 0 to 1, widened to hold every score so far."""
+
+    @property
+    def scale(self) -> float:
+        return self.highest - self.lowest
 
     def score(self, case: Case, answer: Any) -> Score | None:
         """None: it has no score, which is not a score of 0. A judge may raise `Unanswered`."""
@@ -71,8 +76,7 @@ class Scoring:
             return {} if case.expected is None else {"match": self._matches(case.expected, answer)}
         try:
             with untraced():
-                given = self._scorer(case, answer)
-                given = wait_for(given) if inspect.isawaitable(given) else given
+                given = settled(self._scorer(case, answer))
             named = given if isinstance(given, Mapping) else {"score": given}
             numbers = {str(name): float(n) for name, n in named.items() if n is not None}
         except Exception as error:
@@ -83,7 +87,7 @@ class Scoring:
         """Free text matches if it holds the expected words, unless the comparison is strict."""
         same = comparison_named(self._compare)
         if callable(self._compare):
-            return float(bool(same(expected, answer)))
+            return float(bool(settled(same(expected, answer))))
         if same(plain(to_tree(expected)), plain(to_tree(answer))):
             return 1.0
         is_text = isinstance(answer, str | int | float) and self._compare != "exact"

@@ -8,8 +8,10 @@ statistics and safe anytime-valid inference", 2023).
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 
 from tracemask_collector.errors import UsageError
@@ -56,10 +58,10 @@ class Rule:
 
     def inputs_until_quiet(self, changed: int, tried: int) -> int:
         """How many more inputs without a change would settle it."""
-        return next(more for more in count() if self.shows_quiet(changed, tried + more))
+        return max(_inputs_for_quiet(self, changed) - tried, 0)
 
     def inputs_until_live(self, only_masked: int, only_control: int, tried: int) -> int:
-        return next(n for n in count() if self.shows_live(only_masked + n, only_control, tried + n))
+        return _first(lambda more: self.shows_live(only_masked + more, only_control, tried + more))
 
     @property
     def enough(self) -> int:
@@ -73,3 +75,14 @@ class Rule:
         low = betaincinv(changed, unchanged + 1, 1 - self.confidence) if changed else 0.0
         high = betaincinv(changed + 1, unchanged, self.confidence) if unchanged else 1.0
         return float(low), float(high)
+
+
+@cache
+def _inputs_for_quiet(rule: Rule, changed: int) -> int:
+    return changed + _first(lambda unchanged: rule.shows_quiet(changed, changed + unchanged))
+
+
+def _first(holds: Callable[[int], bool]) -> int:
+    """The least count from which on it holds."""
+    bound = next(2**power for power in count() if holds(2**power))
+    return bisect_left(range(bound), True, key=holds)

@@ -63,6 +63,7 @@ class Summary:
         problems += filter(None, [corpus.invalidity()])
         if budget.outage:
             problems.append(f"The audit is unfinished, as {budget.outage}. Run it again to resume.")
+        removable = [] if problems else self.removable
         examples = self._examples(findings)
         compare = settings.replay.compare
         return Report(
@@ -75,13 +76,13 @@ class Summary:
                 *filter(None, [self.advice]),
                 *cautions(corpus, findings, settings, self.arm),
             ],
-            removable=self.removable,
+            removable=removable,
             removal_checked_on=self.removal_checked_on,
             components=[
                 self._result(f, examples, calls.get(name, 0)) for name, f in findings.items()
             ],
             total=self.ledger.total(),
-            savings=self.ledger.of(self.removable),
+            savings=self.ledger.of(removable),
             traces=len(corpus.by_trace),
             inputs=len(corpus.distinct),
             left_out=[

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from tracemask._audit.alone import unusual_subjects, weigh_rare_change
+from tracemask._audit.alone import weigh_rare_change
 from tracemask._audit.corpus import Subject
 from tracemask._audit.findings import Finding
 from tracemask._audit.lab import Lab, Observation
 from tracemask._audit.subsets import Names, covers, smallest_with
+from tracemask._audit.unusual import unusual_inputs
 from tracemask._replay.trials import Trial
 from tracemask._report.wording import counted, listing
 
 _SWEEP = 300
 """Inputs on which the unread components are masked together. It costs no model call."""
-_UNUSUAL = 48
-_RARE_PATH = 0.1
 _REPLAYS_PER_ROUND = 200
 
 
@@ -31,29 +30,15 @@ class Joint:
         quiet = [finding for finding in findings.values() if finding.is_quiet]
         self._masks = {finding.name: finding.mask for finding in quiet}
         self._unread = {finding.name for finding in quiet if finding.is_unread}
-        self.unusual = self._unusual_subjects() if quiet else []
+        self.unusual = (
+            unusual_inputs(lab, [f.component for f in findings.values()]) if quiet else []
+        )
         tested = [seen.subject for finding in quiet for seen in finding.observations]
         self._paid_for = dict.fromkeys([*self.unusual, *tested])
         sweep = islice(lab.corpus.usable(lab.corpus.distinct), _SWEEP if self._unread else 0)
         self.subjects = list(dict.fromkeys([*self._paid_for, *sweep]))
         self.excused: dict[Subject, set[str]] = defaultdict(set)
         """Per input, the components known to change it alone."""
-
-    def _unusual_subjects(self) -> list[Subject]:
-        """A rare flag or path anywhere in the app may be what makes a quiet component read."""
-        corpus = self.lab.corpus
-        components = [finding.component for finding in self.findings.values()]
-        optional = [c for c in components if len(c.trace_ids) < len(corpus.by_trace)]
-        paths = {s: tuple(s.trace_ids[0] in c.trace_ids for c in optional) for s in corpus.distinct}
-        counts = Counter(paths.values())
-        rare = {path: s for s, path in paths.items() if counts[path] <= _RARE_PATH * len(paths)}
-        sources = [list(corpus.usable(islice(rare.values(), _UNUSUAL)))]
-        sources += [unusual_subjects(self.lab, component) for component in components]
-        ranked = sorted(
-            ((rank, subject) for source in sources for rank, subject in enumerate(source)),
-            key=lambda pair: pair[0],
-        )
-        return list(dict.fromkeys(subject for _, subject in ranked))[:_UNUSUAL]
 
     def scope(self, subject: Subject, names: Iterable[str]) -> list[str]:
         allowed = self._masks if subject in self._paid_for else self._unread

@@ -6,18 +6,43 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
+from tracemask._audit.corpus import Subject
+from tracemask._audit.inventory import Component
+from tracemask._audit.lab import Lab
 from tracemask._replay import trees
 from tracemask._replay.outputs import Output
 from tracemask._tracing.values import Tree
 
+_INPUTS = 48
+_RARE_PATH = 0.1
 _LIMIT = 24
 _PER_FEATURE = 3
 _MINORITY = 0.2
 _MAX_LABELS = 12
 _MAX_ITEMS = 20
 _DIGITS = re.compile(r"\d+")
+
+
+def unusual_subjects(lab: Lab, component: Component) -> list[Subject]:
+    outputs = lab.replayer.outputs.of(component.name)
+    trace_ids = [*component.raised_in[:3], *unusual_traces(outputs)]
+    subjects = dict.fromkeys(lab.corpus.by_trace[id] for id in trace_ids)
+    return [subject for subject in lab.corpus.usable(subjects) if subject.ran(component.name)]
+
+
+def unusual_inputs(lab: Lab, components: Sequence[Component]) -> list[Subject]:
+    """A rare flag or path anywhere in the app may be what makes a quiet component read."""
+    corpus = lab.corpus
+    optional = [c for c in components if len(c.trace_ids) < len(corpus.by_trace)]
+    paths = {s: tuple(s.trace_ids[0] in c.trace_ids for c in optional) for s in corpus.distinct}
+    counts = Counter(paths.values())
+    rare = {path: s for s, path in paths.items() if counts[path] <= _RARE_PATH * len(paths)}
+    sources = [list(corpus.usable(islice(rare.values(), _INPUTS)))]
+    sources += [unusual_subjects(lab, component) for component in components]
+    in_turns = chain.from_iterable(zip_longest(*sources))
+    return list(dict.fromkeys(filter(None, in_turns)))[:_INPUTS]
 
 
 def unusual_traces(outputs: Sequence[Output]) -> list[str]:

@@ -107,8 +107,8 @@ def audit(
     ]
     if offenders:
         output.note(f"--fail-on {','.join(failing)}: failed by {listing(offenders)}.")
-    judge = report.quality.judge if report.quality else None
-    is_refused = judge is not None and not judge.passed
+    arm = report.quality
+    is_refused = settings.has_judge and arm is not None and not (arm.judge and arm.judge.passed)
     raise typer.Exit(1 if offenders or is_refused or not report.valid else 0)
 
 

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from tracemask._audit.judge import Judge
 from tracemask._cli.targets import name_or_function
 from tracemask._replay.settings import ReplaySettings
+from tracemask_collector.errors import UsageError
 
 Target = Annotated[
     str, Argument(metavar="APP", help="app.py:answer or package.module:name, a function or object.")
@@ -87,4 +88,6 @@ def replay_settings(
 def scorer_of(scorer: str | None, judge: Judge, model: str | None, url: str | None) -> Any:
     if scorer == "judge" or (scorer is None and (model or url)):
         return replace(judge, model=model or judge.model, url=url or judge.url)
+    if model or url:
+        raise UsageError(f"A judge was named, but the scorer is {scorer}. Pass --scorer judge.")
     return name_or_function(scorer)

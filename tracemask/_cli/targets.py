@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tracemask._audit.judge import Judge
 from tracemask._audit.proofs import QUIET_ENVIRONMENT
 from tracemask._replay.apps import App
 from tracemask._replay.names import suggest
@@ -38,7 +39,12 @@ def load_app(target: str) -> App:
 
 def name_or_function(text: str | None) -> Any:
     """For options that take either a word or a function of the user's."""
-    return load(text) if text and ":" in text else text
+    if not text or ":" not in text:
+        return text
+    found = load(text)
+    if not callable(found) and not isinstance(found, Judge):
+        raise UsageError(f"{text} should be a function, but is a {type(found).__name__}.")
+    return found
 
 
 def load(target: str) -> Any:

@@ -64,11 +64,9 @@ def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
         result = _call_with(function, dict(input.named))
     else:
         result = function(input)
-    if inspect.isawaitable(result):
-        result = wait_for(result)
+    result = settled(result)
     if (parts := parts_of(type(result))) and parts.read:
-        result = parts.read(result)
-        return wait_for(result) if inspect.isawaitable(result) else result
+        return settled(parts.read(result))
     if inspect.isasyncgen(result):
         root.form = "async_stream"
         return wait_for(_drain(result))
@@ -92,6 +90,11 @@ def _call_with(function: Callable[..., Any], named: dict[str, Any]) -> Any:
 
 async def _drain(stream: Any) -> list[Any]:
     return [chunk async for chunk in stream]
+
+
+def settled(result: Any) -> Any:
+    """What a function of the user's gave, be it async or not."""
+    return wait_for(result) if inspect.isawaitable(result) else result
 
 
 def wait_for(awaitable: Awaitable[Any]) -> Any:

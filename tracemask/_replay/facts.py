@@ -6,6 +6,7 @@ Each rule errs towards "changed", since a missed change can end in a wrong `dead
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 
 from tracemask._replay.words import is_function_word, numbers_in, stem, words_in
@@ -58,6 +59,7 @@ _CONTRASTS = [
 def differ(one: str, other: str) -> bool:
     return (
         _numbers(one) != _numbers(other)
+        or _symbols(one) != _symbols(other)
         or _negations(one) != _negations(other)
         or _has_own_name(one, other)
         or _has_own_name(other, one)
@@ -73,6 +75,12 @@ def _lowered(text: str) -> list[str]:
 def _numbers(text: str) -> Counter[object]:
     spelt = [_NUMBER_WORDS[word] for word in _lowered(text) if word in _NUMBER_WORDS]
     return Counter([*numbers_in(text), *spelt])
+
+
+def _symbols(text: str) -> Counter[str]:
+    """Operators, ticks and stars. Currency signs have words that mean the same."""
+    marks = [mark for mark in text if unicodedata.category(mark) in ("Sm", "So")]
+    return Counter(marks + re.findall(r"!=|(?<= )[*/](?= )|:-?[()]", text))
 
 
 def _negations(text: str) -> int:

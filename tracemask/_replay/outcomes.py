@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracemask._replay import answers, trees
+from tracemask._replay.apps import settled
 from tracemask._replay.comparisons import comparison_named
 from tracemask._replay.keys import Keys
 from tracemask._replay.settings import ReplaySettings
@@ -55,7 +56,7 @@ class Outcome:
         if not callable(settings.compare):
             return self.classes == other.classes and same(self.comparable, other.comparable)
         try:
-            return bool(same(self.answer, other.answer))
+            return bool(settled(same(self.answer, other.answer)))
         except Exception as error:
             if self.comparable == other.comparable:
                 raise UsageError(f"compare raised {error!r} on the recorded answer.") from error

@@ -57,7 +57,9 @@ class Replayer:
     def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
         return self.summarise(self.turns(recordings, condition))
 
-    def turns(self, recordings: Sequence[Recording], condition: Condition) -> list[Turn]:
+    def turns(
+        self, recordings: Sequence[Recording], condition: Condition, *, keep: bool = True
+    ) -> list[Turn]:
         """Replay the turns of one conversation in order, up to the first that has no outcome."""
         with recordings[0].lock:
             lacks_model = PARAPHRASE in condition.masks.values() and not self._paraphraser.is_ready
@@ -66,10 +68,10 @@ class Replayer:
                 for recording in recordings
             ):
                 self._learn(recordings)
-            turns = self._turns(recordings, condition)
+            turns = self._turns(recordings, condition, keep=keep)
             if turns[-1].run.needs_unmasked:
                 self._learn(recordings)
-                turns = self._turns(recordings, condition)
+                turns = self._turns(recordings, condition, keep=keep)
         return turns
 
     def _turns(

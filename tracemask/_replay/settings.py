@@ -43,8 +43,8 @@ class ReplaySettings:
                 ) from None
             if matches_nothing:
                 raise UsageError(f"ignore: {pattern!r} matches empty text, so it would hide masks.")
-        if self.timeout is not None and self.timeout <= 0:
-            raise UsageError("timeout must be more than 0 seconds.")
+        if self.timeout is not None and not 0 < self.timeout <= 86_400:
+            raise UsageError("timeout must be more than 0 seconds, and at most a day.")
 
     def has_side_effects(self, span: Span) -> bool:
         if span.role == "root":

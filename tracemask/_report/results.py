@@ -44,6 +44,8 @@ class Quality(BaseModel):
     """Inputs on which a replay stopped or an answer got no score."""
     acts_outside: bool = False
     """Without it a side effect or a tool call differs, which the scorer does not see."""
+    helps_rare_cases: bool = False
+    """Whatever the mean, the unusual inputs score worse without it."""
 
 
 class Placebo(BaseModel):
@@ -127,6 +129,7 @@ class QualityArm(BaseModel):
     judge: JudgeGate | None = None
     void: str | None = None
     """Why no score counts."""
+    remark: str | None = None
 
 
 class Estimate(BaseModel):

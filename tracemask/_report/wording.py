@@ -175,7 +175,12 @@ def _quality_row(quality: Quality) -> tuple[str, ...]:
     pairs = (
         f"{quality.pairs} ({quality.missing} missing)" if quality.missing else f"{quality.pairs}"
     )
-    return quality.effect, f"{quality.gain:+.2f}", f"{low:+.2f} to {high:+.2f}", pairs, quality.mask
+    effect: str = quality.effect
+    if quality.helps_rare_cases:
+        effect += ", but it helps unusual inputs"
+    elif quality.acts_outside and effect != "helps":
+        effect += ", but it feeds a side effect or tool"
+    return effect, f"{quality.gain:+.2f}", f"{low:+.2f} to {high:+.2f}", pairs, quality.mask
 
 
 def _placebo_row(placebo: Placebo) -> tuple[str, ...]:
@@ -238,7 +243,7 @@ def footnotes(report: Report) -> Iterator[str]:
         scorer = f"the judge {arm.judge.model}, which passed its gate" if arm.judge else arm.scorer
         yield f"Scored by {scorer}. No measurable gain is within {arm.margin:.0%} of the scale."
     if report.greedy:
-        yield "Recorded and replayed at temperature 0."
+        yield "Model calls over HTTP were recorded and replayed at temperature 0."
     passed = [proof.adapter for proof in report.proofs if proof.passed]
     calls = counted(report.new_model_calls, "new model call")
     yield (

@@ -76,8 +76,8 @@ def share(verdict, effect, noise, inputs=150, audits=1000):
 
 def main():
     print("dead, though its true change rate is (at most 5% allowed)")
-    for effect in (0.05, 0.07, 0.1, 0.2):
-        print(f"  {effect:4.0%}: {share('dead', effect, 0, inputs=400):.1%}", flush=True)
+    for effect in (0.05, 0.1, 0.2):
+        print(f"  {effect:4.0%}: {share('dead', effect, 0, inputs=330):.1%}", flush=True)
     print("live, with no effect, on 150 inputs and on 2, at a noise of (at most 5% allowed)")
     for rate in (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1):
         many, few = share("live", 0, rate), share("live", 0, rate, inputs=2)

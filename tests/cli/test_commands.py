@@ -169,3 +169,41 @@ def test_bad_input_on_a_store_with_traces(cli, line, message):
 
     assert (code, errors.count("\n")) == (2, 1)
     assert message in errors
+
+
+def test_a_dry_run_prices_the_rest_and_saves_no_audit(cli):
+    asking = APP.replace(
+        "    return draft\n", "    return component('llm', kind='model')(shout)(draft)\n"
+    )
+    Path("shop.py").write_text(asking)
+    cli("record shop.py:answer --inputs cases.jsonl")
+
+    code, out, _ = cli(f"{AUDIT} --dry-run")
+
+    assert (code, out.splitlines()[0]) == (
+        0,
+        "Dry run: 1 of 3 components would need new model calls",
+    )
+    assert "The rest should take about 12 model calls (price unknown) if writer" in out
+    assert cli("report")[0] == 2
+
+
+def test_a_judge_from_the_settings_that_fails_its_gate_exits_1(cli, model):
+    Path("pyproject.toml").write_text("[tool.tracemask.judge]\nrubric = { warmth = 'It is kind.' }")
+    model.script = lambda _: "warmth: 7"
+
+    code, out, _ = cli(f"{AUDIT} --judge-model scripted")
+
+    assert code == 1
+    assert "No score counts: the judge scripted failed its gate" in out
+    assert "warmth: It is kind." in model.requests[0].text
+
+
+def test_the_quality_arm_and_the_controls_get_their_tables(cli):
+    Path("shop.py").write_text(APP + "\ndef score(case, answer):\n    return 'About' in answer\n")
+
+    out = cli(f"{AUDIT} --scorer shop.py:score --placebo --replicate --markdown -")[1]
+
+    assert "| writer | helps | +1.00 |" in out
+    assert "name one with --paraphraser" in out
+    assert "| Replicated | First half | Second half |" in out

@@ -1,0 +1,124 @@
+"""What a span is, in the words of OpenTelemetry GenAI, OpenInference or OpenLLMetry."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tracemask_collector.spans import Kind, Span
+
+_PREFIX = "foreign:"
+PLAIN = f"{_PREFIX}otel"
+"""The adapter of a span that is no step of the app: an HTTP request, a queue, a database."""
+IS_FOREIGN = f"starts_with(coalesce(adapter, ''), '{_PREFIX}')"
+"""As a SQL condition on `spans`."""
+ORIGINAL_NAME = "tracemask.original_name"
+
+# The key that gives a span's kind, and whose key it is. A span may have several: the first that
+# says more than "step" decides, as OpenLLMetry's retriever is a "task" by its own key.
+_KIND_KEYS = {
+    "openinference.span.kind": f"{_PREFIX}openinference",
+    "traceloop.span.kind": f"{_PREFIX}openllmetry",
+    "llm.request.type": f"{_PREFIX}openllmetry",
+    "gen_ai.operation.name": f"{_PREFIX}genai",
+}
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("llm_request", "embedding", "embeddings", "rerank"), "model"),
+    **dict.fromkeys(("retriever", "retrieval", "vector_db_retrieve", "search_memory"), "retriever"),
+    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+}
+_NAME_KEYS = {
+    "tool": ("gen_ai.tool.name", "tool.name", "traceloop.entity.name"),
+    "agent": ("gen_ai.agent.name", "agent.name", "traceloop.entity.name", "graph.node.id"),
+    "retriever": ("gen_ai.data_source.id", "traceloop.entity.name"),
+    "step": ("traceloop.entity.name", "gen_ai.task.name"),
+    "model": (),
+}
+_MODEL_KEYS = (
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    "llm.model_name",
+    "llm.request.model_name",
+    "llm.response.model_name",
+    "embedding.model_name",
+)
+_INPUT_TOKENS = (
+    "gen_ai.usage.input_tokens",
+    "llm.token_count.prompt",
+    "gen_ai.usage.prompt_tokens",
+)
+_OUTPUT_TOKENS = (
+    "gen_ai.usage.output_tokens",
+    "llm.token_count.completion",
+    "gen_ai.usage.completion_tokens",
+)
+_CACHED_TOKENS = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "llm.token_count.prompt_details.cache_read",
+    "gen_ai.usage.cache_read_input_tokens",
+)
+_MOST_TOKENS = 2**40  # so that sums stay within a BIGINT
+
+
+def is_foreign(span: Span) -> bool:
+    return (span.adapter or "").startswith(_PREFIX)
+
+
+def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
+    """The `Span` fields that one span tells by itself. A name that it replaces is kept in
+    `attributes`."""
+    adapter, kind = _kind(attributes)
+    model = _text(attributes, _MODEL_KEYS)
+    sent, received = _count(attributes, _INPUT_TOKENS), _count(attributes, _OUTPUT_TOKENS)
+    if adapter == PLAIN and (model or sent is not None or received is not None):
+        adapter, kind = f"{_PREFIX}genai", "model"  # from before the conventions had operations
+    # Neither building an agent nor, in LlamaIndex, building a request does any of the app's work.
+    if attributes.get("gen_ai.operation.name") == "create_agent" or (
+        kind == "model" and "._prepare_" in name
+    ):
+        adapter, kind = PLAIN, "step"
+    own_name = adapter != PLAIN and _text(attributes, _NAME_KEYS[kind])
+    if own_name and own_name != name:
+        attributes[ORIGINAL_NAME] = name
+    return {
+        "name": own_name or name,
+        "kind": kind,
+        "role": "unplaced",
+        "adapter": adapter,
+        "model": model,
+        "model_calls": int(kind == "model"),
+        "input_tokens": sent,
+        "output_tokens": received,
+        "cached_tokens": _count(attributes, _CACHED_TOKENS) if sent else None,
+    }
+
+
+def _kind(attributes: Mapping[str, Any]) -> tuple[str, Kind]:
+    adapter = PLAIN
+    for key, vocabulary in _KIND_KEYS.items():
+        word = attributes.get(key)
+        if type(word) is str:
+            adapter = vocabulary if adapter == PLAIN else adapter
+            if kind := _KINDS.get(word.lower()):
+                return adapter, kind
+    return adapter, "step"
+
+
+def _text(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
+    for key in keys:
+        value = attributes.get(key)
+        if value and type(value) is str:
+            return value
+    return None
+
+
+def _count(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> int | None:
+    for key in keys:
+        value = attributes.get(key)
+        if type(value) is str and value.isdecimal() and len(value) < 13:
+            return int(value)
+        if type(value) in (int, float) and value is not None and 0 <= value < _MOST_TOKENS:
+            return int(value)
+    return None

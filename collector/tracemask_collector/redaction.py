@@ -1,0 +1,277 @@
+"""Hiding private text in spans, ours or another tool's, before they are written or sent."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from tracemask_collector.conventions import FIELD_ATTRIBUTES
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute, Span
+
+Rule = str | re.Pattern[str] | Callable[[str], str]
+Rules = Rule | Iterable[Rule]
+
+REDACTED = "tracemask.redacted"
+"""The attribute on a span in which something was hidden. An audit calls nothing dead by it."""
+PLACEHOLDER = "[redacted]"
+
+_INPUT, _OUTPUT = FIELD_ATTRIBUTES["input"], FIELD_ATTRIBUTES["output"]
+_TAGGED_JSON = (
+    _INPUT,
+    _OUTPUT,
+    Attribute.RAISED,
+    Attribute.EXPECTED,
+    Attribute.STATE,
+    Attribute.UNMASKED,
+)
+# These come from the app's code or from us, and traces are found and priced by them.
+_STRUCTURE = {
+    *FIELD_ATTRIBUTES.values(),
+    Attribute.APP,
+    Attribute.OPERATION,
+    Attribute.LABEL,
+    Attribute.FORM,
+    Attribute.VIA,
+    Attribute.VARIANT,
+    Attribute.CONTEXT,
+    Attribute.AUDIT,
+    Attribute.CONDITION,
+    Attribute.STATUS,
+    "tracemask.copy_of",
+    "gen_ai.response.model",
+    "llm.model_name",
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "service.name",
+    "service.version",
+} - {_INPUT, _OUTPUT}
+_TAG_KEYS = ("$", "type", "dtype", "factory")
+_HOLDS_CHUNKS = '"chunks":['  # an adapter's own record of a stream
+_EVENT = re.compile(r"^data: ?(\{.*\})(?=\r?$)", re.MULTILINE)
+# A card or phone number may be held as a number; a status or a count is left alone.
+_LONG_NUMBER = 100_000
+
+_dumps = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+
+
+class Redactor:
+    """`rules`: regular expressions whose matches are hidden, or functions from text to text."""
+
+    def __init__(self, rules: Rules) -> None:
+        each = rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        self._rules = [_compiled(rule) for rule in each]
+        self._has_warned = False
+
+    def span(self, span: Span) -> Span:
+        """Redact `span` in place, and return it."""
+        is_stream = "stream" in span.attributes.get(Attribute.FORM, "")
+        before = (span.input, span.output, span.error, _content(span.attributes))
+        span.input = span.input and self._attribute(_INPUT, span.input)
+        span.output = span.output and self._attribute(_OUTPUT, span.output, is_stream)
+        span.error = span.error and self._text(span.error)
+        span.attributes = {
+            key: self._attribute(key, value, is_stream) for key, value in span.attributes.items()
+        }
+        if before != (span.input, span.output, span.error, _content(span.attributes)):
+            span.attributes[REDACTED] = True
+        return span
+
+    def request(self, request: Any) -> None:
+        """Redact an OTLP `ExportTraceServiceRequest` in place."""
+        for resource_spans in request.resource_spans:
+            self._pairs(resource_spans.resource.attributes)
+            for scope_spans in resource_spans.scope_spans:
+                self._pairs(scope_spans.scope.attributes)
+                for message in scope_spans.spans:
+                    self._message(message)
+
+    def _message(self, message: Any) -> None:
+        given = {pair.key: pair.value for pair in message.attributes}
+        is_stream = Attribute.FORM in given and "stream" in given[Attribute.FORM].string_value
+        changes = [
+            self._pairs(message.attributes, is_stream),
+            self._field(message.status, "message"),
+            self._field(message, "trace_state"),
+            FIELD_ATTRIBUTES["name"] not in given and self._field(message, "name"),
+            *(self._field(event, "name") for event in message.events),
+            *(self._pairs(each.attributes) for each in (*message.events, *message.links)),
+        ]
+        if any(changes):
+            mark = (
+                given[REDACTED] if REDACTED in given else message.attributes.add(key=REDACTED).value
+            )
+            mark.bool_value = True
+
+    def _field(self, message: Any, name: str) -> bool:
+        text = getattr(message, name)
+        if (hidden := self._text(text)) != text:
+            setattr(message, name, hidden)
+        return bool(hidden != text)
+
+    def _pairs(self, pairs: Iterable[Any], is_stream: bool = False) -> bool:
+        changed = [pair.key for pair in pairs if self._value(pair.key, pair.value, is_stream)]
+        return any(key != Attribute.CONVERSATION for key in changed)
+
+    def _value(self, key: str, value: Any, is_stream: bool) -> bool:
+        match value.WhichOneof("value"):
+            case "array_value":
+                return sum(self._value(key, item, False) for item in value.array_value.values) > 0
+            case "kvlist_value":
+                pairs = value.kvlist_value.values
+                return self._pairs(pairs) + sum(self._field(pair, "key") for pair in pairs) > 0
+            case "string_value" | "bytes_value" as field:
+                held = getattr(value, field)
+                hidden = self._attribute(key, held, is_stream)
+                setattr(value, field, hidden)
+                return bool(hidden != held)
+        return False
+
+    def _attribute(self, key: str, value: Any, is_stream: bool = False) -> Any:
+        if key in _STRUCTURE:
+            return value
+        if isinstance(value, tuple | list):
+            return type(value)(self._attribute(key, item) for item in value)
+        if isinstance(value, dict):
+            return self._tree(value)
+        if isinstance(value, bytes):
+            return self._bytes(value)
+        if not isinstance(value, str):
+            return value
+        if key.startswith(_TAGGED_JSON):
+            with suppress(ValueError):
+                return self._json(value, is_stream and key in (_OUTPUT, Attribute.UNMASKED))
+        hidden = self._text(value)
+        if key == Attribute.CONVERSATION and hidden != value:
+            # One placeholder for all would make one conversation of them.
+            return hashlib.sha256(value.encode(errors="replace")).hexdigest()[:16]
+        return hidden
+
+    def _json(self, text: str, is_stream: bool = False) -> str:
+        """Rules see the texts inside, since an escape would hide a match, or be cut by one."""
+        try:
+            tree = json.loads(text)
+            joined = (is_stream or _HOLDS_CHUNKS in text) and self._across(tree)
+            hidden = self._tree(tree)
+            return _storable(_dumps(hidden)) if joined or hidden != tree else text
+        except RecursionError:
+            return _dumps(PLACEHOLDER)
+
+    def _tree(self, tree: Any) -> Any:
+        if isinstance(tree, str):
+            return self._text(tree)
+        if isinstance(tree, list):
+            return [self._tree(item) for item in tree]
+        if type(tree) is int and abs(tree) >= _LONG_NUMBER:
+            hidden = self._apply(str(tree))
+            return tree if hidden == str(tree) else hidden
+        if not isinstance(tree, dict):
+            return tree
+        if "$" not in tree:
+            return {self._apply(key): self._tree(value) for key, value in tree.items()}
+        if tree["$"] == "bytes":
+            with suppress(ValueError, LookupError, TypeError):
+                content = self._bytes(base64.b64decode(tree["text"], validate=True))
+                return {"$": "bytes", "text": base64.b64encode(content).decode()}
+        return {key: item if key in _TAG_KEYS else self._tree(item) for key, item in tree.items()}
+
+    def _bytes(self, content: bytes) -> bytes:
+        text = content.decode(errors="replace")
+        hidden = self._text(text)
+        return content if hidden == text else hidden.encode()
+
+    def _text(self, text: str) -> str:
+        if text.lstrip().startswith(("{", "[", '"')):
+            with suppress(ValueError):
+                text = self._json(text)
+        elif "data:" in text:
+            text = self._events(text)
+        return self._apply(text)
+
+    def _events(self, body: str) -> str:
+        """A model's streamed reply, as server-sent events."""
+        try:
+            events = [json.loads(data) for data in _EVENT.findall(body)]
+            joined = self._across(events)
+            hidden = self._tree(events)
+        except (ValueError, RecursionError):
+            return body
+        if not joined and hidden == events:
+            return body
+        rewritten = iter(hidden)
+        return _storable(_EVENT.sub(lambda _: f"data: {_dumps(next(rewritten))}", body))
+
+    def _across(self, chunks: Any) -> bool:
+        """A stream splits text anywhere. Where the whole has a match, the first chunk gets it."""
+        pieces: dict[tuple[str, ...], list[tuple[Any, Any]]] = defaultdict(list)
+        for path, holder, key in _texts_in(chunks, ()):
+            pieces[path].append((holder, key))
+        changed = False
+        for places in pieces.values():
+            texts = [holder[key] for holder, key in places]
+            if len(set(texts)) > 1 and (hidden := self._text("".join(texts))) != "".join(texts):
+                changed = True
+                for number, (holder, key) in enumerate(places):
+                    holder[key] = "" if number else hidden
+        return changed
+
+    def _apply(self, text: str) -> str:
+        if not text:
+            return text
+        hidden = text
+        try:
+            for rule in self._rules:
+                hidden = rule(hidden)
+            return text if hidden == text else _storable(hidden)
+        except Exception as error:
+            if not self._has_warned:
+                self._has_warned = True
+                # Without the error's message, which may quote the text.
+                logging.getLogger("tracemask").warning(
+                    "A redact function failed (%s). Each text that it fails on is hidden whole.",
+                    type(error).__name__,
+                )
+            return PLACEHOLDER
+
+
+def _compiled(rule: Rule) -> Callable[[str], str]:
+    if callable(rule):
+        return rule
+    try:
+        pattern = re.compile(rule)
+        matches_nothing = pattern.match("")
+    except (re.error, TypeError) as error:
+        raise UsageError(f"redact: {rule!r} is not a regular expression: {error}.") from None
+    if matches_nothing:
+        raise UsageError(f"redact: {pattern.pattern!r} matches empty text, and so everywhere.")
+    return partial(pattern.sub, PLACEHOLDER)
+
+
+def _content(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A conversation's id only groups traces, and still does as a digest."""
+    return {key: value for key, value in attributes.items() if key != Attribute.CONVERSATION}
+
+
+def _texts_in(tree: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+    """Each text's path without its list positions, and the holder and key to replace it by."""
+    if not isinstance(tree, dict | list):
+        return
+    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        below = (*path, key) if isinstance(key, str) else path
+        if not isinstance(item, str):
+            yield from _texts_in(item, below)
+        elif not (key in _TAG_KEYS and "$" in tree):
+            yield below, tree, key
+
+
+def _storable(text: str) -> str:
+    """Protobuf and DuckDB refuse lone surrogates."""
+    return text.encode("utf-8", "backslashreplace").decode()

@@ -24,5 +24,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[langchain,llamaindex,crewai,autogen,semantic,dev]'
+	$(INSTALL) -e '.[langchain,llamaindex,crewai,autogen,dask,semantic,dev]'
 	touch $@ .venv/base

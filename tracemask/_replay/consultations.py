@@ -33,11 +33,18 @@ class Consultations:
         spans = self._store.spans("name = ? AND parent_id IS NULL", [self._name])
         return {span.input: json.loads(span.output or '""') for span in spans}
 
+    def recall(self, request: str) -> str | None:
+        return self._replies.get(request)
+
+    def remember(self, span: Span) -> None:
+        self._replies[span.input] = json.loads(span.output or '""')
+        spool_sink(self._store.folder)([span])
+
     def ask(self, model: str, prompt: str, send: Callable[[str], str]) -> str:
         request = dumps({"model": model, "prompt": prompt})
-        if request not in self._replies:
+        if (reply := self.recall(request)) is None:
             started = time.time_ns()
-            reply = self._replies[request] = self._send(prompt, send)
+            reply = self._send(prompt, send)
             span = Span(
                 trace_id=os.urandom(16).hex(),
                 span_id=os.urandom(8).hex(),
@@ -52,8 +59,8 @@ class Consultations:
                 model=model,
                 model_calls=1,
             )
-            spool_sink(self._store.folder)([span])
-        return self._replies[request]
+            self.remember(span)
+        return reply
 
     def _send(self, prompt: str, send: Callable[[str], str]) -> str:
         budget = self._budget

@@ -36,7 +36,7 @@ class Recording:
             self._children[span.parent_id].append(span)
             if span.role != "root":
                 self.by_name[span.name].append(span)
-        self._later = [span for span in spans if span.baseline_id is not None]
+        self.new_calls = [span for span in spans if span.baseline_id is not None]
         self.via = {span.attributes.get(Attribute.VIA) for span in spans}
         self._settings = settings
         self._index(Keys(settings.ignore, self._ids_from_outside()))
@@ -61,7 +61,7 @@ class Recording:
         for span in self.outside_calls():
             if not span.unreplayable and not span.attributes.get(Attribute.OUTAGE):
                 self._replies[None, keys.request(span)].append(span)
-        for span in self._later:
+        for span in self.new_calls:
             self._replies[span.attributes[Attribute.VARIANT], keys.request(span)].append(span)
 
     def learn_from_unmasked(
@@ -91,7 +91,7 @@ class Recording:
         )
 
     def add_new_call(self, span: Span) -> None:
-        self._later.append(span)
+        self.new_calls.append(span)
         self._replies[span.attributes[Attribute.VARIANT], self.keys.request(span)].append(span)
         self.via.add(span.attributes.get(Attribute.VIA))
 

@@ -6,12 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from tracemask_collector import foreign
 from tracemask_collector.conventions import FIELD_ATTRIBUTES, attributes_of, otel_name
-from tracemask_collector.spans import Span
+from tracemask_collector.spans import Attribute, Span
 
+VALID_SPAN = (
+    "A span needs a trace id of 16 bytes and a span id of 8, neither all zero, a parent id of 8 "
+    "bytes or none, and times before the year 2262."
+)
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_MOST_COUNTED = 2**41  # so that sums stay within a BIGINT
+_FIELDS = {key: name for name, key in FIELD_ATTRIBUTES.items()}
 _FIELD_TYPES: dict[str, type] = {
     "path": tuple,
     "side_effects": bool,
@@ -47,6 +55,32 @@ def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
     return bytes(request.SerializeToString())
 
 
+def drop_invalid(request: ExportTraceServiceRequest) -> tuple[int, int]:
+    """Remove what is not a `VALID_SPAN`. Returns how many spans stay, and how many went."""
+    kept = dropped = 0
+    for resource_spans in request.resource_spans:
+        for scope_spans in resource_spans.scope_spans:
+            valid = list(filter(_is_valid, scope_spans.spans))
+            kept += len(valid)
+            if invalid := len(scope_spans.spans) - len(valid):
+                dropped += invalid
+                del scope_spans.spans[:]
+                scope_spans.spans.extend(valid)
+    return kept, dropped
+
+
+def _is_valid(message: trace_pb2.Span) -> bool:
+    trace_id, span_id = message.trace_id, message.span_id
+    return (
+        len(trace_id) == 16
+        and len(span_id) == 8
+        and trace_id != _NO_TRACE
+        and span_id != _NO_SPAN
+        and len(message.parent_span_id) in (0, 8)
+        and message.start_time_unix_nano | message.end_time_unix_nano < 2**63
+    )
+
+
 def decode(batch: bytes) -> Iterator[Span]:
     for resource_spans in ExportTraceServiceRequest.FromString(batch).resource_spans:
         resource = {
@@ -60,20 +94,27 @@ def decode(batch: bytes) -> Iterator[Span]:
 
 
 def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
-    attributes = {pair.key: _read_value(pair.value) for pair in message.attributes}
-    fields: dict[str, Any] = {"name": message.name, "kind": "step", "role": "call"}
-    for name, key in FIELD_ATTRIBUTES.items():
-        # One value of another type would keep its whole batch out of the database.
-        if _fits(attributes.get(key), _FIELD_TYPES.get(name, str)):
-            fields[name] = attributes.pop(key)
-    if message.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
+    attributes = _read_pairs(message.attributes)
+    fields: dict[str, Any]
+    if FIELD_ATTRIBUTES["name"] in attributes:
+        fields = {"name": message.name, "kind": "step", "role": "call"} | _take_fields(attributes)
+    else:
+        fields = foreign.describe(message.name, attributes)
+    if message.HasField("status") and message.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
         fields["error"] = message.status.message
-    if not message.parent_span_id:
+    parent = message.parent_span_id
+    parent_id = parent.hex() if parent and parent != _NO_SPAN else None
+    if parent_id is None or fields["role"] == "root":
         attributes.update(resource)
+    if message.events:
+        attributes[Attribute.EVENTS] = [
+            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": _read_pairs(e.attributes)}
+            for e in message.events
+        ]
     return Span(
-        trace_id=message.trace_id.hex(),
-        span_id=message.span_id.hex(),
-        parent_id=message.parent_span_id.hex() or None,
+        message.trace_id.hex(),
+        message.span_id.hex(),
+        parent_id,
         start_ns=message.start_time_unix_nano,
         end_ns=message.end_time_unix_nano,
         attributes=attributes,
@@ -81,9 +122,21 @@ def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     )
 
 
-def _fits(value: Any, cls: type) -> bool:
-    items = value if isinstance(value, tuple) else ()
-    return type(value) is cls and all(type(item) is str for item in items)
+def _take_fields(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A value that its column cannot hold stays an attribute, or it would cost its whole batch."""
+    fields = {}
+    for key in _FIELDS.keys() & attributes.keys():
+        name, value = _FIELDS[key], attributes[key]
+        cls = type(value)
+        if cls is _FIELD_TYPES.get(name, str) and (cls is str or _fits(value)):
+            fields[name] = attributes.pop(key)
+    return fields
+
+
+def _fits(value: int | tuple[Any, ...]) -> bool:
+    if isinstance(value, tuple):
+        return all(type(item) is str for item in value)
+    return 0 <= value < _MOST_COUNTED
 
 
 def _write_value(target: AnyValue, value: Any) -> None:
@@ -95,9 +148,20 @@ def _write_value(target: AnyValue, value: Any) -> None:
         target.int_value = value
     elif isinstance(value, float):
         target.double_value = value
-    else:
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            _write_value(target.kvlist_value.values.add(key=key).value, item)
+    elif value is not None:
         for item in value:
             _write_value(target.array_value.values.add(), item)
+
+
+def _read_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    # Most values are text or counts, and asking for those outright is twice as fast.
+    return {
+        pair.key: (value := pair.value).string_value or value.int_value or _read_value(value)
+        for pair in pairs
+    }
 
 
 def _read_value(value: AnyValue) -> Any:
@@ -107,7 +171,7 @@ def _read_value(value: AnyValue) -> Any:
         case "array_value":
             return tuple(_read_value(item) for item in value.array_value.values)
         case "kvlist_value":
-            return {pair.key: _read_value(pair.value) for pair in value.kvlist_value.values}
+            return _read_pairs(value.kvlist_value.values)
         case "bytes_value":
             return value.bytes_value.hex()
         case scalar:

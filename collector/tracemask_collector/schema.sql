@@ -13,20 +13,20 @@ CREATE TABLE spans (
     end_ns BIGINT NOT NULL,
     path VARCHAR[] NOT NULL,
     adapter VARCHAR,
-    input VARCHAR,
-    output VARCHAR,
+    input VARCHAR USING COMPRESSION zstd,
+    output VARCHAR USING COMPRESSION zstd,
     error VARCHAR,
     unreplayable VARCHAR,
     side_effects BOOLEAN,
     model VARCHAR,
-    model_calls INTEGER NOT NULL,
+    model_calls BIGINT NOT NULL,
     input_tokens BIGINT,
     output_tokens BIGINT,
     cached_tokens BIGINT,
     baseline_id VARCHAR,
     source VARCHAR,
     mask VARCHAR,
-    attributes JSON NOT NULL
+    attributes JSON NOT NULL USING COMPRESSION zstd
 );
 
 CREATE TABLE audits (

@@ -66,6 +66,7 @@ class Attribute:
 
     # On any span.
     OPERATION = "gen_ai.operation.name"
+    EVENTS = "otel.events"  # each with its name, time_ns and attributes
     LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
     FORM = "tracemask.form"
     PARTIAL = "tracemask.partial"  # a stream that its reader left early

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from tracemask_collector.errors import UsageError
+from tracemask_collector.locations import folders
 
 FORMAT_VERSION = 1
+_ABANDONED_SECONDS = 3600
 
 
 def require_known_format(version: int, folder: Path) -> None:
@@ -23,8 +26,7 @@ class Spool:
     """One file per OTLP batch, renamed into place, so that a reader never sees half of one."""
 
     def __init__(self, store: str | os.PathLike[str]) -> None:
-        # Absolute, since the app may change directory.
-        self.store = Path(store).absolute()
+        self.store = folders(store)[0]
         self._folder = self.store / "spool"
         self._format = self.store / "FORMAT"
         if self.store.is_file():
@@ -47,20 +49,46 @@ class Spool:
         except OSError as error:
             raise UsageError(f"Cannot write to the store {self.store}: {error.strerror}.") from None
 
-    def append(self, batch: bytes) -> None:
+    def append(self, batch: bytes, *, durable: bool = False) -> None:
+        """Any batch outlives this process. A `durable` one outlives the machine's power too."""
         if not self._folder.is_dir():
             self.create()
-        self._publish(self._folder / f"{time.time_ns():020}-{os.urandom(4).hex()}.otlp", batch)
+        path = self._folder / f"{time.time_ns():020}-{os.urandom(4).hex()}.otlp"
+        self._publish(path, batch, durable=durable)
 
     def pending(self) -> list[Path]:
         """The batches not yet folded into the database, oldest first."""
         return sorted(self._folder.glob("*.otlp"))
 
-    def _publish(self, path: Path, content: bytes) -> None:
+    def pending_bytes(self) -> int:
+        size = 0
+        for file in self._folder.glob("*.otlp"):
+            with suppress(FileNotFoundError):  # another process folded it
+                size += file.stat().st_size
+        return size
+
+    def discard_abandoned(self) -> None:
+        """Delete what killed writers left half written."""
+        for draft in self._folder.glob("*.part"):
+            with suppress(FileNotFoundError):
+                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    draft.unlink()
+
+    def _publish(self, path: Path, content: bytes, *, durable: bool = False) -> None:
         draft = self._folder / f"{os.urandom(8).hex()}.part"
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
+        if durable and os.name == "posix":  # the new name is part of the folder
+            folder = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)

@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import json
-import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from importlib import resources
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow
-from google.protobuf.message import DecodeError
 
-from tracemask_collector import otlp
+from tracemask_collector import folding
 from tracemask_collector.errors import UsageError
+from tracemask_collector.locations import folders
 from tracemask_collector.spans import Span
 from tracemask_collector.spool import Spool, require_known_format
 
-_COLUMNS = [field.name for field in dataclasses.fields(Span)]
-_FOLD_BYTES = 32 * 2**20
 _LOCK_WAIT_SECONDS = 120
+# Closing the file compresses its last row group again, which by default has 122,880 rows.
+_ROW_GROUP_SPANS = 4096
 
-_in_process = threading.Lock()  # the engine has one store attached at a time
+_in_process = threading.Lock()  # one thread at a time attaches files to the engine
 
 
 @cache
@@ -54,14 +53,18 @@ if hasattr(os, "register_at_fork"):
 
 
 class Store:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.spool = Spool(folder)
-        self.folder = self.spool.store
-        self._file = self.folder / "traces.duckdb"
+    """One folder, or several that are read as one. Whatever is written goes to the first."""
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        self.folder, *others = folders(name)
+        self.spool = Spool(self.folder)
+        self.file = self.folder / "traces.duckdb"
+        self._others = [Store(folder) for folder in others]
         self._held: duckdb.DuckDBPyConnection | None = None
 
     def _exists(self) -> bool:
-        return self._file.exists() or bool(self.spool.pending())
+        own = self.file.exists() or bool(self.spool.pending())
+        return own or any(other._exists() for other in self._others)
 
     def is_empty(self) -> bool:
         return not (self._exists() and self.rows("SELECT 1 FROM spans LIMIT 1"))
@@ -82,7 +85,7 @@ class Store:
 
     def spans(self, where: str, parameters: Sequence[object] = ()) -> list[Span]:
         """The spans that meet a SQL condition, in the order they started."""
-        query = f"SELECT {', '.join(_COLUMNS)} FROM spans WHERE {where} ORDER BY start_ns"
+        query = f"SELECT {', '.join(folding.COLUMNS)} FROM spans WHERE {where} ORDER BY start_ns"
         rows = self.rows(query, parameters)
         for row in rows:
             row.update(path=tuple(row["path"]), attributes=json.loads(row["attributes"]))
@@ -105,106 +108,122 @@ class Store:
     @contextmanager
     def connect(self, *, write: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
         """Hold the database, with the spool folded in. Never hold it across a model call."""
-        with _in_process:
-            if write or not self._file.exists() or self.spool.pending():
-                self.spool.require_writable()
-                with self._open(read_only=False) as database:
-                    self._fold(database)
-                    if write:
-                        yield database
-                        return
-            with self._open(read_only=True) as database:
+        if write:
+            with self.open_to_write() as database:
+                self._fold(database)
                 yield database
+            return
+        stores = [self, *filter(Store._exists, self._others)]
+        for store in stores:
+            store.fold()
+        with _in_process, ExitStack() as attached:
+            if not self.file.exists():
+                self._create()
+            database = attached.enter_context(_attached(self.file, read_only=True))
+            aliases = [f"store_{number}" for number in range(1, len(stores))]
+            for store, alias in zip(stores[1:], aliases, strict=True):
+                attached.enter_context(_attached(store.file, alias, read_only=True))
+            if aliases:
+                _unite(database, ["store", *aliases])
+            yield database
+
+    def fold(self, rounds: int | None = None, wait: float | None = None) -> None:
+        """Move the spool into the database: all of it, or so many rounds."""
+        if self.spool.pending():
+            with self.open_to_write(wait) as database:
+                self._fold(database, rounds)
+
+    @contextmanager
+    def open_to_write(self, wait: float | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+        """The first folder's database as it is. Waits so many seconds for another process."""
+        with _in_process:
+            self.spool.require_writable()
+            if not self.file.exists():
+                self._create()
+            try:
+                with _attached(self.file, read_only=False, wait=wait) as database:
+                    yield database
+            except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as e:
+                raise UsageError(f"Cannot write to {self.file}: {e}") from e
+
+    def _fold(self, database: duckdb.DuckDBPyConnection, rounds: int | None = None) -> None:
+        for files in islice(folding.rounds(self.spool.pending()), rounds):
+            folding.fold(database, files)
 
     def _create(self) -> None:
         """Under another name first: DuckDB makes a file before it locks it or writes its header."""
+        self.spool.require_writable()
         draft = self.folder / "spool" / f"{os.urandom(8).hex()}.part"
-        schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
         try:
-            with _attached(draft, read_only=False) as database:
-                database.execute(f"BEGIN; {schema} COMMIT;")
+            with _attached(draft, read_only=False, new=True) as database:
+                database.execute(f"BEGIN; {_schema()} COMMIT;")
             try:
-                os.link(draft, self._file)  # unlike a rename, it leaves another process's in place
+                os.link(draft, self.file)  # unlike a rename, it leaves another process's in place
             except OSError:
-                if not self._file.exists():  # a file system without links
-                    draft.rename(self._file)
+                if not self.file.exists():  # a file system without links
+                    draft.rename(self.file)
         finally:
             draft.unlink(missing_ok=True)
 
-    @contextmanager
-    def _open(self, *, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
-        if not self._file.exists():
-            self._create()
-        with _attached(self._file, read_only=read_only) as database:
-            try:
-                [(version,)] = database.execute("SELECT max(version) FROM format").fetchall()
-            except duckdb.CatalogException:
-                raise UsageError(f"{self._file} is not a tracemask store.") from None
-            require_known_format(version, self.folder)
-            yield database
 
-    def _fold(self, database: duckdb.DuckDBPyConnection) -> None:
-        files: list[Path] = []
-        size = 0
-        for file in self.spool.pending():
-            files.append(file)
-            size += file.stat().st_size
-            if size >= _FOLD_BYTES:
-                _fold_files(database, files)
-                files, size = [], 0
-        if files:
-            _fold_files(database, files)
+def _schema() -> str:
+    return resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
+
+
+def _unite(database: duckdb.DuckDBPyConnection, aliases: list[str]) -> None:
+    """Hide the first store's tables and views behind ones that cover all the stores."""
+    spans = [f"FROM {aliases[0]}.spans"]
+    for number, alias in enumerate(aliases[1:], 1):
+        # A span that was sent again may have reached another collector.
+        ids = " UNION ALL ".join(
+            f"SELECT trace_id, span_id FROM {a}.spans" for a in aliases[:number]
+        )
+        spans.append(f"FROM {alias}.spans ANTI JOIN ({ids}) USING (trace_id, span_id)")
+    database.execute(f"CREATE TEMP VIEW spans AS {' UNION ALL '.join(spans)}")
+    audits = " UNION ".join(f"FROM {alias}.audits" for alias in aliases)
+    database.execute(f"CREATE TEMP VIEW audits AS {audits}")
+    for view in re.findall(r"^CREATE (VIEW .*?;)$", _schema(), re.DOTALL | re.MULTILINE):
+        database.execute(f"CREATE TEMP {view}")
 
 
 @contextmanager
-def _attached(file: Path, *, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
+def _attached(
+    file: Path,
+    alias: str = "store",
+    *,
+    read_only: bool,
+    new: bool = False,
+    wait: float | None = None,
+) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
-        _wait_to_attach(file, read_only)
+        _wait_to_attach(file, alias, read_only, _LOCK_WAIT_SECONDS if wait is None else wait)
         with _engine().cursor() as database:
-            database.execute("USE store")
+            database.execute(f"USE {alias}")
+            if not new:
+                _require_store(database, file)
             yield database
     finally:
-        _engine().execute("DETACH DATABASE IF EXISTS store")
+        _engine().execute(f"DETACH DATABASE IF EXISTS {alias}")
 
 
-def _wait_to_attach(file: Path, read_only: bool) -> None:
+def _require_store(database: duckdb.DuckDBPyConnection, file: Path) -> None:
+    try:
+        [(version,)] = database.execute("SELECT max(version) FROM format").fetchall()
+    except duckdb.CatalogException:
+        raise UsageError(f"{file} is not a tracemask store.") from None
+    require_known_format(version, file.parent)
+
+
+def _wait_to_attach(file: Path, alias: str, read_only: bool, seconds: float) -> None:
     path = str(file).replace("'", "''")
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    options = f"TYPE duckdb, READ_ONLY {read_only}, ROW_GROUP_SIZE {_ROW_GROUP_SPANS}"
+    deadline = time.monotonic() + seconds
     while True:
         try:
-            _engine().execute(f"ATTACH '{path}' AS store (TYPE duckdb, READ_ONLY {read_only})")
+            _engine().execute(f"ATTACH '{path}' AS {alias} ({options})")
             return
         except duckdb.Error as error:
             held = "Could not set lock" in str(error) or "already open" in str(error)
             if not held or time.monotonic() > deadline:
                 raise UsageError(f"Cannot open {file}: {error}") from error
             time.sleep(0.02)
-
-
-def _fold_files(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
-    """Insert each span once, then delete its file. After a crash in between, no span is new."""
-    try:
-        _insert(database, [span for file in files for span in otlp.decode(file.read_bytes())])
-    except (DecodeError, OverflowError, duckdb.ConversionException):
-        if len(files) == 1:
-            kept = files[0].rename(files[0].with_suffix(".damaged"))
-            logging.getLogger("tracemask").warning("Set aside a damaged spool file: %s", kept)
-        else:
-            _fold_files(database, files[: len(files) // 2])
-            _fold_files(database, files[len(files) // 2 :])
-    else:
-        for file in files:
-            file.unlink(missing_ok=True)
-
-
-def _insert(database: duckdb.DuckDBPyConnection, spans: list[Span]) -> None:
-    distinct = {(span.trace_id, span.span_id): span for span in spans}.values()
-    if not distinct:
-        return
-    columns = {name: [getattr(span, name) for span in distinct] for name in _COLUMNS}
-    columns["attributes"] = [json.dumps(value) for value in columns["attributes"]]
-    database.register("batch", pyarrow.table(columns))
-    database.execute(
-        "INSERT INTO spans BY NAME FROM batch ANTI JOIN spans USING (trace_id, span_id)"
-    )
-    database.unregister("batch")

@@ -122,9 +122,8 @@ def test_something_else_in_the_stores_place_is_named(file, message):
         b"\xff" * 20,
         otlp.encode([span(2)], {})[:-5],
         otlp.encode([span(2, start_ns=2**63)], {}),
-        otlp.encode([span(2, model_calls=2**40)], {}),
     ],
-    ids=["noise", "cut short", "time out of range", "count out of range"],
+    ids=["noise", "cut short", "time out of range"],
 )
 def test_a_damaged_spool_file_is_set_aside_and_the_rest_is_read(store, damaged, caplog):
     store.spool.append(damaged)

@@ -1,0 +1,1 @@
+"""The collector: OTLP over HTTP and gRPC, into a store."""

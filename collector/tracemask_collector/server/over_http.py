@@ -1,0 +1,153 @@
+"""OTLP over HTTP, and the health endpoint."""
+
+from __future__ import annotations
+
+import asyncio
+import gzip
+import io
+import zlib
+from collections.abc import Callable
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tracemask_collector import otlp_json
+from tracemask_collector.server.access import require_token
+from tracemask_collector.server.intake import Intake, Parser, parse_protobuf
+from tracemask_collector.server.refusals import RETRY_SECONDS, Reason, Refusal
+
+_JSON = "application/json"
+_PROTOBUF = "application/x-protobuf"
+_PARSERS: dict[str, Parser] = {_JSON: otlp_json.parse, _PROTOBUF: parse_protobuf}
+_HEALTH = "/health"
+_ADVICE = {
+    Reason.UNAVAILABLE: {"Retry-After": str(RETRY_SECONDS)},
+    Reason.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
+}
+
+
+def application(intake: Intake, token: str | None) -> Starlette:
+    app = Starlette(
+        routes=[Route("/v1/traces", _export, methods=["POST"]), Route(_HEALTH, _health)],
+        middleware=[Middleware(_Guard, token)],
+        exception_handlers={HTTPException: _no_route},
+    )
+    app.state.intake = intake
+    return app
+
+
+class _Guard:
+    """Asks for the token on every route but the health check, and answers each refusal."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._token = token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        try:
+            if scope["path"] != _HEALTH:
+                require_token(self._token, request.headers.get("authorization", ""))
+            await self._app(scope, receive, send)
+        except Refusal as refusal:
+            request.app.state.intake.refused_requests += 1
+            reason = refusal.reason
+            status = Status(code=reason.grpc.value[0], message=str(refusal))
+            response = _reply(request, status, reason.http)
+            response.headers.update(_ADVICE.get(reason, {}))
+            await response(scope, receive, send)
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    status = Status(message=f"{error.detail}. This collector takes traces, at POST /v1/traces.")
+    response = _reply(request, status, error.status_code)
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _health(request: Request) -> Response:
+    intake: Intake = request.app.state.intake
+    obstacle = intake.obstacle()
+    facts = {
+        "status": "unavailable" if obstacle else "ok",
+        "reason": obstacle,
+        "accepted_spans": intake.accepted_spans,
+        "rejected_spans": intake.rejected_spans,
+        "refused_requests": intake.refused_requests,
+        "backlog_bytes": intake.backlog_bytes,
+    }
+    return JSONResponse(facts, 503 if obstacle else 200)
+
+
+async def _export(request: Request) -> Response:
+    intake: Intake = request.app.state.intake
+    parse = _parser(request, intake)
+    intake.require_size(int(request.headers.get("content-length", 0)))
+    intake.require_ready()
+    body = io.BytesIO()
+    try:
+        async with asyncio.timeout(intake.limits.body_seconds):
+            async for chunk in request.stream():
+                intake.require_size(body.tell() + len(chunk))
+                intake.hold(len(chunk))
+                body.write(chunk)
+        return _reply(request, await intake.accept(body.getvalue(), parse))
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(Reason.UNAVAILABLE, "The request's body did not arrive in time.") from None
+    finally:
+        intake.release(body.tell())
+
+
+def _parser(request: Request, intake: Intake) -> Parser:
+    parse = _PARSERS.get(_media_type(request))
+    if parse is None:
+        raise Refusal(Reason.UNSUPPORTED, f"Content-Type should be {_PROTOBUF} or {_JSON}.")
+    match request.headers.get("content-encoding", "").lower():
+        case "" | "identity":
+            return parse
+        case "gzip":
+            return lambda body: parse(_inflate(_gunzip, body, intake))
+        case "deflate":
+            return lambda body: parse(_inflate(_unzlib, body, intake))
+    raise Refusal(Reason.UNSUPPORTED, "Content-Encoding should be gzip, deflate or absent.")
+
+
+def _inflate(read: Callable[[bytes, int], bytes], body: bytes, intake: Intake) -> bytes:
+    """Stops one byte past the limit, however much more there is."""
+    try:
+        plain = read(body, intake.limits.request_bytes + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"The body does not decompress: {error}.") from None
+    intake.require_size(len(plain))
+    return plain
+
+
+def _gunzip(body: bytes, most: int) -> bytes:
+    return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
+
+
+def _unzlib(body: bytes, most: int) -> bytes:
+    stream = zlib.decompressobj()
+    plain = stream.decompress(body, most)
+    if len(plain) < most and not stream.eof:
+        raise EOFError("it is cut short")
+    return plain
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _reply(request: Request, message: Message, status: int = 200) -> Response:
+    if _media_type(request) == _PROTOBUF:
+        return Response(message.SerializeToString(), status, media_type=_PROTOBUF)
+    return JSONResponse(json_format.MessageToDict(message), status)

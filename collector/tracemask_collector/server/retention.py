@@ -1,0 +1,80 @@
+"""Deleting old traces, each whole and with its replays."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+import duckdb
+
+from tracemask_collector.store import Store
+
+_FAMILY = "coalesce(baseline_id, trace_id)"  # a recording and its replays
+_HEADROOM = 0.8  # the share of the size limit that pruning leaves filled
+
+
+@dataclass(frozen=True)
+class Retention:
+    max_age: timedelta | None = None
+    max_bytes: int | None = None
+
+    def apply(self, store: Store, wait: float | None = None) -> None:
+        if (self.max_age is None and self.max_bytes is None) or not store.file.exists():
+            return
+        with store.open_to_write(wait) as database:
+            if self.max_age is not None:
+                _delete_before(database, time.time() - self.max_age.total_seconds())
+            if self.max_bytes is not None and store.file.stat().st_size > self.max_bytes:
+                _shrink(database, self.max_bytes)
+                if store.file.stat().st_size > 2 * self.max_bytes:
+                    _compact(database)
+
+
+def _delete_before(database: duckdb.DuckDBPyConnection, seconds: float) -> None:
+    # A replay holds its recording's data, so it is as old as that.
+    database.execute(
+        f"""
+        DELETE FROM spans WHERE {_FAMILY} IN (
+            SELECT {_FAMILY} FROM spans GROUP BY ALL
+            HAVING coalesce(max(greatest(start_ns, end_ns)) FILTER (baseline_id IS NULL), 0) < ?
+                AND (count(*) > count(baseline_id) OR max(end_ns) < ?)
+        )
+        """,
+        [seconds * 1e9] * 2,
+    )
+
+
+def _shrink(database: duckdb.DuckDBPyConnection, max_bytes: int) -> None:
+    """Keep the traces that arrived last. Clocks are not asked: a sender's may be wrong."""
+    [(used, rows)] = database.execute("""
+        SELECT used_blocks * block_size, estimated_size
+        FROM pragma_database_size() JOIN duckdb_tables() USING (database_name)
+        WHERE database_name = current_database() AND table_name = 'spans'
+    """).fetchall()
+    if used <= max_bytes * _HEADROOM:
+        return
+    # `rows` counts deleted ones that still take room, so those do not cost living ones their place.
+    database.execute(
+        f"""
+        DELETE FROM spans WHERE {_FAMILY} IN (
+            SELECT {_FAMILY} FROM spans GROUP BY {_FAMILY}
+            QUALIFY sum(count(*)) OVER (ORDER BY max(rowid) DESC) - count(*) >= ?
+        )
+        """,
+        [max(1, int(rows * max_bytes * _HEADROOM / used))],
+    )
+    database.execute("CHECKPOINT")
+
+
+def _compact(database: duckdb.DuckDBPyConnection) -> None:
+    """A file gives back only the free blocks at its end, so move the spans to its start."""
+    database.execute("""
+        BEGIN;
+        CREATE TEMP TABLE moving AS FROM spans;
+        DELETE FROM spans;
+        INSERT INTO spans FROM moving;
+        DROP TABLE moving;
+        COMMIT;
+        CHECKPOINT;
+    """)

@@ -1,0 +1,58 @@
+"""The collector's background work: the spool goes into the database, and old traces go out."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+
+from tracemask_collector.server.intake import MIB, Intake
+from tracemask_collector.server.retention import Retention
+from tracemask_collector.store import Store
+
+_LOCK_WAIT_SECONDS = 10
+_IDLE_SECONDS = 0.5
+_BUSY_SECONDS = 0.05  # long enough for a process that waits for the database to get it
+_PRUNE_SECONDS = 30
+
+_log = logging.getLogger("tracemask")
+
+
+class Upkeep(threading.Thread):
+    def __init__(self, store: Store, intake: Intake, retention: Retention) -> None:
+        super().__init__(name="tracemask-upkeep")
+        self._store = store
+        self._intake = intake
+        self._retention = retention
+        self._stopping = threading.Event()
+        self._prune_at = 0.0
+        self._troubles: dict[str, str] = {}
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join()
+
+    def run(self) -> None:
+        while True:
+            # Each by itself: pruning may be what lets a full disk be written again.
+            for task in (self._fold, self._prune, self._intake.recount_backlog):
+                try:
+                    task()
+                except Exception as error:
+                    if self._troubles.get(task.__name__) != str(error):
+                        _log.error("The store's upkeep failed, and will be tried again: %s", error)
+                    self._troubles[task.__name__] = str(error)
+                else:
+                    self._troubles.pop(task.__name__, None)
+            busy = self._intake.backlog_bytes > MIB and not self._troubles
+            if self._stopping.wait(_BUSY_SECONDS if busy else _IDLE_SECONDS):
+                return
+
+    def _fold(self) -> None:
+        self._store.fold(rounds=1, wait=_LOCK_WAIT_SECONDS)
+
+    def _prune(self) -> None:
+        if time.monotonic() >= self._prune_at:
+            self._retention.apply(self._store, _LOCK_WAIT_SECONDS)
+            self._store.spool.discard_abandoned()
+            self._prune_at = time.monotonic() + _PRUNE_SECONDS

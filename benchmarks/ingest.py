@@ -80,8 +80,7 @@ def decoding_rate(bodies):
     for body in bodies:
         [resource_spans] = ExportTraceServiceRequest.FromString(body).resource_spans
         for span in resource_spans.scope_spans[0].spans:
-            pairs = ((pair.key, pair.value) for pair in span.attributes)
-            attributes = {key: getattr(value, value.WhichOneof("value")) for key, value in pairs}
+            attributes = {p.key: p.value.string_value or p.value.int_value for p in span.attributes}
             _ = span.trace_id.hex(), span.span_id.hex(), span.name, json.dumps(attributes)
     return len(bodies) * BATCH / (time.process_time() - start)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow
@@ -19,7 +20,7 @@ from tracemask_collector.spans import Span
 
 COLUMNS = [field.name for field in dataclasses.fields(Span)]
 ROUND_BYTES = 48 * 2**20  # of the spool, in one INSERT. Each looks through all the stored ids.
-_BATCH_SPANS = 2048
+_BATCH_SPANS = 512
 
 _TYPES = {
     "path": pyarrow.list_(pyarrow.string()),
@@ -28,7 +29,7 @@ _TYPES = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), pyarrow.int64()),
 }
 _SCHEMA = pyarrow.schema([(name, _TYPES.get(name, pyarrow.string())) for name in COLUMNS])
-_row = attrgetter(*COLUMNS)
+_before_attributes = attrgetter(*COLUMNS[:-1])
 
 
 def rounds(files: Iterable[Path]) -> Iterator[list[Path]]:
@@ -66,19 +67,17 @@ def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
 
 
 def _table(spans: Iterable[Span]) -> pyarrow.Table:
-    rows = map(_row, _distinct(spans))
+    rows = _distinct_rows(spans)
     batches = []
     while some := list(islice(rows, _BATCH_SPANS)):
-        *columns, attributes = zip(*some, strict=True)
-        as_json = [to_json(value, inf_nan_mode="strings") for value in attributes]
-        batches.append(pyarrow.record_batch([*columns, as_json], schema=_SCHEMA))
+        batches.append(pyarrow.record_batch(list(zip(*some, strict=True)), schema=_SCHEMA))
     return pyarrow.Table.from_batches(batches, _SCHEMA)
 
 
-def _distinct(spans: Iterable[Span]) -> Iterator[Span]:
+def _distinct_rows(spans: Iterable[Span]) -> Iterator[tuple[Any, ...]]:
     seen = set()
     for span in spans:
         key = span.trace_id + span.span_id
         if key not in seen:
             seen.add(key)
-            yield span
+            yield (*_before_attributes(span), to_json(span.attributes, inf_nan_mode="strings"))

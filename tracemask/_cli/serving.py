@@ -72,8 +72,7 @@ def serve(
 
 def _amount(option: str, text: str, units: Mapping[str, int]) -> int:
     found = re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?(\w+)", text.strip())
-    scale = {unit.lower(): size for unit, size in units.items()}
-    amount = int(float(found[1]) * scale.get(found[2].lower(), 0)) if found else 0
+    amount = int(float(found[1]) * units.get(found[2], 0)) if found else 0
     if amount <= 0:
         raise UsageError(f"{option} takes a number and one of {', '.join(units)}, not {text!r}.")
     return amount

@@ -12,13 +12,16 @@ from tracemask_collector.server.intake import Intake, parse_protobuf
 from tracemask_collector.server.refusals import Reason, Refusal
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+_READS_AT_ONCE = 4  # a message's size is known only once it is all in memory
 
 
 def server(intake: Intake, token: str | None) -> grpc.aio.Server:
+    reading = asyncio.Semaphore(_READS_AT_ONCE)
+
     async def export(_: object, context: Any) -> bytes:
         try:
             require_token(token, dict(context.invocation_metadata()).get("authorization", ""))
-            return await _receive(intake, context)
+            return await _receive(intake, context, reading)
         except Refusal as refusal:
             intake.refused_requests += 1
             await context.abort(refusal.reason.grpc, str(refusal))
@@ -35,10 +38,11 @@ def server(intake: Intake, token: str | None) -> grpc.aio.Server:
     )
 
 
-async def _receive(intake: Intake, context: Any) -> bytes:
+async def _receive(intake: Intake, context: Any, reading: asyncio.Semaphore) -> bytes:
     intake.require_ready()
     try:
-        body = await asyncio.wait_for(context.read(), intake.limits.body_seconds)
+        async with asyncio.timeout(intake.limits.body_seconds), reading:
+            body = await context.read()
     except TimeoutError:
         raise Refusal(Reason.UNAVAILABLE, "The request's body did not arrive in time.") from None
     if body is grpc.aio.EOF:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from tracemask_collector.server.intake import MIB, Intake
 from tracemask_collector.server.retention import Retention
 from tracemask_collector.store import Store
 
 _LOCK_WAIT_SECONDS = 10
-_IDLE_SECONDS = 0.5
-_BUSY_SECONDS = 0.05  # long enough for a process that waits for the database to get it
+_IDLE_SECONDS = 1
+_GAP_SECONDS = 0.05  # long enough for a process that waits for the database to get it
 _PRUNE_SECONDS = 30
 
 _log = logging.getLogger("tracemask")
@@ -26,27 +27,31 @@ class Upkeep(threading.Thread):
         self._retention = retention
         self._stopping = threading.Event()
         self._prune_at = 0.0
-        self._troubles: dict[str, str] = {}
+        self._troubles: set[Callable[[], None]] = set()
 
     def stop(self) -> None:
         self._stopping.set()
         self.join()
 
     def run(self) -> None:
-        while True:
-            # Each by itself: pruning may be what lets a full disk be written again.
-            for task in (self._fold, self._prune, self._intake.recount_backlog):
-                try:
-                    task()
-                except Exception as error:
-                    if self._troubles.get(task.__name__) != str(error):
-                        _log.error("The store's upkeep failed, and will be tried again: %s", error)
-                    self._troubles[task.__name__] = str(error)
-                else:
-                    self._troubles.pop(task.__name__, None)
-            busy = self._intake.backlog_bytes > MIB and not self._troubles
-            if self._stopping.wait(_BUSY_SECONDS if busy else _IDLE_SECONDS):
-                return
+        due = 0.0
+        while not self._stopping.wait(_GAP_SECONDS):
+            is_busy = self._intake.backlog_bytes > MIB and not self._troubles
+            if is_busy or time.monotonic() >= due:
+                # Each by itself: pruning may be what lets a full disk be written again.
+                for task in (self._fold, self._prune, self._intake.recount_backlog):
+                    self._attempt(task)
+                due = time.monotonic() + _IDLE_SECONDS
+
+    def _attempt(self, task: Callable[[], None]) -> None:
+        try:
+            task()
+        except Exception as error:
+            if task not in self._troubles:
+                _log.error("The store's upkeep failed, and will be tried again: %s", error)
+            self._troubles.add(task)
+        else:
+            self._troubles.discard(task)
 
     def _fold(self) -> None:
         self._store.fold(rounds=1, wait=_LOCK_WAIT_SECONDS)

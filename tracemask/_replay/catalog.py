@@ -12,6 +12,24 @@ from tracemask._tracing.values import encode
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
+ENTRIES = """(
+    SELECT
+        trace_id,
+        coalesce(attributes ->> '$."tracemask.app"', name) AS app,
+        name AS root_name,
+        md5(coalesce(input, trace_id)) AS input_digest,
+        error IS NOT NULL AS failed,
+        attributes ->> '$."gen_ai.conversation.id"' AS conversation,
+        coalesce(attributes ->> '$."tracemask.conversation.continues"', 'true')::BOOLEAN
+            AS continues,
+        (attributes ->> '$."tracemask.greedy"') IS NOT NULL AS greedy,
+        attributes ->> '$."service.version"' AS version,
+        start_ns
+    FROM spans
+    WHERE role = 'root' AND baseline_id IS NULL
+)"""
+"""A SQL table with a row for each `Entry`."""
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -25,48 +43,41 @@ class Entry:
     conversation: str | None
     continues: bool
     greedy: bool
+    version: str | None = None
+    start_ns: int = 0
 
 
 def digest_of(input: object) -> str:
     return hashlib.md5(encode(input).text.encode(), usedforsecurity=False).hexdigest()
 
 
-def entries(store: Store) -> list[Entry]:
-    """Oldest first."""
+def entries(store: Store, where: str = "true", parameters: Sequence[object] = ()) -> list[Entry]:
+    """Those that meet a SQL condition, oldest first."""
     if store.is_empty():
         return []
-    rows = store.rows("""
-        SELECT
-            trace_id,
-            coalesce(attributes ->> '$."tracemask.app"', name) AS app,
-            name AS root_name,
-            md5(coalesce(input, trace_id)) AS input_digest,
-            error IS NOT NULL AS failed,
-            attributes ->> '$."gen_ai.conversation.id"' AS conversation,
-            coalesce(attributes ->> '$."tracemask.conversation.continues"', 'true')::BOOLEAN
-                AS continues,
-            (attributes ->> '$."tracemask.greedy"') IS NOT NULL AS greedy
-        FROM spans
-        WHERE role = 'root' AND baseline_id IS NULL
-        ORDER BY start_ns
-    """)
+    rows = store.rows(f"FROM {ENTRIES} WHERE {where} ORDER BY start_ns", parameters)
     return [Entry(**row) for row in rows]
 
 
 def entries_of(app: App, store: Store) -> list[Entry]:
-    """The app's traces: those stored under its name or, if it was renamed, the only app's."""
     store.require_traces()
-    everything = entries(store)
-    apps = Counter(entry.app for entry in everything)
-    found = (
-        [entry for entry in everything if entry.app == app.name]
-        or [entry for entry in everything if entry.root_name == app.root_name]
-        or (everything if len(apps) == 1 else [])
-    )
-    if not found:
-        held = ", ".join(f"{name} ({count})" for name, count in apps.most_common(8)) or "none"
-        raise UsageError(f"The store has no traces of {app.name}. It has traces of: {held}.")
-    return found
+    if found := entries(store, *belongs_to(app, store)):
+        return found
+    apps = Counter(entry.app for entry in entries(store))
+    held = ", ".join(f"{name} ({count})" for name, count in apps.most_common(8)) or "none"
+    raise UsageError(f"The store has no traces of {app.name}. It has traces of: {held}.")
+
+
+def belongs_to(app: App, store: Store) -> tuple[str, list[object]]:
+    """A condition for the app's traces: those under its name or, if renamed, the only app's."""
+    stored = store.rows(f"SELECT DISTINCT app, root_name FROM {ENTRIES}")
+    apps = {row["app"] for row in stored}
+    if app.name not in apps:
+        if any(row["root_name"] == app.root_name for row in stored):
+            return "root_name = ?", [app.root_name]
+        if len(apps) == 1:
+            return "app = ?", [*apps]
+    return "app = ?", [app.name]
 
 
 def conversations(found: Sequence[Entry]) -> list[list[Entry]]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracemask._cli import auditing, certifying, config, reading, running
+from tracemask._cli import auditing, certifying, config, reading, running, serving
 
 app = typer.Typer(
     add_completion=False,
@@ -48,5 +48,6 @@ app.command()(reading.traces)
 app.command()(reading.show)
 app.command()(reading.report)
 app.command()(reading.sql)
+app.command()(serving.serve)
 app.command()(auditing.prove)
 app.command()(certifying.certify)

@@ -8,7 +8,8 @@ from typing import Any, Literal
 Kind = Literal["step", "agent", "model", "tool", "retriever"]
 
 # root: the app itself. component: gets a verdict. call: charged to the component around it.
-Role = Literal["root", "component", "call"]
+# unplaced: another tool's span, until its trace is settled.
+Role = Literal["root", "component", "call", "unplaced"]
 
 # Where a replayed span's output came from. "new" ones answer later replays too; "reused" did so.
 Source = Literal["ran", "recorded", "new", "reused", "skipped"]

@@ -56,7 +56,8 @@ class Store:
     """One folder, or several that are read as one. Whatever is written goes to the first."""
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
-        self.folder, *others = folders(name)
+        self.folders = folders(name)
+        self.folder, *others = self.folders
         self.spool = Spool(self.folder)
         self.file = self.folder / "traces.duckdb"
         self._others = [Store(folder) for folder in others]

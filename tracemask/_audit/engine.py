@@ -60,8 +60,11 @@ class Audit:
         store: Store,
         settings: AuditSettings,
         on_progress: Callable[[Progress], None] = lambda _: None,
+        conversations: Sequence[Sequence[Entry]] | None = None,
     ) -> None:
+        """`conversations`: the stored traces to audit, if not all of the app's."""
         self.app = app
+        self._conversations = conversations
         self.store = store
         self.settings = settings
         self.id = os.urandom(8).hex()
@@ -175,7 +178,9 @@ class Audit:
         summary.advice = noise.advice(seen, self.settings, has_expected)
         self._enter(self._stage, summary.advice)
 
-    def _stored_conversations(self) -> list[list[Entry]]:
+    def _stored_conversations(self) -> Sequence[Sequence[Entry]]:
+        if self._conversations is not None:
+            return self._conversations
         entries = catalog.entries_of(self.app, self.store)
         greedy = [entry for entry in entries if entry.greedy]
         if self.settings.greedy and not greedy:

@@ -16,6 +16,7 @@ from tracemask._audit.leaks import check_for_leak
 from tracemask._audit.quality import Scales
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.together import Joint, find_groups
+from tracemask._audit.unusual import longest_conversations
 from tracemask._replay import trees
 from tracemask._replay.names import matches
 from tracemask._report.results import Proof
@@ -34,8 +35,10 @@ class Examiner:
     """Told of each stage."""
 
     def each_alone(self) -> dict[str, Finding]:
-        found = self.lab.workers.side_by_side(self._alone, self.components.values())
-        return {finding.name: finding for finding in found}
+        places = {name: place for place, name in enumerate(self.settings.queue)}
+        waiting = sorted(self.components.values(), key=lambda c: places.get(c.name, -1))
+        found = {f.name: f for f in self.lab.workers.side_by_side(self._alone, waiting)}
+        return {name: found[name] for name in self.components}
 
     def _alone(self, component: Component) -> Finding:
         if why := self._why_unauditable(component):
@@ -81,8 +84,21 @@ class Examiner:
         for finding in findings.values():
             if finding.verdict == "dead":
                 mind_unfired(self.lab, finding)
+            if finding.verdict == "dead":
+                self._doubt_lone_turns(finding)
         self._doubt_a_fixed_outcome(list(findings.values()))
         return joint, cover
+
+    def _doubt_lone_turns(self, finding: Finding) -> None:
+        """Sampling or a deploy can cut conversations apart, and hide a reader in the next turn."""
+        ran_in = (self.lab.corpus.by_trace[id].entries for id in finding.component.trace_ids)
+        go_on = any(turns[-1].conversation and turns[-1].continues for turns in ran_in)
+        if go_on and not longest_conversations(self.lab, finding.component):
+            finding.decide(
+                "inconclusive",
+                f"{finding.reason}, but a later turn may read it, and no conversation that goes "
+                "on after it replays; record every turn",
+            )
 
     def _doubt_a_fixed_outcome(self, findings: Sequence[Finding]) -> None:
         """An app that prints or saves its work and returns None would have nothing live in it.

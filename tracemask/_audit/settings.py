@@ -19,6 +19,8 @@ class AuditSettings:
     workers: int = 1
     prices: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Per model, dollars per million input and output tokens."""
+    queue: Sequence[str] = field(default=(), kw_only=True)
+    """The order in which components get at the budget, after those that it does not name."""
     scorer: Scorer | None = None
     margin: float = 0.1
     """The share of the scorer's scale within which a difference is no measurable gain."""

@@ -22,6 +22,7 @@ _PER_FEATURE = 3
 _MINORITY = 0.2
 _MAX_LABELS = 12
 _MAX_ITEMS = 20
+_CONVERSATIONS = 3
 _DIGITS = re.compile(r"\d+")
 
 
@@ -29,7 +30,19 @@ def unusual_subjects(lab: Lab, component: Component) -> list[Subject]:
     outputs = lab.replayer.outputs.of(component.name)
     trace_ids = [*component.raised_in[:3], *unusual_traces(outputs)]
     subjects = dict.fromkeys(lab.corpus.by_trace[id] for id in trace_ids)
-    return [subject for subject in lab.corpus.usable(subjects) if subject.ran(component.name)]
+    odd = (subject for subject in lab.corpus.usable(subjects) if subject.ran(component.name))
+    return list(dict.fromkeys([*odd, *longest_conversations(lab, component)]))
+
+
+def longest_conversations(lab: Lab, component: Component) -> list[Subject]:
+    """Where most users leave after one turn, only these show what a later turn reads."""
+    followed = [
+        subject
+        for subject in lab.corpus.distinct
+        if not component.trace_ids.isdisjoint(subject.trace_ids[:-1])
+    ]
+    followed.sort(key=lambda subject: -len(subject.entries))
+    return list(islice(lab.corpus.usable(followed[:_LIMIT]), _CONVERSATIONS))
 
 
 def unusual_inputs(lab: Lab, components: Sequence[Component]) -> list[Subject]:

@@ -84,6 +84,8 @@ class Replayer:
             turns.append(turn)
             is_routine = self._audit_id and condition.is_unmasked and turn.changed is False
             is_routine = is_routine or (condition.free and turn.status == "budget")
+            if not self.settings.stores_unchanged and not turn.changed:
+                is_routine = not any(span.source == "new" for span in turn.run.spans)
             if turn.run.needs_unmasked:
                 self._store_new_calls(turn.run)
             elif keep and not is_routine:

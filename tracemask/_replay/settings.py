@@ -29,6 +29,8 @@ class ReplaySettings:
     ignore: Sequence[str | re.Pattern[str]] = ()
     timeout: float | None = None
     paraphraser: str | Callable[[str], str] | None = None
+    stores_unchanged: bool = True
+    """False: a replay is stored only if it changed the outcome or made a new call."""
 
     def __post_init__(self) -> None:
         comparison_named(self.compare)

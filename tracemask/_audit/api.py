@@ -12,6 +12,8 @@ from tracemask._audit.statistics import Rule
 from tracemask._replay.api import StorePath, open_store
 from tracemask._replay.apps import app_of
 from tracemask._replay.cases import as_cases
+from tracemask._replay.cluster.messages import Remote
+from tracemask._replay.cluster.naming import target_of
 from tracemask._replay.comparisons import Comparison
 from tracemask._replay.settings import Names, ReplaySettings, listed
 from tracemask._report.results import Report
@@ -41,6 +43,7 @@ def audit(
     paraphraser: str | Callable[[str], str] | None = None,
     replicate: bool = False,
     dry_run: bool = False,
+    scheduler: str | None = None,
 ) -> Report:
     """Find which components of `app` are live, redundant or dead.
 
@@ -68,6 +71,7 @@ def audit(
         placebo=placebo,
         replicate=replicate,
         dry_run=dry_run,
+        remote=None if scheduler is None else Remote(scheduler, target_of(app)),
     )
     cases = None if inputs is None else as_cases(inputs)
     return Audit(app_of(app), open_store(store), settings).run(cases)

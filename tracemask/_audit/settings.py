@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tracemask._audit.judge import Judge
 from tracemask._audit.scoring import Scorer
 from tracemask._audit.statistics import Rule
+from tracemask._replay.cluster.messages import Remote
 from tracemask._replay.settings import ReplaySettings
 from tracemask_collector.errors import UsageError
 
@@ -28,6 +29,8 @@ class AuditSettings:
     placebo: bool = False
     replicate: bool = False
     dry_run: bool = False
+    remote: Remote | None = None
+    """Where the replays run, if not in this process."""
 
     def __post_init__(self) -> None:
         if not 0 < self.margin < 1:

@@ -19,6 +19,7 @@ from tracemask._cli import options, output
 from tracemask._cli.targets import load_app
 from tracemask._replay.api import open_store
 from tracemask._replay.casefiles import read_cases
+from tracemask._replay.cluster.messages import Remote
 from tracemask._replay.names import matches, suggest
 from tracemask._report import terminal
 from tracemask._report.results import Verdict
@@ -59,6 +60,9 @@ def audit(
     ] = None,
     ignore: options.Ignore = None,
     workers: options.Workers = 1,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the replays on this Dask cluster.")
+    ] = None,
     threshold: Annotated[float, Option(help="The change rate that parts dead from live.")] = 0.05,
     confidence: Annotated[float, Option(help="How sure a verdict must be.")] = 0.95,
     timeout: options.Timeout = None,
@@ -96,6 +100,7 @@ def audit(
             placebo=placebo,
             replicate=replicate,
             dry_run=dry_run,
+            remote=None if scheduler is None else Remote(scheduler, target),
         )
     with output.auditing() as on_progress:
         report = Audit(app, opened, settings, on_progress).run(cases)

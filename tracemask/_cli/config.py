@@ -40,6 +40,7 @@ class Config(BaseModel):
     keep: _Names | None = None
     ignore: _Names | None = None
     workers: int | None = None
+    scheduler: str | None = None
     threshold: float | None = None
     confidence: float | None = None
     timeout: float | None = None

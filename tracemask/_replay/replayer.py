@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -50,8 +50,8 @@ class Replayer:
         self.outputs = outputs
         self.budget = budget or Budget()
         self._audit_id = audit_id
-        consultations = Consultations("paraphraser", store, self.budget)
-        self._paraphraser = Paraphraser(consultations, settings.paraphraser)
+        self._consultations = Consultations("paraphraser", store, self.budget)
+        self._paraphraser = Paraphraser(self._consultations, settings.paraphraser)
         self._sink = spool_sink(store.folder)
 
     def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
@@ -78,10 +78,9 @@ class Replayer:
         self, recordings: Sequence[Recording], condition: Condition, *, keep: bool = True
     ) -> list[Turn]:
         turns: list[Turn] = []
-        scratch: dict[str, Any] = {}
-        for recording in recordings:
-            turn = self._turn(recording, condition, scratch)
+        for turn in self._play(recordings, condition):
             turns.append(turn)
+            _offer_new_calls(turn.run)
             is_routine = self._audit_id and condition.is_unmasked and turn.changed is False
             is_routine = is_routine or (condition.free and turn.status == "budget")
             if not self.settings.stores_unchanged and not turn.changed:
@@ -142,9 +141,22 @@ class Replayer:
         except Exception as error:
             raise UsageError(f"answer raised {error!r} on a recorded result.") from error
 
-    def _turn(self, recording: Recording, condition: Condition, scratch: dict[str, Any]) -> Turn:
-        baseline = self.baseline(recording)
-        run = ReplayRun(
+    def _play(self, recordings: Sequence[Recording], condition: Condition) -> Iterator[Turn]:
+        """The only place where the app runs. A cluster's replayer runs it elsewhere."""
+        scratch: dict[str, Any] = {}
+        for recording in recordings:
+            baseline = self.baseline(recording)
+            run = self._new_run(recording, condition)
+            run.scratch = scratch
+            try:
+                turn = self._judge(run, baseline, execute(self.app, run, self.settings))
+            except KeyboardInterrupt:
+                self._store_new_calls(run)
+                raise
+            yield turn
+
+    def _new_run(self, recording: Recording, condition: Condition) -> ReplayRun:
+        return ReplayRun(
             recording,
             condition,
             self.settings,
@@ -153,35 +165,8 @@ class Replayer:
             self._paraphraser,
             self.app.entry,
         )
-        run.scratch = scratch
-        try:
-            error = self._execute(run)
-            turn = self._judge(run, baseline, error)
-        except KeyboardInterrupt:
-            self._store_new_calls(run)
-            raise
-        for span in run.spans:
-            if span.source == "new":
-                recording.add_new_call(span)
-        return turn
 
-    def _execute(self, run: ReplayRun) -> BaseException | None:
-        seconds = self.settings.timeout or max(_MIN_SECONDS, 20 * run.recording.root.seconds)
-
-        def expire() -> None:
-            # Waiting for a slow service says nothing about the mask.
-            run.latch("failed" if run.in_flight else "looped", f"it ran for over {seconds:g} s")
-
-        try:
-            input = run.recording.input()
-        except NotRebuildable as error:
-            run.latch("failed", f"its input cannot be rebuilt: {error}")
-            return None
-        with deadline(seconds, expire):
-            return self.app.run(run, input)
-        return None
-
-    def _judge(self, run: ReplayRun, baseline: Outcome, error: BaseException | None) -> Turn:
+    def _judge(self, run: ReplayRun, baseline: Outcome, error: str | None) -> Turn:
         status, reason = self._status(run, error)
         outcome = None
         if status == "ok":
@@ -195,13 +180,13 @@ class Replayer:
             changed = not baseline.same_as(outcome, self.settings)
         recorded_error = run.recording.root.error
         if recorded_error is not None and changed is not None:
-            changed = error is None or describe_error(error) != recorded_error
+            changed = error != recorded_error
         elif changed is False and not baseline.is_whole and not run.condition.is_unmasked:
             status, outcome, changed = "failed", None, None
             reason = "part of the answer cannot be stored or compared; pick the rest with --answer"
         return Turn(run, status, valid_unicode(reason), baseline, outcome, changed)
 
-    def _status(self, run: ReplayRun, error: BaseException | None) -> tuple[Status, str]:
+    def _status(self, run: ReplayRun, error: str | None) -> tuple[Status, str]:
         made = [s for s in run.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
         outage = unrecovered_outage(made)
         failure = f"{outage.name} is not answering ({outage.error})" if outage else None
@@ -219,7 +204,7 @@ class Replayer:
             if Attribute.RAISED in span.attributes and (span.name, span.input) not in answered:
                 return "failed", f"a new call of {span.name} raised {span.error}"
         if error is not None:
-            return "raised", f"the app raised {describe_error(error)[:240]}"
+            return "raised", f"the app raised {error[:240]}"
         return "ok", ""
 
     def _outcome(self, run: ReplayRun) -> Outcome:
@@ -245,6 +230,35 @@ class Replayer:
             root.attributes = {key: value for key, value in described.items() if value is not None}
             root.error = turn.reason or None
         self._sink(_abridged(run.spans) if self._audit_id and turn.changed is False else run.spans)
+
+
+def execute(
+    app: App, run: ReplayRun, settings: ReplaySettings, waited: Callable[[], float] = lambda: 0.0
+) -> str | None:
+    """Returns what the app raised, if anything. `waited`: the seconds lost to a cluster so far."""
+    seconds = settings.timeout or max(_MIN_SECONDS, 20 * run.recording.root.seconds)
+
+    def expire() -> None:
+        # Waiting for a slow service says nothing about the mask.
+        was_held_up = run.in_flight or waited() > seconds / 10
+        run.latch("failed" if was_held_up else "looped", f"it ran for over {seconds:g} s")
+
+    try:
+        input = run.recording.input()
+    except NotRebuildable as problem:
+        run.latch("failed", f"its input cannot be rebuilt: {problem}")
+        return None
+    error = None
+    with deadline(seconds, expire):
+        error = app.run(run, input)
+    return None if error is None else describe_error(error)
+
+
+def _offer_new_calls(run: ReplayRun) -> None:
+    """Let later replays reuse its replies."""
+    for span in run.spans:
+        if span.source == "new":
+            run.recording.add_new_call(span)
 
 
 def _abridged(spans: Sequence[Span]) -> list[Span]:

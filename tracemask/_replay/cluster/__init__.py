@@ -1,0 +1,9 @@
+"""Replays on a Dask cluster.
+
+    replayer, connection   the audit's process: it keeps the store and the budget, and judges
+    relay                  a Dask task: it passes messages on, and never imports the app
+    host                   a process that the relay starts: it runs the app, one replay at a time
+
+The app gets a process of its own because a worker outlives an audit. It would keep an old version
+of the app imported, and would run replays side by side that may not be thread-safe.
+"""

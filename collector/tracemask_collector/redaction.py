@@ -85,6 +85,10 @@ class Redactor:
             span.attributes[REDACTED] = True
         return span
 
+    def stored(self, tagged_json: str) -> str:
+        """A span's input as it would be stored."""
+        return self._json(tagged_json)
+
     def request(self, request: Any) -> None:
         """Redact an OTLP `ExportTraceServiceRequest` in place."""
         for resource_spans in request.resource_spans:
@@ -217,7 +221,9 @@ class Redactor:
         changed = False
         for places in pieces.values():
             texts = [holder[key] for holder, key in places]
-            if len(set(texts)) > 1 and (hidden := self._text("".join(texts))) != "".join(texts):
+            is_cumulative = all(map(texts[-1].startswith, texts))
+            whole = texts[-1] if is_cumulative else "".join(texts)
+            if len(set(texts)) > 1 and (hidden := self._text(whole)) != whole:
                 changed = True
                 for number, (holder, key) in enumerate(places):
                     holder[key] = "" if number else hidden

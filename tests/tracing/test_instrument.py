@@ -143,11 +143,11 @@ def test_a_store_that_cannot_be_written_costs_the_app_only_a_warning(caplog):
 
 
 def test_a_stalled_export_drops_traces_rather_than_grow(monkeypatch):
-    monkeypatch.setattr(outbox, "_MAX_WAITING_SPANS", 3)
-    monkeypatch.setattr(outbox, "_INTERVAL_SECONDS", None)
-    tracemask.instrument()
+    monkeypatch.setattr(outbox, "_MAX_SPANS", 3)
+    monkeypatch.setattr(outbox, "_INTERVAL_SECONDS", 600)
+    counts = tracemask.instrument()
     assert [shout(text) for text in "abcde"] == list("ABCDE")
-    assert len(spans()) == 3
+    assert (len(spans()), counts.exported, counts.dropped) == (3, 3, 2)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -16,6 +16,7 @@ from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trees import without_generated
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.surroundings import context_digest
+from tracemask_collector.redaction import REDACTED
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.store import Store
 
@@ -36,7 +37,7 @@ class Recording:
             self._children[span.parent_id].append(span)
             if span.role != "root":
                 self.by_name[span.name].append(span)
-        self.new_calls = [span for span in spans if span.baseline_id is not None]
+        self.new_calls = [s for s in spans if s.baseline_id and REDACTED not in s.attributes]
         self.via = {span.attributes.get(Attribute.VIA) for span in spans}
         self._settings = settings
         self._index(Keys(settings.ignore, self._ids_from_outside()))

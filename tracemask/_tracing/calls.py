@@ -86,6 +86,10 @@ class Call:
     """What else the reply depends on but may not be stored, such as headers."""
     ask: Callable[[str], str] | None = None
     """For a model: puts a prompt of ours to the same model, to get a paraphrase."""
+    conversation: str | None = None
+    """For a root: the conversation that it will join, if that is known before it runs."""
+    drawn: bool | None = None
+    """For a root: that sampling has chosen it already."""
     attributes: Mapping[str, Any] | None = None
     adapter: str = "component"
     """Filled in by `Seam`."""

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
+from tracemask._tracing import unsampled
 from tracemask._tracing.calls import Call, form_of
+from tracemask._tracing.context import Process, open_frame
 from tracemask._tracing.credentials import is_credential
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.parts import Arguments
@@ -47,7 +49,24 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
     plain = getattr(function, "__func__", function)
     form = form_of(plain)
     own_name = getattr(plain, "__name__", type(plain).__name__)
-    signature = inspect.signature(plain)
+    parameters = list(inspect.signature(plain).parameters.values())
+    positional = [
+        p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+
+    def traced(
+        label: str, wrapped: Any, instance: Any, args: Any, kwargs: Any, drawn: bool | None
+    ) -> Any:
+        call = Call(
+            label,
+            kind,
+            call_input(positional[instance is not None :], args, kwargs),
+            side_effects=side_effects,
+            target=plain,
+            unstored=partial(surroundings, plain, instance),
+            drawn=drawn,
+        )
+        return intercept(call, partial(wrapped, *args, **kwargs), form)
 
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not is_tracing() or SEAM in sabotaged_seams:
@@ -56,25 +75,19 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
         if instance is not None and name is None:
             owner = instance if isinstance(instance, type) else type(instance)
             label = f"{owner.__name__}.{own_name}"
-        call = Call(
-            label,
-            kind,
-            call_input(signature, args, kwargs, bound=instance is not None),
-            side_effects=side_effects,
-            target=plain,
-            unstored=partial(surroundings, plain, instance),
-        )
-        return intercept(call, partial(wrapped, *args, **kwargs), form)
+        if form == "awaitable" and Process.sampler and open_frame.get() is None:
+            later = partial(traced, label, wrapped, instance, args, kwargs)
+            return unsampled.run_async(label, later, wrapped, args, kwargs)
+        drawn = unsampled.draw(label) if form == "value" else None
+        if drawn is False:
+            return unsampled.run(wrapped, args, kwargs)
+        return traced(label, wrapped, instance, args, kwargs, drawn)
 
     return FunctionWrapper(function, wrapper)
 
 
-def call_input(
-    signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], *, bound: bool
-) -> Any:
+def call_input(by_name: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A lone first argument as itself, several as `Arguments`, however they were passed."""
-    parameters = list(signature.parameters.values())[bound:]
-    by_name = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     named = dict(zip(by_name, args, strict=False)) | kwargs
     # A credential is known by its name, so it keeps that even when alone.
     if len(args) + len(kwargs) == 1 and not any(map(is_credential, named, named.values())):

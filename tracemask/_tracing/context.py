@@ -12,6 +12,8 @@ from tracemask._tracing.usercode import user_frames
 if TYPE_CHECKING:
     from tracemask._tracing.frames import Frame
     from tracemask._tracing.runs import Run
+    from tracemask._tracing.sampling import Sampler
+    from tracemask_collector.redaction import Redactor
 
 open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
 is_untraced: ContextVar[bool] = ContextVar("tracemask_untraced", default=False)
@@ -21,18 +23,29 @@ class Process:
     """State shared by every thread."""
 
     start_run: Callable[[], Run] | None = None
-    """Set by `instrument`."""
+    """Set by `instrument`, as are the next three."""
+    sampler: Sampler | None = None
+    redactor: Redactor | None = None
+    version: str | None = None
     exclusive = False
     """The process runs the app only on our behalf, as under the `audit` command."""
     roots: list[Frame] = []  # noqa: RUF012
 
 
 def current_frame() -> Frame | None:
-    """The innermost open span, or None outside any trace."""
+    """The innermost open span, or None outside any recorded trace."""
     frame = open_frame.get()
+    if frame is not None and not frame.sampled:
+        frame = None
     if Process.exclusive and (frame is None or frame.run.finished):
         return _adopt_stray_thread() or frame
     return frame
+
+
+def is_unsampled() -> bool:
+    """Whether this is inside a call that sampling left out."""
+    frame = open_frame.get()
+    return frame is not None and not frame.sampled
 
 
 def _adopt_stray_thread() -> Frame | None:

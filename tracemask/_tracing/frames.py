@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextvars import Token
+from functools import cached_property
 from typing import Any
 
 from tracemask._tracing import mirror
@@ -15,7 +15,8 @@ from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import active_run, open_frame
 from tracemask._tracing.credentials import without_url_credentials
 from tracemask._tracing.decoding import decode
-from tracemask._tracing.runs import ReplayStopped, Run
+from tracemask._tracing.runs import ReplayStopped, Run, discard
+from tracemask._tracing.sampling import chance
 from tracemask._tracing.usercode import call_site
 from tracemask._tracing.values import Tree, dumps, encode, valid_unicode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
@@ -62,6 +63,8 @@ class Frame:
     """Use as: if `served`, hand on `serve()`. Otherwise run the call inside `with frame:`, then
     hand on `finish(result)` or report `fail(error)`."""
 
+    sampled = True
+
     def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
         self.call = call
         self.run = run
@@ -103,7 +106,7 @@ class Frame:
             attributes[Attribute.LABEL] = call.name
         return Span(
             trace_id=self.run.trace_id,
-            span_id=os.urandom(8).hex(),
+            span_id=(chance.getrandbits(64) or 1).to_bytes(8).hex(),
             parent_id=parent.span.span_id if parent else None,
             name=name,
             kind=call.kind,
@@ -237,8 +240,36 @@ class Frame:
         if self.input_problem and (self.parent is None or span.kind in OUTSIDE_KINDS):
             span.unreplayable = f"its input was not stored whole: {self.input_problem}"
         try:
-            if self._mirror:
-                mirror.end(self._mirror, span)
-            self.run.closed(self)
+            try:
+                if self._mirror:
+                    mirror.end(self._mirror, span)
+            finally:  # a fault in the app's provider must not leave a hole in the trace
+                self.run.closed(self)
         except Exception as fault:
             contain(fault, span.name, self.run)
+
+
+class Unsampled(Frame):
+    """A root that sampling left out. It records nothing, and no trace starts inside it."""
+
+    sampled = served = dissolved = buffered = False
+    parent = replaces = rewrite = _mirror = None
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self._tokens = []
+
+    # Made only for an adapter that asks.
+    @cached_property
+    def run(self) -> Run:  # type: ignore[override]
+        return Run(discard)
+
+    @cached_property
+    def span(self) -> Span:  # type: ignore[override]
+        return self._open_span()
+
+    def finish(self, result: Any, *, partial: bool = False) -> Any:
+        return result
+
+    def fail(self, error: BaseException, *, outage: bool = False) -> None:
+        return None

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
 import os
+from typing import TYPE_CHECKING
 
 from tracemask._tracing import adapters
 from tracemask._tracing.context import Process
-from tracemask._tracing.outbox import Outbox
+from tracemask._tracing.outbox import Counts, Outbox
 from tracemask._tracing.runs import Run
+from tracemask._tracing.sampling import Sampler
+
+if TYPE_CHECKING:
+    from tracemask_collector.redaction import Rules
 
 _outbox: Outbox | None = None
 
@@ -17,45 +21,56 @@ def default_store() -> str:
     return os.getenv("TRACEMASK_STORE") or ".tracemask"
 
 
-def instrument(*, store: str | os.PathLike[str] | None = None, endpoint: str | None = None) -> None:
-    """Record every call of a component or a supported framework, until `uninstrument`.
+def instrument(
+    *,
+    store: str | os.PathLike[str] | None = None,
+    endpoint: str | None = None,
+    sample: float = 1.0,
+    redact: Rules | None = None,
+    version: str | None = None,
+) -> Counts:
+    """Record calls of components and supported frameworks, until `uninstrument`.
 
     Traces go to the folder `store`, or over OTLP/HTTP when `endpoint` or TRACEMASK_ENDPOINT is
-    set. Call it before or after importing the framework. A second call replaces the settings.
+    set. `sample` is the share of traces to keep. `redact` takes regular expressions, or a function
+    of text, to apply before anything is written or sent. `version` is the app's.
+
+    Call it before or after importing the framework. A second call replaces the settings. The
+    result keeps count of the spans that were `exported` and `dropped`.
     """
-    from tracemask._tracing.export import endpoint_sink, spool_sink
+    from tracemask._tracing.export import to_endpoint, to_spool
+    from tracemask_collector.redaction import Redactor
 
     global _outbox
+    sampler = Sampler(sample)
+    redactor = None if redact is None else Redactor(redact)
     if endpoint is None and store is None:
         endpoint = os.getenv("TRACEMASK_ENDPOINT")
-    outbox = Outbox(endpoint_sink(endpoint) if endpoint else spool_sink(store or default_store()))
+    outbox = Outbox(
+        to_endpoint(endpoint, redactor, version)
+        if endpoint
+        else to_spool(store or default_store(), redactor, version)
+    )
     adapters.install()
     previous, _outbox = _outbox, outbox
+    Process.sampler = sampler if sample < 1 else None
+    Process.redactor, Process.version = redactor, version
     Process.start_run = lambda: Run(outbox.put)
     if previous is not None:
         previous.close()
+    return outbox.counts
 
 
 def uninstrument() -> None:
     """Stop recording, write out what is waiting, and remove every patch."""
     global _outbox
-    Process.start_run = None
+    Process.start_run = Process.sampler = Process.redactor = Process.version = None
     adapters.uninstall()
     if _outbox is not None:
         _outbox.close()
         _outbox = None
 
 
-@atexit.register
 def flush() -> None:
     if _outbox is not None:
         _outbox.flush()
-
-
-def _reset_in_child() -> None:
-    if _outbox is not None:
-        _outbox.reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_in_child)

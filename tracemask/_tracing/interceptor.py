@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Generator
+from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from tracemask._tracing import conversations
 from tracemask._tracing.calls import Call, Form
-from tracemask._tracing.context import Process, current_frame, is_untraced
-from tracemask._tracing.frames import Frame, contain
+from tracemask._tracing.context import Process, current_frame, is_unsampled, is_untraced, open_frame
+from tracemask._tracing.frames import Frame, Unsampled, contain
+from tracemask._tracing.runs import Run
 from tracemask._tracing.streams import relay, relay_async, serve_chunks
 from tracemask._tracing.usercode import stable_module_name
 from tracemask_collector.spans import Attribute
@@ -17,7 +20,11 @@ from tracemask_collector.spans import Attribute
 
 def is_tracing() -> bool:
     """False when there is nothing to do, so that a seam can return before describing its call."""
-    return (Process.start_run is not None or current_frame() is not None) and not is_untraced.get()
+    frame = open_frame.get()
+    is_wanted = Process.start_run is not None if frame is None else frame.sampled
+    if not is_wanted and not (Process.exclusive and current_frame()):
+        return False
+    return not is_untraced.get()
 
 
 def identity(target: object) -> object:
@@ -41,23 +48,39 @@ def begin(call: Call, form: Form = "value") -> Frame | None:
 
 
 def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
+    run = None
     if parent is not None:
         run = parent.run
         is_app = parent.parent is None and run.entry is not None
         if call.entry_only or (is_app and identity(call.target) is run.entry):
             return None
-    elif Process.start_run is None or call.plumbing:
-        return None
-    else:
-        run = Process.start_run()
-        run.root_attributes[Attribute.APP] = app_name(call.target) or call.name
     try:
+        if run is None:
+            start_run = Process.start_run
+            if start_run is None or call.plumbing or is_unsampled():
+                return None
+            if (run := _sampled_run(call, start_run)) is None:
+                return Unsampled(call)
+            run.root_attributes[Attribute.APP] = app_name(call.target) or call.name
         frame = Frame(call, run, parent, form)
         run.decide(frame)
     except Exception as fault:
         contain(fault, call.name, run)
         return None
     return frame
+
+
+def _sampled_run(call: Call, start_run: Callable[[], Run]) -> Run | None:
+    sampler = Process.sampler
+    if sampler is None:
+        return start_run()
+    conversation = conversations.ambient() or call.conversation
+    drawn = call.drawn or sampler.draw(conversation)
+    if not (drawn or sampler.must_wait(call.name)):
+        return None
+    run = start_run()
+    run.is_kept = partial(sampler.keeps, call.name, drawn, conversation)
+    return run
 
 
 def intercept(call: Call, proceed: Callable[[], Any], form: Form = "value") -> Any:

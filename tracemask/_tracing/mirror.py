@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
+from copy import copy as shallow_copy
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from tracemask_collector.conventions import FIELD_ATTRIBUTES, attributes_of, otel_name
+from tracemask._tracing.context import Process, untraced
+from tracemask_collector.conventions import attributes_of, otel_name
 from tracemask_collector.spans import Attribute, Span
 
+COPY_OF = "tracemask.copy_of"
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_CONTENT = (
-    FIELD_ATTRIBUTES["input"],
-    FIELD_ATTRIBUTES["output"],
-    Attribute.RAISED,
-    Attribute.EXPECTED,
-    Attribute.STATE,
-    Attribute.CONTEXT,
-)
+_CONTENT = (Attribute.RAISED, Attribute.EXPECTED, Attribute.STATE, Attribute.CONTEXT)
 
 
 @lru_cache(maxsize=1)
@@ -50,11 +47,23 @@ def detach(token: Any) -> None:
 def end(copy: Any, span: Span) -> None:
     from opentelemetry.trace import StatusCode
 
-    attributes = attributes_of(span) | {"tracemask.copy_of": span.trace_id}
     captures = os.getenv(_CAPTURE_VARIABLE, "").upper() in ("TRUE", "SPAN_ONLY", "SPAN_AND_EVENT")
     if not captures:
-        attributes = {k: v for k, v in attributes.items() if not k.startswith(_CONTENT)}
-    copy.set_attributes(attributes)
+        span = _without_content(span)
+    if redactor := Process.redactor:
+        with untraced():
+            span = redactor.span(shallow_copy(span))
+    copy.set_attributes(attributes_of(span) | {COPY_OF: span.trace_id})
     if span.error is not None:
-        copy.set_status(StatusCode.ERROR, span.error if captures else span.error.partition(":")[0])
+        copy.set_status(StatusCode.ERROR, span.error)
     copy.end(span.end_ns)
+
+
+def _without_content(span: Span) -> Span:
+    return replace(
+        span,
+        input=None,
+        output=None,
+        error=span.error and span.error.partition(":")[0],
+        attributes={k: v for k, v in span.attributes.items() if not k.startswith(_CONTENT)},
+    )

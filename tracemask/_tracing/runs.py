@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tracemask._tracing import conversations
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.surroundings import context_digest
 from tracemask._tracing.values import encode
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from tracemask._tracing.frames import Frame
 
 Sink = Callable[[Sequence[Span]], None]
+
+
+def discard(spans: Sequence[Span]) -> None:
+    """The sink of a run that is not kept."""
 
 
 class ReplayStopped(Exception):
@@ -35,6 +40,10 @@ class Run:
         self.entry = entry
         self.spans: list[Span] = []
         self.root_attributes: dict[str, Any] = {}
+        self.declared_conversation: str | None = None
+        """The app's own `gen_ai.conversation.id`. It overrides what an adapter infers."""
+        self.is_kept: Callable[[str | None], bool] | None = None
+        """Under sampling: asked when the root ends, with the conversation that it is a turn of."""
         self.finished = False
         self.scratch: dict[str, Any] = {}
         """For adapters: whatever should live exactly as long as this run, such as a throwaway."""
@@ -60,6 +69,7 @@ class Run:
     def decide(self, frame: Frame) -> None:
         """May serve the call, or ask for its output to be rewritten."""
         call = frame.call
+        self.declared_conversation = self.declared_conversation or conversations.ambient()
         if call.unstored and frame.parent and (call.kind in OUTSIDE_KINDS or call.side_effects):
             context = encode(call.unstored()).text
             if digest := context_digest(context, self.trace_id):
@@ -77,6 +87,15 @@ class Run:
             return
         self.spans.append(frame.span)
         if frame.parent is None:
-            frame.span.attributes.update(self.root_attributes)
-            self.finished = True
-            self._sink(self.spans)
+            self._finish(frame.span)
+
+    def _finish(self, root: Span) -> None:
+        attributes = self.root_attributes
+        if self.declared_conversation not in (None, attributes.get(Attribute.CONVERSATION)):
+            attributes[Attribute.CONVERSATION] = self.declared_conversation
+            attributes.pop(Attribute.CONTINUES, None)
+        root.attributes.update(attributes)
+        if self.is_kept and not self.is_kept(attributes.get(Attribute.CONVERSATION)):
+            self._sink = discard
+        self.finished = True
+        self._sink(self.spans)

@@ -8,15 +8,15 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial, reduce
-from types import ModuleType
+from functools import partial, reduce, wraps
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import wrapt
 
 from tracemask._tracing.calls import Call, Form, form_of
 from tracemask._tracing.classes import subclasses
-from tracemask._tracing.context import current_frame
+from tracemask._tracing.context import current_frame, is_unsampled
 from tracemask._tracing.frames import contain
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.wrappers import FunctionWrapper
@@ -42,6 +42,8 @@ class Seam:
     """Patch every override too, in subclasses present and future."""
     form: Form | None = None
     """What the target returns, where its definition does not show it."""
+    unsampled: bool = False
+    """Call `wrapper` inside a trace that sampling left out, too."""
 
     @property
     def name(self) -> str:
@@ -109,12 +111,24 @@ class Patches:
         name = seam.name
         act = seam.wrapper or partial(_describe, adapter, seam, seam.form or form_of(original))
 
+        is_wanted = _is_in_any_trace if seam.unsampled else is_tracing
+
         def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-            if self._active and is_tracing() and name not in sabotaged_seams:
+            if is_wanted() and self._active and name not in sabotaged_seams:
                 return act(wrapped, instance, args, kwargs)
             return wrapped(*args, **kwargs)
 
-        self._replace(owner, attribute, FunctionWrapper(original, wrapper))
+        def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_wanted() and self._active and name not in sabotaged_seams:
+                return act(MethodType(original, instance), instance, args, kwargs)
+            return original(instance, *args, **kwargs)
+
+        # A proxy costs four times as much to call, but a plain function can only stand for one.
+        is_plain = type(original) is FunctionType and form_of(original) == "value"
+        if is_plain and isinstance(owner, type):
+            self._replace(owner, attribute, wraps(original)(method))
+        else:
+            self._replace(owner, attribute, FunctionWrapper(original, wrapper))
 
     def _replace(self, owner: Any, attribute: str, replacement: object) -> None:
         original = vars(owner).get(attribute)
@@ -129,6 +143,10 @@ class Patches:
                 delattr(owner, attribute)
             else:
                 setattr(owner, attribute, original)
+
+
+def _is_in_any_trace() -> bool:
+    return is_tracing() or is_unsampled()
 
 
 def _describe(

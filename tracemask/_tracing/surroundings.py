@@ -12,7 +12,7 @@ import dis
 import enum
 import hashlib
 import inspect
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -47,6 +47,18 @@ class _Names(NamedTuple):
 def reachable(function: Any, instance: object = None) -> list[object]:
     """Whatever `function` or its helpers name, for an adapter to pick its framework's objects."""
     return [value for _, value in sorted(_explore(function, instance)[1].items())]
+
+
+def written_dicts(function: Any) -> list[dict[Any, Any]]:
+    """The dicts that `function` or its helpers add to."""
+    functions, visible = _explore(function, None)
+    changed = {name for each in functions for name in _names_in(each.__code__).changed}
+    return [
+        value
+        for path, value in visible.items()
+        if isinstance(value, dict)
+        and (path.rpartition(".")[2] in changed or isinstance(value, defaultdict))
+    ]
 
 
 def _explore(function: Any, instance: object) -> tuple[list[FunctionType], dict[str, object]]:

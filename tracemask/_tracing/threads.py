@@ -46,10 +46,10 @@ def _start(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = [
-    Seam("concurrent.futures.thread", "ThreadPoolExecutor.submit", wrapper=_submit),
-    Seam("threading", "Thread.start", wrapper=_start),
+    Seam("concurrent.futures.thread", "ThreadPoolExecutor.submit", wrapper=_submit, unsampled=True),
+    Seam("threading", "Thread.start", wrapper=_start, unsampled=True),
     *(
-        Seam("multiprocessing.pool", f"ThreadPool.{method}", wrapper=_submit)
+        Seam("multiprocessing.pool", f"ThreadPool.{method}", wrapper=_submit, unsampled=True)
         for method in ("apply_async", "_map_async", "imap", "imap_unordered")
     ),
 ]

@@ -38,6 +38,7 @@ COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
 }
 DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str)}
 _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {dict: dict, list: list, str: str.__str__}
+_ONLY_TEXT = frozenset({str})
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
@@ -89,6 +90,8 @@ def valid_unicode(text: str) -> str:
 
 def encode(value: object) -> Encoded:
     """Never raises, and never consumes or changes `value`."""
+    if type(value) is str and len(value) <= MAX_CHARACTERS:
+        return Encoded(dumps(value), None)
     encoder = _Encoder()
     try:
         return Encoded(dumps(encoder.walk(value)), encoder.problem)
@@ -139,7 +142,7 @@ class _Encoder:
             tree = {"$": "subclass", "type": name_of(cls), "value": self.walk(dict(value))}
             return tree | {"factory": value.default_factory.__name__}
         if cls is dict or cls is defaultdict:
-            if "$" not in value and all(type(key) is str for key in value):
+            if "$" not in value and _ONLY_TEXT.issuperset(map(type, value)):
                 return self.named(value.items())
             pairs = [[self.walk(key), self.member(key, item)] for key, item in value.items()]
             return {"$": "map", "items": pairs}
@@ -185,7 +188,11 @@ class _Encoder:
         return self.opaque(value, f"it holds a {cls.__name__}, which cannot be stored")
 
     def named(self, pairs: Iterable[tuple[str, Any]]) -> dict[str, Tree]:
-        return {name: self.member(name, value) for name, value in pairs}
+        walk = self.walk
+        return {
+            name: hidden(value) if is_credential(name, value) else walk(value)
+            for name, value in pairs
+        }
 
     def member(self, name: object, value: Any) -> Tree:
         return hidden(value) if is_credential(name, value) else self.walk(value)

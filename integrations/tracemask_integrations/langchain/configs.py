@@ -8,7 +8,10 @@ from typing import Any
 def tag(manager: object, prefix: str) -> str | None:
     """The rest of the position tag that a runnable's direct parent gave it."""
     tags: list[str] = getattr(manager, "tags", None) or []
-    return next((t.removeprefix(prefix) for t in reversed(tags) if t.startswith(prefix)), None)
+    for each in reversed(tags):
+        if each.startswith(prefix):
+            return each.removeprefix(prefix)
+    return None
 
 
 def position(config: Any, prefix: str) -> str | None:

@@ -33,16 +33,20 @@ def _describe(
 ) -> Call | None:
     if current_frame() is not None:
         return None
+    configurable = configs.configurable(config)
     how = {
         "method": method != "invoke" and method,
-        "configurable": configs.configurable(config),
+        "configurable": configurable,
         "recursion_limit": (config or {}).get("recursion_limit"),
         "streams_tokens": _streams_tokens(config),
         "options": {k: v for k, v in options.items() if v is not None and k != "control"},
     }
     if given := {name: value for name, value in how.items() if value}:
         input = Arguments({"input": input, **given})
-    return Call(own_name(runnable) or type(runnable).__name__, "step", input, entry_only=True)
+    call = Call(own_name(runnable) or type(runnable).__name__, "step", input, entry_only=True)
+    if (thread := configurable.get("thread_id")) is not None:
+        call.conversation = str(thread)
+    return call
 
 
 def _streams_tokens(config: Any) -> bool:

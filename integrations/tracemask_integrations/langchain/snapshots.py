@@ -57,6 +57,8 @@ class Snapshot:
     def __init__(self, value: Any, around: tuple[int, ...] = ()) -> None:
         self.value = value
         self.held: dict[Any, Snapshot] | None = None
+        if type(value) in _ATOMS:
+            return
         inside = members(value)
         if inside is not None and len(around) < _MAX_DEPTH and id(value) not in around:
             around = (*around, id(value))

@@ -1,0 +1,40 @@
+"""`gen_ai.conversation.id`, wherever an app sets it through OpenTelemetry's API."""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict
+from typing import Any
+
+from tracemask._tracing.values import valid_unicode
+from tracemask_collector.spans import Attribute
+
+_MAX_NOTED = 10_000
+
+# A span shows neither its ancestors nor, if the app's sampler dropped it, its own attributes.
+_noted: OrderedDict[tuple[int, int | None], str] = OrderedDict()
+
+
+def as_id(value: object) -> str | None:
+    return None if value is None else valid_unicode(str(value)) or None
+
+
+def note(span: Any, conversation: str) -> None:
+    """For calls that start later under one of the app's own spans, or in the same trace."""
+    context = span.get_span_context()
+    if context.trace_id:
+        _noted[context.trace_id, context.span_id] = _noted[context.trace_id, None] = conversation
+        while len(_noted) > _MAX_NOTED:
+            _noted.popitem(last=False)
+
+
+def ambient() -> str | None:
+    """The conversation of the current OpenTelemetry span, of its trace, or in the baggage."""
+    if _noted:
+        context = sys.modules["opentelemetry.trace"].get_current_span().get_span_context()
+        trace = context.trace_id
+        if found := _noted.get((trace, context.span_id)) or _noted.get((trace, None)):
+            return found
+    # An app that never imported it has no baggage.
+    read = getattr(sys.modules.get("opentelemetry.baggage"), "get_baggage", None)
+    return as_id(read(Attribute.CONVERSATION)) if read else None

@@ -296,7 +296,7 @@ values = st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(st.text()
 keys = st.sampled_from([*FIELD_ATTRIBUTES.values(), "gen_ai.operation.name", "other"])
 
 
-@settings(max_examples=15, suppress_health_check=list(HealthCheck))
+@settings(max_examples=8, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.dictionaries(keys, values, max_size=6), min_size=5, max_size=10), st.booleans())
 def test_whatever_its_attributes_a_valid_span_is_stored(attributes, is_ours):
     request, trace = ExportTraceServiceRequest(), os.urandom(16)

@@ -17,6 +17,8 @@ from tracemask._replay.api import open_store
 from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction import Redactor
 
+# Taken for a pattern, a function's name would match nothing, and hide nothing without a word.
+_FUNCTION = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 _BYTES |= {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
@@ -57,7 +59,7 @@ def serve(
     limits = Limits(request_bytes=_amount("--max-request", max_request, _BYTES))
     if limits.request_bytes > 2**30:
         raise UsageError("--max-request may be 1GiB at most.")
-    rules = [name_or_function(rule) if ".py:" in rule else rule for rule in redact or ()]
+    rules = [name_or_function(rule) if _FUNCTION.fullmatch(rule) else rule for rule in redact or ()]
     opened = open_store(store)
     token = os.getenv("TRACEMASK_TOKEN", "").strip() or None
     hide = Redactor(rules).request if rules else None

@@ -1,0 +1,30 @@
+"""`--store`, given more than once."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from typer.core import TyperGroup
+
+
+class JoiningStores(TyperGroup):
+    """Makes one list of them. Otherwise a command would read the last store alone, and not say."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        # What follows the script in `run` is the script's own.
+        return name, command, arguments if name == "run" else _joined(arguments)
+
+
+def _joined(arguments: list[str]) -> list[str]:
+    stores, others = [], []
+    words = iter(arguments)
+    for word in words:
+        if word.startswith("--store="):
+            stores.append(word.removeprefix("--store="))
+        elif word == "--store" and (folder := next(words, None)) is not None:
+            stores.append(folder)
+        else:
+            others.append(word)
+    return ["--store", os.pathsep.join(stores), *others] if len(stores) > 1 else arguments

@@ -28,6 +28,8 @@ from tracemask._replay.apps import App
 from tracemask._replay.budget import Budget
 from tracemask._replay.cases import Case
 from tracemask._replay.catalog import Entry
+from tracemask._replay.cluster.connection import Cluster, connect
+from tracemask._replay.cluster.replayer import ClusterReplayer
 from tracemask._replay.consultations import Consultations
 from tracemask._replay.names import resolve
 from tracemask._replay.outputs import Outputs
@@ -78,12 +80,22 @@ class Audit:
         self._calls_by_component: Counter[str] = Counter()
         self._cases: dict[str, Case] = {}
         self._unrecorded = 0
+        self._cluster: Cluster | None = None
         self._scoring = None
         if settings.scorer is not None:
             consultations = Consultations("judge", store, self.budget)
             self._scoring = Scoring(settings.scorer, settings.replay.compare, consultations)
 
     def run(self, cases: Sequence[Case] | None = None) -> Report:
+        settings = self.settings
+        if settings.remote is None:
+            return self._run(cases)
+        self._enter("Loading the app on the cluster")
+        with connect(settings.remote, settings.replay, proofs.QUIET_ENVIRONMENT) as self._cluster:
+            self.workers = Workers(max(settings.workers, self._cluster.threads))
+            return self._run(cases)
+
+    def _run(self, cases: Sequence[Case] | None) -> Report:
         settings = self.settings
         lab = self._lab(self._stored_conversations()) if cases is None else self._record(cases)
         corpus, trace_ids = lab.corpus, list(lab.corpus.by_trace)
@@ -198,7 +210,8 @@ class Audit:
         )
         outputs = Outputs(self.store, [entry.trace_id for entry in entries])
         settings = self.settings
-        replayer = Replayer(self.app, self.store, settings.replay, outputs, self.budget, self.id)
+        kind = partial(ClusterReplayer, self._cluster) if self._cluster else Replayer
+        replayer = kind(self.app, self.store, settings.replay, outputs, self.budget, self.id)
         corpus = Corpus(conversations, self.store, replayer, self.workers)
         return Lab(replayer, corpus, self.workers, settings.rule, self._count_trial)
 
@@ -239,7 +252,8 @@ class Audit:
             self._enter(f"Recording {done} of {len(missing)}")
 
         self._enter(f"Recording {len(missing)}")
-        record_cases(self.app, missing, self.store, self.workers, count, greedy=greedy)
+        here = Workers(self.settings.workers)  # a cluster only replays
+        record_cases(self.app, missing, self.store, here, count, greedy=greedy)
         return stored()
 
     def _prove(self, used: Sequence[str]) -> list[Proof]:

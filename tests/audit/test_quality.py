@@ -11,6 +11,11 @@ from kit import ENOUGH, FEW, QUICK
 import tracemask
 from tracemask import Case, Judge, component
 from tracemask._audit import paired
+from tracemask._audit.judge import Grader
+from tracemask._replay.api import open_store
+from tracemask._replay.budget import Budget
+from tracemask._replay.chat import Chat
+from tracemask._replay.consultations import Consultations
 
 CASES = [Case(question, expected=f"fact {question[9:]}") for question in ENOUGH]
 
@@ -227,6 +232,25 @@ def test_a_judge_that_misses_damage_is_refused(model, script, fault):
     assert report.verdicts["search"] == "live"
 
 
+@pytest.mark.parametrize(
+    ("reply", "marks"),
+    [
+        ('Here it is:\n```json\n{"quality": 7.5}\n```', {"quality": 0.75}),
+        ("The quality of the answer is 10.", {"quality": 1}),
+        ('{"score": 0}', {"quality": 0}),
+        ("7/10", {"quality": 0.7}),
+        ('{"quality": <0 to 10>}', {}),
+        ("quality: -3", {}),
+        ("The order has 3 items.", {}),
+    ],
+)
+def test_how_a_judges_reply_is_read(model, reply, marks):
+    model.script = lambda _: reply
+    grader = Grader(Judge("scripted"), Consultations("judge", open_store(None), Budget()))
+
+    assert grader.score("a question", None, "an answer") == marks
+
+
 def test_a_judge_that_is_down_gives_no_score(model):
     model.script = lambda _: HTTPStatus.SERVICE_UNAVAILABLE
 
@@ -237,7 +261,5 @@ def test_a_judge_that_is_down_gives_no_score(model):
 
 
 def test_the_apps_key_is_not_sent_to_another_endpoint(model):
-    from tracemask._replay.chat import Chat
-
     assert Chat.at("m").client.headers["authorization"] == "Bearer scripted"
     assert "authorization" not in Chat.at("m", f"{model.address}/other").client.headers

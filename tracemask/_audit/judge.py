@@ -15,6 +15,8 @@ from tracemask_collector.errors import UsageError
 
 _TOP = 10
 _TOKENS_PER_DIMENSION = 16
+_TOKENS_FOR_A_PREAMBLE = 48
+_NUMBER = r"(\d+(?:\.\d+)?)"
 _RUBRIC = {"quality": "The answer is correct, complete and to the point."}
 
 
@@ -65,7 +67,7 @@ class Grader:
         """From 0 to 1. A dimension that cannot be read from the reply is left out."""
         case = {"input": input, "expected": expected, "answer": answer}
         shown = json.dumps({k: v for k, v in case.items() if v is not None}, ensure_ascii=False)
-        length = _TOKENS_PER_DIMENSION * len(self._rubric)
+        length = _TOKENS_FOR_A_PREAMBLE + _TOKENS_PER_DIMENSION * len(self._rubric)
         reply = self._consultations.ask(
             self.model, self.prompt + shown, lambda prompt: self._chat.ask(prompt, length)
         )
@@ -76,8 +78,9 @@ class Grader:
         }
 
     def _mark(self, name: str, reply: str) -> float | None:
-        number = r"(\d+(?:\.\d+)?)"
-        found = re.search(rf"(?<!\w){re.escape(name)}[\"'*\s]*[:=][\"'*\s]*{number}", reply, re.I)
-        if found is None and len(self._rubric) == 1:
-            found = re.fullmatch(rf"\s*(?:score:\s*)?{number}(?:\s*/\s*{_TOP})?\.?\s*", reply, re.I)
+        """From JSON or, as small models answer, from "the quality of the answer is 7"."""
+        labels = [re.escape(name), "score"] if len(self._rubric) == 1 else [re.escape(name)]
+        patterns = [rf"(?<!\w){label}(?!\w)[^\d<,;.\n-]{{0,24}}{_NUMBER}" for label in labels]
+        patterns += [rf"\A\s*{_NUMBER}(?:\s*/\s*{_TOP})?\.?\s*\Z"] * (len(self._rubric) == 1)
+        found = next(filter(None, (re.search(p, reply, re.IGNORECASE) for p in patterns)), None)
         return float(found[1]) if found and float(found[1]) <= _TOP else None

@@ -1,0 +1,164 @@
+"""The `monitor` command."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Option
+
+from tracemask._audit.settings import AuditSettings
+from tracemask._audit.statistics import Rule
+from tracemask._cli import options, output
+from tracemask._cli.targets import load_app
+from tracemask._monitor.monitor import Monitor, logger
+from tracemask._monitor.results import Round
+from tracemask._monitor.settings import MonitorSettings
+from tracemask._monitor.webhook import Webhook
+from tracemask._replay.api import open_store
+from tracemask._tracing import export
+from tracemask_collector.errors import UsageError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def monitor(
+    context: typer.Context,
+    target: options.Target,
+    store: options.StoreFolder = None,
+    app_version: Annotated[
+        str | None, Option(help="The loaded app's version. Default: the one it would record.")
+    ] = None,
+    calls_per_hour: Annotated[
+        int, Option(min=0, help="The most new model and retriever calls in any hour.")
+    ] = 100,
+    window: Annotated[str, Option(metavar="TIME", help="How far back a round looks.")] = "24h",
+    every: Annotated[str, Option(metavar="TIME", help="The pause between rounds.")] = "5m",
+    once: Annotated[bool, Option("--once", help="Run one round and exit.")] = False,
+    idle: Annotated[
+        str, Option(metavar="TIME", help="How long a first turn waits for a second.")
+    ] = "10m",
+    max_traces: Annotated[int, Option(min=1, help="The most traces in a round's sample.")] = 5000,
+    share_step: Annotated[float, Option(help="The least move of the dead share to tell.")] = 0.05,
+    webhook: Annotated[
+        str | None, Option(metavar="URL", envvar="TRACEMASK_WEBHOOK", help="Post alerts there.")
+    ] = None,
+    metrics_port: Annotated[
+        int | None, Option(min=0, max=65535, help="Serve Prometheus metrics; 0 picks a free port.")
+    ] = None,
+    metrics_host: Annotated[str, Option(help="Where the metrics are served.")] = "127.0.0.1",
+    metrics_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the metrics there after each round.")
+    ] = None,
+    answer: options.Answer = None,
+    compare: options.Compare = "text",
+    allow_tools: options.AllowTools = None,
+    side_effects: options.SideEffects = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Never propose these for removal.")
+    ] = None,
+    ignore: options.Ignore = None,
+    workers: options.Workers = 1,
+    threshold: Annotated[float, Option(help="The change rate that parts dead from live.")] = 0.05,
+    confidence: Annotated[float, Option(help="How sure a verdict must be.")] = 0.95,
+    timeout: options.Timeout = None,
+) -> None:
+    """Audit live traffic round after round, and raise an alert when a verdict changes."""
+    output.require_writable(metrics_file)
+    pause = _duration("--every", every)
+    settings = MonitorSettings(
+        app_version,
+        calls_per_hour,
+        _duration("--window", window),
+        _duration("--idle", idle),
+        max_traces,
+        share_step,
+    )
+    hook = Webhook(webhook) if webhook else None
+    opened = open_store(store)
+    with redirect_stdout(sys.stderr):
+        app = load_app(target)
+        auditing = AuditSettings(
+            options.replay_settings(
+                answer, compare, allow_tools, side_effects, ignore, timeout, None
+            ),
+            Rule(threshold, confidence),
+            keep=options.names(keep),
+            workers=workers,
+            prices=context.obj.prices,
+        )
+    settings = replace(settings, version=app_version or export.app_version())
+    _log_to_standard_error()
+    watching = Monitor(app, opened, auditing, settings, hook)
+    run_round = _with_metrics(watching, metrics_host, metrics_port, metrics_file)
+    # Stopped this way, a round refunds the calls that it has not made.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Path(os.devnull).open("w", encoding="utf-8") as nowhere, redirect_stdout(nowhere):
+        if once:
+            round = run_round()
+            raise typer.Exit(1 if round and round.problems else 0)
+        with suppress(KeyboardInterrupt):
+            _repeat(run_round, pause)
+
+
+def _repeat(run_round: Callable[[], object], pause: timedelta) -> NoReturn:
+    while True:
+        try:
+            run_round()
+        except Exception as error:  # a locked store or a full disk may well pass
+            logger.error("The round failed: %s", error, exc_info=not isinstance(error, UsageError))
+        time.sleep(pause.total_seconds())
+
+
+def _with_metrics(
+    watching: Monitor, host: str, port: int | None, file: Path | None
+) -> Callable[[], Round | None]:
+    from prometheus_client import CollectorRegistry, start_http_server, write_to_textfile
+
+    from tracemask._monitor.metrics import Metrics
+
+    registry = CollectorRegistry()
+    registry.register(Metrics(watching))
+    if port is not None:
+        try:
+            server, _ = start_http_server(port, host, registry)
+        except OSError as error:
+            raise UsageError(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
+        logger.info("Metrics are at http://%s:%d/metrics", host, server.server_port)
+
+    def run_round() -> Round | None:
+        round = watching.run_round()
+        if file:
+            try:
+                write_to_textfile(str(file), registry)
+            except OSError as error:
+                raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
+        return round
+
+    return run_round
+
+
+def _log_to_standard_error() -> None:
+    """Whatever the app has done to the root logger."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger.handlers, logger.propagate, logger.disabled = [handler], False, False
+    logger.setLevel(logging.INFO)
+
+
+def _duration(option: str, text: str) -> timedelta:
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhd])", text.strip())
+    if not found or not float(found[1]):
+        raise UsageError(f"{option} takes a number and one of s, m, h, d, not {text!r}.")
+    return timedelta(seconds=float(found[1]) * _SECONDS[found[2]])

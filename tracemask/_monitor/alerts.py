@@ -1,0 +1,60 @@
+"""What changed from one round to the next, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tracemask._monitor.results import Alert, Round, Share, Standing, titled
+from tracemask._report.wording import listing
+
+
+def about_verdicts(before: Sequence[Standing], round: Round) -> Iterator[Alert]:
+    rulings = {standing.name: standing.ruling for standing in before}
+    for standing in round.standings:
+        old, new = rulings.get(standing.name), standing.ruling
+        if new is None:
+            continue
+        if old and old.verdict != new.verdict:
+            change = f"was {old.verdict}{_under(old.version, round)} and is now {new.verdict}"
+        elif not old and round.follows_a_deploy and new.verdict != "live":
+            change = f"had no verdict and is now {new.verdict}"
+        else:
+            continue
+        yield _alert(
+            round,
+            f"{standing.name} {change}: {new.reason}",
+            kind="verdict",
+            component=standing.name,
+            before=old and old.verdict,
+            after=new.verdict,
+            previous_version=old and old.version,
+        )
+
+
+def about_the_share(old: Share, new: Share, round: Round) -> Alert:
+    change = f"was {old.value:.0%}{_under(old.version, round)} and is now {new.value:.0%}"
+    dead = [name for name in new.dead if name in round.verdicts]
+    return _alert(
+        round,
+        f"the dead share of {new.measure} {change}" + (f", spent on {listing(dead)}" * bool(dead)),
+        kind="dead_share",
+        before=old.value,
+        after=new.value,
+        previous_version=old.version,
+    )
+
+
+def _under(version: str | None, round: Round) -> str:
+    return "" if version == round.version else f" in {version or 'the last version'}"
+
+
+def _alert(round: Round, text: str, **fields: Any) -> Alert:
+    return Alert(
+        created=round.created,
+        app=round.app,
+        version=round.version,
+        audit_id=round.audit_id,
+        text=f"{titled(round.app, round.version)}: {text}.",
+        **fields,
+    )

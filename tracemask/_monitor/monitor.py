@@ -1,0 +1,162 @@
+"""One round: audit the window, review the standings, and say what changed."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from tracemask._audit.engine import Audit
+from tracemask._audit.inventory import components_in
+from tracemask._audit.settings import AuditSettings
+from tracemask._monitor import alerts, shares
+from tracemask._monitor.history import History
+from tracemask._monitor.results import Round, titled
+from tracemask._monitor.settings import MonitorSettings
+from tracemask._monitor.standings import Court, thinnest_first
+from tracemask._monitor.webhook import Webhook
+from tracemask._monitor.window import Window, window_of
+from tracemask._replay.apps import App
+from tracemask._replay.names import matches
+from tracemask._report.results import Report
+from tracemask._report.wording import counted, listing, printable
+from tracemask_collector.store import Store
+
+logger = logging.getLogger("tracemask.monitor")
+
+
+@dataclass(frozen=True)
+class Status:
+    checked: datetime
+    round: Round | None
+    """The last one of this version."""
+    traces: int
+    skipped: int
+    calls_left: int
+    alerts: dict[str, int]
+
+
+class Monitor:
+    def __init__(
+        self,
+        app: App,
+        store: Store,
+        auditing: AuditSettings,
+        settings: MonitorSettings,
+        webhook: Webhook | None = None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self.app = app
+        self.settings = settings
+        self.status: Status | None = None
+        self._store = store
+        self._auditing = auditing
+        self._webhook = webhook
+        self._clock = clock
+        self._history = History(store, app.name, clock)
+        self._title = titled(app.name, settings.version)
+        self._last: Round | None = None
+        self._warned: set[str] = set()
+
+    def run_round(self) -> Round | None:
+        """None if the window holds nothing to audit."""
+        version = self.settings.version
+        window = window_of(self.app, self._store, self.settings, self._clock())
+        round = None
+        if window.conversations:
+            round = self._last = self._round(window, self._last or self._history.resume(version))
+            self._log(round)
+        else:
+            self._log_waiting(window)
+        if self._webhook:
+            self._webhook.deliver(self._history)
+        own = window.traces_by_version.get(version, 0)
+        self.status = Status(
+            checked=self._clock(),
+            round=self._last,
+            traces=own,
+            skipped=sum(window.traces_by_version.values()) - own,
+            calls_left=self._history.calls_left(self.settings.calls_per_hour),
+            alerts=self._history.alert_counts(version),
+        )
+        return round
+
+    def _round(self, window: Window, last: Round | None) -> Round:
+        version = self.settings.version
+        standings = last.standings if last else []
+        report = self._audit(window, thinnest_first(standings, version))
+        for warning in set(report.warnings) - self._warned:
+            logger.warning("%s", printable(warning))
+        self._warned = set(report.warnings)
+        round = Round(
+            audit_id=report.audit_id,
+            created=self._clock(),
+            app=self.app.name,
+            version=version,
+            traces=report.traces,
+            problems=report.problems,
+            new_model_calls=report.new_model_calls,
+            announced_share=last.announced_share if last else None,
+            follows_a_deploy=bool(last and (last.follows_a_deploy or last.version != version)),
+        )
+        court = Court(round.created, version, self.settings.window, report.confidence)
+        results = report.components
+        if not report.valid:
+            results = [result.model_copy(update={"verdict": "inconclusive"}) for result in results]
+        round.standings = court.review(standings, results)
+        round.alerts += alerts.about_verdicts(standings, round)
+        if report.valid and len(window.conversations) >= self._auditing.rule.enough:
+            self._review_share(round, window, court)
+        self._history.save(round, to_deliver=self._webhook is not None)
+        return round
+
+    def _audit(self, window: Window, queue: list[str]) -> Report:
+        # An audit refuses a name that it cannot find, but a window may well lack a component.
+        keep = self._auditing.keep
+        present = components_in(self._store, window.trace_ids) if keep else {}
+        keep = [name for name in present if matches(name, keep)]
+        replay = replace(self._auditing.replay, stores_unchanged=False)
+        settings = replace(self._auditing, replay=replay, keep=keep, queue=queue)
+        audit = Audit(self.app, self._store, settings, conversations=window.conversations)
+        with self._history.allowance(self.settings.calls_per_hour) as audit.budget:
+            return audit.run()
+
+    def _review_share(self, round: Round, window: Window, court: Court) -> None:
+        dead = [
+            standing.name
+            for standing in round.standings
+            if (ruling := standing.ruling) and ruling.verdict == "dead" and court.is_current(ruling)
+        ]
+        share = shares.measure(self._store, window, dead, round.version, self._auditing.prices)
+        announced = round.announced_share
+        round.share = share
+        round.announced_share, has_moved = shares.compare(
+            announced, share, self.settings.share_step, verdict_changed=bool(round.alerts)
+        )
+        if announced and has_moved:
+            round.alerts.append(alerts.about_the_share(announced, share, round))
+
+    def _log(self, round: Round) -> None:
+        spent = f"{counted(round.traces, 'trace')}, {counted(round.new_model_calls, 'model call')}"
+        verdicts = round.verdicts
+        found = [f"{sum(verdict == 'live' for verdict in verdicts.values())} live"]
+        for verdict in ("dead", "redundant", "inconclusive", "unauditable"):
+            if names := [name for name in verdicts if verdicts[name] == verdict]:
+                found.append(f"{verdict}: {listing(names)}")
+        logger.info("%s", printable(f"{self._title}: {spent}; {'; '.join(found)}."))
+        for problem in round.problems:
+            logger.error("%s", printable(f"{self._title}: the audit is invalid. {problem}"))
+        for alert in round.alerts:
+            logger.warning("ALERT %s", printable(alert.text))
+
+    def _log_waiting(self, window: Window) -> None:
+        others = [
+            f"{counted(count, 'trace')} {f'of version {version}' if version else 'with no version'}"
+            for version, count in window.traces_by_version.items()
+            if version != self.settings.version
+        ]
+        text = f"{self._title}: nothing to audit in the window."
+        if others:
+            text += f" Skipped {listing(others)}. --app-version names the loaded version."
+        logger.info("%s", printable(text))

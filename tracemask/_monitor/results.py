@@ -1,0 +1,92 @@
+"""What a round leaves behind. The store's history and the webhook's body are these, dumped."""
+
+from __future__ import annotations
+
+import os
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tracemask._report.results import Verdict
+
+
+class Ruling(BaseModel):
+    """A conclusive verdict, from the last round that gave it."""
+
+    verdict: Verdict
+    reason: str
+    changed: int
+    tried: int
+    version: str | None
+    given: datetime
+
+
+class Standing(BaseModel):
+    """What the monitor holds about one component. It is handed on from version to version."""
+
+    name: str
+    verdict: Verdict = "inconclusive"
+    """The ruling's, if that is of this version and within the window."""
+    ruling: Ruling | None = None
+    latest: Verdict | None = None
+    """What this round's audit said. None: the component is in none of its traces."""
+    tried: int = 0
+    calls: int = 0
+    """Model calls that have bought evidence on it since its ruling."""
+    challenged: datetime | None = None
+    """Since when rounds have found that it matters less than the ruling says."""
+    reversals: int = 0
+    """How often it proved to matter more, with no deploy to explain that."""
+
+
+class Share(BaseModel):
+    """The part of the window's cost that goes to dead components."""
+
+    value: float
+    error: float
+    """The standard error."""
+    measure: str
+    dead: list[str]
+    version: str | None
+
+
+class Alert(BaseModel):
+    id: str = Field(default_factory=lambda: os.urandom(8).hex())
+    created: datetime
+    app: str
+    kind: Literal["verdict", "dead_share"]
+    component: str | None = None
+    before: Verdict | float | None
+    after: Verdict | float
+    version: str | None
+    previous_version: str | None
+    """The version of which `before` was true."""
+    audit_id: str
+    text: str
+
+
+class Round(BaseModel):
+    audit_id: str
+    created: datetime
+    app: str
+    version: str | None
+    traces: int
+    problems: list[str]
+    """Why the audit is invalid. Such a round changes no ruling."""
+    new_model_calls: int
+    follows_a_deploy: bool = False
+    """An earlier version was monitored, so even a component's first verdict is news."""
+    standings: list[Standing] = Field(default_factory=list)
+    share: Share | None = None
+    announced_share: Share | None = None
+    """What the next round's share is compared with."""
+    alerts: list[Alert] = Field(default_factory=list)
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        return {standing.name: standing.verdict for standing in self.standings if standing.latest}
+
+
+def titled(app: str, version: str | None) -> str:
+    return app if version is None else f"{app} {version}"

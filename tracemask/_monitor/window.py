@@ -1,0 +1,75 @@
+"""Which traces a round audits.
+
+Every choice here is by a hash, so that a round picks what the last one picked, less what has aged
+out. The replies that were paid for are then used again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+
+from tracemask._monitor.settings import MonitorSettings
+from tracemask._replay import catalog
+from tracemask._replay.apps import App
+from tracemask._replay.catalog import ENTRIES, Entry
+from tracemask_collector.store import Store
+
+
+@dataclass(frozen=True)
+class Window:
+    conversations: list[list[Entry]]
+    traces_by_version: dict[str | None, int]
+    """All of the app's traces in the window, audited or not."""
+
+    @property
+    def trace_ids(self) -> list[str]:
+        return [entry.trace_id for turns in self.conversations for entry in turns]
+
+
+def window_of(app: App, store: Store, settings: MonitorSettings, now: datetime) -> Window:
+    if store.is_empty():
+        return Window([], {})
+    since = _nanoseconds(now - settings.window)
+    with store.held() as held:
+        own, names = catalog.belongs_to(app, held)
+        own += " AND NOT greedy"
+        recent = f"FROM {ENTRIES} WHERE {own} AND start_ns >= ?"
+        counts = held.rows(f"SELECT version, count(*) AS n {recent} GROUP BY ALL", [*names, since])
+        # The key brings in every turn of a conversation, from before the window's edge too.
+        key = "coalesce(conversation, trace_id)"
+        sampled = f"""
+            SELECT {key} AS key {recent} AND version IS NOT DISTINCT FROM ?
+            GROUP BY key ORDER BY md5(key) LIMIT {settings.max_traces}
+        """
+        entries = catalog.entries(
+            held, f"{own} AND {key} IN ({sampled})", [*names, *names, since, settings.version]
+        )
+        paid_for = held.rows("SELECT DISTINCT baseline_id FROM spans WHERE source = 'new'")
+    settled = _nanoseconds(now - settings.idle)
+    conversations = [
+        turns
+        for whole in catalog.conversations(entries)
+        if (turns := _last_turns_of(settings.version, whole))
+        and turns[-1].start_ns >= since
+        and not _awaits_second_turn(turns, settled)
+    ]
+    # Of the repeats of an input an audit takes the last, so that should be one that is paid for.
+    paid = {row["baseline_id"] for row in paid_for}
+    conversations.sort(key=lambda turns: any(entry.trace_id in paid for entry in turns))
+    return Window(conversations, {row["version"]: row["n"] for row in counts})
+
+
+def _last_turns_of(version: str | None, turns: Sequence[Entry]) -> list[Entry]:
+    """A conversation may span a deploy. Its first turn after that replays from stored state."""
+    return list(takewhile(lambda entry: entry.version == version, reversed(turns)))[::-1]
+
+
+def _awaits_second_turn(turns: Sequence[Entry], settled: int) -> bool:
+    return len(turns) == 1 and turns[0].conversation is not None and turns[0].start_ns > settled
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return int(moment.timestamp() * 1e9)

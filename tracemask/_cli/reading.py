@@ -1,19 +1,19 @@
-"""The commands that only read the store: `traces`, `show`, `report` and `sql`."""
+"""The commands that only read the store: `traces`, `show`, `cost`, `report` and `sql`."""
 
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any
 
 import duckdb
 from rich.text import Text
 from rich.tree import Tree
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from tracemask._cli import options, output
+from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
 from tracemask._replay.catalog import full_trace_id
 from tracemask._replay.trees import as_text
@@ -22,9 +22,19 @@ from tracemask._report.results import Report
 from tracemask._report.wording import counted, duration, one_line, printable
 from tracemask._tracing.classes import REPLY
 from tracemask_collector.errors import UsageError
+from tracemask_collector.foreign import settling
 from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.store import Store
 
 _AsJson = Annotated[bool, Option("--json", help="Print a list of row objects.")]
+_MOST_LEVELS = 20  # of a tree; beyond them no room is left for text
+
+
+def _settled(store: Path | None) -> Store:
+    opened = open_store(store)
+    opened.require_traces()
+    settling.settle(opened)
+    return opened
 
 
 def traces(
@@ -33,9 +43,7 @@ def traces(
     as_json: _AsJson = False,
 ) -> None:
     """List the recorded traces, newest first."""
-    opened = open_store(store)
-    opened.require_traces()
-    rows = opened.rows("FROM traces ORDER BY started DESC LIMIT ?", [limit + 1])
+    rows = _settled(store).rows("FROM traces ORDER BY started DESC LIMIT ?", [limit + 1])
     if as_json:
         return _print_json(rows[:limit])
     shown = [
@@ -65,29 +73,26 @@ def show(
     """Show one trace or replay as a tree of spans."""
     opened = open_store(store)
     spans = opened.spans("trace_id = ?", [full_trace_id(opened, trace)])
-    known = {span.span_id for span in spans}
-    children: dict[str | None, list[Span]] = defaultdict(list)
-    for span in spans:
-        children[span.parent_id if span.parent_id in known else None].append(span)
-
-    def grow(branch: Tree, parent: str | None) -> None:
-        for span in children[parent]:
-            grow(branch.add(Text("\n").join(_describe(span, full))), span.span_id)
-
+    family = settling.whole(spans)
     first = spans[0]
     title = f"Trace {first.trace_id}"
     if first.baseline_id:
         condition = first.attributes.get(Attribute.CONDITION, "")
         title = f"Replay {first.trace_id} of {first.baseline_id[:12]}: {condition}"
     tree = Tree(Text(printable(title), "bold"))
-    grow(tree, None)
+    waiting = [(tree, 1, span) for span in family.tops]
+    for branch, level, span in waiting:
+        is_orphan = span.parent_id is not None and span.span_id not in family.parents
+        twig = branch.add(Text("\n").join(_describe(span, full, is_orphan)))
+        below = twig if level < _MOST_LEVELS else branch
+        waiting += [(below, level + 1, child) for child in family.children[span.span_id]]
     output.show(tree)
 
 
-def _describe(span: Span, full: bool) -> Iterator[Text]:
+def _describe(span: Span, full: bool, is_orphan: bool) -> Iterator[Text]:
     tokens = (span.input_tokens or 0) + (span.output_tokens or 0)
     facts = [span.kind, duration(span.seconds), tokens and counted(tokens, "token"), span.source]
-    facts.append(span.mask and f"masked: {span.mask}")
+    facts += [span.mask and f"masked: {span.mask}", "its parent is absent" if is_orphan else None]
     summary = ", ".join(str(fact) for fact in facts if fact)
     yield Text.assemble((printable(span.name), "bold"), (f"  {summary}", "dim"))
     lines = {
@@ -106,10 +111,33 @@ def _describe(span: Span, full: bool) -> Iterator[Text]:
 def _value(stored: str | None) -> str:
     if stored is None:
         return ""
-    tree = json.loads(stored)
-    if isinstance(tree, dict) and tree.get("type") == REPLY:
-        tree = tree["fields"].get("content") or tree["fields"].get("tool_calls") or ""
-    return as_text(tree)
+    try:
+        tree = json.loads(stored)
+        if isinstance(tree, dict) and tree.get("type") == REPLY:
+            tree = tree["fields"].get("content") or tree["fields"].get("tool_calls") or ""
+        return as_text(tree)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return stored  # cut short or altered on its way through another collector
+
+
+def cost(
+    context: Context,
+    store: options.StoreFolder = None,
+    app: Annotated[str | None, Option(help="Only this app, as `traces` names it.")] = None,
+    limit: Annotated[int, Option(min=1, help="How many components to list.")] = costs.ROWS,
+    as_json: Annotated[bool, Option("--json", help="Print the totals and all components.")] = False,
+) -> None:
+    """Show what each component costs in the stored traces, other tools' included."""
+    opened = _settled(store)
+    rows = opened.rows("SELECT trace_id FROM traces WHERE app = coalesce(?, app)", [app])
+    if not rows:
+        which = f"no traces of {app}" if app else "no whole trace yet"
+        raise UsageError(f"The store has {which}. `tracemask traces` lists what it has.")
+    trace_ids = [row["trace_id"] for row in rows]
+    if as_json:
+        print(json.dumps(costs.summary(opened, trace_ids, context.obj.prices), indent=2))
+    else:
+        costs.show(opened, trace_ids, context.obj.prices, limit)
 
 
 def report(
@@ -138,8 +166,7 @@ def sql(
     as_json: _AsJson = False,
 ) -> None:
     """Query the store, read-only."""
-    opened = open_store(store)
-    opened.require_traces()
+    opened = _settled(store)
     try:
         rows = opened.rows(query)
     except duckdb.Error as error:

@@ -1,0 +1,137 @@
+"""A store's spans in forms that other tools read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from tracemask_collector import otlp, otlp_json
+from tracemask_collector.foreign.vocabularies import ORIGINAL_NAME, is_foreign
+from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.store import Store
+
+_TRACES_AT_ONCE = 2_000
+_ROWS_AT_ONCE = 20_000
+
+
+def whole_traces(store: Store, where: str = "true") -> Iterator[list[Span]]:
+    """Each trace with a span that meets a SQL condition, oldest first. Few are in memory."""
+    query = f"SELECT trace_id FROM spans WHERE {where} GROUP BY 1 ORDER BY min(start_ns), 1"
+    trace_ids = [row["trace_id"] for row in store.rows(query)]
+    for start in range(0, len(trace_ids), _TRACES_AT_ONCE):
+        chosen = trace_ids[start : start + _TRACES_AT_ONCE]
+        traces: dict[str, list[Span]] = defaultdict(list)
+        for span in store.spans(
+            "trace_id IN (SELECT unnest(string_split(?, ',')))", [",".join(chosen)]
+        ):
+            traces[span.trace_id].append(span)
+        yield from (traces[trace_id] for trace_id in chosen if trace_id in traces)
+
+
+def write_parquet(store: Store, file: Path) -> int:
+    """The table `spans`. Returns how many spans were written."""
+    written = 0
+    with file.open("wb") as target, store.connect() as database:
+        batches = database.sql("FROM spans").to_arrow_reader(_ROWS_AT_ONCE)
+        with pyarrow.parquet.ParquetWriter(target, batches.schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+                written += batch.num_rows
+    return written
+
+
+def write_otlp_json(store: Store, file: Path) -> int:
+    """One request or, in a .jsonl file, one for each trace. Returns how many spans were written."""
+    is_lines = file.suffix.lower() in (".jsonl", ".ndjson")
+    opening, closing = '{"resourceSpans":[', "]}\n"
+    between = closing + opening if is_lines else ",\n"
+    written = 0
+    with file.open("w", encoding="utf-8", newline="\n") as target:
+        target.write(opening)
+        for spans in whole_traces(store):
+            resources = otlp_json.dumps(_request(spans)).removeprefix(opening).removesuffix("]}")
+            target.write((between if written else "") + resources)
+            written += len(spans)
+        target.write(closing)
+    return written
+
+
+def _request(spans: Sequence[Span]) -> ExportTraceServiceRequest:
+    """The store keeps a resource's `service.*` attributes on the span that has no parent."""
+    top = next((span for span in spans if span.parent_id is None), spans[0])
+    service = {key: value for key, value in top.attributes.items() if key.startswith("service.")}
+    others = {key: value for key, value in top.attributes.items() if key not in service}
+    spans = [dataclasses.replace(s, attributes=others) if s is top else s for s in spans]
+    own = otlp.encode([span for span in spans if not is_foreign(span)], {})
+    request: ExportTraceServiceRequest = ExportTraceServiceRequest.FromString(own)
+    [resource] = request.resource_spans
+    _write_pairs(resource.resource.attributes, service)
+    if foreign := [_foreign_span(span) for span in spans if is_foreign(span)]:
+        if len(foreign) == len(spans):
+            del resource.scope_spans[:]
+        resource.scope_spans.add(spans=foreign)
+    return request
+
+
+def _foreign_span(span: Span) -> trace_pb2.Span:
+    """In its tracer's own words, so that it is read the same way again."""
+    attributes = dict(span.attributes)
+    message = trace_pb2.Span(
+        trace_id=bytes.fromhex(span.trace_id),
+        span_id=bytes.fromhex(span.span_id),
+        parent_span_id=bytes.fromhex(span.parent_id or ""),
+        name=str(attributes.pop(ORIGINAL_NAME, span.name)),
+        start_time_unix_nano=span.start_ns,
+        end_time_unix_nano=span.end_ns,
+    )
+    if span.error is not None:
+        message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
+        message.status.message = span.error
+    if isinstance(events := attributes.pop(Attribute.EVENTS, None), list):
+        for event in filter(_is_event, events):
+            added = message.events.add(name=event["name"], time_unix_nano=event["time_ns"])
+            _write_pairs(added.attributes, event["attributes"])
+    _write_pairs(message.attributes, attributes)
+    return message
+
+
+def _is_event(event: Any) -> bool:
+    """The sender may have set an attribute of that name itself."""
+    match event:
+        case {"name": str(), "time_ns": int(time), "attributes": dict()}:
+            return time >= 0
+    return False
+
+
+def _write_pairs(target: Any, pairs: Mapping[str, Any]) -> None:
+    for key, value in pairs.items():
+        _write_value(target.add(key=key).value, value)
+
+
+def _write_value(target: AnyValue, value: Any) -> None:
+    match value:
+        case None:
+            target.SetInParent()
+        case str():
+            target.string_value = value
+        case bool():
+            target.bool_value = value
+        case int():
+            target.int_value = value
+        case float():
+            target.double_value = value
+        case dict():
+            target.kvlist_value.SetInParent()
+            _write_pairs(target.kvlist_value.values, value)
+        case _:
+            target.array_value.SetInParent()
+            for item in value:
+                _write_value(target.array_value.values.add(), item)

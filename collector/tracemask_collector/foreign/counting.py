@@ -1,0 +1,113 @@
+"""Each model call counted once, although a framework, an SDK and an agent may all report it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from tracemask_collector.foreign.trees import Tree
+from tracemask_collector.foreign.vocabularies import is_foreign
+from tracemask_collector.spans import Span
+
+RESPONSE_ID = "gen_ai.response.id"
+
+_SNAPSHOT = re.compile(r"-\d{4}(-?\d\d-?\d\d)?$")
+
+
+def count_once(tree: Tree) -> None:
+    """Clear the calls and tokens of spans that repeat another's.
+
+    It only ever clears, and gives the same counts when run again after more spans have come.
+    """
+    for span in [*_totals(tree), *_layers(tree)]:
+        _clear(span)
+    for span in _twins(tree):
+        _clear(span)
+
+
+def _clear(span: Span) -> None:
+    if is_foreign(span):
+        span.model_calls = 0
+        span.input_tokens = span.output_tokens = span.cached_tokens = None
+
+
+def _is_billed(span: Span) -> bool:
+    return bool(span.input_tokens or span.output_tokens)
+
+
+def _totals(tree: Tree) -> list[Span]:
+    """Agents and chains that add up the tokens of the spans inside them."""
+    around_billed: dict[str, Span] = {}
+    for span in reversed(tree.spans):
+        parent = tree.parents.get(span.span_id)
+        if parent and (_is_billed(span) or span.span_id in around_billed):
+            around_billed[parent.span_id] = parent
+    return [span for span in around_billed.values() if span.kind != "model"]
+
+
+def _layers(tree: Tree) -> list[Span]:
+    """Of model spans inside one another, all but the innermost that reports tokens."""
+    around: dict[str, Span | None] = {}
+    nested: list[tuple[Span, Span]] = []
+    for span in tree.spans:
+        parent = tree.parents.get(span.span_id)
+        outer = around[parent.span_id] if parent else None
+        if span.kind == "model" and outer and not _is_embedding_for(span, outer):
+            nested.append((span, outer))
+            span.model = span.model or outer.model
+        # Some frameworks run tools and sub-agents inside a model's span. Their calls are others.
+        around[span.span_id] = {"model": span, "step": outer}.get(span.kind)
+
+    around_billed: set[str] = set()
+    for inner, outer in reversed(nested):
+        if _is_billed(inner) or inner.span_id in around_billed:
+            around_billed.add(outer.span_id)
+    repeats: list[Span] = []
+    within_counted: set[str] = set()
+    for inner, outer in nested:
+        is_counted = _is_billed(outer) and outer.span_id not in around_billed
+        if is_counted or outer.span_id in within_counted:
+            within_counted.add(inner.span_id)
+            repeats.append(inner)
+        else:
+            repeats.append(outer)
+    return repeats
+
+
+def _is_embedding_for(inner: Span, outer: Span) -> bool:
+    """As when a semantic cache looks a prompt up."""
+    return bool(inner.input_tokens and inner.output_tokens is None and outer.output_tokens)
+
+
+def _twins(tree: Tree) -> list[Span]:
+    """Spans of one call that two tracers wrote side by side. That in more components is kept."""
+    alike: dict[tuple[int | None, int | None], list[Span]] = defaultdict(list)
+    for span in tree.spans:
+        if span.model_calls and _is_billed(span):
+            alike[span.input_tokens, span.output_tokens].append(span)
+    repeats: list[Span] = []
+    for spans in alike.values():
+        calls: list[list[Span]] = []
+        running: list[list[Span]] = []
+        for span in sorted(spans, key=lambda span: (span.start_ns, -span.end_ns)):
+            running = [call for call in running if call[0].end_ns > span.start_ns]
+            same = (call for call in running if all(_is_twin(span, other) for other in call))
+            if call := next(same, None):
+                call.append(span)
+            else:
+                calls.append([span])
+                running.append(calls[-1])
+        for call in calls:
+            repeats += sorted(call, key=lambda span: -len(span.path))[1:]
+    return repeats
+
+
+def _is_twin(later: Span, earlier: Span) -> bool:
+    # Under one name they are one tracer's, as when an app samples a prompt several times at once.
+    if (later.name, later.adapter) == (earlier.name, earlier.adapter):
+        return False
+    ids = [span.attributes.get(RESPONSE_ID) for span in (later, earlier)]
+    if all(ids):
+        return ids[0] == ids[1]
+    models = {_SNAPSHOT.sub("", span.model or "") for span in (later, earlier)}
+    return later.end_ns <= earlier.end_ns and len(models) == 1

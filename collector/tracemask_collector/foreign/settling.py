@@ -1,0 +1,128 @@
+"""What only a whole trace can tell, written into `spans` before a command reads it.
+
+A foreign span is stored as "unplaced". Its trace is settled again whenever more of it has come.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import duckdb
+import pyarrow
+
+from tracemask_collector.foreign import content
+from tracemask_collector.foreign.counting import RESPONSE_ID, count_once
+from tracemask_collector.foreign.trees import Tree
+from tracemask_collector.foreign.vocabularies import is_foreign
+from tracemask_collector.spans import Span
+from tracemask_collector.store import Store
+
+_SPANS_AT_ONCE = 50_000
+_MOST_ENTRIES = 4
+_READ = (
+    *("trace_id", "span_id", "parent_id", "name", "kind", "role", "start_ns", "end_ns"),
+    *("adapter", "model", "model_calls", "input_tokens", "output_tokens", "cached_tokens"),
+)
+_WRITTEN = pyarrow.schema(
+    {
+        **dict.fromkeys(("trace_id", "span_id", "role", "input", "output", "model"), "string"),
+        **dict.fromkeys(("model_calls", "input_tokens", "output_tokens", "cached_tokens"), "int64"),
+        "path": pyarrow.list_(pyarrow.string()),
+    }
+)
+
+
+def settle(store: Store) -> None:
+    """In batches, between which a collector can have the database."""
+    for part in map(Store, store.folders):
+        for trace_ids in _batches(part):
+            with part.connect(write=True) as database:
+                # Retention may have deleted them meanwhile.
+                if trees := [_resolved(spans) for spans in _outlines(database, trace_ids)]:
+                    _fill_roots(database, trees)
+                    _write(database, [s for tree in trees for s in tree.spans if is_foreign(s)])
+
+
+def whole(spans: Sequence[Span]) -> Tree:
+    """One trace, settled in memory, with the input and output of every span."""
+    tree = _resolved(spans)
+    for span in filter(is_foreign, spans):
+        content.fill(span, span)
+    return tree
+
+
+def _resolved(spans: Sequence[Span]) -> Tree:
+    tree = Tree(spans)
+    tree.place()
+    count_once(tree)
+    return tree
+
+
+def _batches(store: Store) -> Iterator[list[str]]:
+    query = "SELECT trace_id, count(*) AS spans FROM spans WHERE role = 'unplaced' GROUP BY ALL"
+    batch: list[str] = []
+    size = 0
+    for row in [] if store.is_empty() else store.rows(f"{query} ORDER BY min(start_ns)"):
+        batch.append(row["trace_id"])
+        size += row["spans"]
+        if size >= _SPANS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _outlines(database: duckdb.DuckDBPyConnection, trace_ids: list[str]) -> Iterator[list[Span]]:
+    """Each trace's spans, without their attributes, which are most of a span's size."""
+    rows = database.execute(
+        f"""
+        SELECT
+            {", ".join(_READ)},
+            CASE WHEN model_calls > 0 THEN attributes ->> '$."{RESPONSE_ID}"' END
+        FROM spans WHERE trace_id IN (SELECT unnest(string_split(?, ',')))
+        ORDER BY trace_id, start_ns, span_id
+        """,
+        [",".join(trace_ids)],
+    ).fetchall()
+    for _, trace in groupby(rows, key=lambda row: row[0]):
+        yield [
+            Span(**dict(zip(_READ, row, strict=False)), attributes={RESPONSE_ID: row[-1]})
+            for row in trace
+        ]
+
+
+def _fill_roots(database: duckdb.DuckDBPyConnection, trees: list[Tree]) -> None:
+    entries = [tree.entries()[:_MOST_ENTRIES] for tree in trees]
+    by_id = {(span.trace_id, span.span_id): span for spans in entries for span in spans}
+    wanted = pyarrow.table(list(zip(*by_id, strict=True)), names=["trace_id", "span_id"])
+    query = (
+        "SELECT trace_id, span_id, attributes FROM spans SEMI JOIN batch USING (trace_id, span_id)"
+    )
+    for trace_id, span_id, attributes in _execute(database, query, wanted):
+        by_id[trace_id, span_id].attributes = json.loads(attributes)
+    for tree, spans in zip(trees, entries, strict=True):
+        content.fill(tree.root, content.first_with_content(spans))
+
+
+def _write(database: duckdb.DuckDBPyConnection, spans: list[Span]) -> None:
+    columns = {name: [getattr(span, name) for span in spans] for name in _WRITTEN.names}
+    batch = pyarrow.table(columns, schema=_WRITTEN)
+    changes = ", ".join(f"{name} = batch.{name}" for name in _WRITTEN.names[2:] if name != "path")
+    same = "FROM batch WHERE spans.trace_id = batch.trace_id AND spans.span_id = batch.span_id"
+    database.begin()
+    _execute(database, f"UPDATE spans SET {changes} {same}", batch)
+    # To change a list DuckDB writes the whole row again, which costs twenty times as much.
+    paths = f"UPDATE spans SET path = batch.path {same} AND spans.path <> batch.path"
+    _execute(database, paths, batch)
+    database.commit()
+
+
+def _execute(database: duckdb.DuckDBPyConnection, query: str, batch: Any) -> list[tuple[Any, ...]]:
+    database.register("batch", batch)
+    try:
+        return database.execute(query).fetchall()
+    finally:
+        database.unregister("batch")

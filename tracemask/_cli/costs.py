@@ -1,0 +1,81 @@
+"""Cost per component, from stored traces alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.text import Text
+
+from tracemask._audit.inventory import Ledger, components_in
+from tracemask._cli import output
+from tracemask._report import terminal
+from tracemask._report.wording import counted, dollars, duration, printable
+from tracemask_collector.store import Store
+
+ROWS = 25
+
+_Prices = Mapping[str, Sequence[float]]
+_IN_TRACES = "trace_id IN (SELECT unnest(string_split(?, ',')))"
+
+
+def summary(store: Store, trace_ids: Sequence[str], prices: _Prices) -> dict[str, Any]:
+    """The totals, and the components with the costliest first. Each includes those inside it."""
+    with store.held() as held:
+        ledger = Ledger(held, trace_ids, prices)
+        components = components_in(held, trace_ids)
+        [counts] = held.rows(
+            f"""
+            SELECT
+                count(DISTINCT trace_id) AS traces,
+                count(*) AS spans,
+                coalesce(sum(input_tokens), 0)::BIGINT AS input_tokens,
+                coalesce(sum(output_tokens), 0)::BIGINT AS output_tokens
+            FROM spans WHERE {_IN_TRACES}
+            """,
+            [",".join(trace_ids)],
+        )
+    rows: list[dict[str, Any]] = [
+        {"name": name, "kind": component.kind, "traces": len(component.trace_ids)}
+        | ledger.of([name]).model_dump()
+        for name, component in components.items()
+    ]
+    measure = "tokens" if any(row["dollars"] is None for row in rows) else "dollars"
+    rows.sort(key=lambda row: (-row[measure], -row["tokens"], -row["seconds"]))
+    return counts | ledger.total().model_dump() | {"components": rows}
+
+
+def show(store: Store, trace_ids: Sequence[str], prices: _Prices, limit: int = ROWS) -> None:
+    total = summary(store, trace_ids, prices)
+    is_unreported = not total["model_calls"] and not total["tokens"]  # which is not to say free
+    headline = (
+        f"{counted(total['traces'], 'trace')}, {counted(total['spans'], 'span')}, "
+        f"{counted(total['model_calls'], 'model call')}: {total['input_tokens']:,} input tokens, "
+        f"{total['output_tokens']:,} output tokens"
+    )
+    price = "" if is_unreported or total["dollars"] is None else f", {dollars(total['dollars'])}"
+    output.show(Text(printable(f"{headline}{price}."), "bold"))
+    rows = [
+        (
+            row["name"],
+            row["kind"],
+            *(f"{row[key]:,}" for key in ("traces", "model_calls", "tokens")),
+            f"{row['tokens'] / total['tokens']:.0%}" if total["tokens"] else "",
+            dollars(None if is_unreported else row["dollars"]),
+            duration(row["seconds"]),
+        )
+        for row in total["components"][:limit]
+    ]
+    if rows:
+        headings = ("Component", "Kind", "Traces", "Model calls", "Tokens", "Share", "Cost", "Time")
+        output.show(terminal.table(headings, rows, left=2))
+        output.note("A component's figures include those of the components inside it.")
+    if more := len(total["components"]) - len(rows):
+        output.note(f"{counted(more, 'cheaper component')} not shown: raise --limit of `cost`.")
+    if total["dollars"] is None:
+        output.note(
+            "Some model calls report no tokens, or their model has no known price. "
+            "Prices can be set in [tool.tracemask.prices]."
+        )
+    elif is_unreported:
+        output.note("No span reports a model call. Instrument the model's SDK too, to see costs.")

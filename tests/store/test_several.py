@@ -1,12 +1,15 @@
 """Several collectors' stores, read as one."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import tracemask
 from tracemask import UsageError, component
+from tracemask._cli import commands
 from tracemask_collector.spool import Spool
 from tracemask_collector.store import Store
 
@@ -45,6 +48,19 @@ def test_writes_go_to_the_first_and_a_replay_meets_its_recording_in_another(trac
     assert len(Store(name).rows("FROM audits")) == len(Store("audits").rows("FROM audits")) == 1
     assert not Store("stores/*").spans("baseline_id NOT NULL")
     assert not Store("audits").rows("FROM traces")
+
+
+def test_the_option_may_be_repeated(traces):
+    line = [
+        "sql",
+        "--store",
+        "stores/a",
+        "--json",
+        "--store=stores/c",
+        "FROM traces ORDER BY input",
+    ]
+    rows = json.loads(CliRunner().invoke(commands.app, line).stdout)
+    assert [row["trace_id"] for row in rows] == [traces[0], traces[2]]
 
 
 def test_a_store_that_is_missing_is_named_rather_than_left_out(traces):

@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from tracemask._cli import auditing, certifying, config, reading, running, serving
+from tracemask._cli.stores import JoiningStores
 
 app = typer.Typer(
+    cls=JoiningStores,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracemask._cli import auditing, certifying, config, reading, running, serving
+from tracemask._cli import auditing, certifying, config, importing, reading, running, serving
 from tracemask._cli.stores import JoiningStores
 
 app = typer.Typer(
@@ -48,8 +48,11 @@ app.command()(auditing.audit)
 app.command()(running.replay)
 app.command()(reading.traces)
 app.command()(reading.show)
+app.command()(reading.cost)
 app.command()(reading.report)
 app.command()(reading.sql)
 app.command()(serving.serve)
+app.command("import")(importing.import_)
+app.command()(importing.export)
 app.command()(auditing.prove)
 app.command()(certifying.certify)

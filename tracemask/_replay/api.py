@@ -120,6 +120,7 @@ def replay_turn(
         entries = catalog.entries(held)
         entry = next((entry for entry in entries if entry.trace_id == trace_id), None)
         if entry is None:
+            catalog.refuse_foreign(held, trace_id)
             raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
         recording = load_recordings(held, [trace_id], settings)[trace_id]
     masks = {

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from tracemask._replay.apps import App
 from tracemask._tracing.values import encode
 from tracemask_collector.errors import UsageError
+from tracemask_collector.foreign import IS_FOREIGN
 from tracemask_collector.store import Store
 
-ENTRIES = """(
+ENTRIES = f"""(
     SELECT
         trace_id,
         coalesce(attributes ->> '$."tracemask.app"', name) AS app,
@@ -26,7 +27,7 @@ ENTRIES = """(
         attributes ->> '$."service.version"' AS version,
         start_ns
     FROM spans
-    WHERE role = 'root' AND baseline_id IS NULL
+    WHERE role = 'root' AND baseline_id IS NULL AND NOT {IS_FOREIGN}
 )"""
 """A SQL table with a row for each `Entry`."""
 
@@ -64,8 +65,22 @@ def entries_of(app: App, store: Store) -> list[Entry]:
     if found := entries(store, *belongs_to(app, store)):
         return found
     apps = Counter(entry.app for entry in entries(store))
+    if not apps:
+        refuse_foreign(store)
     held = ", ".join(f"{name} ({count})" for name, count in apps.most_common(8)) or "none"
     raise UsageError(f"The store has no traces of {app.name}. It has traces of: {held}.")
+
+
+def refuse_foreign(store: Store, trace_id: str = "") -> None:
+    """Say what to do, if this trace, or else any in the store, is another tool's."""
+    query = f"SELECT 1 FROM spans WHERE {IS_FOREIGN} AND starts_with(trace_id, ?) LIMIT 1"
+    if store.rows(query, [trace_id]):
+        raise UsageError(
+            f"Another tool wrote {'this trace' if trace_id else 'the traces in this store'}, and "
+            "such traces cannot be replayed: they lack the exact requests and replies. Take their "
+            "inputs with `tracemask export --cases cases.jsonl`, then audit with "
+            "`--inputs cases.jsonl`, which records the app on them."
+        )
 
 
 def belongs_to(app: App, store: Store) -> tuple[str, list[object]]:

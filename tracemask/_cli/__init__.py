@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 
 from tracemask_collector.errors import UsageError
@@ -11,6 +12,9 @@ def main() -> None:
     from tracemask._cli.commands import app
     from tracemask._report.wording import printable
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Stored text may not fit a legacy encoding, such as that of a pipe on Windows.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tracemask")
     except UsageError as error:

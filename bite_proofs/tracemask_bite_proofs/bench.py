@@ -76,7 +76,7 @@ def bench() -> Iterator[Bench]:
 
 
 @contextmanager
-def _sabotaged(seams: Sequence[str]) -> Iterator[None]:
+def sabotaged(seams: Sequence[str]) -> Iterator[None]:
     sabotaged_seams.update(seams)
     try:
         yield
@@ -123,7 +123,7 @@ def bites(
         for mask in (NULL, DROP):
             problem = leak(first, mask)
             require(problem is None, f"under the {mask.name} mask, {problem}")
-        with _sabotaged(seams):
+        with sabotaged(seams):
             require(leak(second, NULL), "the check passes even with the seam sabotaged")
 
     return Probe(name, seams, check)
@@ -155,7 +155,7 @@ def isolates(
         require(read_state() == before, "a replay changed real state")
         require(turn.status == ("blocked" if blocked else "ok"), f"{turn.status}: {turn.reason}")
         require(masks or not turn.changed, "an unmasked replay differs")
-        with _sabotaged(seams):
+        with sabotaged(seams):
             bench.replay(app, recording, settings, masks)
         require(read_state() != before, "the check passes even with the seam sabotaged")
 
@@ -192,7 +192,7 @@ def enters(
     def check(bench: Bench) -> None:
         found = problem(bench)
         require(found is None, str(found))
-        with _sabotaged(seams):
+        with sabotaged(seams):
             require(problem(bench), "the check passes even with the seam sabotaged")
 
     return Probe(name, seams, check)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tracemask import component
 from tracemask._tracing.component import SEAM
-from tracemask_bite_proofs import CANARY, Probe, ScriptedModel, bites, isolates
+from tracemask_bite_proofs import CANARY, Probe, ScriptedModel, bites, conversations, isolates
 
 
 @component
@@ -99,3 +99,4 @@ def probes() -> Iterator[Probe]:
     for name, seam, app, masked in apps:
         yield bites(name, [seam], _fixed(app), masked)
     yield isolates("side effect", [SEAM], _mailer, mask="step")
+    yield from conversations.probes()

@@ -15,6 +15,7 @@ from tracemask._replay.recordings import Recording, load_recordings
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial, Turn
 from tracemask._replay.workers import Workers
+from tracemask_collector.redaction import REDACTED
 from tracemask_collector.store import Store
 
 _CHUNK = 64
@@ -101,11 +102,24 @@ class Corpus:
                 return
         turns = self._replayer.turns(subject.recordings, Condition())
         if problem := next(filter(None, map(_problem, turns)), None):
-            subject.problem, subject.drifted = problem, True
+            subject.drifted = not any(
+                REDACTED in span.attributes for r in subject.recordings for span in r.spans
+            )
+            subject.problem = problem if subject.drifted else "it does not replay as redacted"
             return
         for turn in turns:
             turn.run.recording.learn_from_unmasked(turn.run.spans, turn.run.unstored)
         subject.unmasked = self._replayer.summarise(turns)
+
+    @cached_property
+    def redacted(self) -> set[Subject]:
+        """Checked or not: whether a trace is reached depends on its text."""
+        rows = self._store.rows(
+            "SELECT DISTINCT trace_id FROM spans "
+            "WHERE trace_id IN (SELECT unnest(?::VARCHAR[])) AND json_exists(attributes, ?)",
+            [list(self.by_trace), f'$."{REDACTED}"'],
+        )
+        return {self.by_trace[row["trace_id"]] for row in rows}
 
     @property
     def checked(self) -> list[Subject]:

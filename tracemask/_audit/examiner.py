@@ -12,7 +12,7 @@ from tracemask._audit.findings import Finding
 from tracemask._audit.guardrails import mind_refusals, mind_unfired
 from tracemask._audit.inventory import Component, Ledger
 from tracemask._audit.lab import Lab
-from tracemask._audit.leaks import check_for_leak
+from tracemask._audit.leaks import check_for_carry, check_for_leak
 from tracemask._audit.quality import Scales
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.together import Joint, find_groups
@@ -20,6 +20,7 @@ from tracemask._audit.unusual import longest_conversations
 from tracemask._replay import trees
 from tracemask._replay.names import matches
 from tracemask._report.results import Proof
+from tracemask._report.wording import counted
 
 _CONCLUSIVE = ("live", "redundant", "dead")
 
@@ -69,6 +70,8 @@ class Examiner:
         for finding in findings.values():
             if finding.verdict == "dead":
                 check_for_leak(self.lab, finding)
+            if finding.verdict == "dead":
+                check_for_carry(self.lab, finding)
             if scales and finding.is_quiet:
                 scales.weigh(finding)
         mind_refusals(self.lab, findings)
@@ -87,7 +90,24 @@ class Examiner:
             if finding.verdict == "dead":
                 self._doubt_lone_turns(finding)
         self._doubt_a_fixed_outcome(list(findings.values()))
+        for finding in findings.values():
+            if finding.verdict in ("dead", "redundant"):
+                self._doubt_redacted(finding)
         return joint, cover
+
+    def _doubt_redacted(self, finding: Finding) -> None:
+        """It may matter only for the hidden text, and no replay, of any trace, would show it."""
+        ran_in = finding.component.trace_ids  # empty for a step added since the recording
+        hidden = sum(
+            not ran_in or not ran_in.isdisjoint(subject.trace_ids)
+            for subject in self.lab.corpus.redacted
+        )
+        if hidden:
+            finding.decide(
+                "inconclusive",
+                f"{finding.reason}, but it ran on {counted(hidden, 'input')} with redacted text, "
+                "and may matter for that text; confirm on made-up inputs, without redact",
+            )
 
     def _doubt_lone_turns(self, finding: Finding) -> None:
         """Sampling or a deploy can cut conversations apart, and hide a reader in the next turn."""

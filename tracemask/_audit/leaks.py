@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from tracemask._audit.corpus import Subject
 from tracemask._audit.findings import Finding
 from tracemask._audit.lab import Lab
+from tracemask._audit.unusual import longest_conversations
 from tracemask._replay import trees
 from tracemask._replay.conditions import Condition
 from tracemask._replay.recordings import Recording
-from tracemask_collector.spans import OUTSIDE_KINDS
+from tracemask_collector.spans import OUTSIDE_KINDS, Span
 
 _INPUTS = 2
 _MIN_LENGTH = 16
+_CONVERSATIONS = 5
+_MIN_CARRIED = 4
 
 
 def check_for_leak(lab: Lab, finding: Finding) -> None:
@@ -38,6 +42,54 @@ def check_for_leak(lab: Lab, finding: Finding) -> None:
                 "perhaps through a cache or a global; make that state per request",
             )
             return
+
+
+def check_for_carry(lab: Lab, finding: Finding) -> None:
+    """A client or a database may carry an output to a later turn, which replays it as recorded."""
+    name = finding.name
+    tested = [seen.subject for seen in finding.observations]
+    subjects = dict.fromkeys([*tested, *longest_conversations(lab, finding.component)])
+    carrying = (
+        (subject, texts)
+        for subject in subjects
+        if len(subject.recordings) > 1
+        and (texts := _carried(name, subject, [s for s in tested[:2] if s is not subject][:1]))
+    )
+    for subject, texts in islice(carrying, _CONVERSATIONS):
+        turns = lab.replayer.turns(subject.recordings, Condition({name: finding.mask}, free=True))
+        for number, text in texts:
+            if text in _received(name, [s for turn in turns[number + 1 :] for s in turn.run.spans]):
+                finding.decide(
+                    "inconclusive",
+                    f"{text[:40]!r} reaches a later turn even with it dropped, through the client "
+                    "or a store; make that part of the answer, or name the write in --side-effects",
+                )
+                return
+
+
+def _carried(name: str, subject: Subject, others: list[Subject]) -> list[tuple[int, str]]:
+    """Texts that first appear in this component's output, by turn, and again in a later one."""
+    public = [span.output for other in others for r in other.recordings for span in r.spans]
+    found = []
+    for number, recording in enumerate(subject.recordings[:-1]):
+        own = recording.by_name.get(name, [])
+        started = min((span.start_ns for span in own), default=0)
+        public += [recording.root.input, *(span.input for span in own)]
+        known = _joined([*public, *(s.output for s in recording.spans if s.end_ns <= started)])
+        later = _received(name, [s for r in subject.recordings[number + 1 :] for s in r.spans])
+        found += [
+            (number, text)
+            for text in _texts(span.output for span in own)
+            if len(text) >= _MIN_CARRIED and text in later and text not in known
+        ]
+    return found
+
+
+def _received(name: str, spans: Sequence[Span]) -> str:
+    """What the rest of the app was given, or fetched, in these spans."""
+    rest = [span for span in spans if name not in (*span.path, span.name)]
+    fetched = (span.output for span in rest if span.kind in ("tool", "retriever"))
+    return _joined([*(span.input for span in rest), *fetched])
 
 
 def _private_texts(name: str, subject: Subject, other: Subject) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracemask._replay.apps import App
+from tracemask._tracing.context import Process
 from tracemask._tracing.values import encode
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import IS_FOREIGN
@@ -49,7 +50,9 @@ class Entry:
 
 
 def digest_of(input: object) -> str:
-    return hashlib.md5(encode(input).text.encode(), usedforsecurity=False).hexdigest()
+    text = encode(input).text
+    stored = Process.redactor.stored(text) if Process.redactor else text
+    return hashlib.md5(stored.encode(), usedforsecurity=False).hexdigest()
 
 
 def entries(store: Store, where: str = "true", parameters: Sequence[object] = ()) -> list[Entry]:

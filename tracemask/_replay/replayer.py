@@ -21,6 +21,7 @@ from tracemask._replay.outputs import Outputs
 from tracemask._replay.paraphrases import Paraphraser
 from tracemask._replay.recordings import Recording, unrecovered_outage
 from tracemask._replay.run import ReplayRun
+from tracemask._replay.sessions import throwaway_session
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn, is_sampled
 from tracemask._tracing.decoding import NotRebuildable
@@ -249,7 +250,7 @@ def execute(
         run.latch("failed", f"its input cannot be rebuilt: {problem}")
         return None
     error = None
-    with deadline(seconds, expire):
+    with throwaway_session(run), deadline(seconds, expire):
         error = app.run(run, input)
     return None if error is None else describe_error(error)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from tracemask._tracing import threads
+from tracemask._tracing import appspans, threads
 from tracemask._tracing.parts import Parts, declare
 from tracemask._tracing.seams import Patches, Seam
 
@@ -34,7 +34,7 @@ class Adapter:
 def adapters() -> dict[str, Adapter]:
     from importlib.metadata import entry_points
 
-    found = {"component": Adapter(threads.SEAMS)}
+    found = {"component": Adapter([*threads.SEAMS, *appspans.SEAMS])}
     for entry in entry_points(group="tracemask.integrations"):
         try:
             found[entry.name] = entry.load()

@@ -75,6 +75,8 @@ def test_noise_is_measured_and_advice_given_before_any_mask_is_paid_for(build, m
     assert not [prompt for prompt in asked if "masked" in prompt]
     assert (report.verdicts["writer"], report["writer"].tried) == ("inconclusive", 4)
     assert advice in report.warnings
+    again = tracemask.audit(app, budget=0)
+    assert (again.noise, again.verdicts) == (report.noise, report.verdicts)
 
 
 def test_noise_is_not_measured_when_the_free_screen_settles_everything(build):

@@ -173,7 +173,9 @@ class Audit:
         if temperatures <= {0}:
             return
         screened = replace(examiner, lab=lab.for_free()).each_alone().values()
-        if not any(s.trial.status == "budget" for f in screened for s in f.observations):
+        trials = (seen.trial for finding in screened for seen in finding.observations)
+        # A sampled one is a reply that an earlier audit paid for, and so was the noise.
+        if not any(trial.status == "budget" or trial.sampled for trial in trials):
             return
         self._enter("Measuring the noise")
         unread = [finding.name for finding in screened if finding.is_quiet and finding.is_unread]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
@@ -38,15 +39,11 @@ def measure(lab: Lab, unread: Collection[str]) -> Noise | None:
     budget, changes = lab.replayer.budget, list[bool]()
     for subject in islice(lab.corpus.usable(lab.corpus.distinct), INPUTS):
         calls = [s for s in _generating(subject) if {*s.path, s.name}.isdisjoint(unread)]
-        if budget.limit is not None and budget.spent + len(calls) > _BUDGET_SHARE * budget.limit:
-            break
-        trial = (
-            lab.run(subject, Condition(afresh=frozenset(s.span_id for s in calls)))
-            if calls
-            else None
-        )
-        if trial and trial.changed is not None:
-            changes.append(trial.changed)
+        limit = math.inf if budget.limit is None else _BUDGET_SHARE * budget.limit
+        afresh = frozenset(span.span_id for span in calls)
+        control = Condition(afresh=afresh, free=budget.spent + len(calls) > limit)
+        if calls and (changed := lab.run(subject, control).changed) is not None:
+            changes.append(changed)
         if len(changes) == _STEADY_AFTER and not any(changes):
             break
     return Noise(changed=sum(changes), tried=len(changes)) if changes else None

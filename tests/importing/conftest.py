@@ -1,0 +1,3 @@
+from importing_kit import cli
+
+__all__ = ["cli"]

@@ -46,8 +46,8 @@ class Site:
         self.wait(seconds=1)
         return traces
 
-    def monitor(self, app, version="1", *, webhook=None, rule=QUICK, replay=None, **settings):
-        auditing = AuditSettings(ReplaySettings(**replay or {}), Rule(**rule))
+    def monitor(self, app, version="1", *, webhook=None, keep=(), replay=None, **settings):
+        auditing = AuditSettings(ReplaySettings(**replay or {}), Rule(**QUICK), keep=keep)
         settings = MonitorSettings(version, **settings)
         return Monitor(App(app), open_store(None), auditing, settings, webhook, lambda: self.now)
 

@@ -105,6 +105,23 @@ def test_what_was_dead_from_the_start_is_no_news_until_it_costs_more(site, bot):
     assert alert.text.endswith("share of tokens was 45% in 1 and is now 86%, spent on critic.")
 
 
+def test_an_alert_says_when_a_dead_component_must_stay(site, bot):
+    site.serve(bot(True))
+    site.serve(bot(False), 6, "2")
+    site.monitor(bot(True), keep=["critic", "not in this window"]).run_round()
+
+    round = site.monitor(bot(False), "2", keep=["critic"]).run_round()
+
+    assert round.alerts[0].text.endswith("Keep it: it is named in keep.")
+
+
+def test_replays_that_change_nothing_do_not_fill_the_store(site, bot):
+    site.serve(bot(False))
+
+    assert site.monitor(bot(False)).run_round().verdicts["critic"] == "dead"
+    assert open_store(None).rows("FROM masked_vs_unmasked WHERE condition = 'critic=drop'") == []
+
+
 def test_the_window_moves(site, bot):
     app = bot(False)
     monitor = site.monitor(app, window=timedelta(hours=1))

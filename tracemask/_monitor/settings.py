@@ -22,5 +22,7 @@ class MonitorSettings:
     def __post_init__(self) -> None:
         if self.idle >= self.window:
             raise UsageError("--idle must be shorter than --window.")
+        if self.window > timedelta(days=3650):
+            raise UsageError("--window may be ten years at most.")
         if not 0 < self.share_step <= 1:
             raise UsageError("--share-step is a share of the cost, such as 0.05.")

@@ -64,7 +64,7 @@ class Court:
         standing.challenged, standing.calls = None, 0
         standing.ruling = Ruling(
             verdict=result.verdict,
-            reason=result.reason,
+            reason=result.reason + (f". Keep it: {kept}" if (kept := result.kept_because) else ""),
             changed=result.changed,
             tried=result.tried,
             version=self.version,

@@ -104,7 +104,8 @@ def repeat_async(function, arguments, runs):
 
 @cache
 def traced_chain(tracer, store):
-    work, finish = partial(repeat, chain_of_steps().invoke, [QUESTION]), TRACERS[tracer](store)
+    finish = TRACERS[tracer](store)  # first, or the method below would be the unpatched one
+    work = partial(repeat, chain_of_steps().invoke, [QUESTION])
     microseconds(work, 20, finish)
     return work, finish
 

@@ -2,51 +2,29 @@
 
 import copy
 import gc
-import json
-import os
-import subprocess
 import sys
-import textwrap
 import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
 import pytest
 import wrapt
 from kit import spans
+from tracing_kit import APP, PROVIDER, python, receiving
 
 import tracemask
 from tracemask import component
 from tracemask._tracing import outbox
 from tracemask._tracing.instrument import flush
-from tracemask_collector import otlp
 from tracemask_collector.store import Store
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
-APP = """
-import tracemask
-@tracemask.component(kind="tool")
-def inner(text): return text.upper()
-@tracemask.component
-def outer(text): return inner(text)
-"""
 
 
 @component
 def shout(text):
     return text.upper()
-
-
-def python(*parts, **environment):
-    """Runs a script, which must succeed in silence, and returns the JSON that it prints."""
-    Path("script.py").write_text("\n".join(map(textwrap.dedent, parts)))
-    done = subprocess.run(
-        [sys.executable, "script.py"], capture_output=True, text=True, env=os.environ | environment
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return json.loads(done.stdout or "null")
 
 
 def test_importing_loads_nothing_heavy_and_patches_nothing():
@@ -193,24 +171,8 @@ def test_memory_is_flat_over_ten_thousand_runs_some_failing():
 
 @pytest.fixture
 def receiver():
-    """An OTLP/HTTP receiver on loopback."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.paths.append(self.path)
-            server.spans += otlp.decode(self.rfile.read(int(self.headers["content-length"])))
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.paths, server.spans, server.status = [], [], 200
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 def test_an_endpoint_gets_whole_spans_at_exit_whatever_the_sdk_settings(receiver):
@@ -239,21 +201,14 @@ def test_an_endpoint_that_refuses_costs_the_app_only_a_warning(receiver, caplog)
     assert "tracemask lost 1 spans: 127.0.0.1 did not accept the spans" in caplog.text
 
 
-def test_an_endpoint_must_be_a_url():
+@pytest.mark.parametrize(
+    "endpoint", ["127.0.0.1:4318", "http://127.0.0.1:x", "http://a:b@127.0.0.1"]
+)
+def test_an_endpoint_must_be_a_url(endpoint):
     with pytest.raises(tracemask.UsageError, match="should be like http://localhost:4318"):
-        tracemask.instrument(endpoint="127.0.0.1:4318")
+        tracemask.instrument(endpoint=endpoint)
 
 
-PROVIDER = """
-import json
-from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-exporter, provider = InMemorySpanExporter(), TracerProvider()
-provider.add_span_processor(SimpleSpanProcessor(exporter))
-trace.set_tracer_provider(provider)
-"""
 REQUEST = """
 with trace.get_tracer("app").start_as_current_span("request"):
     outer("private")

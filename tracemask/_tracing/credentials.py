@@ -7,6 +7,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
+LONGEST_NAME = 64
 _NAME = re.compile(
     r"(.*[_-])?(api[_-]?key|(secret|access|private)[_-]?key|client[_-]?secret|password"
     r"|(access|refresh|auth|api|bearer|id)[_-]?token)|(proxy-)?authorization"
@@ -24,12 +25,12 @@ _IN_URL = re.compile(
 
 
 @lru_cache(maxsize=4096)
-def _match_name(name: str) -> re.Match[str] | None:
+def match_name(name: str) -> re.Match[str] | None:
     return _NAME.fullmatch(_CAMEL_HUMP.sub("_", name))
 
 
 def is_credential(name: object, value: object) -> bool:
-    if type(name) is not str or len(name) > 64 or not (match := _match_name(name)):
+    if type(name) is not str or len(name) > LONGEST_NAME or not (match := match_name(name)):
         return False
     if match["ambiguous"] and isinstance(value, str | bytes):
         return _LONGER_THAN_A_WORD.search(str(value)) is not None

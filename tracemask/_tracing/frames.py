@@ -88,8 +88,8 @@ class Frame:
             for outer in self.ancestors():
                 outer.span.model_calls = 0
         self.span.input, self.input_problem = encode(call.input)
-        if not run.replaying and not call.defers:
-            self._mirror = mirror.start(self.span)
+        if run.tracer and not call.defers:
+            self._mirror = mirror.start(run.tracer, self.span)
 
     def _open_span(self) -> Span:
         call, parent = self.call, self.parent

@@ -51,7 +51,7 @@ def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
     run = None
     if parent is not None:
         run = parent.run
-        is_app = parent.parent is None and run.entry is not None
+        is_app = run.entry is not None and parent.parent is None
         if call.entry_only or (is_app and identity(call.target) is run.entry):
             return None
     try:

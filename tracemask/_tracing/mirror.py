@@ -25,11 +25,15 @@ def _tracer(provider: Any) -> Any:
     return None if is_unset else provider.get_tracer("tracemask")
 
 
-def start(span: Span) -> Any:
+def tracer() -> Any:
+    """None if the app has set no provider."""
     # An app that never imported OpenTelemetry has no provider.
     get_provider = getattr(sys.modules.get("opentelemetry.trace"), "get_tracer_provider", None)
-    tracer = get_provider and _tracer(get_provider())
-    return tracer and tracer.start_span(otel_name(span), start_time=span.start_ns)
+    return get_provider and _tracer(get_provider())
+
+
+def start(tracer: Any, span: Span) -> Any:
+    return tracer.start_span(otel_name(span), start_time=span.start_ns)
 
 
 def attach(copy: Any) -> object:

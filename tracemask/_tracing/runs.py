@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tracemask._tracing import conversations
+from tracemask._tracing import conversations, mirror
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.surroundings import context_digest
 from tracemask._tracing.values import encode
@@ -44,6 +44,8 @@ class Run:
         """The app's own `gen_ai.conversation.id`. It overrides what an adapter infers."""
         self.is_kept: Callable[[str | None], bool] | None = None
         """Under sampling: asked when the root ends, with the conversation that it is a turn of."""
+        self.tracer = None if self.replaying else mirror.tracer()
+        """The app's own, which gets copies."""
         self.finished = False
         self.scratch: dict[str, Any] = {}
         """For adapters: whatever should live exactly as long as this run, such as a throwaway."""

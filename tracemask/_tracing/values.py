@@ -20,7 +20,13 @@ from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeAlias
 
 from tracemask._tracing.classes import name_of
-from tracemask._tracing.credentials import hidden, is_credential, without_url_credentials
+from tracemask._tracing.credentials import (
+    LONGEST_NAME,
+    hidden,
+    is_credential,
+    match_name,
+    without_url_credentials,
+)
 from tracemask._tracing.parts import parts_of, private_fields
 from tracemask._tracing.usercode import is_user_module
 
@@ -39,6 +45,7 @@ COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
 DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str)}
 _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {dict: dict, list: list, str: str.__str__}
 _ONLY_TEXT = frozenset({str})
+_BARE = frozenset({str, int, bool, type(None)})
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
@@ -137,7 +144,7 @@ class _Encoder:
 
     def compound(self, value: Any, cls: type) -> Tree:
         if cls is list:
-            return [self.walk(item) for item in value]
+            return list(map(self.walk, value))
         if cls is defaultdict and value.default_factory in DEFAULT_FACTORIES.values():
             tree = {"$": "subclass", "type": name_of(cls), "value": self.walk(dict(value))}
             return tree | {"factory": value.default_factory.__name__}
@@ -188,11 +195,19 @@ class _Encoder:
         return self.opaque(value, f"it holds a {cls.__name__}, which cannot be stored")
 
     def named(self, pairs: Iterable[tuple[str, Any]]) -> dict[str, Tree]:
-        walk = self.walk
-        return {
-            name: hidden(value) if is_credential(name, value) else walk(value)
-            for name, value in pairs
-        }
+        tree = {}
+        for name, value in pairs:
+            if type(name) is not str or len(name) > LONGEST_NAME or match_name(name):
+                tree[name] = self.member(name, value)
+            elif type(value) in _BARE:  # as `walk` would, but most values are these
+                tree[name] = value
+                self.items += 1
+                self.characters += len(value) if type(value) is str else 0
+            else:
+                tree[name] = self.walk(value)
+        if self.items > MAX_ITEMS or self.characters > MAX_CHARACTERS:
+            raise _TooLarge
+        return tree
 
     def member(self, name: object, value: Any) -> Tree:
         return hidden(value) if is_credential(name, value) else self.walk(value)

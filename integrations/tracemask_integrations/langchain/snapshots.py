@@ -75,6 +75,8 @@ class Snapshot:
 
     def equals(self, other: Any) -> bool:
         """Whether `other` is what the value was when the snapshot was taken."""
+        if self.held is None and other is self.value:
+            return True
         if not self.is_intact():
             return False
         try:

@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from tracemask._cli import auditing, certifying, config, importing, reading, running, serving
+from tracemask._cli import (
+    auditing,
+    certifying,
+    config,
+    importing,
+    monitoring,
+    reading,
+    running,
+    serving,
+)
 from tracemask._cli.stores import JoiningStores
 
 app = typer.Typer(
@@ -52,6 +61,7 @@ app.command()(reading.cost)
 app.command()(reading.report)
 app.command()(reading.sql)
 app.command()(serving.serve)
+app.command()(monitoring.monitor)
 app.command("import")(importing.import_)
 app.command()(importing.export)
 app.command()(auditing.prove)

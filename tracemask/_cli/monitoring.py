@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import signal
 import sys
 import time
@@ -29,8 +28,6 @@ from tracemask._monitor.webhook import Webhook
 from tracemask._replay.api import open_store
 from tracemask._tracing import export
 from tracemask_collector.errors import UsageError
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def monitor(
@@ -76,12 +73,12 @@ def monitor(
 ) -> None:
     """Audit live traffic round after round, and raise an alert when a verdict changes."""
     output.require_writable(metrics_file)
-    pause = _duration("--every", every)
+    pause = options.duration("--every", every)
     settings = MonitorSettings(
         app_version,
         calls_per_hour,
-        _duration("--window", window),
-        _duration("--idle", idle),
+        options.duration("--window", window),
+        options.duration("--idle", idle),
         max_traces,
         share_step,
     )
@@ -155,10 +152,3 @@ def _log_to_standard_error() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger.handlers, logger.propagate, logger.disabled = [handler], False, False
     logger.setLevel(logging.INFO)
-
-
-def _duration(option: str, text: str) -> timedelta:
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhd])", text.strip())
-    if not found or not float(found[1]):
-        raise UsageError(f"{option} takes a number and one of s, m, h, d, not {text!r}.")
-    return timedelta(seconds=float(found[1]) * _SECONDS[found[2]])

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -62,6 +65,19 @@ JudgeUrl = Annotated[str | None, Option(help="The judge's endpoint. Default: OPE
 def names(given: list[str] | None) -> list[str]:
     """Repeated, or separated by commas."""
     return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
+
+
+def amount(option: str, text: str, units: Mapping[str, int]) -> int:
+    found = re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?(\w+)", text.strip())
+    total = int(float(found[1]) * units.get(found[2], 0)) if found else 0
+    if total <= 0:
+        raise UsageError(f"{option} takes a number and one of {', '.join(units)}, not {text!r}.")
+    return total
+
+
+def duration(option: str, text: str) -> timedelta:
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+    return timedelta(seconds=amount(option, text, units))
 
 
 def replay_settings(

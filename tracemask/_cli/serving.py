@@ -5,8 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Mapping
-from datetime import timedelta
 from typing import Annotated
 
 from typer import Option
@@ -19,7 +17,6 @@ from tracemask_collector.redaction import Redactor
 
 # Taken for a pattern, a function's name would match nothing, and hide nothing without a word.
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 _BYTES |= {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
@@ -53,10 +50,10 @@ def serve(
     from tracemask_collector.server.running import Collector
 
     retention = Retention(
-        None if max_age is None else timedelta(seconds=_amount("--max-age", max_age, _SECONDS)),
-        None if max_size is None else _amount("--max-size", max_size, _BYTES),
+        None if max_age is None else options.duration("--max-age", max_age),
+        None if max_size is None else options.amount("--max-size", max_size, _BYTES),
     )
-    limits = Limits(request_bytes=_amount("--max-request", max_request, _BYTES))
+    limits = Limits(request_bytes=options.amount("--max-request", max_request, _BYTES))
     if limits.request_bytes > 2**30:
         raise UsageError("--max-request may be 1GiB at most.")
     rules = [name_or_function(rule) if _FUNCTION.fullmatch(rule) else rule for rule in redact or ()]
@@ -70,11 +67,3 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     Collector(opened, host, port, grpc_port, token, hide, retention, limits).run(announce)
-
-
-def _amount(option: str, text: str, units: Mapping[str, int]) -> int:
-    found = re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?(\w+)", text.strip())
-    amount = int(float(found[1]) * units.get(found[2], 0)) if found else 0
-    if amount <= 0:
-        raise UsageError(f"{option} takes a number and one of {', '.join(units)}, not {text!r}.")
-    return amount

@@ -57,13 +57,22 @@ def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
             fold(database, files[: len(files) // 2])
             fold(database, files[len(files) // 2 :])
         return
-    database.register("batch", batch)
-    database.execute(
-        "INSERT INTO spans BY NAME FROM batch ANTI JOIN spans USING (trace_id, span_id)"
-    )
-    database.unregister("batch")
+    _insert_new(database, batch)
     for file in files:
         file.unlink(missing_ok=True)
+
+
+def _insert_new(database: duckdb.DuckDBPyConnection, batch: pyarrow.Table) -> None:
+    # Joined by ids alone. An anti join would shuffle the rows and scatter each trace.
+    database.register(
+        "batch", batch.append_column("place", pyarrow.array(range(len(batch)), "int64"))
+    )
+    query = "SELECT place FROM batch SEMI JOIN spans USING (trace_id, span_id)"
+    if stored := {place for (place,) in database.execute(query).fetchall()}:
+        batch = batch.filter([place not in stored for place in range(len(batch))])
+    database.register("batch", batch)
+    database.execute("INSERT INTO spans BY NAME FROM batch")
+    database.unregister("batch")
 
 
 def _table(spans: Iterable[Span]) -> pyarrow.Table:

@@ -66,6 +66,14 @@ def test_a_span_is_stored_once(store):
     assert not store.spool.pending()
 
 
+def test_spans_lie_in_the_order_they_came_so_that_a_trace_is_one_read(store):
+    append(store, *map(span, range(1000, 4000)))
+    store.fold()
+    append(store, *map(span, range(3990, 4100)))
+    rows = store.rows("SELECT span_id FROM spans ORDER BY rowid")
+    assert [int(row["span_id"], 16) for row in rows] == list(range(1000, 4100))
+
+
 def test_the_layout_and_the_format_version(store):
     append(store, span())
     assert store.rows("FROM format") == [{"version": FORMAT_VERSION}]

@@ -138,7 +138,9 @@ def measure(count):
     with tempfile.TemporaryDirectory() as folder:
         store = Store(folder)
         seconds, cpu, peak = ingest(bodies, store)
+        start = time.process_time()
         fetches = [fetch_milliseconds(store, trace) for trace in chance.choices(trace_ids, k=20)]
+        fetch_cpu = (time.process_time() - start) * 1000 / len(fetches)
         disk = store.file.stat().st_size / 1e6
     rate = count / seconds
     print(f"{count:,} spans of {len(bodies[0]) // BATCH:,} bytes")
@@ -146,7 +148,11 @@ def measure(count):
     print(f"  ingest         {rate:,.0f} spans/s, {rate / yardstick:.2f} of that")
     print(f"  collector      {cpu / count * 1e6:.0f} µs of CPU a span, at most {peak:,.0f} MB")
     print(f"  database       {disk:,.0f} MB")
-    print(f"  fetch a trace  {statistics.median(fetches):.0f} ms, at worst {max(fetches):.0f} ms")
+    print(
+        f"  fetch a trace  {statistics.median(fetches):.0f} ms, at worst {max(fetches):.0f} ms",
+        end="",
+    )
+    print(f" ({fetch_cpu:.0f} ms of CPU)")
     return rate
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import pickle
-import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 from tracemask._replay.cluster import likeness, relay
 from tracemask._replay.cluster.messages import Job, Played, Remote, Setup
+from tracemask._replay.cluster.naming import import_path
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.frames import describe_error
 from tracemask_collector.errors import UsageError
@@ -46,21 +47,11 @@ def connect(
     remote: Remote, settings: ReplaySettings, environment: Mapping[str, str]
 ) -> Iterator[Cluster]:
     """`environment`: defaults for the processes that run the app."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UsageError("A scheduler needs Dask: pip install 'tracemask[dask]'.") from None
-    try:
-        client = Client(remote.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:
-        raise UsageError(
-            f"Cannot reach a Dask scheduler at {remote.scheduler} ({_first_line(error)})."
-        ) from None
     audit_paraphrases = callable(settings.paraphraser)
     setup = Setup(
         remote.target,
         str(Path.cwd()),
-        [folder for folder in sys.path if not folder.startswith((sys.prefix, sys.base_prefix))],
+        import_path(remote.target),
         environment,
         replace(
             settings,
@@ -70,9 +61,43 @@ def connect(
         ),
         audit_paraphrases,
     )
-    with closing(client), closing(Cluster(client, remote.scheduler, setup)) as cluster:
+    address = remote.scheduler
+    with _client(address) as client, closing(Cluster(client, address, setup)) as cluster:
         cluster.try_each_worker()
         yield cluster
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client, Security
+        from distributed.comm import get_address_host_port
+    except ImportError:
+        raise UsageError("A scheduler needs Dask: pip install 'tracemask[dask]'.") from None
+    # Checked here, since a Client that is given a bad address holds up Python's exit.
+    try:
+        host, port = get_address_host_port(address)
+    except (ValueError, NotImplementedError):
+        host, port = "", 0
+    if not (host and 0 < port < 65536) and not address.startswith("inproc://"):
+        raise UsageError(f"The scheduler should be like tcp://127.0.0.1:8786, not {address!r}.")
+    if address.startswith("tls://") and not Security().tls_ca_file:
+        raise UsageError(f"{address} needs certificates, under distributed.comm.tls of Dask.")
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        why = _first_line(error)
+        raise UsageError(f"Cannot reach a Dask scheduler at {address} ({why}).") from None
+    try:
+        yield client
+    finally:
+        # Closed while it tries to reconnect, it logs a traceback of what our sentence has said.
+        log = logging.getLogger("distributed.client")
+        was_disabled, log.disabled = log.disabled, True
+        try:
+            client.close()
+        finally:
+            log.disabled = was_disabled
 
 
 class Cluster:
@@ -177,7 +202,7 @@ class Cluster:
             self._fail("Every worker that took up one replay was lost. Their logs may say why.")
         except Exception as error:
             if self._client.status != "running" or isinstance(error, OSError | CancelledError):
-                self._fail(self._lost_scheduler(error))
+                self._lose_scheduler()
             self._fail(
                 f"The cluster at {self._address} cannot run a replay ({_first_line(error)}). The "
                 "scheduler and the workers need the same tracemask and Dask as this machine."
@@ -185,10 +210,10 @@ class Cluster:
         if self._failure is not None:
             self._fail(self._failure)
 
-    def _lost_scheduler(self, error: BaseException) -> str:
-        return (
-            f"Lost the scheduler at {self._address} ({_first_line(error)}). Every reply in the "
-            "store is kept: run the audit again to resume."
+    def _lose_scheduler(self) -> NoReturn:
+        self._fail(
+            f"Lost the scheduler at {self._address}. Every reply in the store is kept: run the "
+            "audit again to resume."
         )
 
     def reject(self, worker: str, why: str) -> NoReturn:
@@ -203,8 +228,8 @@ class Cluster:
             try:
                 while question := self._questions.get():
                     pool.submit(self._answer, *question)
-            except Exception as error:
-                self._fail(self._lost_scheduler(error))
+            except Exception:
+                self._lose_scheduler()
 
     def _answer(self, ticket: str, worker: str, reply_to: str, question: bytes) -> None:
         """None stops the host: it is unfit, or a worker given up for lost is still at its job."""

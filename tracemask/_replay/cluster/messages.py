@@ -22,8 +22,8 @@ class Remote:
     """By which workers load the app."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.scheduler, str) or not self.scheduler.strip():
-            raise UsageError("scheduler should be an address, such as tcp://10.0.0.1:8786.")
+        if not isinstance(self.scheduler, str):
+            raise UsageError("scheduler should be an address, such as tcp://127.0.0.1:8786.")
 
 
 @dataclass(frozen=True)

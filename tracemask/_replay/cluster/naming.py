@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
+import sysconfig
 import threading
 import traceback
+from pathlib import Path
 
 from tracemask._tracing.usercode import is_user_module
 from tracemask_collector.errors import UsageError
@@ -16,7 +18,8 @@ def target_of(app: object) -> str:
     home = getattr(app, "__module__", None)
     # A framework's object has no home, and every module that imports it holds it too. A module
     # takes its place in sys.modules when its import ends, so the one that made it comes first.
-    modules = [name for name in list(sys.modules) if is_user_module(name) and name != "__main__"]
+    script = sys.modules["__main__"]  # multiprocessing gives it a second name
+    modules = [n for n, m in list(sys.modules.items()) if is_user_module(n) and m is not script]
     for module in filter(None, [home, *modules, "__main__"]):
         if name := _name_in(module, app):
             return f"{_script() if module == '__main__' else module}:{name}"
@@ -24,6 +27,17 @@ def target_of(app: object) -> str:
         "Workers import the app, so with a scheduler it must be a function or object that a "
         "module holds at its top level, not a lambda, a closure or a local variable."
     )
+
+
+def import_path(target: str) -> list[str]:
+    """The folders from which this process imports, without those of Python and its packages."""
+    folders = list(sys.path)
+    module = target.rpartition(":")[0]
+    if file := getattr(sys.modules.get(module), "__file__", None):  # it may be loaded by its path
+        depth = module.count(".") + (Path(file).stem == "__init__")
+        folders += map(str, Path(file).absolute().parents[depth : depth + 1])
+    installed = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
+    return [f for f in folders if not any(map(Path(f).is_relative_to, installed))]
 
 
 def _name_in(module: str, app: object) -> str | None:

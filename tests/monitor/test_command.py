@@ -1,0 +1,49 @@
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+from kit import ROOT, command
+
+from tracemask import UsageError
+from tracemask._cli.commands import app
+
+
+@pytest.fixture(autouse=True)
+def example():
+    shutil.copy(ROOT / "examples" / "production" / "app.py", "app.py")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--window 24", "--window takes a number and one of s, m, h, d"),
+        ("--every 0s", "--every takes a number"),
+        ("--window 5m", "--idle must be shorter than --window"),
+        ("--window 99999w", "ten years at most"),
+        ("--share-step 5", "--share-step is a share"),
+        ("--webhook example.com/hook", "The webhook should be an address like"),
+        ("--webhook http://localhost:port", "The webhook should be an address like"),
+        ("--metrics-file nowhere/metrics.prom", "there is no folder nowhere"),
+    ],
+)
+def test_bad_options_are_refused_before_the_app_is_loaded(options, message):
+    with pytest.raises(UsageError, match=message):
+        app(["monitor", "missing.py:answer", "--once", *options.split()])
+
+
+def test_a_metrics_port_that_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = command("monitor", "app.py:answer", "--metrics-port", taken.getsockname()[1])
+
+    assert done.returncode == 2
+    assert done.stderr.startswith("tracemask: Cannot serve metrics on 127.0.0.1:")
+
+
+def test_once_on_an_empty_store_writes_the_metrics_file():
+    done = command("monitor", "app.py:answer", "--once", "--metrics-file", "monitor.prom")
+
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.endswith("app:answer 1.0: nothing to audit in the window.\n")
+    metrics = Path("monitor.prom").read_text()
+    assert 'tracemask_calls_left{app="app:answer",version="1.0"} 100.0' in metrics

@@ -1,7 +1,7 @@
 """What recording costs an app, beside opentelemetry-instrumentation-langchain.
 
     pip install '.[langchain]' 'opentelemetry-instrumentation-langchain==0.62.*'
-    python benchmarks/overhead.py [--runs 50] [--rounds 60] [--memory-runs 100000]
+    python benchmarks/overhead.py [--runs 30] [--rounds 60] [--memory-runs 100000]
 
 Times are CPU time of all threads, so the export counts. Each tracer has its own process, and they
 take turns; a figure is the median difference from no tracer. Ours includes encoding and writing to
@@ -78,7 +78,6 @@ TRACERS = {
     "no tracer": nothing,
     "opentelemetry-instrumentation-langchain": theirs,
     "tracemask": ours,
-    "tracemask, unsampled": partial(ours, sample=RARELY),
 }
 
 
@@ -124,6 +123,25 @@ def on_chain(store, runs, rounds):
         ]
     plain = median(each["no tracer"] for each in times)
     return plain, {name: median(t[name] - t["no tracer"] for t in times) for name in TRACERS}
+
+
+def on_unsampled_chain(store, rounds):
+    """Per call, of the chain or a step. In one process, since two differ by more than this."""
+    chain = chain_of_steps()
+
+    def timed():
+        work = partial(repeat, chain.invoke, [QUESTION])
+        work(3)
+        return microseconds(work, 5)
+
+    def added():
+        plain = timed()
+        ours(store, RARELY)
+        traced = timed()
+        tracemask.uninstrument()
+        return traced - plain
+
+    return median(added() for _ in range(rounds)) / (STEPS + 1)
 
 
 def on_functions(store, runs, rounds):
@@ -187,7 +205,7 @@ def apart(function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--runs", type=int, default=50, help="of the chain, in each round")
+    parser.add_argument("--runs", type=int, default=30, help="of the chain, in each round")
     parser.add_argument("--rounds", type=int, default=60)
     parser.add_argument("--memory-runs", type=int, default=100_000)
     options = parser.parse_args()
@@ -195,6 +213,7 @@ def main():
     with tempfile.TemporaryDirectory() as store:
         plain, extra = on_chain(store, options.runs, options.rounds)
         unsampled = apart(on_functions, store, 50 * options.runs, options.rounds)
+        unsampled["a call in the chain"] = apart(on_unsampled_chain, store, 2 * options.rounds)
     print(f"A chain of {STEPS} steps takes {plain:.0f} microseconds. A tracer adds:")
     for name in list(TRACERS)[1:]:
         print(f"  {name}: {extra[name]:.0f} ({extra[name] / (STEPS + 1):.1f} a call)")

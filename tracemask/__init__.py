@@ -40,6 +40,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "studies":
+        return import_module("tracemask.studies")
     if name not in _LAZY:
         raise AttributeError(f"module 'tracemask' has no attribute {name!r}")
     return getattr(import_module(f"tracemask.{_LAZY[name]}"), name)

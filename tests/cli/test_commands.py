@@ -6,9 +6,6 @@ from pathlib import Path
 import pytest
 from kit import FEW, command
 
-from tracemask._cli import main
-from tracemask._tracing.context import Process
-
 APP = """
 from tracemask import component
 
@@ -33,20 +30,10 @@ AUDIT = "audit shop.py:answer --inputs cases.jsonl --threshold 0.3 --confidence 
 
 
 @pytest.fixture(autouse=True)
-def cli(monkeypatch, capsys):
-    """Runs the command in this process. Returns its exit code, output and errors."""
+def shop():
     Path("shop.py").write_text(APP)
     Path("cases.jsonl").write_text("\n".join(json.dumps({"input": text}) for text in FEW))
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(Process, "exclusive", False)
-
-    def cli(line, *more):
-        monkeypatch.setattr(sys, "argv", ["tracemask", *line.split(), *more])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    yield cli
+    yield
     sys.modules.pop("shop", None)
 
 

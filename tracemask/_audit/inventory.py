@@ -111,7 +111,7 @@ class Ledger:
 
     def total(self) -> Cost:
         seconds = sum(line.cost.seconds for line in self._lines if line.role == "root")
-        return _sum([line.cost for line in self._lines], seconds)
+        return added_up([line.cost for line in self._lines], seconds)
 
     def of(self, names: Collection[str]) -> Cost:
         """These components and everything inside them, each span counted once."""
@@ -123,10 +123,10 @@ class Ledger:
             if line.role == "component" and line.name in chosen and chosen.isdisjoint(line.path)
         ]
         seconds = sum(line.cost.seconds for line in outermost)
-        return _sum([line.cost for line in inside + outermost], seconds)
+        return added_up([line.cost for line in inside + outermost], seconds)
 
 
-def _sum(costs: Sequence[Cost], seconds: float) -> Cost:
+def added_up(costs: Sequence[Cost], seconds: float) -> Cost:
     priced = [cost.dollars for cost in costs if cost.dollars is not None]
     return Cost(
         model_calls=sum(cost.model_calls for cost in costs),
@@ -134,6 +134,20 @@ def _sum(costs: Sequence[Cost], seconds: float) -> Cost:
         dollars=sum(priced) if len(priced) == len(costs) else None,
         seconds=seconds,
     )
+
+
+def cost_of(spans: Sequence[Span], prices: Mapping[str, Sequence[float]]) -> Cost:
+    """Of the model calls among them."""
+    calls = [
+        Cost(
+            model_calls=span.model_calls,
+            tokens=(span.input_tokens or 0) + (span.output_tokens or 0),
+            dollars=price_of(span, prices),
+        )
+        for span in spans
+        if span.model_calls
+    ]
+    return added_up(calls, 0)
 
 
 def price_of(span: Span, prices: Mapping[str, Sequence[float]]) -> float | None:

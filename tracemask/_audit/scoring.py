@@ -32,9 +32,9 @@ class Score:
 
 def weighted(dimensions: Mapping[str, float], weights: Mapping[str, float]) -> Score | None:
     """The weights of the dimensions that are there share out the whole."""
-    if not dimensions:
-        return None
     used = {name: weights.get(name, 1.0) for name in dimensions}
+    if not any(used.values()):
+        return None
     total = sum(dimensions[name] * weight for name, weight in used.items()) / sum(used.values())
     return Score(total, dimensions)
 
@@ -91,10 +91,10 @@ class Scoring:
         if same(plain(to_tree(expected)), plain(to_tree(answer))):
             return 1.0
         is_text = isinstance(answer, str | int | float) and self._compare != "exact"
-        return float(is_text and _contains(text_of(answer), text_of(expected)))
+        return float(is_text and contains(text_of(answer), text_of(expected)))
 
 
-def _contains(answer: str, expected: str) -> bool:
+def contains(answer: str, expected: str) -> bool:
     """As whole words and numbers: "5" is not in "15" or "3.5"."""
     words = r"\s+".join(map(re.escape, expected.strip().rstrip(".").split()))
     return bool(words and re.search(rf"(?<!\w)(?<!\d[.,]){words}(?![.,]\d|\w)", answer, re.I))

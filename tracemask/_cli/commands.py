@@ -16,6 +16,7 @@ from tracemask._cli import (
     reading,
     running,
     serving,
+    studying,
 )
 from tracemask._cli.stores import JoiningStores
 
@@ -47,7 +48,10 @@ def configure(
     """
     if context.invoked_subcommand not in ("demo", "prove", "certify"):
         context.obj = config.load()
-        context.default_map = {context.invoked_subcommand or "": context.obj.as_defaults()}
+        defaults = context.obj.as_defaults()
+        if context.invoked_subcommand == "study":
+            defaults = dict.fromkeys(("findings", "checks", "modes"), defaults)
+        context.default_map = {context.invoked_subcommand or "": defaults}
 
 
 app.command()(auditing.demo)
@@ -66,3 +70,4 @@ app.command("import")(importing.import_)
 app.command()(importing.export)
 app.command()(auditing.prove)
 app.command()(certifying.certify)
+app.add_typer(studying.app, name="study")

@@ -17,15 +17,11 @@ from tracemask._audit.engine import Progress
 from tracemask._report import markdown, terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, printable
+from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
 
 _LOG_INTERVAL_SECONDS = 15
 STANDARD_OUTPUT = Path("-")
-
-_FORMS: dict[str, Callable[[Report], str]] = {
-    "json": lambda report: report.model_dump_json(indent=2) + "\n",
-    "markdown": markdown.render,
-}
 
 
 def show(renderable: RenderableType) -> None:
@@ -61,12 +57,17 @@ def write(file: Path, text: str) -> None:
         raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
 
 
-def publish(report: Report, files: Mapping[str, Path | None]) -> None:
+def publish(result: Report | Study, files: Mapping[str, Path | None]) -> None:
+    shown = result if isinstance(result, Report) else result.document()
+    forms: dict[str, Callable[[], str]] = {
+        "json": lambda: result.model_dump_json(indent=2) + "\n",
+        "markdown": lambda: markdown.render(shown),
+    }
     if STANDARD_OUTPUT not in files.values():
-        show(terminal.render(report))
+        show(terminal.render(shown))
     for form, file in files.items():
         if file is not None:
-            write(file, _FORMS[form](report))
+            write(file, forms[form]())
 
 
 @contextmanager

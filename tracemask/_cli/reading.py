@@ -13,6 +13,7 @@ from rich.text import Text
 from rich.tree import Tree
 from typer import Argument, Context, Option
 
+from tracemask import studies
 from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
 from tracemask._replay.catalog import full_trace_id
@@ -21,11 +22,18 @@ from tracemask._report import terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, duration, one_line, printable
 from tracemask._tracing.classes import REPLY
+from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import settling
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
+_RESULTS: dict[str | None, type[Report | Study]] = {
+    None: Report,
+    "findings": studies.FindingsStudy,
+    "checks": studies.ChecksStudy,
+    "modes": studies.ModesStudy,
+}
 _AsJson = Annotated[bool, Option("--json", help="Print a list of row objects.")]
 _MOST_LEVELS = 20  # of a tree; beyond them no room is left for text
 
@@ -148,15 +156,17 @@ def report(
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
 ) -> None:
-    """Show a stored audit again."""
+    """Show a stored audit or study again."""
     opened = open_store(store)
-    opened.require_traces()
     query = "SELECT report FROM audits WHERE starts_with(audit_id, ?) ORDER BY created DESC LIMIT 1"
-    rows = opened.rows(query, [audit])
+    rows = opened.rows(query, [audit]) if opened.folder.is_dir() else []
     if not rows:
+        opened.require_traces()
         which = f" that starts with {audit!r}" if audit else " yet. Run `tracemask audit`"
         raise UsageError(f"The store {opened.folder} has no audit{which}.")
-    stored = Report.model_validate_json(rows[0]["report"])
+    stored = _RESULTS[json.loads(rows[0]["report"]).get("study")].model_validate_json(
+        rows[0]["report"]
+    )
     output.publish(stored, {"json": json_file, "markdown": markdown})
 
 

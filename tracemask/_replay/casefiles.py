@@ -8,9 +8,12 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from tracemask._replay.cases import Case
 from tracemask_collector.errors import UsageError
@@ -38,8 +41,52 @@ class _Malformed(Exception):
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     """The cases in a file. Raises UsageError, naming the file, the line and the cause."""
     file = Path(path)
-    try:
+    with _naming(file):
         return _cases(_rows(_text(file), file.suffix.lower()))
+
+
+def read_values(path: str | os.PathLike[str]) -> list[tuple[int, Any]]:
+    """The cases in a YAML, JSON or JSONL file as they are written, each with its line."""
+    file = Path(path)
+    with _naming(file):
+        text, suffix = _text(file), file.suffix.lower()
+        if suffix in (".csv", ".tsv"):
+            raise _Malformed(None, "this study reads YAML, JSON or JSONL, and no table")
+        if suffix in (".yaml", ".yml"):
+            values = _yaml_cases(text)
+        else:
+            values = _json_cases(text, one_per_line=suffix in (".jsonl", ".ndjson"))
+        if not values:
+            raise _Malformed(None, "the file holds no cases")
+        return values
+
+
+def _yaml_cases(text: str) -> list[tuple[int, Any]]:
+    try:
+        loader = yaml.SafeLoader(text)
+        root = loader.get_single_node()
+        document = root and loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark and error.problem_mark.line + 1
+        raise _Malformed(line, f"this is not valid YAML ({error.problem})") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise _Malformed(None, f"this is not valid YAML ({' '.join(str(error).split())})") from None
+    except RecursionError:
+        raise _Malformed(None, f"it nests more than {MAX_NESTING} levels deep") from None
+    if root is None:
+        return []
+    if isinstance(document, dict):
+        key = _key_of_cases({str(name): value for name, value in document.items()})
+        root, document = {name.value: node for name, node in root.value}[key], document[key]
+    if not isinstance(document, list):
+        raise _Malformed(1, "the file should hold a list of cases")
+    return [(n.start_mark.line + 1, item) for n, item in zip(root.value, document, strict=True)]
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    try:
+        yield
     except _Malformed as fault:
         place = f"{file}, line {fault.line}" if fault.line else str(file)
         raise UsageError(f"{place}: {fault.cause}.") from None
@@ -126,13 +173,18 @@ def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
     return match.end() if match else offset
 
 
-def _json_rows(text: str, one_per_line: bool) -> list[_Row]:
+def _json_cases(text: str, one_per_line: bool) -> list[tuple[int, Any]]:
     values = list(_json_values(text, one_per_line))
     if len(values) == 1:
         values = _listed_cases(text, values[0][1], one_per_line) or values
     for line, value in values:
         if _nests_too_deeply(value):
             raise _Malformed(line, f"the value nests more than {MAX_NESTING} levels deep")
+    return values
+
+
+def _json_rows(text: str, one_per_line: bool) -> list[_Row]:
+    values = _json_cases(text, one_per_line)
     labelled = next((line for line, value in values if _has_input(value)), None)
     rows = []
     for line, value in values:

@@ -19,11 +19,19 @@ from tracemask_collector.errors import UsageError
 
 
 def take_over(target: str) -> App:
-    """Load an app in a process that will run it only on our behalf."""
+    return app_at(target, load_exclusively(target))
+
+
+def load_exclusively(target: str) -> Any:
+    """For a process that will run what it loads only on our behalf."""
     adapters.install()
     found = load(target)
     Process.exclusive = True
     Process.start_run = None  # the app may call `instrument`; what we run is stored our way
+    return found
+
+
+def app_at(target: str, found: Any) -> App:
     source, _, name = target.rpartition(":")
     module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
     return App(found, f"{module}:{name}")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tracemask._report import wording
+from tracemask._report.documents import Document
 from tracemask._report.results import Report
 
 # An underscore inside a word is no emphasis, and names are full of them.
@@ -23,8 +24,23 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def render(report: Report) -> str:
-    return "\n\n".join(filter(None, _blocks(report))) + "\n"
+def render(shown: Report | Document) -> str:
+    blocks = _blocks(shown) if isinstance(shown, Report) else _document(shown)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _document(document: Document) -> Iterable[str]:
+    return [
+        f"## {escape(document.conclusion)}",
+        *map(escape, document.lead),
+        *(table(section.headings, section.rows) for section in document.sections if section.rows),
+        *_closing(document.warnings, document.notes),
+    ]
+
+
+def _closing(warnings: Iterable[str], notes: Iterable[str]) -> Iterator[str]:
+    yield from (f"**Warning:** {escape(warning)}" for warning in warnings)
+    yield from map(escape, notes)
 
 
 def _blocks(report: Report) -> Iterator[str]:
@@ -41,5 +57,4 @@ def _blocks(report: Report) -> Iterator[str]:
         yield escape(f"With {example.mask} on trace {example.trace_id[:8]}:")
         texts = (example.input, example.unmasked, example.masked)
         yield table(("Input", "Answer", "Masked"), [[wording.one_line(t, 300) for t in texts]])
-    yield from (f"**Warning:** {escape(warning)}" for warning in report.warnings)
-    yield from map(escape, wording.footnotes(report))
+    yield from _closing(report.warnings, wording.footnotes(report))

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemask._report import wording
+from tracemask._report.documents import Document
 from tracemask._report.results import Report
 
 _STYLES = {
@@ -28,7 +29,7 @@ def table(
     drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for position, heading in enumerate(headings):
         justify = "left" if position < left else "right"
-        drawn.add_column(Text(heading), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        drawn.add_column(Text(wording.printable(heading)), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
         drawn.add_row(*(Text(wording.printable(c)) if isinstance(c, str) else c for c in row))
     return drawn
@@ -43,18 +44,36 @@ def labelled(pairs: Iterable[tuple[str, str]]) -> Table:
     return grid
 
 
-def render(report: Report) -> RenderableType:
-    sections: list[RenderableType] = []
-    for section in _sections(report):
-        sections += [section, Text()]
-    return Group(*sections[:-1])
+def render(shown: Report | Document) -> RenderableType:
+    return _spaced(_sections(shown)) if isinstance(shown, Report) else _document(shown)
+
+
+def _document(document: Document) -> RenderableType:
+    tables = [table(s.headings, s.rows, left=s.words) for s in document.sections if s.rows]
+    closing = [_closing(document.warnings, document.notes)] * bool(
+        document.warnings or document.notes
+    )
+    return _spaced([_opening(document.conclusion, document.lead), *tables, *closing])
+
+
+def _spaced(sections: Iterable[RenderableType]) -> Group:
+    return Group(*[each for section in sections for each in (Text(), section)][1:])
+
+
+def _opening(conclusion: str, lead: Iterable[str]) -> Group:
+    lines = (Text(wording.printable(line)) for line in lead)
+    return Group(Text(wording.printable(conclusion), "bold"), *lines)
+
+
+def _closing(warnings: Iterable[str], notes: Iterable[str]) -> Group:
+    return Group(
+        *(Text(f"Warning: {wording.printable(warning)}", "yellow") for warning in warnings),
+        *(Text(wording.printable(note), "dim") for note in notes),
+    )
 
 
 def _sections(report: Report) -> Iterator[RenderableType]:
-    lead = wording.lead(report)
-    yield Group(
-        Text(wording.conclusion(report), "bold"), *(Text(wording.printable(line)) for line in lead)
-    )
+    yield _opening(wording.conclusion(report), wording.lead(report))
     rows = (wording.table_row(component, report) for component in report.components)
     styled: list[list[str | Text]] = [
         [name, Text(verdict, _STYLES[verdict]), *rest] for name, verdict, *rest in rows
@@ -71,7 +90,4 @@ def _sections(report: Report) -> Iterator[RenderableType]:
             Text(wording.printable(f"With {example.mask} on trace {example.trace_id[:8]}:")),
             labelled((f"  {label}", wording.one_line(text, 200)) for label, text in shown.items()),
         )
-    yield Group(
-        *(Text(f"Warning: {wording.printable(warning)}", "yellow") for warning in report.warnings),
-        *(Text(wording.printable(note), "dim") for note in wording.footnotes(report)),
-    )
+    yield _closing(report.warnings, wording.footnotes(report))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from tracemask._report.documents import Section
 from tracemask._report.results import (
     ComponentResult,
     Cost,
@@ -143,14 +143,6 @@ def _worth_trying(report: Report) -> str | None:
 
     names = [described(report[name]) for name in report.worth_trying_without]
     return f"Worth trying without, one at a time: {listing(names)}." if names else None
-
-
-@dataclass(frozen=True)
-class Section:
-    """A table whose first two columns are words, and the rest figures."""
-
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def further_tables(report: Report) -> list[Section]:

@@ -1,0 +1,203 @@
+"""The commands under `tracemask study`."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tracemask import studies
+from tracemask._cli import options, output
+from tracemask._cli.targets import name_or_function, quiet_frameworks
+from tracemask._replay.targets import load_exclusively
+from tracemask._tracing.instrument import default_store
+from tracemask.studies._study import Study
+from tracemask_collector.errors import UsageError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Run another ablation study.")
+
+_Trials = Annotated[int, Option(min=1, help="How often to run each condition on each case.")]
+_Lenient = Annotated[
+    bool, Option("--allow-study-failures", help="Exit 0 even if runs failed or disagree.")
+]
+_Cases = Annotated[Path | None, Option("--cases", "--inputs", metavar="FILE", help="The cases.")]
+
+
+def _names(help: str) -> Any:
+    return Option(metavar="NAMES", help=help)
+
+
+def _amounts(help: str) -> Any:
+    return Option(metavar="NAME=NUMBER", help=help)
+
+
+def _numbers(pairs: list[str] | None) -> dict[str, float]:
+    numbers = {}
+    for pair in options.names(pairs):
+        name, _, number = pair.rpartition("=")
+        try:
+            numbers[name.strip()] = float(number)
+        except ValueError:
+            raise UsageError(f"{pair!r} should be a name and a number, as in name=2.") from None
+    return numbers
+
+
+def _load(target: str) -> Any:
+    quiet_frameworks()
+    with redirect_stdout(sys.stderr):
+        return load_exclusively(target)
+
+
+def _function(target: str) -> Any:
+    if not callable(found := _load(target)):
+        raise UsageError(f"{target} should be a function, but is a {type(found).__name__}.")
+    return found
+
+
+def _publish(
+    run: Callable[[], Study], json_file: Path | None, markdown: Path | None, lenient: bool
+) -> None:
+    output.require_writable(json_file, markdown)
+    with output.working("") as update:
+        update("Running the study")
+        study = run()
+    output.publish(study, {"json": json_file, "markdown": markdown})
+    raise typer.Exit(0 if study.ok or lenient else 1)
+
+
+@app.command()
+def findings(
+    decide: Annotated[str, Argument(help="file.py:function, from findings to a verdict.")],
+    cases: _Cases = None,
+    components: Annotated[list[str] | None, _names("Take the findings from stored traces.")] = None,
+    equals: Annotated[str | None, Option(help="file.py:function, for equal verdicts.")] = None,
+    cost: Annotated[list[str] | None, _amounts("What one finding of an agent costs.")] = None,
+    trials: _Trials = 1,
+    workers: options.Workers = 1,
+    store: options.StoreFolder = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    lenient: _Lenient = False,
+) -> None:
+    """Which agents' findings carry a verdict?"""
+    if bool(cases) == bool(components):
+        raise UsageError("Give either --cases FILE or --components NAMES.")
+    function = _function(decide)
+
+    def run() -> Study:
+        return studies.findings(
+            cases or studies.stored(options.names(components), store),
+            function,
+            equals=_function(equals) if equals else operator.eq,
+            trials=trials,
+            costs=_numbers(cost) or None,
+            workers=workers,
+            store=store or default_store(),
+        )
+
+    _publish(run, json_file, markdown, lenient)
+
+
+@app.command()
+def checks(
+    target: Annotated[str, Argument(metavar="CHECKS", help="file.py:mapping, or an app.")],
+    catalog: Annotated[Path, Option(metavar="FILE", help="The cases: YAML, JSON or JSONL.")],
+    components: Annotated[list[str] | None, _names("With an app, its checks.")] = None,
+    check: Annotated[list[str] | None, _names("Study only these. The rest stay on.")] = None,
+    always_on: Annotated[list[str] | None, _names("Keep these on, and do not study them.")] = None,
+    case: Annotated[list[str] | None, _names("Run only these cases.")] = None,
+    category: Annotated[list[str] | None, _names("Run only these categories.")] = None,
+    severity: Annotated[list[str] | None, _amounts("What a check takes off the score.")] = None,
+    fail_at: Annotated[float | None, Option(help="The severity that fails a case.")] = None,
+    allow_tools: options.AllowTools = None,
+    side_effects: options.SideEffects = None,
+    trials: _Trials = 1,
+    workers: options.Workers = 1,
+    store: options.StoreFolder = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    lenient: _Lenient = False,
+) -> None:
+    """What escapes when one guardrail is off?"""
+    found = _load(target)
+
+    def run() -> Study:
+        return studies.checks(
+            found,
+            catalog,
+            trials=trials,
+            workers=workers,
+            severity=_numbers(severity),
+            fail_at=fail_at,
+            check=check or (),
+            case=case or (),
+            category=category or (),
+            always_on=always_on or (),
+            components=components or (),
+            allow_tools=allow_tools or (),
+            side_effects=side_effects or (),
+            store=store or default_store(),
+        )
+
+    _publish(run, json_file, markdown, lenient)
+
+
+@app.command()
+def modes(
+    context: typer.Context,
+    target: Annotated[str | None, Argument(metavar="[MODES]", help="file.py:mapping.")] = None,
+    cases: _Cases = None,
+    scorer: options.Scorer = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
+    weight: Annotated[list[str] | None, _amounts("A dimension's weight. Default: 1.")] = None,
+    penalty: Annotated[float | None, Option(help="Per critical miss. Default: 0.25.")] = None,
+    alternatives: Annotated[bool, Option("--alternatives", help="They are no stack.")] = False,
+    saved: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Weigh saved results again, or join them.")
+    ] = None,
+    answer: options.Answer = None,
+    compare: options.Compare = "text",
+    allow_tools: options.AllowTools = None,
+    side_effects: options.SideEffects = None,
+    trials: _Trials = 1,
+    workers: options.Workers = 1,
+    store: options.StoreFolder = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    lenient: _Lenient = False,
+) -> None:
+    """What does each layer add?"""
+
+    def run() -> Study:
+        if saved and not target:
+            joined = reduce(studies.ModesStudy.joined, map(studies.ModesStudy.load, saved))
+            return joined.reweighted(_numbers(weight), penalty)
+        if saved or not target or not cases:
+            raise UsageError("Give either MODES and --cases FILE, or --saved FILE.")
+        judge = context.obj.judge.judge()
+        return studies.modes(
+            _load(target),
+            cases,
+            scorer=options.scorer_of(scorer, judge, judge_model, judge_url) or "expected",
+            trials=trials,
+            weights=_numbers(weight),
+            penalty=0.25 if penalty is None else penalty,
+            alternatives=alternatives,
+            answer=name_or_function(answer),
+            compare=name_or_function(compare),
+            allow_tools=options.names(allow_tools),
+            side_effects=options.names(side_effects),
+            prices=context.obj.prices,
+            workers=workers,
+            store=store or default_store(),
+        )
+
+    _publish(run, json_file, markdown, lenient)

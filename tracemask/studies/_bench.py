@@ -1,0 +1,61 @@
+"""Running an app with some components masked, through the audit's recorder and replayer."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tracemask._audit import proofs
+from tracemask._audit.inventory import adapters_in
+from tracemask._replay.api import StorePath, open_store
+from tracemask._replay.apps import app_of
+from tracemask._replay.cases import Case
+from tracemask._replay.conditions import Condition
+from tracemask._replay.masks import Mask
+from tracemask._replay.outputs import Outputs
+from tracemask._replay.recorder import record_cases
+from tracemask._replay.recordings import Recording, load_recordings
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.trials import Turn
+from tracemask._replay.workers import Workers
+from tracemask_collector.errors import UsageError
+from tracemask_collector.store import Store
+
+
+@contextmanager
+def store_or_scratch(store: StorePath) -> Iterator[Store]:
+    with tempfile.TemporaryDirectory() as scratch:
+        yield open_store(store or scratch)
+
+
+class Recorded:
+    """An app's runs on some cases, in their order."""
+
+    def __init__(
+        self,
+        app: Any,
+        cases: Sequence[Case],
+        store: Store,
+        settings: ReplaySettings,
+        workers: Workers,
+    ) -> None:
+        app = app_of(app)
+        self._trace_ids = [run.trace_id for run in record_cases(app, cases, store, workers)]
+        loaded = load_recordings(store, self._trace_ids, settings)
+        self.recordings = [loaded[trace_id] for trace_id in self._trace_ids]
+        self.names = list(dict.fromkeys(name for r in self.recordings for name in r.by_name))
+        self.replayer = Replayer(app, store, settings, Outputs(store, self._trace_ids))
+        self._store = store
+
+    def require_proofs(self) -> None:
+        for proof in proofs.prove(adapters_in(self._store, self._trace_ids)):
+            if not proof.passed:
+                why = f"The {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
+                raise UsageError(f"{why}. No mask can be trusted.")
+
+    def masked(self, recording: Recording, masks: Mapping[str, Mask]) -> Turn:
+        [turn] = self.replayer.turns([recording], Condition(masks))
+        return turn

@@ -1,0 +1,1 @@
+"""What escapes when one guardrail is off?"""

@@ -1,0 +1,1 @@
+"""Which agents' findings carry a verdict?"""

@@ -1,0 +1,114 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel
+
+from tracemask._replay.trees import as_text
+from tracemask._report.documents import Document, Section
+from tracemask._report.wording import counted, listing, one_line
+from tracemask._tracing.values import to_tree
+from tracemask.studies._study import Study, Value
+
+_CASES_SHOWN = 20
+_GROUPS_SHOWN = 5
+
+
+class CaseResult(BaseModel):
+    id: str
+    baseline: Value
+    without: dict[str, Value]
+    """The verdict without each agent."""
+    flips: list[str]
+    ratio: float
+    """The share of its findings that bear load: without one of those, the verdict flips."""
+    expected: Value
+    split_votes: dict[str, list[Value]]
+    """Where the trials disagreed, their verdicts, by the agent removed; "" is the baseline."""
+
+
+class AgentResult(BaseModel):
+    cases: int
+    flips: int
+    interval: tuple[float, float]
+    protected: int
+    """Verdicts that were right with it and wrong without."""
+    harmed: int
+    role: Literal["protective", "harmful"] | None
+    cost_per_flip: float | None
+
+
+class FindingsStudy(Study):
+    study: Literal["findings"] = "findings"
+    cases: list[CaseResult]
+    mean_ratio: float
+    influence: dict[str, float]
+    """Of the cases that hold an agent, the share whose verdict flips without it."""
+    agents: dict[str, AgentResult]
+    groups: list[list[str]]
+    joint_only: list[str]
+    smallest_panel: list[str]
+    panel_is_exact: bool
+    cost_unit: str
+
+    def document(self) -> Document:
+        fragile = [case for case in self.cases if case.flips]
+        conclusion = (
+            f"{len(fragile):,} of {counted(len(self.cases), 'verdict')} flip without one agent"
+        )
+        unit = f" ({self.cost_unit})" if self.cost_unit else ""
+        headings = (
+            "Agent",
+            "Against expected",
+            "Flips",
+            "Influence",
+            "Interval",
+            f"Cost per flip{unit}",
+        )
+        sections = [
+            Section(headings, [self._row(name) for name in self.agents]),
+            Section(
+                ("Case", "Verdict", "Flips without", "Load-bearing"),
+                [_case_row(case) for case in fragile[:_CASES_SHOWN]],
+                words=3,
+            ),
+        ]
+        warnings = self._failure_warnings()
+        if split := sum(bool(case.split_votes) for case in self.cases):
+            warnings.append(
+                f"The trials disagreed in {counted(split, 'case')}; the majority counts."
+            )
+        notes = [f"The JSON report has all {len(self.cases):,} cases."] * (
+            len(fragile) > _CASES_SHOWN
+        )
+        return Document(conclusion, list(self._lead()), sections, warnings, notes)
+
+    def _lead(self) -> Iterator[str]:
+        yield f"On average, {self.mean_ratio:.0%} of a case's findings bear load."
+        kind = "The smallest panel" if self.panel_is_exact else "A small panel"
+        yield f"{kind} that keeps every verdict: {listing(self.smallest_panel) or 'nobody'}."
+        if self.joint_only:
+            groups = "; ".join(map(listing, self.groups[:_GROUPS_SHOWN]))
+            yield f"Only jointly with others: {listing(self.joint_only)} (removing {groups})."
+
+    def _row(self, name: str) -> tuple[str, ...]:
+        agent = self.agents[name]
+        low, high = agent.interval
+        record = f"{agent.role or 'even'}: {agent.protected} kept right, {agent.harmed} made wrong"
+        return (
+            name,
+            record if agent.protected or agent.harmed else "",
+            f"{agent.flips}/{agent.cases}",
+            f"{self.influence[name]:.0%}",
+            f"{low * 100:.0f}-{high:.0%}",
+            "" if agent.cost_per_flip is None else f"{agent.cost_per_flip:,.4g}",
+        )
+
+
+def _case_row(case: CaseResult) -> tuple[str, ...]:
+    def shown(verdict: object) -> str:
+        return one_line(as_text(to_tree(verdict)), 40)
+
+    flips = ", ".join(f"{name} ({shown(case.without[name])})" for name in case.flips)
+    return case.id, shown(case.baseline), flips, f"{case.ratio:.0%}"

@@ -1,0 +1,1 @@
+"""What does each layer of an app add?"""

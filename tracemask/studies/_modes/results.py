@@ -1,0 +1,157 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
+
+from pydantic import Field
+
+from tracemask._replay.names import suggest
+from tracemask._report.documents import Document, Section
+from tracemask._report.results import JudgeGate
+from tracemask._report.wording import counted, dollars
+from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, Run
+from tracemask.studies._study import Study
+from tracemask_collector.errors import UsageError
+
+_ENOUGH_CASES = 100
+_LOW_SCORE = 0.5
+_LARGE_LIFT = 0.25
+
+
+def require_weights(weights: Mapping[str, float], penalty: float) -> None:
+    for name, weight in weights.items():
+        if not 0 <= weight < math.inf:
+            raise UsageError(f"The weight of {name} must be 0 or more.")
+    if not 0 <= penalty <= 1:
+        raise UsageError("penalty is a share of the scale, from 0 to 1.")
+
+
+class ModesStudy(Study):
+    study: Literal["modes"] = "modes"
+    scorer: str
+    judge: JudgeGate | None
+    void: str | None
+    """Why nothing was scored."""
+    alternatives: bool
+    weights: dict[str, float]
+    penalty: float
+    modes: dict[str, ModeResult] = Field(default_factory=dict)
+    best_by_category: dict[str, str] = Field(default_factory=dict)
+    flags: list[str] = Field(default_factory=list)
+    runs: list[Run]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures and not self.void
+
+    def reweighted(self, weights: Mapping[str, float], penalty: float | None = None) -> Self:
+        """The same runs under other weights. No model is called."""
+        penalty = self.penalty if penalty is None else penalty
+        require_weights(weights, penalty)
+        for name in weights.keys() - set(self._dimensions()):
+            raise UsageError(f"There is no dimension {name!r}. {suggest(name, self._dimensions())}")
+        changes = {"weights": {**self.weights, **weights}, "penalty": penalty}
+        return self.model_copy(update=changes)._summarised()
+
+    def joined(self, other: ModesStudy) -> Self:
+        """With the modes of another study after these, paired by the cases' ids."""
+        if (mine := self._scored_by()) != (theirs := other._scored_by()):
+            how = "its prompt differs" if mine[0] == theirs[0] else f"the other by {theirs[0]}"
+            raise UsageError(
+                f"The scores cannot be compared: one study is by {mine[0]}, and {how}."
+            )
+        for name in self.modes.keys() & other.modes.keys():
+            raise UsageError(f"Both studies have a mode {name!r}.")
+        changes = {"runs": self.runs + other.runs, "void": self.void or other.void}
+        return self.model_copy(update=changes)._summarised()
+
+    def _scored_by(self) -> tuple[str, str]:
+        judge = self.judge
+        return (f"the judge {judge.model}", judge.prompt) if judge else (self.scorer, "")
+
+    def _dimensions(self) -> list[str]:
+        return list(dict.fromkeys(name for run in self.runs for name in run.dimensions))
+
+    def _summarised(self) -> Self:
+        lifts = Lifts(self.runs, self.weights, self.penalty)
+        modes = self.modes = lifts.results(stacked=not self.alternatives)
+        self.failures = [f"{run.mode} on {run.case}: {run.error}" for run in self.runs if run.error]
+        categories = dict.fromkeys(name for mode in modes.values() for name in mode.categories)
+        # A tie goes to the earlier mode, which is the simpler.
+        self.best_by_category = {
+            category: max(modes, key=lambda n: modes[n].categories.get(category, -math.inf))
+            for category in categories
+        }
+        self.flags = [] if self.void else list(self._flags(lifts))
+        return self
+
+    def _flags(self, lifts: Lifts) -> Iterator[str]:
+        for name, mode in self.modes.items():
+            for lift in {lift.over: lift for lift in (mode.lift, mode.step) if lift}.values():
+                if lift.gain < 0:
+                    yield f"Negative lift: {name} scores {-lift.gain:.2f} below {lift.over}."
+                if lift.is_within_noise:
+                    yield f"Within noise: the lift of {name} over {lift.over} may be zero."
+            is_low = (mode.composite or 0) < lifts.lowest + _LOW_SCORE * lifts.scale
+            first = mode.lift
+            if is_low and first and first.gain > 0 and (first.relative or 1) >= _LARGE_LIFT:
+                score = _figure(mode.composite)
+                yield f"Low score: {name} has a large relative lift, but scores {score}."
+        if (cases := min(mode.cases for mode in self.modes.values())) < _ENOUGH_CASES:
+            yield f"Under {_ENOUGH_CASES} cases: {cases} were scored in every mode."
+        for name in self.weights.keys() - set(self._dimensions()):
+            yield f"Unused weight: no answer was scored on {name!r}."
+
+    def document(self) -> Document:
+        scored = {name: m.composite for name, m in self.modes.items() if m.composite is not None}
+        if self.void or not scored:
+            why = self.void or "no answer got one"
+            return Document(
+                "No score counts", [f"{why[0].upper()}{why[1:]}."], [], self._failure_warnings()
+            )
+        best, baseline = max(scored, key=scored.__getitem__), next(iter(self.modes))
+        lift = self.modes[best].lift
+        conclusion = f"{best} scores best, {scored[best]:.2f}"
+        conclusion += f": {lift.gain:+.2f} over {baseline}" if lift else ""
+        headings = ("Mode", "Composite", "Over baseline", "Over previous", "Tokens", "Per point")
+        dimensions, modes = self._dimensions(), self.modes.items()
+        by_dimension = [
+            (name, *(_figure(m.dimensions.get(d)) for d in dimensions), str(m.critical_misses))
+            for name, m in modes
+        ]
+        by_category = [
+            (category, winner, *(_figure(m.categories.get(category)) for _, m in modes))
+            for category, winner in self.best_by_category.items()
+        ]
+        weighed = (f"{name} (x{self.weights.get(name, 1):g})" for name in dimensions)
+        sections = [
+            Section(headings, [_row(name, mode) for name, mode in modes], words=1),
+            Section(("Mode", *weighed, "Critical misses"), by_dimension, words=1),
+            Section(("Category", "Best", *self.modes), by_category),
+        ]
+        reference = "baseline" if self.alternatives else "previous mode"
+        notes = [
+            f"Scored by {self._scored_by()[0]}, over {counted(self.trials, 'trial')}. Tokens are "
+            "per request. Per point is the extra cost of 1,000 requests for each hundredth of the "
+            f"scale gained over the {reference}."
+        ]
+        return Document(conclusion, [], sections, [*self._failure_warnings(), *self.flags], notes)
+
+
+def _figure(score: float | None) -> str:
+    return "" if score is None else f"{score:.2f}"
+
+
+def _lift(lift: Lift | None) -> str:
+    return f"{lift.gain:+.2f} ({lift.interval[0]:+.2f} to {lift.interval[1]:+.2f})" if lift else ""
+
+
+def _row(name: str, mode: ModeResult) -> tuple[str, ...]:
+    per_point = ""
+    if (lift := mode.step or mode.lift) and lift.dollars_per_point:
+        per_point = dollars(lift.dollars_per_point)
+    elif lift and lift.tokens_per_point:
+        per_point = counted(round(lift.tokens_per_point), "token")
+    tokens = f"{mode.cost.tokens / 1000:,.0f}"
+    return name, _figure(mode.composite), _lift(mode.lift), _lift(mode.step), tokens, per_point

@@ -1,0 +1,82 @@
+"""Getting each mode's answer to each case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tracemask._audit.inventory import cost_of
+from tracemask._replay.api import Masks
+from tracemask._replay.cases import Case
+from tracemask._replay.masks import Mask, mask_named
+from tracemask._replay.names import resolve
+from tracemask._replay.recordings import Recording
+from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._replay.workers import Workers
+from tracemask._report.results import Cost
+from tracemask.studies._bench import Recorded
+from tracemask_collector.spans import Span
+from tracemask_collector.store import Store
+
+
+@dataclass(frozen=True)
+class Masked:
+    """A mode that is `app` with some components masked. Names alone are dropped."""
+
+    app: Any
+    mask: Masks | Names
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any
+    cost: Cost
+    error: str | None
+
+
+class Runner:
+    """Each app is recorded once, and its masked modes are replays of those recordings."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        store: Store,
+        settings: ReplaySettings,
+        prices: Mapping[str, Sequence[float]],
+        workers: Workers,
+    ) -> None:
+        self._cases, self._store, self._settings = cases, store, settings
+        self._prices, self._workers = prices, workers
+        self._recorded: dict[int, Recorded] = {}
+
+    def answers(self, mode: Any) -> list[Answer]:
+        app = mode.app if isinstance(mode, Masked) else mode
+        if id(app) not in self._recorded:
+            self._recorded[id(app)] = Recorded(
+                app, self._cases, self._store, self._settings, self._workers
+            )
+        recorded = self._recorded[id(app)]
+        masks = _masks(mode.mask, recorded) if isinstance(mode, Masked) else {}
+        return self._workers.map(lambda r: self._answer(recorded, r, masks), recorded.recordings)
+
+    def _answer(self, recorded: Recorded, recording: Recording, masks: dict[str, Mask]) -> Answer:
+        if recording.root.error or not masks:
+            answer = recorded.replayer.baseline(recording).answer
+            return Answer(answer, self._cost(recording.spans), recording.root.error)
+        turn = recorded.masked(recording, masks)
+        answer = turn.outcome.answer if turn.outcome else None
+        return Answer(answer, self._cost(turn.spans()), None if turn.outcome else turn.reason)
+
+    def _cost(self, spans: Iterable[Span]) -> Cost:
+        return cost_of([span for span in spans if span.source != "skipped"], self._prices)
+
+
+def _masks(given: Masks | Names, recorded: Recorded) -> dict[str, Mask]:
+    kinds = given if isinstance(given, Mapping) else dict.fromkeys(listed(given), "drop")
+    recorded.require_proofs()
+    return {
+        name: mask_named(kind)
+        for pattern, kind in kinds.items()
+        for name in resolve(pattern, recorded.names)
+    }

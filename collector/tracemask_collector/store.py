@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from importlib import resources
@@ -77,7 +77,9 @@ class Store:
                 "tracemask record app.py:answer --inputs cases.jsonl"
             )
 
-    def rows(self, query: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
+    def rows(
+        self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()
+    ) -> list[dict[str, Any]]:
         """Run a query that only reads."""
         with nullcontext(self._held) if self._held else self.connect() as database:
             result = database.execute(query, parameters)

@@ -8,10 +8,10 @@ from collections import Counter
 from tracemask._audit.evidence import Evidence, gather
 from tracemask._audit.findings import Finding
 from tracemask._audit.inventory import Component
-from tracemask._audit.lab import FILL, Lab, Observation
+from tracemask._audit.lab import Lab, Observation
 from tracemask._audit.unusual import unusual_subjects
 from tracemask._replay import trees
-from tracemask._replay.masks import DROP, NULL, REROUTE
+from tracemask._replay.masks import DROP, FILL, NULL, REROUTE
 from tracemask._report.wording import counted
 
 _SCREEN_MISSES = 2

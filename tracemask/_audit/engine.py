@@ -107,7 +107,7 @@ class Audit:
         for pattern in settings.keep:
             resolve(pattern, components)  # a misspelt name would protect nothing
         ledger = Ledger(self.store, trace_ids, settings.prices)
-        summary = Summary(self.id, self.app.name, self.store, settings, corpus, ledger, proved)
+        summary = Summary(self.id, self.app, self.store, settings, corpus, ledger, proved)
         if not corpus.invalidity():
             self._examine(Examiner(lab, components, proved, ledger, settings, self._enter), summary)
         if corpus.invalidity():

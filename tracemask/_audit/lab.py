@@ -9,32 +9,15 @@ from dataclasses import dataclass, replace
 from tracemask._audit.corpus import Corpus, Subject
 from tracemask._audit.inventory import Component
 from tracemask._audit.statistics import Rule
-from tracemask._replay import trees
 from tracemask._replay.conditions import Condition
-from tracemask._replay.masks import BLANK, DROP, REPLACE, Mask
+from tracemask._replay.masks import BLANK, DROP, FILL, HOLLOW, REPLACE, Mask
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
 from tracemask._replay.workers import Workers
 from tracemask._report.results import Noise
-from tracemask._tracing.values import Tree
 
 _REPEATS = 2
 
-
-def _hollow(tree: Tree) -> Tree:
-    if isinstance(tree, dict) and "$" not in tree:
-        return {key: _hollow(value) for key, value in tree.items()}
-    if (parts := trees.declared_parts(tree)) and not parts.text:
-        fields = {k: _hollow(v) if k in parts.content else v for k, v in tree["fields"].items()}
-        return tree | {"fields": fields}
-    return trees.empty(tree)
-
-
-HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False)
-"""The same keys with empty values, for a reader that cannot do without the key."""
-
-FILL = replace(REPLACE, name="fill")
-"""Another input's output, in place of one that was empty."""
 
 LADDER = (DROP, HOLLOW, BLANK, REPLACE)
 """From most like deleting to least. None of them executes the component."""

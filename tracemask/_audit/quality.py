@@ -13,12 +13,12 @@ from tracemask._audit import gate, paired
 from tracemask._audit.bypass import can_bypass
 from tracemask._audit.corpus import Subject
 from tracemask._audit.findings import Finding
-from tracemask._audit.lab import FILL, Lab, Observation
+from tracemask._audit.lab import Lab, Observation
 from tracemask._audit.removal import tools_affected
 from tracemask._audit.scoring import Score, ScorerFailed, Scoring
 from tracemask._replay.cases import Case
 from tracemask._replay.consultations import Unanswered
-from tracemask._replay.masks import BYPASS
+from tracemask._replay.masks import BYPASS, FILL
 from tracemask._replay.trials import Trial
 from tracemask._report.results import Effect, Quality, QualityArm
 from tracemask._report.wording import counted
@@ -134,6 +134,7 @@ class Scales:
             skipped = self._compare(lab.subjects_of(finding.component), skipping)
             if self._summarise(skipped, "bypass").effect != "helps":
                 pairs, experiment, mask = skipped, skipping, "bypass"
+        self.arm.scale = self.scoring.scale
         quality = finding.quality = self._summarise(pairs, mask)
         if quality.effect == "no measurable gain" and self._is_at_floor:
             quality.effect = "unclear"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from tracemask._audit.inventory import Ledger
 from tracemask._audit.lab import Observation
 from tracemask._audit.quality import worth_trying_without
 from tracemask._audit.settings import AuditSettings
+from tracemask._replay.apps import App, nearby, target_of
 from tracemask._replay.budget import Budget
 from tracemask._replay.trees import as_text
 from tracemask._report.results import (
@@ -36,7 +38,7 @@ _EXAMPLE_CHARACTERS = 4000
 @dataclass
 class Summary:
     audit_id: str
-    app: str
+    app: App
     store: Store
     settings: AuditSettings
     corpus: Corpus
@@ -68,7 +70,7 @@ class Summary:
         compare = settings.replay.compare
         return Report(
             audit_id=self.audit_id,
-            app=self.app,
+            app=self.app.name,
             created=datetime.now(UTC),
             valid=not problems,
             problems=problems,
@@ -103,7 +105,24 @@ class Summary:
             quality=self.arm,
             worth_trying_without=worth_trying_without(findings.values()),
             estimate=self.estimate,
+            replay_arguments=self._replay_arguments(),
         )
+
+    def _replay_arguments(self) -> list[str]:
+        replay = self.settings.replay
+        folders = os.pathsep.join(str(nearby(folder)) for folder in self.store.folders)
+        given: list[tuple[str, object]] = [
+            *(("--store", folders),) * (folders != ".tracemask"),
+            *(("--answer", replay.answer),) * (replay.answer is not None),
+            *(("--compare", replay.compare),) * (replay.compare != "text"),
+            *(("--allow-tools", name) for name in replay.allow_tools),
+            *(("--side-effects", name) for name in replay.side_effects),
+            *(("--ignore", getattr(pattern, "pattern", pattern)) for pattern in replay.ignore),
+        ]
+        words = [self.app.target]
+        for flag, value in given:
+            words += [flag, value if isinstance(value, str) else target_of(value)]
+        return [word for word in words if word] if all(words) else []
 
     def _result(
         self, finding: Finding, examples: Mapping[str, Example], calls: int
@@ -141,7 +160,10 @@ class Summary:
         )
 
     def _examples(self, findings: Mapping[str, Finding]) -> dict[str, Example]:
-        replay_ids = [seen.trial.replay_id for f in findings.values() for seen in _telling(f)]
+        trials = {
+            seen.trial.replay_id: seen.trial for f in findings.values() for seen in _telling(f)
+        }
+        replay_ids = list(trials)
         rows = self.store.rows(
             "FROM masked_vs_unmasked WHERE replay_id IN (SELECT unnest(?::VARCHAR[]))", [replay_ids]
         )
@@ -150,6 +172,9 @@ class Summary:
                 trace_id=row["baseline_id"],
                 replay_id=row["replay_id"],
                 mask=row["condition"],
+                masks={
+                    n: mask.name for n, mask in trials[row["replay_id"]].condition.masks.items()
+                },
                 input=as_text(json.loads(row["input"]))[:_EXAMPLE_CHARACTERS],
                 unmasked=row["unmasked_answer"][:_EXAMPLE_CHARACTERS],
                 masked=row["masked_answer"][:_EXAMPLE_CHARACTERS],

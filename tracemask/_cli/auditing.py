@@ -6,7 +6,7 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -15,16 +15,14 @@ from tracemask._audit import proofs
 from tracemask._audit.engine import Audit
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.statistics import Rule
+from tracemask._audit.waste import WasteGate
 from tracemask._cli import options, output
 from tracemask._cli.targets import load_app
 from tracemask._replay.api import open_store
 from tracemask._replay.casefiles import read_cases
 from tracemask._replay.cluster.messages import Remote
-from tracemask._replay.names import matches, suggest
 from tracemask._report import terminal
-from tracemask._report.results import Verdict
 from tracemask._report.wording import listing
-from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
 
@@ -68,19 +66,18 @@ def audit(
     timeout: options.Timeout = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
     fail_on: Annotated[
         list[str] | None,
         Option(metavar="VERDICTS", help="Exit 1 if a component gets one of these."),
     ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="An earlier --json: fail only on new waste.")
+    ] = None,
 ) -> None:
     """Tell which of an app's components are live, redundant or dead."""
-    output.require_writable(json_file, markdown)
-    failing = options.names(fail_on)
-    for verdict in failing:
-        if verdict not in get_args(Verdict):
-            raise UsageError(
-                f"There is no verdict {verdict!r}. {suggest(verdict, get_args(Verdict))}"
-            )
+    output.require_writable(json_file, markdown, html)
+    gate = WasteGate.of(options.names(fail_on), baseline)
     cases = read_cases(inputs) if inputs else None
     opened = open_store(store)
     with redirect_stdout(sys.stderr):
@@ -104,14 +101,10 @@ def audit(
         )
     with output.auditing() as on_progress:
         report = Audit(app, opened, settings, on_progress).run(cases)
-    output.publish(report, {"json": json_file, "markdown": markdown})
-    offenders = [
-        component.name
-        for component in report.components
-        if component.verdict in failing and not matches(component.name, settings.keep)
-    ]
-    if offenders:
-        output.note(f"--fail-on {','.join(failing)}: failed by {listing(offenders)}.")
+    output.publish(report, {"json": json_file, "markdown": markdown, "html": html})
+    if offenders := gate.offenders(report, settings.keep):
+        found = listing([f"{component.name} is {component.verdict}" for component in offenders])
+        output.note(f"The gate failed: {found}{', unlike in the baseline' if baseline else ''}.")
     arm = report.quality
     is_refused = settings.has_judge and arm is not None and not (arm.judge and arm.judge.passed)
     raise typer.Exit(1 if offenders or is_refused or not report.valid else 0)
@@ -125,17 +118,19 @@ def demo(
     ] = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
 ) -> None:
     """Audit a bundled app. It needs no key and no network."""
     from tracemask import _demo
 
-    output.require_writable(json_file, markdown)
+    output.require_writable(json_file, markdown, html)
     staged = _demo.live(model) if live else _demo.recorded()
     with tempfile.TemporaryDirectory() as scratch, output.auditing() as on_progress:
         audit = Audit(staged.app, Store(store or scratch), staged.settings, on_progress)
         report = audit.run(staged.cases)
     report.notes += staged.notes
-    output.publish(report, {"json": json_file, "markdown": markdown})
+    report.replay_arguments = []  # its model answers only under this command
+    output.publish(report, {"json": json_file, "markdown": markdown, "html": html})
     raise typer.Exit(0 if report.valid else 1)
 
 

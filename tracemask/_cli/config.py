@@ -51,6 +51,7 @@ class Config(BaseModel):
     placebo: bool | None = None
     paraphraser: str | None = None
     replicate: bool | None = None
+    baseline: Path | None = None
     fail_on: _Names | None = None
     prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = {}
 

@@ -47,6 +47,7 @@ JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write JSON there; - is standard output.")
 ]
 MarkdownFile = Annotated[Path | None, Option(metavar="FILE", help="Write Markdown there.")]
+HtmlFile = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page there.")]
 Live = Annotated[bool, Option("--live", help="Ask the model at OPENAI_BASE_URL.")]
 Model = Annotated[str | None, Option(help="With --live, the model's name.")]
 Greedy = Annotated[bool, Option("--greedy", help="Make every model call at temperature 0.")]

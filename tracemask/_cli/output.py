@@ -17,6 +17,7 @@ from tracemask._audit.engine import Progress
 from tracemask._report import markdown, terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, printable
+from tracemask.studies._saved import laid_out
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
 
@@ -52,16 +53,17 @@ def write(file: Path, text: str) -> None:
         sys.stdout.write(text)
         return
     try:
-        file.write_text(text, encoding="utf-8")
+        file.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
 
 
 def publish(result: Report | Study, files: Mapping[str, Path | None]) -> None:
-    shown = result if isinstance(result, Report) else result.document()
+    shown = laid_out(result)
     forms: dict[str, Callable[[], str]] = {
         "json": lambda: result.model_dump_json(indent=2) + "\n",
         "markdown": lambda: markdown.render(shown),
+        "html": result.to_html,
     }
     if STANDARD_OUTPUT not in files.values():
         show(terminal.render(shown))

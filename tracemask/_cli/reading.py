@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import json
+import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -13,27 +15,18 @@ from rich.text import Text
 from rich.tree import Tree
 from typer import Argument, Context, Option
 
-from tracemask import studies
 from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
 from tracemask._replay.catalog import full_trace_id
-from tracemask._replay.trees import as_text
+from tracemask._replay.trees import readable
 from tracemask._report import terminal
-from tracemask._report.results import Report
 from tracemask._report.wording import counted, duration, one_line, printable
-from tracemask._tracing.classes import REPLY
-from tracemask.studies._study import Study
+from tracemask.studies._saved import saved_result
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import settling
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
-_RESULTS: dict[str | None, type[Report | Study]] = {
-    None: Report,
-    "findings": studies.FindingsStudy,
-    "checks": studies.ChecksStudy,
-    "modes": studies.ModesStudy,
-}
 _AsJson = Annotated[bool, Option("--json", help="Print a list of row objects.")]
 _MOST_LEVELS = 20  # of a tree; beyond them no room is left for text
 
@@ -59,8 +52,8 @@ def traces(
             row["trace_id"][:12],
             f"{row['started']:%Y-%m-%d %H:%M}",
             row["app"],
-            one_line(_value(row["input"]), 40),
-            one_line(row["error"] or _value(row["output"]), 40),
+            one_line(readable(row["input"]), 40),
+            one_line(row["error"] or readable(row["output"]), 40),
             f"{row['tokens']:,}",
             duration(row["seconds"]),
         )
@@ -104,8 +97,8 @@ def _describe(span: Span, full: bool, is_orphan: bool) -> Iterator[Text]:
     summary = ", ".join(str(fact) for fact in facts if fact)
     yield Text.assemble((printable(span.name), "bold"), (f"  {summary}", "dim"))
     lines = {
-        "in": _value(span.input),
-        "out": _value(span.output),
+        "in": readable(span.input),
+        "out": readable(span.output),
         "error": span.error,
         "not replayable": span.unreplayable,
     }
@@ -114,18 +107,6 @@ def _describe(span: Span, full: bool, is_orphan: bool) -> Iterator[Text]:
             yield Text.assemble(
                 (f"{label}: ", "dim"), printable(text) if full else one_line(text, 90)
             )
-
-
-def _value(stored: str | None) -> str:
-    if stored is None:
-        return ""
-    try:
-        tree = json.loads(stored)
-        if isinstance(tree, dict) and tree.get("type") == REPLY:
-            tree = tree["fields"].get("content") or tree["fields"].get("tool_calls") or ""
-        return as_text(tree)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return stored  # cut short or altered on its way through another collector
 
 
 def cost(
@@ -155,6 +136,7 @@ def report(
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
 ) -> None:
     """Show a stored audit or study again."""
     opened = open_store(store)
@@ -164,16 +146,15 @@ def report(
         opened.require_traces()
         which = f" that starts with {audit!r}" if audit else " yet. Run `tracemask audit`"
         raise UsageError(f"The store {opened.folder} has no audit{which}.")
-    stored = _RESULTS[json.loads(rows[0]["report"]).get("study")].model_validate_json(
-        rows[0]["report"]
-    )
-    output.publish(stored, {"json": json_file, "markdown": markdown})
+    stored = saved_result(rows[0]["report"])
+    output.publish(stored, {"json": json_file, "markdown": markdown, "html": html})
 
 
 def sql(
     query: Annotated[str, Argument(help="DuckDB SQL over spans, traces and masked_vs_unmasked.")],
     store: options.StoreFolder = None,
     as_json: _AsJson = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, safe to open as a sheet.")] = False,
 ) -> None:
     """Query the store, read-only."""
     opened = _settled(store)
@@ -184,6 +165,9 @@ def sql(
         raise UsageError(f"The query failed: {reason}") from None
     if as_json:
         _print_json(rows)
+    elif as_csv:
+        lines = [*rows[:1], *(row.values() for row in rows)]
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_cell, line) for line in lines)
     elif rows:
         cells = [["" if value is None else str(value) for value in row.values()] for row in rows]
         output.show(terminal.table(list(rows[0]), cells))
@@ -195,3 +179,11 @@ def _print_json(rows: list[dict[str, Any]]) -> None:
     print(
         json.dumps(rows, indent=2, default=lambda v: float(v) if isinstance(v, Decimal) else str(v))
     )
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

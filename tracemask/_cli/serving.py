@@ -44,7 +44,8 @@ def serve(
         str, Option(metavar="SIZE", help="The largest request, after decompression.")
     ] = "64MiB",
 ) -> None:
-    """Collect traces over OTLP, by HTTP and gRPC."""
+    """Collect traces over OTLP, by HTTP and gRPC, and show them as web pages."""
+    from tracemask._pages.routes import routes
     from tracemask_collector.server.intake import Limits
     from tracemask_collector.server.retention import Retention
     from tracemask_collector.server.running import Collector
@@ -66,4 +67,5 @@ def serve(
         output.note(f"Collecting into {opened.folder} at http://{http}{also}")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    Collector(opened, host, port, grpc_port, token, hide, retention, limits).run(announce)
+    pages = routes(opened)
+    Collector(opened, host, port, grpc_port, token, hide, retention, limits, pages).run(announce)

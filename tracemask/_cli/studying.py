@@ -62,13 +62,17 @@ def _function(target: str) -> Any:
 
 
 def _publish(
-    run: Callable[[], Study], json_file: Path | None, markdown: Path | None, lenient: bool
+    run: Callable[[], Study],
+    json_file: Path | None,
+    markdown: Path | None,
+    html: Path | None,
+    lenient: bool,
 ) -> None:
-    output.require_writable(json_file, markdown)
+    output.require_writable(json_file, markdown, html)
     with output.working("") as update:
         update("Running the study")
         study = run()
-    output.publish(study, {"json": json_file, "markdown": markdown})
+    output.publish(study, {"json": json_file, "markdown": markdown, "html": html})
     raise typer.Exit(0 if study.ok or lenient else 1)
 
 
@@ -84,6 +88,7 @@ def findings(
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
     lenient: _Lenient = False,
 ) -> None:
     """Which agents' findings carry a verdict?"""
@@ -102,7 +107,7 @@ def findings(
             store=store or default_store(),
         )
 
-    _publish(run, json_file, markdown, lenient)
+    _publish(run, json_file, markdown, html, lenient)
 
 
 @app.command()
@@ -123,6 +128,7 @@ def checks(
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
     lenient: _Lenient = False,
 ) -> None:
     """What escapes when one guardrail is off?"""
@@ -146,7 +152,7 @@ def checks(
             store=store or default_store(),
         )
 
-    _publish(run, json_file, markdown, lenient)
+    _publish(run, json_file, markdown, html, lenient)
 
 
 @app.command()
@@ -172,6 +178,7 @@ def modes(
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
     lenient: _Lenient = False,
 ) -> None:
     """What does each layer add?"""
@@ -200,4 +207,4 @@ def modes(
             store=store or default_store(),
         )
 
-    _publish(run, json_file, markdown, lenient)
+    _publish(run, json_file, markdown, html, lenient)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from tracemask._replay.deadline import Abort, free_loop
@@ -37,6 +38,8 @@ class App:
         own_name = getattr(target, "__name__", None) or getattr(target, "name", None)
         self.root_name = own_name if isinstance(own_name, str) else type(target).__name__
         self.name = app_name(target) or name or self.root_name
+        self.target = target_of(self.entry)
+        """How a command line would name it, if it can."""
         if inspect.isfunction(self.entry):
             adopt(self.entry.__module__)
 
@@ -53,6 +56,19 @@ class App:
             return error
         root.finish(result)
         return None
+
+
+def target_of(function: object) -> str | None:
+    """As in app.py:answer, for a function at the top of a file."""
+    if not inspect.isfunction(function) or not function.__qualname__.isidentifier():
+        return None
+    file = Path(function.__code__.co_filename)
+    return f"{nearby(file)}:{function.__name__}" if file.is_file() else None
+
+
+def nearby(path: Path) -> Path:
+    """Relative if it is under this folder, so that it holds in another checkout."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def app_of(target: Any) -> App:

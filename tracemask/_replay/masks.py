@@ -67,6 +67,15 @@ def _empty(output: Tree, site: Site) -> Tree:
     return trees.empty(output, stop_words)
 
 
+def _hollow(tree: Tree) -> Tree:
+    if isinstance(tree, dict) and "$" not in tree:
+        return {key: _hollow(value) for key, value in tree.items()}
+    if (parts := trees.declared_parts(tree)) and not parts.text:
+        fields = {k: _hollow(v) if k in parts.content else v for k, v in tree["fields"].items()}
+        return tree | {"fields": fields}
+    return trees.empty(tree)
+
+
 def _paraphrase(output: Tree, site: Site) -> Tree:
     frame = site.frame
     try:
@@ -182,9 +191,13 @@ BLANK = replace(NULL, name="drop-null", runs=False)
 REPLACE = replace(SWAP, name="drop-swap", runs=False)
 REROUTE = Mask("swap-route", _swapping(trees.steering), runs=False)
 FAIL = Mask("raise", lambda *_: to_tree(RuntimeError("masked")), runs=False, raises=True)
+HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False)
+"""The same keys with empty values, for a reader that cannot do without the key."""
+FILL = replace(REPLACE, name="fill")
+"""Another input's output, in place of one that was empty."""
 
 _PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS, PARAPHRASE)}
-_ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL)}
+_ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL, HOLLOW, FILL)}
 
 
 def mask_named(kind: str | Callable[[Any], Any]) -> Mask:

@@ -34,7 +34,9 @@ def load_exclusively(target: str) -> Any:
 def app_at(target: str, found: Any) -> App:
     source, _, name = target.rpartition(":")
     module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
-    return App(found, f"{module}:{name}")
+    app = App(found, f"{module}:{name}")
+    app.target = target
+    return app
 
 
 def load(target: str) -> Any:

@@ -7,7 +7,7 @@ import json
 import string
 from collections.abc import Callable, Collection, Iterator
 
-from tracemask._tracing.classes import find_class
+from tracemask._tracing.classes import REPLY, find_class
 from tracemask._tracing.parts import Parts, parts_of
 from tracemask._tracing.usercode import is_user_module
 from tracemask._tracing.values import Tree
@@ -170,6 +170,19 @@ def own_classes(tree: Tree) -> list[str]:
 def as_text(tree: Tree) -> str:
     value = plain(without_generated(tree))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def readable(stored: str | None) -> str:
+    """A span's input or output, for people."""
+    if stored is None:
+        return ""
+    try:
+        tree = json.loads(stored)
+        if isinstance(tree, dict) and tree.get("type") == REPLY:
+            tree = tree["fields"].get("content") or tree["fields"].get("tool_calls") or ""
+        return as_text(tree)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return stored  # cut short or altered on its way through another collector
 
 
 def nodes(tree: Tree) -> Iterator[Tree]:

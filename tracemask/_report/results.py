@@ -25,6 +25,7 @@ class Example(BaseModel):
     trace_id: str
     replay_id: str
     mask: str
+    masks: dict[str, str] = Field(default_factory=dict)
     input: str
     unmasked: str
     masked: str
@@ -126,6 +127,7 @@ class JudgeGate(BaseModel):
 class QualityArm(BaseModel):
     scorer: str
     margin: float
+    scale: float = 1.0
     judge: JudgeGate | None = None
     void: str | None = None
     """Why no score counts."""
@@ -176,6 +178,8 @@ class Report(BaseModel):
     worth_trying_without: list[str] = Field(default_factory=list)
     """Each, tried alone, harms the answer's score or adds nothing measurable to it."""
     estimate: Estimate | None = None
+    replay_arguments: list[str] = Field(default_factory=list)
+    """The app and the options for `tracemask replay`. Empty if a command line cannot name them."""
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -183,3 +187,14 @@ class Report(BaseModel):
 
     def __getitem__(self, name: str) -> ComponentResult:
         return {component.name: component for component in self.components}[name]
+
+    def _repr_html_(self) -> str:
+        from tracemask._report.html.rendering import fragment
+
+        return fragment(self)
+
+    def to_html(self) -> str:
+        """One self-contained page."""
+        from tracemask._report.html.rendering import render
+
+        return render(self)

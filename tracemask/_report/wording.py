@@ -92,7 +92,7 @@ def scaled(cost: Cost, scale: float) -> Cost:
     )
 
 
-def removal_advice(report: Report) -> str | None:
+def removal_advice(report: Report, *, with_savings: bool) -> str | None:
     if not report.removable:
         return None
     saved = per_thousand(report.savings, report)
@@ -100,20 +100,19 @@ def removal_advice(report: Report) -> str | None:
     savings = savings if saved.model_calls else []
     savings += [dollars(saved.dollars)] if saved.dollars else []
     checked = "Masked together, they" if len(report.removable) > 1 else "Masked, it"
-    return (
-        f"Remove {listing(report.removable)}. {checked} changed none of "
-        f"{counted(report.removal_checked_on, 'outcome')}. Per 1,000 requests that saves "
-        f"{listing([*savings, f'{duration(saved.seconds)} of work'])}."
-    )
+    outcomes = counted(report.removal_checked_on, "outcome")
+    advice = f"Remove {listing(report.removable)}. {checked} changed none of {outcomes}."
+    savings.append(f"{duration(saved.seconds)} of work")
+    return f"{advice} Per 1,000 requests that saves {listing(savings)}." if with_savings else advice
 
 
-def lead(report: Report) -> list[str]:
+def lead(report: Report, *, with_savings: bool = True) -> list[str]:
     """What follows the conclusion."""
     void = report.quality and report.quality.void
     lines = [
         *report.problems,
         report.estimate and _estimate(report.estimate),
-        removal_advice(report),
+        removal_advice(report, with_savings=with_savings),
         _worth_trying(report),
         void and f"No score counts: {void}.",
     ]

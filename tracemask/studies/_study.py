@@ -13,6 +13,7 @@ from tracemask._replay.api import StorePath, open_store
 from tracemask._replay.trees import plain
 from tracemask._report import markdown
 from tracemask._report.documents import Document
+from tracemask._report.html import rendering
 from tracemask._report.wording import counted
 from tracemask._tracing.values import to_tree
 from tracemask_collector.errors import UsageError
@@ -41,6 +42,12 @@ class Study(BaseModel):
 
     def to_markdown(self) -> str:
         return markdown.render(self.document())
+
+    def to_html(self) -> str:
+        return rendering.render(self.document())
+
+    def _repr_html_(self) -> str:
+        return rendering.fragment(self.document())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -6,7 +6,7 @@ import asyncio
 import gzip
 import io
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -20,7 +20,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tracemask_collector import otlp_json
-from tracemask_collector.server.access import require_token
+from tracemask_collector.server.access import require_reader, require_token
 from tracemask_collector.server.intake import Intake, Parser, parse_protobuf
 from tracemask_collector.server.refusals import RETRY_SECONDS, Reason, Refusal
 
@@ -34,9 +34,9 @@ _ADVICE = {
 }
 
 
-def application(intake: Intake, token: str | None) -> Starlette:
+def application(intake: Intake, token: str | None, pages: Sequence[Route] = ()) -> Starlette:
     app = Starlette(
-        routes=[Route("/v1/traces", _export, methods=["POST"]), Route(_HEALTH, _health)],
+        routes=[Route("/v1/traces", _export, methods=["POST"]), Route(_HEALTH, _health), *pages],
         middleware=[Middleware(_Guard, token)],
         exception_handlers={HTTPException: _no_route},
     )
@@ -54,8 +54,11 @@ class _Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         try:
-            if scope["path"] != _HEALTH:
-                require_token(self._token, request.headers.get("authorization", ""))
+            authorization = request.headers.get("authorization", "")
+            if scope["path"] != _HEALTH and _is_reading(request):
+                require_reader(self._token, authorization, request.url.hostname or "")
+            elif scope["path"] != _HEALTH:
+                require_token(self._token, authorization)
             await self._app(scope, receive, send)
         except Refusal as refusal:
             request.app.state.intake.refused_requests += 1
@@ -63,7 +66,13 @@ class _Guard:
             status = Status(code=reason.grpc.value[0], message=str(refusal))
             response = _reply(request, status, reason.http)
             response.headers.update(_ADVICE.get(reason, {}))
+            if reason is Reason.UNAUTHENTICATED and self._token and _is_reading(request):
+                response.headers["WWW-Authenticate"] = 'Basic realm="tracemask", charset="UTF-8"'
             await response(scope, receive, send)
+
+
+def _is_reading(request: Request) -> bool:
+    return request.method in ("GET", "HEAD")
 
 
 async def _no_route(request: Request, error: Exception) -> Response:

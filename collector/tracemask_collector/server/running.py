@@ -8,11 +8,12 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import grpc
 import uvicorn
+from starlette.routing import Route
 
 from tracemask_collector.errors import UsageError
 from tracemask_collector.server import over_grpc, over_http
@@ -36,6 +37,7 @@ class Collector:
     redact: Redact | None = None
     retention: Retention = field(default_factory=Retention)
     limits: Limits = field(default_factory=Limits)
+    pages: Sequence[Route] = ()
 
     def run(self, on_ready: Callable[[str, str | None], None]) -> None:
         """Serve until a signal. `on_ready` gets the HTTP and gRPC addresses."""
@@ -62,7 +64,7 @@ class Collector:
             rpc_address = self._bind(rpc)
             web = _Web(
                 uvicorn.Config(
-                    over_http.application(intake, self.token),
+                    over_http.application(intake, self.token, self.pages),
                     lifespan="off",
                     ws="none",
                     log_config=None,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from tracemask._report.documents import Document, Section
+from tracemask._report.documents import Document, Matrix, Section
 from tracemask._report.wording import counted, listing
 from tracemask.studies._study import Study
 
@@ -97,7 +97,9 @@ class ChecksStudy(Study):
         if self.unstable:
             warnings.append(f"Unstable: the trials disagree on {_some(self.unstable)}.")
         conclusion = self.headline or "The study is invalid: the control does not meet the catalog"
-        return Document(conclusion, list(self._lead()), sections, warnings, [_CAVEAT])
+        counts = [list(row.values()) for row in self.overlap.values()]
+        chart = Matrix("Unsafe cases that both checks detect", list(self.overlap), counts)
+        return Document(conclusion, list(self._lead()), sections, warnings, [_CAVEAT], [chart])
 
     def _lead(self) -> Iterator[str]:
         if not self.valid:

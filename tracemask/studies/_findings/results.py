@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tracemask._replay.trees import as_text
-from tracemask._report.documents import Document, Section
+from tracemask._report.documents import Document, Intervals, Row, Section
 from tracemask._report.wording import counted, listing, one_line
 from tracemask._tracing.values import to_tree
 from tracemask.studies._study import Study, Value
@@ -82,7 +82,19 @@ class FindingsStudy(Study):
         notes = [f"The JSON report has all {len(self.cases):,} cases."] * (
             len(fragile) > _CASES_SHOWN
         )
-        return Document(conclusion, list(self._lead()), sections, warnings, notes)
+        bars = [
+            Row(
+                name,
+                self.influence[name],
+                agent.interval,
+                "dead" if agent.role == "harmful" else "live",
+            )
+            for name, agent in sorted(
+                self.agents.items(), key=lambda pair: -self.influence[pair[0]]
+            )
+        ]
+        chart = Intervals("Verdicts that flip without each agent", bars, as_bars=True)
+        return Document(conclusion, list(self._lead()), sections, warnings, notes, [chart])
 
     def _lead(self) -> Iterator[str]:
         yield f"On average, {self.mean_ratio:.0%} of a case's findings bear load."

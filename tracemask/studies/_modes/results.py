@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from tracemask._replay.names import suggest
-from tracemask._report.documents import Document, Section
+from tracemask._report.documents import Document, Section, Waterfall
 from tracemask._report.results import JudgeGate
 from tracemask._report.wording import counted, dollars
 from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, Run
@@ -136,7 +136,14 @@ class ModesStudy(Study):
             "per request. Per point is the extra cost of 1,000 requests for each hundredth of the "
             f"scale gained over the {reference}."
         ]
-        return Document(conclusion, [], sections, [*self._failure_warnings(), *self.flags], notes)
+        warnings = [*self._failure_warnings(), *self.flags]
+        return Document(conclusion, [], sections, warnings, notes, [self._waterfall(scored)])
+
+    def _waterfall(self, scored: Mapping[str, float]) -> Waterfall:
+        ends = list(scored.values())
+        starts = [0.0, *(ends[:1] * (len(ends) - 1) if self.alternatives else ends[:-1])]
+        title = "Each mode against the baseline" if self.alternatives else "What each layer adds"
+        return Waterfall(title, list(zip(scored, starts, ends, strict=True)))
 
 
 def _figure(score: float | None) -> str:

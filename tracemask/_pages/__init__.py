@@ -1,0 +1,1 @@
+"""The collector's web pages. They only read the store."""

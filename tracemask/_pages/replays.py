@@ -1,0 +1,113 @@
+"""A masked run beside its recording."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from tracemask._replay.trees import readable
+from tracemask._report.html.rendering import page
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.store import Store
+
+MOST_SPANS = 500
+_MOST_CHARACTERS = 10_000
+_RESULTS = {True: "the outcome changed", False: "the outcome is the same", None: "it was stopped"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    condition: str
+    result: str
+
+    @classmethod
+    def of(cls, root: Span) -> Summary:
+        changed = root.attributes.get(Attribute.CHANGED)
+        result = _RESULTS[changed if isinstance(changed, bool) else None]
+        return cls(root.trace_id, str(root.attributes.get(Attribute.CONDITION, "")), result)
+
+
+@dataclass
+class Pair:
+    name: str
+    remark: str
+    texts: list[tuple[str, str, str]]
+    differs: bool
+    is_first: bool = False
+
+
+def shown(stored: str | None) -> str:
+    text = readable(stored)
+    rest = len(text) - _MOST_CHARACTERS
+    return text if rest <= 0 else f"{text[:_MOST_CHARACTERS]}… and {rest:,} more characters"
+
+
+def spans_of(store: Store, trace_id: str) -> list[Span]:
+    if store.is_empty() or not (spans := store.spans("trace_id = ?", [trace_id.lower()])):
+        raise UsageError(f"The store has no trace {trace_id[:40]}. It may have been pruned.")
+    return spans
+
+
+def beside_baseline(store: Store, request: Request) -> str:
+    with store.held() as held:
+        masked = spans_of(held, request.path_params["id"])
+        root = next((span for span in masked if span.role == "root" and span.baseline_id), None)
+        if root is None or root.baseline_id is None:
+            raise UsageError("That trace is no replay.")
+        recorded = spans_of(held, root.baseline_id)
+    attributes = root.attributes
+    is_abridged = Attribute.AUDIT in attributes and attributes.get(Attribute.CHANGED) is False
+    pairs = _pairs(recorded, masked, is_abridged)[:MOST_SPANS]
+    if first := next((pair for pair in pairs if pair.differs), None):
+        first.is_first = True
+    return page(
+        "replay.html",
+        served=True,
+        replay=Summary.of(root),
+        baseline_id=root.baseline_id,
+        answers=[
+            str(attributes.get(name, ""))[:_MOST_CHARACTERS]
+            for name in (Attribute.BASELINE_ANSWER, Attribute.ANSWER)
+        ],
+        pairs=pairs,
+        is_abridged=is_abridged,
+    )
+
+
+def _numbered(spans: Sequence[Span]) -> dict[tuple[str, int], Span]:
+    """By name and repeat, in the order they ended: a cause then stands before its effects."""
+    repeats: Counter[str] = Counter()
+    numbered = {}
+    for span in sorted(spans, key=lambda span: span.end_ns):
+        repeats[span.name] += 1
+        numbered[span.name, repeats[span.name]] = span
+    return numbered
+
+
+def _pairs(recorded: Sequence[Span], masked: Sequence[Span], is_abridged: bool) -> list[Pair]:
+    before, after = _numbered(recorded), _numbered(masked)
+    pairs = [_pair(before.get(key), span) for key, span in after.items()]
+    gone = [] if is_abridged else [span for key, span in before.items() if key not in after]
+    return pairs + [_pair(span, None) for span in gone]
+
+
+def _pair(recorded: Span | None, masked: Span | None) -> Pair:
+    sides = (recorded, masked)
+    inputs = [shown(span.input) if span else "" for span in sides]
+    outputs = [span.error or shown(span.output) if span else "" for span in sides]
+    remarks = [
+        masked and masked.mask and f"masked: {masked.mask}",
+        not masked and "not called in the replay",
+        not recorded and "not called in the recording",
+        all(sides) and inputs[0] != inputs[1] and "its input differs",
+        all(sides) and outputs[0] != outputs[1] and "its output differs",
+    ]
+    said = [remark for remark in remarks if isinstance(remark, str)]
+    texts = [("Input", inputs[0], inputs[1]), ("Output", outputs[0], outputs[1])]
+    name = next(span.name for span in sides if span)
+    return Pair(name, "; ".join(said) or "the same", texts, bool(said))

@@ -1,0 +1,153 @@
+"""The list of traces, and one trace as a waterfall."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from starlette.requests import Request
+
+from tracemask._pages.replays import MOST_SPANS, Summary, shown, spans_of
+from tracemask._report.html.rendering import page
+from tracemask_collector.errors import UsageError
+from tracemask_collector.foreign import settling
+from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.store import Store
+
+PAGE = 50
+SEARCHED = 2_000
+"""Traces read for one page of a search. Their text is compressed, so all would take long."""
+
+# Another tool's span has no role until a command settles its trace, and these pages never write.
+_ROOTS = "baseline_id IS NULL AND (role = 'root' OR (role = 'unplaced' AND parent_id IS NULL))"
+_NEWEST = (2**63 - 1, "")
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: str
+    started: datetime
+    app: str
+    input: str
+    output: str
+    error: str | None
+    tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Step:
+    span: Span
+    depth: int
+    offset: float
+    length: float
+    tokens: int
+    input: str
+    output: str
+
+
+def listing(store: Store, request: Request) -> str:
+    given = request.query_params
+    query = Query(given.get("q", "").strip(), "failed" in given)
+    cursor = _cursor(given.get("before"))
+    with store.held() as held:
+        ids, last = _find(held, query, cursor) if not held.is_empty() else ([], None)
+        grouped: dict[str, list[Span]] = defaultdict(list)
+        for span in held.spans(f"trace_id IN ({', '.join('?' * len(ids))})", ids) if ids else ():
+            grouped[span.trace_id].append(span)
+    older = last and {**given, "before": last}
+    found = {"traces": [_listed(grouped[id]) for id in ids], "older": older}
+    return page("traces.html", served=True, query=query, listing=found)
+
+
+def _cursor(text: str | None) -> tuple[int, str]:
+    if not text:
+        return _NEWEST
+    if not (found := re.fullmatch(r"(\d{1,19})-(\w+)", text, re.ASCII)):
+        raise UsageError("That is no page of the list.")
+    return min(int(found[1]), _NEWEST[0]), found[2]
+
+
+def _find(store: Store, query: Query, cursor: tuple[int, str]) -> tuple[list[str], str | None]:
+    """The ids for one page, and where the next begins."""
+    if re.fullmatch(r"[0-9a-fA-F]{12,32}", query.text):
+        by_id = f"SELECT DISTINCT trace_id FROM spans WHERE starts_with(trace_id, ?) LIMIT {PAGE}"
+        if rows := store.rows(by_id, [query.text.lower()]):
+            return [row["trace_id"] for row in rows], None
+    most = SEARCHED if query.text else PAGE
+    rows = store.rows(
+        f"""
+        SELECT trace_id, start_ns FROM spans
+        WHERE {_ROOTS} AND (error IS NOT NULL OR NOT $failed)
+            AND start_ns <= $time AND (start_ns < $time OR trace_id < $id)
+        ORDER BY start_ns DESC, trace_id DESC LIMIT {most + 1}
+        """,
+        {"failed": query.failed, "time": cursor[0], "id": cursor[1]},
+    )
+    has_more, rows = len(rows) > most, rows[:most]
+    found = rows
+    if query.text and rows:
+        matching = store.rows(
+            f"""
+            SELECT trace_id FROM spans WHERE {_ROOTS} AND start_ns BETWEEN ? AND ?
+                AND contains(lower(concat_ws(' ', name, input, output, error, attributes)), ?)
+            """,
+            [rows[-1]["start_ns"], rows[0]["start_ns"], query.text.lower()],
+        )
+        ids = {row["trace_id"] for row in matching}
+        found = [row for row in rows if row["trace_id"] in ids]
+    last = found[PAGE - 1] if len(found) > PAGE else rows[-1] if has_more else None
+    ids_shown = list(dict.fromkeys(row["trace_id"] for row in found[:PAGE]))
+    return ids_shown, f"{last['start_ns']}-{last['trace_id']}" if last else None
+
+
+def _tokens(span: Span) -> int:
+    return (span.input_tokens or 0) + (span.output_tokens or 0)
+
+
+def _listed(spans: list[Span]) -> Listed:
+    root = settling.whole(spans).tops[0]
+    return Listed(
+        root.trace_id,
+        datetime.fromtimestamp(root.start_ns / 1e9, UTC),
+        str(root.attributes.get(Attribute.APP, root.name)),
+        shown(root.input),
+        shown(root.output),
+        root.error,
+        sum(map(_tokens, spans)),
+        root.seconds,
+    )
+
+
+def waterfall(store: Store, request: Request) -> str:
+    with store.held() as held:
+        spans = spans_of(held, request.path_params["id"])
+        id = spans[0].trace_id
+        latest = "SELECT trace_id FROM spans WHERE baseline_id = ? AND role = 'root'"
+        rows = held.rows(f"{latest} ORDER BY start_ns DESC LIMIT {PAGE}", [id])
+        ids = [row["trace_id"] for row in rows]
+        where = f"role = 'root' AND trace_id IN ({', '.join('?' * len(ids))})"
+        replays = [Summary.of(root) for root in reversed(held.spans(where, ids))] if ids else []
+    family = settling.whole(spans)
+    start = min(span.start_ns for span in spans)
+    whole = max(max(span.end_ns for span in spans) - start, 1)
+    steps: list[Step] = []
+    waiting = [(0, span) for span in reversed(family.tops)]
+    while waiting and len(steps) < MOST_SPANS:
+        depth, span = waiting.pop()
+        offset, length = (
+            (span.start_ns - start) / whole,
+            max(span.end_ns - span.start_ns, 0) / whole,
+        )
+        texts = shown(span.input), shown(span.output)
+        steps.append(Step(span, depth, offset, length, _tokens(span), *texts))
+        waiting += [(depth + 1, child) for child in reversed(family.children[span.span_id])]
+    return page("trace.html", served=True, id=id, steps=steps, total=len(spans), replays=replays)

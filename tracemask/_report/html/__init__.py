@@ -1,0 +1,1 @@
+"""Reports and pages as HTML. They hold no script, and ask the network for nothing."""

@@ -1,0 +1,91 @@
+"""What the audit's template shows, worked out from the report."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass, field
+
+from tracemask._report import wording
+from tracemask._report.documents import Intervals, Row
+from tracemask._report.results import ComponentResult, Example, Report, Verdict
+
+_TONES: dict[str, Verdict] = {
+    "helps": "live",
+    "harms": "dead",
+    "no measurable gain": "redundant",
+    "unclear": "inconclusive",
+}
+
+
+@dataclass
+class Node:
+    number: int
+    component: ComponentResult
+    share: float
+    children: list[Node] = field(default_factory=list)
+
+
+def diagram(report: Report) -> list[Node]:
+    """The components as a forest, in the order they run."""
+    nodes = {
+        component.name: Node(number, component, wording.share(component.cost, report.total)[0])
+        for number, component in enumerate(report.components)
+    }
+    tops: list[Node] = []
+    for node in nodes.values():
+        # Only an earlier one can be a parent, so components that call each other form no ring.
+        parent = nodes.get(node.component.parent or "")
+        (parent.children if parent and parent.number < node.number else tops).append(node)
+    return tops
+
+
+def savings(report: Report) -> list[tuple[str, str]]:
+    saved = wording.per_thousand(report.savings, report)
+    figures = [
+        (f"{saved.model_calls:,}", "model calls", saved.model_calls),
+        (f"{saved.tokens:,}", "tokens", saved.tokens),
+        (wording.dollars(saved.dollars), "in model fees", saved.dollars),
+        (wording.duration(saved.seconds), "of work", saved.seconds),
+    ]
+    return [(figure, label) for figure, label, amount in figures if amount]
+
+
+def change_rates(report: Report) -> Intervals:
+    rows = [
+        Row(
+            f"{c.name}: {c.changed} of {c.tried}",
+            c.changed / c.tried,
+            c.interval,
+            c.verdict,
+            c.control_changed / c.tried,
+        )
+        for c in report.components
+        if c.tried
+    ]
+    threshold = report.threshold
+    title = "Outcomes changed by masking"
+    return Intervals(title, rows, band=(0, threshold), band_label=f"under {threshold * 100:g}%")
+
+
+def quality_gains(report: Report) -> Intervals:
+    rows = [
+        Row(f"{c.name}: {q.effect}", q.gain, q.interval, _TONES[q.effect])
+        for c in report.components
+        if (q := c.quality)
+    ]
+    margin = report.quality.margin * report.quality.scale if report.quality else 0
+    band, title = (-margin, margin), "Score with it, less without"
+    return Intervals(title, rows, band=band, band_label="no measurable gain", is_share=False)
+
+
+def groups(report: Report) -> list[list[str]]:
+    distinct = dict.fromkeys(tuple(c.group) for c in report.components if c.group)
+    return [list(group) for group in distinct if not any(set(group) < set(g) for g in distinct)]
+
+
+def command(report: Report, example: Example) -> str:
+    if not report.replay_arguments:
+        return ""
+    target, *options = report.replay_arguments
+    masks = [word for pair in example.masks.items() for word in ("--mask", "=".join(pair))]
+    return shlex.join(["tracemask", "replay", target, example.trace_id[:12], *masks, *options])

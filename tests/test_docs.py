@@ -2,13 +2,16 @@
 
 import os
 import re
+import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
+import typer
 from kit import ROOT, command
 
 from tracemask._cli import config
+from tracemask._cli.commands import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -17,13 +20,32 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
-def test_getting_started():
-    [example] = blocks("getting-started.md", "python")
-    names = {"__name__": "example"}
+@pytest.mark.parametrize("page", ["getting-started.md", "findings.md", "checks.md", "modes.md"])
+def test_an_example_bears_out_its_own_assertions(page):
+    [example] = blocks(page, "python")
+    assert "\nassert " in example
 
-    exec(example, names)
+    exec(example, {"__name__": "example"})
 
-    assert names["report"].removable == ["critic"]
+
+def commands():
+    for page in PAGES:
+        for block in re.findall(r"```(?:sh|yaml)\n(.*?)```", page.read_text(), re.S):
+            lines = block.replace("\\\n", " ")
+            for line in re.findall(r"^[\s-]*(?:run: )?(?:\w+=\S+ )*tracemask (.*)", lines, re.M):
+                yield shlex.split(re.split(r" [&|>]", line)[0], comments=True)
+
+
+def test_every_command_in_the_docs_parses_and_its_examples_exist():
+    lines = list(commands())
+    for words in lines:
+        found = typer.main.get_command(app)
+        while words and words[0] in getattr(found, "commands", ()):
+            found, words = found.commands[words[0]], words[1:]
+        found.make_context("tracemask", list(words))
+        for word in words:
+            assert not word.startswith("examples/") or (ROOT / word.partition(":")[0]).exists()
+    assert len(lines) > 25
 
 
 def test_the_example_adapter_passes_its_proof(monkeypatch):

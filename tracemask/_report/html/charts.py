@@ -22,7 +22,7 @@ _NAMES = ("ink", "soft", "line", "live", "redundant", "dead", "inconclusive", "u
 _COLOURS = {name: f"#0a0b{number:02x}" for number, name in enumerate(_NAMES)}
 _INK, _SOFT, _LINE = (_COLOURS[name] for name in _NAMES[:3])
 _MARKERS = {"live": "o", "redundant": "D", "dead": "X", "inconclusive": "s", "unauditable": "v"}
-_WIDTH = 5.0
+_WIDTH = 4.2
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -68,10 +68,11 @@ def _plan(chart: Chart) -> tuple[Callable[[Any], None], float]:
 def _labelled_rows(axes: Any, labels: list[str]) -> None:
     """Each label stands above its row, so that a long one takes no width from the data."""
     for row, label in enumerate(labels):
+        axes.axhline(row, color=_LINE, linewidth=0.5, zorder=0)
         axes.text(
-            0,
-            row - 0.24,
-            one_line(label, 60),
+            0.08,
+            row - 0.22,
+            one_line(label, 46),
             transform=axes.get_yaxis_transform(),
             in_layout=False,
         )

@@ -14,7 +14,7 @@ _MOST_TOKENS = 1500
 
 
 def diffed(before: str, after: str) -> tuple[Markup, Markup]:
-    old, new = (re.findall(r"\w+|\s+|.", printable(text)) for text in (before, after))
+    old, new = (re.findall(r"\w+|\s|.", printable(text)) for text in (before, after))
     left, right = [], []
     for kind, old_start, old_end, new_start, new_end in _edits(old, new):
         was, now = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])

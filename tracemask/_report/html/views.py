@@ -22,6 +22,8 @@ class Node:
     number: int
     component: ComponentResult
     share: float
+    length: float = 0
+    """Of its bar, against the longest."""
     children: list[Node] = field(default_factory=list)
 
 
@@ -32,11 +34,19 @@ def diagram(report: Report) -> list[Node]:
         for number, component in enumerate(report.components)
     }
     tops: list[Node] = []
+    largest = max((node.share for node in nodes.values()), default=0) or 1
     for node in nodes.values():
+        node.length = node.share / largest
         # Only an earlier one can be a parent, so components that call each other form no ring.
         parent = nodes.get(node.component.parent or "")
         (parent.children if parent and parent.number < node.number else tops).append(node)
     return tops
+
+
+def first_to_read(report: Report) -> str | None:
+    """The costliest dead component that can go."""
+    dead = [report[name] for name in report.removable if report[name].verdict == "dead"]
+    return max(dead, key=lambda c: (c.cost.tokens, c.cost.seconds)).name if dead else None
 
 
 def savings(report: Report) -> list[tuple[str, str]]:
@@ -53,7 +63,7 @@ def savings(report: Report) -> list[tuple[str, str]]:
 def change_rates(report: Report) -> Intervals:
     rows = [
         Row(
-            f"{c.name}: {c.changed} of {c.tried}",
+            f"{wording.one_line(c.name, 27)}: {c.changed} of {c.tried}",
             c.changed / c.tried,
             c.interval,
             c.verdict,
@@ -69,7 +79,7 @@ def change_rates(report: Report) -> Intervals:
 
 def quality_gains(report: Report) -> Intervals:
     rows = [
-        Row(f"{c.name}: {q.effect}", q.gain, q.interval, _TONES[q.effect])
+        Row(f"{wording.one_line(c.name, 27)}: {q.effect}", q.gain, q.interval, _TONES[q.effect])
         for c in report.components
         if (q := c.quality)
     ]

@@ -146,7 +146,7 @@ CHANGED = {
 }
 
 
-@pytest.mark.parametrize("name", COMPARISONS)
+@pytest.mark.parametrize("name", sorted(COMPARISONS.keys() - {"semantic"}))  # it has its own file
 @pytest.mark.parametrize("is_same", [True, False], ids=["no change", "change"])
 def test_labelled_pairs(name, is_same):
     pairs = EQUAL + SAME[name] if is_same else DIFFERENT + CHANGED[name]

@@ -15,7 +15,6 @@ from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.parts import Arguments
 from tracemask._tracing.seams import sabotaged_seams
 from tracemask._tracing.surroundings import surroundings
-from tracemask._tracing.wrappers import FunctionWrapper
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Kind
 
@@ -46,6 +45,9 @@ def component(name: Any = None, *, kind: Kind = "step", side_effects: bool | Non
 
 
 def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool | None) -> Any:
+    # wrapt loads asyncio, which would double the time that `import tracemask` takes.
+    from tracemask._tracing.wrappers import FunctionWrapper
+
     plain = getattr(function, "__func__", function)
     form = form_of(plain)
     own_name = getattr(plain, "__name__", type(plain).__name__)

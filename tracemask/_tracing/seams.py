@@ -12,14 +12,11 @@ from functools import partial, reduce, wraps
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-import wrapt
-
 from tracemask._tracing.calls import Call, Form, form_of
 from tracemask._tracing.classes import subclasses
 from tracemask._tracing.context import current_frame, is_unsampled
 from tracemask._tracing.frames import contain
 from tracemask._tracing.interceptor import intercept, is_tracing
-from tracemask._tracing.wrappers import FunctionWrapper
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -61,6 +58,8 @@ class Patches:
         self._lock = threading.RLock()
 
     def add(self, adapter: str, seam: Seam) -> None:
+        import wrapt  # here, to keep `import tracemask` quick
+
         wrapt.register_post_import_hook(partial(self._apply, adapter, seam), seam.module)
 
     def undo(self) -> None:
@@ -107,6 +106,8 @@ class Patches:
         self._replace(base, "__init_subclass__", classmethod(on_subclass))
 
     def _patch(self, adapter: str, seam: Seam, owner: Any, attribute: str) -> None:
+        from tracemask._tracing.wrappers import FunctionWrapper
+
         original = inspect.getattr_static(owner, attribute)
         name = seam.name
         act = seam.wrapper or partial(_describe, adapter, seam, seam.form or form_of(original))

@@ -20,7 +20,10 @@ import time
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
+from tracemask._pages.routes import routes
 from tracemask_collector.store import Store
 
 BATCH, TRACE = 500, 10
@@ -131,6 +134,14 @@ def fetch_milliseconds(store, trace_id):
     return (time.perf_counter() - start) * 1000
 
 
+def page_milliseconds(store, trace_id):
+    client = TestClient(Starlette(routes=routes(store)))
+    paths = {"list": "traces", "search": "traces?q=absent", "trace": f"traces/{trace_id}"}
+    for name, path in paths.items():
+        times = [client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(3)]
+        yield f"{name} {statistics.median(times) * 1000:.0f} ms"
+
+
 def measure(count):
     bodies, trace_ids = requests(count)
     count = len(bodies) * BATCH
@@ -141,12 +152,14 @@ def measure(count):
         start = time.process_time()
         fetches = [fetch_milliseconds(store, trace) for trace in chance.choices(trace_ids, k=20)]
         fetch_cpu = (time.process_time() - start) * 1000 / len(fetches)
+        pages = ", ".join(page_milliseconds(store, trace_ids[len(trace_ids) // 2]))
         disk = store.file.stat().st_size / 1e6
     rate = count / seconds
     print(f"{count:,} spans of {len(bodies[0]) // BATCH:,} bytes")
     print(f"  only decoding  {yardstick:,.0f} spans/s")
     print(f"  ingest         {rate:,.0f} spans/s, {rate / yardstick:.2f} of that")
     print(f"  collector      {cpu / count * 1e6:.0f} µs of CPU a span, at most {peak:,.0f} MB")
+    print(f"  web pages      {pages}")
     print(f"  database       {disk:,.0f} MB")
     print(
         f"  fetch a trace  {statistics.median(fetches):.0f} ms, at worst {max(fetches):.0f} ms",

@@ -88,9 +88,7 @@ def test_an_empty_store_says_how_to_fill_it_and_is_not_created(store):
     assert not store.folder.exists()
 
 
-@pytest.mark.parametrize(
-    "use", [tracemask.instrument, lambda: tracemask.record(str, ["a"]), spans], ids=str
-)
+@pytest.mark.parametrize("use", [tracemask.instrument, lambda: tracemask.record(str, ["a"]), spans])
 def test_a_store_from_a_newer_version_is_neither_read_nor_written(store, use):
     append(store, span())
     (store.folder / "FORMAT").write_text("2\r\n")

@@ -294,3 +294,11 @@ def test_nothing_is_dead_in_an_app_that_only_prints_its_work():
     report = tracemask.audit(lambda question: print(writer(question)), FEW, **QUICK)
     assert report.verdicts == {"writer": "inconclusive"} and not report.removable
     assert "to every input" in report["writer"].reason
+
+
+def test_one_answer_to_every_input_draws_a_warning():
+    def app(question):
+        critic(question)
+        return writer("anything")
+
+    assert "Every input got the same answer" in tracemask.audit(app, FEW, **QUICK).warnings[0]

@@ -31,6 +31,8 @@ def cautions(
         yield f"The judge, {arm.judge.model}, is the app's own model, and may favour its own words."
     if arm and arm.remark:
         yield arm.remark
+    if any(finding.verdict == "dead" for finding in findings.values()) and corpus.fixed_outcome():
+        yield "Every input got the same answer. Check that the app works before deleting anything."
     yield from _about_the_halves(findings)
     yield from _about_files(usable)
     names = {name for subject in usable for r in subject.recordings for name in r.by_name}

@@ -11,6 +11,7 @@ from itertools import islice
 
 from tracemask._replay.catalog import Entry
 from tracemask._replay.conditions import Condition
+from tracemask._replay.outcomes import Outcome
 from tracemask._replay.recordings import Recording, load_recordings
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial, Turn
@@ -124,6 +125,14 @@ class Corpus:
     @property
     def checked(self) -> list[Subject]:
         return [subject for subject in self.subjects if subject.is_checked]
+
+    def fixed_outcome(self) -> Outcome | None:
+        """The one outcome of every input checked, if there were several."""
+        trials = (subject.unmasked for subject in self.checked if subject.unmasked)
+        outcomes = [outcome for trial in trials for outcome in trial.outcomes if outcome]
+        settings = self._replayer.settings
+        is_fixed = len(outcomes) > 1 and all(outcomes[0].same_as(o, settings) for o in outcomes)
+        return outcomes[0] if is_fixed else None
 
     def invalidity(self) -> str | None:
         """Why these traces cannot support an audit, if they cannot."""

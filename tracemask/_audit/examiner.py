@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tracemask._audit import alone, removal
+from tracemask._audit import alone, doubts, removal
 from tracemask._audit.fallbacks import find_fallbacks
 from tracemask._audit.findings import Finding
 from tracemask._audit.guardrails import mind_refusals, mind_unfired
@@ -16,11 +15,8 @@ from tracemask._audit.leaks import check_for_carry, check_for_leak
 from tracemask._audit.quality import Scales
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.together import Joint, find_groups
-from tracemask._audit.unusual import longest_conversations
-from tracemask._replay import trees
 from tracemask._replay.names import matches
 from tracemask._report.results import Proof
-from tracemask._report.wording import counted
 
 _CONCLUSIVE = ("live", "redundant", "dead")
 
@@ -88,68 +84,12 @@ class Examiner:
             if finding.verdict == "dead":
                 mind_unfired(self.lab, finding)
             if finding.verdict == "dead":
-                self._doubt_lone_turns(finding)
-        self._doubt_a_fixed_outcome(list(findings.values()))
+                doubts.doubt_lone_turns(self.lab, finding)
+        doubts.doubt_a_fixed_outcome(self.lab, findings.values())
         for finding in findings.values():
             if finding.verdict in ("dead", "redundant"):
-                self._doubt_redacted(finding)
+                doubts.doubt_redacted(self.lab, finding)
         return joint, cover
-
-    def _doubt_redacted(self, finding: Finding) -> None:
-        """It may matter only for the hidden text, and no replay, of any trace, would show it."""
-        ran_in = finding.component.trace_ids  # empty for a step added since the recording
-        hidden = sum(
-            not ran_in or not ran_in.isdisjoint(subject.trace_ids)
-            for subject in self.lab.corpus.redacted
-        )
-        if hidden:
-            finding.decide(
-                "inconclusive",
-                f"{finding.reason}, but it ran on {counted(hidden, 'input')} with redacted text, "
-                "and may matter for that text; confirm on made-up inputs, without redact",
-            )
-
-    def _doubt_lone_turns(self, finding: Finding) -> None:
-        """Sampling or a deploy can cut conversations apart, and hide a reader in the next turn."""
-        ran_in = (self.lab.corpus.by_trace[id].entries for id in finding.component.trace_ids)
-        go_on = any(turns[-1].conversation and turns[-1].continues for turns in ran_in)
-        if go_on and not longest_conversations(self.lab, finding.component):
-            finding.decide(
-                "inconclusive",
-                f"{finding.reason}, but a later turn may read it, and no conversation that goes "
-                "on after it replays; record every turn",
-            )
-
-    def _doubt_a_fixed_outcome(self, findings: Sequence[Finding]) -> None:
-        """An app that prints or saves its work and returns None would have nothing live in it.
-
-        A chat that closes on a fixed remark would have only its last speaker.
-        """
-        is_chat = self._answer_is_picked_from_a_chat()
-        if not is_chat and any(finding.verdict in ("live", "redundant") for finding in findings):
-            return
-        trials = (subject.unmasked for subject in self.lab.corpus.checked if subject.unmasked)
-        outcomes = [outcome for trial in trials for outcome in trial.outcomes if outcome]
-        if len(outcomes) < 2 or not all(
-            outcomes[0].same_as(o, self.settings.replay) for o in outcomes
-        ):
-            return
-        why = f"the app answers {outcomes[0].shown()[:40]!r} to every input"
-        if is_chat:
-            why += "; if that only closes the chat, pick the real answer with --answer"
-        else:
-            why += " and under every mask; if it prints or saves its work, have it return that"
-            why += " instead"
-        for finding in findings:
-            if finding.verdict == "dead":
-                finding.decide("inconclusive", why)
-
-    def _answer_is_picked_from_a_chat(self) -> bool:
-        subject = next((s for s in self.lab.corpus.checked if s.unmasked), None)
-        if subject is None or self.settings.replay.answer is not None:
-            return False
-        parts = trees.declared_parts(json.loads(subject.recordings[0].root.output or "null"))
-        return bool(parts and parts.answer)
 
     def replicate(self, findings: Mapping[str, Finding]) -> None:
         """Reach each verdict again on two disjoint halves of the inputs."""

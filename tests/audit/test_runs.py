@@ -151,3 +151,26 @@ def test_a_whole_state_taken_as_the_answer_draws_a_warning():
     assert "whole state" in tracemask.audit(app, FEW, **QUICK).warnings[0]
     picked = tracemask.audit(app, answer="answer", **QUICK)
     assert (picked.verdicts, picked.warnings) == ({"write": "live", "grade": "dead"}, [])
+
+
+def test_a_deleted_component_does_not_come_back_from_older_traces():
+    ask = component("llm", kind="model")(str.upper)
+    mood, edits = component("mood")(str.lower), []
+
+    def app(question):
+        if not edits:
+            mood(question)
+        return ask(f"{edits} {question}")
+
+    tracemask.audit(app, FEW, **QUICK)
+    edits.append("a new prompt")
+
+    again = tracemask.audit(app, FEW, **QUICK)
+    assert (again.verdicts, again.traces) == ({"llm": "live"}, 6)
+    assert tracemask.audit(app, **QUICK).verdicts == {"llm": "live"}
+
+
+def test_an_app_that_always_raises_is_quoted(app):
+    [problem] = tracemask.audit(app, ["bad"]).problems
+
+    assert "(ValueError: no such question). `tracemask show " in problem

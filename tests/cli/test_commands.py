@@ -53,6 +53,15 @@ def test_the_table_leads_with_the_conclusion_and_shows_a_change(cli):
     assert cli("report")[1] == out
 
 
+def test_what_the_app_logs_in_replays_is_dropped(cli, caplog):
+    logs = APP.replace('print("chatter")', 'import logging; logging.error("provider failed")')
+    Path("shop.py").write_text(logs)
+
+    cli(AUDIT)
+
+    assert caplog.messages == ["provider failed"] * len(FEW)
+
+
 def test_json_and_markdown(cli):
     cli(AUDIT, "--json", "r.json", "--markdown", "r.md")
 

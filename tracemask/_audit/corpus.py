@@ -145,7 +145,12 @@ class Corpus:
                 f"changed, record it again. For example, {drifted[0].problem}"
             )
         if checked and not usable:
-            return f"No trace can be replayed. For example, {checked[0].problem}"
+            root = checked[0].recordings[-1].root
+            cause = f" ({' '.join(root.error.split())[:300]})" if root.error else ""
+            return (
+                f"No trace can be replayed. For example, {checked[0].problem}{cause}. "
+                f"`tracemask show {root.trace_id[:12]}` shows that run."
+            )
         return None
 
 

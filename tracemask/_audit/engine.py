@@ -220,14 +220,13 @@ class Audit:
     def _record(self, cases: Sequence[Case]) -> Lab:
         """Record the cases that have no trace which still replays. So an audit can be resumed."""
         digests = [catalog.digest_of(case.input) for case in cases]
-        wanted = self._cases = dict(zip(digests, cases, strict=True))
+        self._cases = dict(zip(digests, cases, strict=True))
         greedy = self.settings.greedy
 
         def stored() -> Lab:
             entries = catalog.entries(self.store)
             own = [e for e in entries if (e.app, e.greedy) == (self.app.name, greedy)]
-            grouped = catalog.conversations(own)
-            return self._lab([g for g in grouped if any(e.input_digest in wanted for e in g)])
+            return self._lab(_latest(catalog.conversations(own), Counter(digests)))
 
         self._enter("Checking the stored traces")
         lab = stored()
@@ -288,7 +287,11 @@ class Audit:
                             name, span.kind, [span.adapter or ""], list(span.path)
                         )
 
+        latest = {id for subject in corpus.distinct for id in subject.trace_ids}
+
         def is_gone(component: Component) -> bool:
+            if component.trace_ids and latest.isdisjoint(component.trace_ids):
+                return True
             met = [s for s in usable if not component.trace_ids.isdisjoint(s.trace_ids)]
             return bool(met) and not any(subject.ran(component.name) for subject in met)
 
@@ -305,3 +308,16 @@ class Audit:
         self._stage = stage
         calls = self._recording_calls + self.budget.model_calls
         self._on_progress(Progress(stage, self._replays, calls, advice))
+
+
+def _latest(
+    conversations: Sequence[Sequence[Entry]], wanted: Counter[str]
+) -> list[Sequence[Entry]]:
+    """As many for each input as it was given. Earlier ones may be of the app as it used to be."""
+    chosen: list[Sequence[Entry]] = []
+    by_success = sorted(conversations, key=lambda turns: not any(turn.failed for turn in turns))
+    for turns in reversed(by_success):
+        if any(wanted[turn.input_digest] > 0 for turn in turns):
+            wanted.subtract(turn.input_digest for turn in turns)
+            chosen.append(turns)
+    return chosen[::-1]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import typer
 from rich.console import Console, RenderableType
@@ -17,6 +19,7 @@ from tracemask._audit.engine import Progress
 from tracemask._report import markdown, terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, printable
+from tracemask._tracing.context import is_replaying
 from tracemask.studies._saved import laid_out
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
@@ -73,6 +76,24 @@ def publish(result: Report | Study, files: Mapping[str, Path | None]) -> None:
 
 
 @contextmanager
+def _replays_unlogged() -> Iterator[None]:
+    """A framework logs each replay that we stop as though its provider had failed."""
+    make_record = logging.getLogRecordFactory()
+
+    def quietly(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
+        if is_replaying() and record.name != "tracemask":
+            record.levelno = -1  # below every handler's level, whenever the app adds it
+        return record
+
+    logging.setLogRecordFactory(quietly)
+    try:
+        yield
+    finally:
+        logging.setLogRecordFactory(make_record)
+
+
+@contextmanager
 def working(interrupted: str) -> Iterator[Callable[[str], None]]:
     """Yields a function that shows progress. What the app prints meanwhile is dropped."""
     console = Console(stderr=True, highlight=False)
@@ -91,6 +112,7 @@ def working(interrupted: str) -> Iterator[Callable[[str], None]]:
             console.status("Starting") as status,
             Path(os.devnull).open("w", encoding="utf-8") as nowhere,
             redirect_stdout(nowhere),
+            _replays_unlogged(),
         ):
             yield update
     except KeyboardInterrupt:

@@ -70,7 +70,8 @@ def conclusion(report: Report) -> str:
         return f"Dry run: {open} of {total} would need new model calls"
     if report.removable:
         saved, measure = share(report.savings, report.total)
-        return f"{len(report.removable)} of {total} can go: {saved:.0%} of {measure}"
+        saving = f": {saved:.0%} of {measure}" if saved else ""
+        return f"{len(report.removable)} of {total} can go{saving}"
     verdicts = Counter(report.verdicts.values())
     if report.worth_trying_without:
         return f"{len(report.worth_trying_without)} of {total} may not be worth their cost"
@@ -99,9 +100,9 @@ def removal_advice(report: Report, *, with_savings: bool) -> str | None:
     savings = [counted(saved.model_calls, "model call"), counted(saved.tokens, "token")]
     savings = savings if saved.model_calls else []
     savings += [dollars(saved.dollars)] if saved.dollars else []
-    checked = "Masked together, they" if len(report.removable) > 1 else "Masked, it"
-    outcomes = counted(report.removal_checked_on, "outcome")
-    advice = f"Remove {listing(report.removable)}. {checked} changed none of {outcomes}."
+    masked = "them together" if len(report.removable) > 1 else "it"
+    check = f"In a last check on {counted(report.removal_checked_on, 'input')}, masking {masked}"
+    advice = f"Remove {listing(report.removable)}. {check} changed nothing."
     savings.append(f"{duration(saved.seconds)} of work")
     return f"{advice} Per 1,000 requests that saves {listing(savings)}." if with_savings else advice
 

@@ -1,11 +1,13 @@
 """How the audit's own work grows with the number of stored traces.
 
-    python benchmarks/scale.py
+    python benchmarks/scale.py [--http]
 
 The app has 40 components. Twenty are live, fifteen dead, and five form two redundant groups. Half
-of the live and dead ones call a scripted model through an HTTP client.
+of the live and dead ones call a scripted model: a function or, with --http, an HTTP client, whose
+own work is then part of every replay.
 """
 
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -15,11 +17,14 @@ from tracemask import component
 from tracemask._replay.chat import Chat
 
 chat = Chat.offline("scripted", lambda prompt: (f"Noted: {prompt[-60:]}", 20, 10))
+ask = chat.ask
+if "--http" not in sys.argv:
+    ask = component("scripted", kind="model")(lambda prompt, _: f"Noted: {prompt[-60:]}")
 
 
 def step(name, calls_model):
     def work(text):
-        return chat.ask(f"{name} {text}", 16) if calls_model else f"{name} {text}"
+        return ask(f"{name} {text}", 16) if calls_model else f"{name} {text}"
 
     return component(name)(work)
 

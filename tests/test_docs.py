@@ -74,5 +74,8 @@ def test_every_link_leads_somewhere():
     for page in PAGES:
         for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / (file or page.name)).read_text(errors="replace")
-            headings = [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
+            headings = [
+                h.lower().replace(" ", "-").replace("'", "")
+                for h in re.findall(r"^#+ (.*)", text, re.M)
+            ]
             assert not heading or heading in headings, (page.name, file, heading)

@@ -259,7 +259,7 @@ def test_a_task_that_only_writes_its_file_matters_and_the_file_is_safe(mask):
 def test_a_task_that_only_its_callback_reads_is_live_but_not_one_that_is_only_logged():
     mailed, logged = [], []
     tasks = [secret_task("mail", callback=mailed.append), secret_task("unread")]
-    app = crew(*tasks, task("last", context=[]), task_callback=logged.append)
+    app = crew(*tasks, task("last", "On {topic}", context=[]), task_callback=logged.append)
     assert audited(app).verdicts == {"mail": "live", "unread": "dead", "last": "live"}
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from kit import FEW, QUICK
-from langchain.agents import create_agent
+from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
     PIIMiddleware,
@@ -32,9 +32,12 @@ def lookup(query: str) -> str:
 
 
 def test_a_builtin_guardrail_that_never_fired_is_not_dead():
-    @before_agent
+    class Tallied(AgentState):
+        visits: int
+
+    @before_agent(state_schema=Tallied)
     def tally(state, runtime):
-        return {"run_model_call_count": -1}
+        return {"visits": 1}
 
     middleware = [tally, PIIMiddleware("email"), ModelCallLimitMiddleware(run_limit=5)]
     report = tracemask.audit(create_agent(Parrot(), middleware=middleware), FEW, **QUICK)

@@ -28,7 +28,7 @@ from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
 _AsJson = Annotated[bool, Option("--json", help="Print a list of row objects.")]
-_MOST_LEVELS = 20  # of a tree; beyond them no room is left for text
+_MOST_LEVELS = 10  # of a tree; beyond them 80 columns leave no room for text
 
 
 def _settled(store: Path | None) -> Store:

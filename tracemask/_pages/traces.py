@@ -61,7 +61,7 @@ def listing(store: Store, request: Request) -> str:
     with store.held() as held:
         ids, last = _find(held, query, cursor) if not held.is_empty() else ([], None)
         grouped: dict[str, list[Span]] = defaultdict(list)
-        for span in held.spans(f"trace_id IN ({', '.join('?' * len(ids))})", ids) if ids else ():
+        for span in _spans_in(held, ids):
             grouped[span.trace_id].append(span)
     older = last and {**given, "before": last}
     found = {"traces": [_listed(grouped[id]) for id in ids], "older": older}
@@ -109,6 +109,16 @@ def _find(store: Store, query: Query, cursor: tuple[int, str]) -> tuple[list[str
     return ids_shown, f"{last['start_ns']}-{last['trace_id']}" if last else None
 
 
+def _spans_in(store: Store, ids: list[str], where: str = "true") -> list[Span]:
+    """Found by id, then fetched by time, so that DuckDB passes over most of a large store."""
+    where = f"{where} AND trace_id IN ({', '.join('?' * len(ids))})"
+    rows = store.rows(f"SELECT DISTINCT start_ns FROM spans WHERE {where}", ids) if ids else []
+    times = [row["start_ns"] for row in rows]
+    if not times:
+        return []
+    return store.spans(f"start_ns BETWEEN ? AND ? AND {where}", [min(times), max(times), *ids])
+
+
 def _tokens(span: Span) -> int:
     return (span.input_tokens or 0) + (span.output_tokens or 0)
 
@@ -134,8 +144,8 @@ def waterfall(store: Store, request: Request) -> str:
         latest = "SELECT trace_id FROM spans WHERE baseline_id = ? AND role = 'root'"
         rows = held.rows(f"{latest} ORDER BY start_ns DESC LIMIT {PAGE}", [id])
         ids = [row["trace_id"] for row in rows]
-        where = f"role = 'root' AND trace_id IN ({', '.join('?' * len(ids))})"
-        replays = [Summary.of(root) for root in reversed(held.spans(where, ids))] if ids else []
+        roots = _spans_in(held, ids, "role = 'root'")
+    replays = [Summary.of(root) for root in reversed(roots)]
     family = settling.whole(spans)
     start = min(span.start_ns for span in spans)
     whole = max(max(span.end_ns for span in spans) - start, 1)

@@ -115,3 +115,10 @@ def test_any_verdict_can_be_written_and_stays_text():
     assert json.loads(study.to_json())["cases"][0]["baseline"] == ["<b>|"]
     assert studies.FindingsStudy.load("saved.json").to_markdown() == study.to_markdown()
     assert "<b>" not in study.to_markdown()
+
+
+@pytest.mark.parametrize("name", ["cases.json", "cases.JSONL", "cases.yaml"])
+def test_a_list_reads_the_same_under_any_name(name):
+    Path(name).write_text(json.dumps(CASES), encoding="utf-8-sig")
+
+    assert studies.findings(name, over_four) == studies.findings(CASES, over_four)

@@ -56,6 +56,8 @@ def read_values(path: str | os.PathLike[str]) -> list[tuple[int, Any]]:
             values = _yaml_cases(text)
         else:
             values = _json_cases(text, one_per_line=suffix in (".jsonl", ".ndjson"))
+            if len(values) == 1 and isinstance(values[0][1], list):  # an array, saved as .jsonl
+                values = _json_cases(text, one_per_line=False)
         if not values:
             raise _Malformed(None, "the file holds no cases")
         return values

@@ -6,6 +6,7 @@ import io
 import threading
 import warnings
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -139,6 +140,8 @@ def _timeline(chart: Timeline, axes: Any) -> None:
     times, shares = zip(*chart.points, strict=True)
     marker = "o" if len(times) <= 60 else ""
     axes.step(times, shares, where="post", color=_COLOURS["dead"], marker=marker, markersize=3)
+    margin = max((times[-1] - times[0]) / 30, timedelta(minutes=10))
+    axes.set_xlim(times[0] - margin, times[-1] + margin)
     axes.set_ylim(-0.01, max(0.1, *shares) * 1.1)
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]

@@ -48,6 +48,10 @@ class Span:
     attributes: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @property
     def seconds(self) -> float:
         return (self.end_ns - self.start_ns) / 1e9
 

@@ -9,6 +9,7 @@ from statistics import fmean
 from tracemask._audit.scoring import Scoring, text_of
 from tracemask._replay import trees
 from tracemask._replay.cases import Case
+from tracemask._replay.consultations import Unanswered
 from tracemask._replay.words import is_function_word, words_in
 from tracemask._report.results import JudgeGate
 
@@ -43,8 +44,18 @@ DAMAGE: dict[str, Callable[[str], str]] = {
 }
 
 
-def examine_judge(scoring: Scoring, answers: Sequence[tuple[Case, object]]) -> JudgeGate:
-    """Raises `Unanswered` if the judge cannot be asked."""
+def examine_judge(
+    scoring: Scoring, answers: Sequence[tuple[Case, object]]
+) -> tuple[JudgeGate | None, str | None]:
+    """The gate's result if it finished, and why no score counts unless it passed."""
+    try:
+        gate = _score_damage(scoring, answers[:ANSWERS])
+    except Unanswered as error:
+        return None, f"the judge's gate did not finish, as {error}"
+    return gate, None if gate.passed else _why_refused(gate)
+
+
+def _score_damage(scoring: Scoring, answers: Sequence[tuple[Case, object]]) -> JudgeGate:
     assert scoring.grader is not None
     drops: dict[str, list[float]] = {kind: [] for kind in DAMAGE}
     for case, answer in answers:
@@ -67,7 +78,7 @@ def examine_judge(scoring: Scoring, answers: Sequence[tuple[Case, object]]) -> J
     )
 
 
-def why_refused(gate: JudgeGate) -> str:
+def _why_refused(gate: JudgeGate) -> str:
     faults = [
         f"{kind}: {'no score could be read' if drop is None else f'{drop * 10:.1f}'}"
         for kind, drop in gate.drops.items()

@@ -141,7 +141,7 @@ def cost_of(spans: Sequence[Span], prices: Mapping[str, Sequence[float]]) -> Cos
     calls = [
         Cost(
             model_calls=span.model_calls,
-            tokens=(span.input_tokens or 0) + (span.output_tokens or 0),
+            tokens=span.tokens,
             dollars=price_of(span, prices),
         )
         for span in spans

@@ -81,12 +81,7 @@ class Scales:
                 lack = "no case has `expected`" if scoring.name == "expected" else "it gave None"
                 raise UsageError(f"The scorer can score no recorded answer: {lack}.")
             return
-        try:
-            self.arm.judge = gate.examine_judge(scoring, answers[: gate.ANSWERS])
-        except Unanswered as error:
-            self.arm.void = f"the judge's gate did not finish, as {error}"
-            return
-        self.arm.void = None if self.arm.judge.passed else gate.why_refused(self.arm.judge)
+        self.arm.judge, self.arm.void = gate.examine_judge(scoring, answers)
 
     def gain(self, seen: Observation) -> Score | None:
         """The score with the component, less the score under the mask."""

@@ -91,7 +91,7 @@ def show(
 
 
 def _describe(span: Span, full: bool, is_orphan: bool) -> Iterator[Text]:
-    tokens = (span.input_tokens or 0) + (span.output_tokens or 0)
+    tokens = span.tokens
     facts = [span.kind, duration(span.seconds), tokens and counted(tokens, "token"), span.source]
     facts += [span.mask and f"masked: {span.mask}", "its parent is absent" if is_orphan else None]
     summary = ", ".join(str(fact) for fact in facts if fact)

@@ -119,10 +119,6 @@ def _spans_in(store: Store, ids: list[str], where: str = "true") -> list[Span]:
     return store.spans(f"start_ns BETWEEN ? AND ? AND {where}", [min(times), max(times), *ids])
 
 
-def _tokens(span: Span) -> int:
-    return (span.input_tokens or 0) + (span.output_tokens or 0)
-
-
 def _listed(spans: list[Span]) -> Listed:
     root = settling.whole(spans).tops[0]
     return Listed(
@@ -132,7 +128,7 @@ def _listed(spans: list[Span]) -> Listed:
         shown(root.input),
         shown(root.output),
         root.error,
-        sum(map(_tokens, spans)),
+        sum(span.tokens for span in spans),
         root.seconds,
     )
 
@@ -158,6 +154,6 @@ def waterfall(store: Store, request: Request) -> str:
             max(span.end_ns - span.start_ns, 0) / whole,
         )
         texts = shown(span.input), shown(span.output)
-        steps.append(Step(span, depth, offset, length, _tokens(span), *texts))
+        steps.append(Step(span, depth, offset, length, span.tokens, *texts))
         waiting += [(depth + 1, child) for child in reversed(family.children[span.span_id])]
     return page("trace.html", served=True, id=id, steps=steps, total=len(spans), replays=replays)

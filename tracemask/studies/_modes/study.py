@@ -64,11 +64,7 @@ def modes(
             fullest = [
                 (t.case, a.value) for (t, n), a in [*answers.values()][-1] if not (n or a.error)
             ]
-            try:
-                judge = gate.examine_judge(scoring, fullest[: gate.ANSWERS])
-                void = None if judge.passed else gate.why_refused(judge)
-            except Unanswered as error:
-                void = f"the judge's gate did not finish, as {error}"
+            judge, void = gate.examine_judge(scoring, fullest)
         given = [(name, job, found) for name, pairs in answers.items() for job, found in pairs]
         runs = pool.map(lambda each: _run(None if void else scoring, *each), given)
     study = ModesStudy(

@@ -9,7 +9,6 @@ the spool. The other tracer's spans are given to an exporter that discards them.
 """
 
 import argparse
-import asyncio
 import shutil
 import tempfile
 import time
@@ -20,33 +19,34 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
+from langchain_core.runnables import RunnableLambda, RunnableSequence
+from pairs import added, sampling_rarely
+
 import tracemask
 from tracemask._tracing.instrument import flush
 
 STEPS = 10
 QUESTION = {"question": "Why is the sky blue, and why are sunsets red? " * 4, "step": 0}
-RARELY = 1e-12  # 0 would take a shorter way than real sampling does
 
 
-def chain_of_steps():
-    from langchain_core.runnables import RunnableLambda, RunnableSequence
-
+def chain_of_steps(count, sequence=RunnableSequence, function=RunnableLambda):
     def step(state):
         return {**state, "step": state["step"] + 1}
 
-    return RunnableSequence(*(RunnableLambda(step, name=f"step{n}") for n in range(STEPS)))
+    steps = [function(step, name=f"step{n}") for n in range(count)]
+    return sequence(*steps) if count > 1 else steps[0]
 
 
 def nothing(_store):
     return lambda: None
 
 
-def ours(store, sample=1.0):
-    counts = tracemask.instrument(store=store, sample=sample)
+def ours(store):
+    counts = tracemask.instrument(store=store)
 
     def finish():
         flush()
-        assert not counts.dropped and bool(counts.exported) == (sample == 1), counts
+        assert counts.exported and not counts.dropped, counts
 
     return finish
 
@@ -93,18 +93,10 @@ def repeat(function, arguments, runs):
         function(*arguments)
 
 
-def repeat_async(function, arguments, runs):
-    async def loop():
-        for _ in range(runs):
-            await function(*arguments)
-
-    asyncio.run(loop())
-
-
 @cache
 def traced_chain(tracer, store):
     finish = TRACERS[tracer](store)  # first, or the method below would be the unpatched one
-    work = partial(repeat, chain_of_steps().invoke, [QUESTION])
+    work = partial(repeat, chain_of_steps(STEPS).invoke, [QUESTION])
     microseconds(work, 20, finish)
     return work, finish
 
@@ -125,49 +117,18 @@ def on_chain(store, runs, rounds):
     return plain, {name: median(t[name] - t["no tracer"] for t in times) for name in TRACERS}
 
 
-def on_unsampled_chain(store, rounds):
-    """Per call, of the chain or a step. In one process, since two differ by more than this."""
-    chain = chain_of_steps()
+def unsampled(steps, rounds):
+    """Per call. The chains are made of subclasses, which keep the `invoke` that they find."""
+    import opentelemetry.baggage  # noqa: F401 - as in an app whose baggage must be looked at
 
-    def timed():
-        work = partial(repeat, chain.invoke, [QUESTION])
-        work(3)
-        return microseconds(work, 5)
+    def chain():
+        classes = (RunnableSequence, RunnableLambda)
+        kept = [type(cls.__name__, (cls,), {"invoke": cls.invoke}) for cls in classes]
+        return chain_of_steps(steps, *kept)
 
-    def added():
-        plain = timed()
-        ours(store, RARELY)
-        traced = timed()
-        tracemask.uninstrument()
-        return traced - plain
-
-    return median(added() for _ in range(rounds)) / (STEPS + 1)
-
-
-def on_functions(store, runs, rounds):
-    # As in an app that uses OpenTelemetry, where the baggage must be looked at.
-    import opentelemetry.baggage  # noqa: F401
-
-    def answer(question, user=None, language=None):
-        return question
-
-    async def answer_async(question):
-        return question
-
-    def added(loop, function, *arguments):
-        plain = partial(loop, function, arguments)
-        traced = partial(loop, tracemask.component(function), arguments)
-        return median(microseconds(traced, runs) - microseconds(plain, runs) for _ in range(rounds))
-
-    ours(store, RARELY)
-    entry = tracemask.component(repeat)
-    entry(answer, [], 0)
-    return {
-        "an outermost component": added(repeat, answer, "why"),
-        "the same, with three arguments": added(repeat, answer, "why", "ada", "en"),
-        "the same, async": added(repeat_async, answer_async, "why"),
-        "a component inside one": added(entry, answer, "why"),
-    }
+    plain, calls = chain(), steps + (steps > 1)
+    with sampling_rarely():
+        return added(chain().invoke, plain.invoke, [QUESTION], rounds, runs=1) / calls
 
 
 def resident_megabytes():
@@ -212,15 +173,17 @@ def main():
 
     with tempfile.TemporaryDirectory() as store:
         plain, extra = on_chain(store, options.runs, options.rounds)
-        unsampled = apart(on_functions, store, 50 * options.runs, options.rounds)
-        unsampled["a call in the chain"] = apart(on_unsampled_chain, store, 2 * options.rounds)
     print(f"A chain of {STEPS} steps takes {plain:.0f} microseconds. A tracer adds:")
     for name in list(TRACERS)[1:]:
         print(f"  {name}: {extra[name]:.0f} ({extra[name] / (STEPS + 1):.1f} a call)")
-    print(f"  Ratio: {extra['tracemask'] / extra['opentelemetry-instrumentation-langchain']:.2f}")
-    print("An unsampled call adds, in microseconds:")
-    for label, cost in unsampled.items():
-        print(f"  {label}: {cost:.1f}")
+    other = extra["opentelemetry-instrumentation-langchain"]
+    print(f"  Ratio: {extra['tracemask'] / other:.2f}")
+    print("An unsampled call adds:")
+    for label, steps in (("in the chain, on average", STEPS), ("a lone step", 1)):
+        cost = apart(unsampled, steps, options.runs * options.rounds)
+        print(
+            f"  {label}: {cost:.1f} ({cost / other * (STEPS + 1):.3f} of the other tracer's span)"
+        )
 
     megabytes, counts = apart(memory, options.memory_runs)
     print(f"Resident MB after each tenth of {options.memory_runs:,} runs:")

@@ -3,13 +3,14 @@
 import runpy
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import tracemask
 from tracemask._replay.api import open_store
 from tracemask._replay.casefiles import read_cases
+from tracemask._tracing import sampling
 from tracemask_bite_proofs import ToolCall
 
 ROOT = Path(__file__).parents[1]
@@ -79,3 +80,18 @@ def check_concurrent_runs(app, inputs, model, live):
     with ThreadPoolExecutor(len(masks)) as pool:
         replays = pool.map(lambda trace, mask: tracemask.replay(app, trace, mask), traces, masks)
     assert [replay.changed for replay in replays] == [True, False] * 4
+
+
+def check_sampling(call, runs=30):
+    """At a rate of a half, about half of the calls are stored, and each of those whole."""
+    tracemask.instrument(store="all")
+    answer = call()
+    tracemask.instrument(sample=0.5)
+    sampling.chance.seed(1)
+    assert [call() for _ in range(runs)] == [answer] * runs
+    whole = Counter(span.name for span in open_store("all").spans("true", []))
+    kept = defaultdict(Counter)
+    for span in spans():
+        kept[span.trace_id][span.name] += 1
+    assert 0.35 * runs < len(kept) < 0.7 * runs
+    assert all(names == whole for names in kept.values())

@@ -4,7 +4,8 @@ from tracemask._tracing.adapters import Adapter
 from tracemask._tracing.calls import Call, Shape, Usage
 from tracemask._tracing.classes import is_a
 from tracemask._tracing.context import active_run, current_frame, is_replaying
-from tracemask._tracing.frames import Frame, contain, contained
+from tracemask._tracing.entries import Entry
+from tracemask._tracing.frames import Frame, contained
 from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.parts import Arguments, Parts, Reply
 from tracemask._tracing.runs import ReplayStopped
@@ -18,6 +19,7 @@ __all__ = [
     "Adapter",
     "Arguments",
     "Call",
+    "Entry",
     "Frame",
     "Parts",
     "ReplayStopped",
@@ -29,7 +31,6 @@ __all__ = [
     "begin",
     "call_site",
     "carrying_span",
-    "contain",
     "contained",
     "current_frame",
     "intercept",

@@ -8,7 +8,7 @@ from autogen.agentchat.group.patterns import DefaultPattern
 from autogen.cache.in_memory_cache import InMemoryCache
 from autogen.coding import LocalCommandLineCodeExecutor
 from autogen_kit import SECRET, audited, echo, told
-from kit import components, recorded, spans, using
+from kit import check_sampling, components, recorded, spans, using
 
 import tracemask
 from tracemask_bite_proofs import ToolCall
@@ -231,3 +231,15 @@ def test_a_tool_that_reads_the_groups_transcript(agent):
     replay = recorded((agent("asker"), manager))("drafter", lambda _: "pear", allow_tools=["fetch"])
 
     assert replay.answer == "pear"
+
+
+def test_a_chat_on_autogens_own_thread_is_sampled_whole():
+    speaker = ConversableAgent("speaker", human_input_mode="NEVER", default_auto_reply="So.")
+
+    @tracemask.component
+    def app():
+        response = speaker.run(message="Why?", max_turns=1, user_input=False)
+        list(response.events)
+        return response.summary
+
+    check_sampling(app, runs=20)

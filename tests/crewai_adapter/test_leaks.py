@@ -1,6 +1,7 @@
 """Ways for a masked output to arrive all the same, and make a live component look dead."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -340,3 +341,29 @@ def test_persisted_state_counts_and_is_not_overwritten():
 
     assert recorded(Chat, {"id": "customer"})("summarise").changed
     assert store.load_state("customer")["summary"] == SECRET
+
+
+@dataclass
+class Draft:
+    text: str = ""
+
+
+class Loose(BaseModel, extra="allow"):
+    draft: Draft = Draft()
+    tags: set[str] = set()
+
+
+@MASKS
+def test_a_mask_covers_what_a_step_changes_inside_any_kind_of_state(mask):
+    class Noting(LightFlow):
+        @start()
+        def note(self):
+            self.state.draft.text = self.state.undeclared = SECRET
+            self.state.tags.add(SECRET)
+
+        @listen(note)
+        def tell(self):
+            return str(self.state.model_dump(exclude={"id"}))
+
+    replay = recorded(lambda _: Noting(initial_state=Loose()).kickoff())("note", mask)
+    assert replay.baseline_answer.count(SECRET) == 3 and SECRET not in replay.answer

@@ -14,7 +14,7 @@ from crewai.project import task as a_task
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tools import BaseTool, tool
 from crewai_kit import LightFlow, agent, crew, knowledge, saying, task
-from kit import components, recorded, spans, using
+from kit import check_sampling, components, recorded, spans, using
 
 import tracemask
 from tracemask._tracing import adapters
@@ -230,3 +230,8 @@ def test_a_moved_seam_fails_the_proof_by_name_and_the_app_goes_on(monkeypatch):
     assert f"the seam {moved} has moved" in failures
     assert recorded(crew(task("first")), {})("first").changed
     adapters.uninstall()
+
+
+def test_a_kickoff_is_sampled_whole():
+    app = crew(task("think", "Think of {topic}"), task("write", "Write of {topic}"))
+    check_sampling(lambda: app.kickoff({"topic": "tides"}).raw)

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
-from kit import check_concurrent_runs, components, recorded, spans
+from kit import check_concurrent_runs, check_sampling, components, recorded, spans
 from llama_index.core import Document, SQLDatabase, SummaryIndex, VectorStoreIndex
+from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.embeddings import MockEmbedding
 from llama_index.core.indices.query.query_transform import HyDEQueryTransform
 from llama_index.core.llms import MockLLM
@@ -26,6 +28,7 @@ from pydantic import BaseModel
 from sqlalchemy import create_engine, text
 
 import tracemask
+from tracemask._tracing.instrument import flush
 
 EMBEDDING = MockEmbedding(embed_dim=2)
 
@@ -297,3 +300,18 @@ def test_two_calls_in_one_task_are_two_traces(llm):
 
     roots = [span for span in spans() if span.role == "root"]
     assert [tracemask.replay(engine, root.trace_id).changed for root in roots] == [False, False]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_query_is_sampled_whole_though_its_model_is_called_as_it_is_read(streaming):
+    engine = engine_over(Facts(), MockLLM(), streaming=streaming)
+    check_sampling(lambda: str(engine.query("why")))
+
+
+@pytest.mark.parametrize("method", ["chat", "stream_chat"])
+def test_an_unsampled_chat_gets_its_reply_and_leaves_no_trace(method):
+    tracemask.instrument(sample=0)
+    reply = getattr(SimpleChatEngine.from_defaults(llm=MockLLM()), method)("why")
+    assert "why" in (reply.response if method == "chat" else "".join(reply.response_gen))
+    flush()
+    assert not Path(".tracemask").exists()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from tracemask_collector.spans import Kind
 
 Form = Literal["value", "awaitable", "stream", "async_stream"]
+Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
 def form_of(function: object) -> Form:
@@ -86,10 +87,6 @@ class Call:
     """What else the reply depends on but may not be stored, such as headers."""
     ask: Callable[[str], str] | None = None
     """For a model: puts a prompt of ours to the same model, to get a paraphrase."""
-    conversation: str | None = None
-    """For a root: the conversation that it will join, if that is known before it runs."""
-    drawn: bool | None = None
-    """For a root: that sampling has chosen it already."""
     attributes: Mapping[str, Any] | None = None
     adapter: str = "component"
     """Filled in by `Seam`."""

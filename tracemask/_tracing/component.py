@@ -7,10 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
-from tracemask._tracing import unsampled
 from tracemask._tracing.calls import Call, form_of
-from tracemask._tracing.context import Process, open_frame
 from tracemask._tracing.credentials import is_credential
+from tracemask._tracing.entries import Entry, sampled
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.parts import Arguments
 from tracemask._tracing.seams import sabotaged_seams
@@ -56,9 +55,13 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
         p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
     ]
 
-    def traced(
-        label: str, wrapped: Any, instance: Any, args: Any, kwargs: Any, drawn: bool | None
-    ) -> Any:
+    def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if not is_tracing() or SEAM in sabotaged_seams:
+            return wrapped(*args, **kwargs)
+        label = name or own_name
+        if instance is not None and name is None:
+            owner = instance if isinstance(instance, type) else type(instance)
+            label = f"{owner.__name__}.{own_name}"
         call = Call(
             label,
             kind,
@@ -66,26 +69,11 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
             side_effects=side_effects,
             target=plain,
             unstored=partial(surroundings, plain, instance),
-            drawn=drawn,
         )
         return intercept(call, partial(wrapped, *args, **kwargs), form)
 
-    def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not is_tracing() or SEAM in sabotaged_seams:
-            return wrapped(*args, **kwargs)
-        label = name or own_name
-        if instance is not None and name is None:
-            owner = instance if isinstance(instance, type) else type(instance)
-            label = f"{owner.__name__}.{own_name}"
-        if form == "awaitable" and Process.sampler and open_frame.get() is None:
-            later = partial(traced, label, wrapped, instance, args, kwargs)
-            return unsampled.run_async(label, later, wrapped, args, kwargs)
-        drawn = unsampled.draw(label) if form == "value" else None
-        if drawn is False:
-            return unsampled.run(wrapped, args, kwargs)
-        return traced(label, wrapped, instance, args, kwargs, drawn)
-
-    return FunctionWrapper(function, wrapper)
+    entry = name or getattr(plain, "__qualname__", own_name)
+    return FunctionWrapper(function, sampled(traced, form, Entry(), entry))
 
 
 def call_input(by_name: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -35,7 +35,7 @@ class Process:
 def current_frame() -> Frame | None:
     """The innermost open span, or None outside any recorded trace."""
     frame = open_frame.get()
-    if frame is not None and not frame.sampled:
+    if frame is not None and not frame.records:
         frame = None
     if Process.exclusive and (frame is None or frame.run.finished):
         return _adopt_stray_thread() or frame
@@ -45,7 +45,7 @@ def current_frame() -> Frame | None:
 def is_unsampled() -> bool:
     """Whether this is inside a call that sampling left out."""
     frame = open_frame.get()
-    return frame is not None and not frame.sampled
+    return frame is not None and not frame.is_wanted
 
 
 def _adopt_stray_thread() -> Frame | None:

@@ -37,4 +37,6 @@ def ambient() -> str | None:
             return found
     # An app that never imported it has no baggage.
     read = getattr(sys.modules.get("opentelemetry.baggage"), "get_baggage", None)
-    return as_id(read(Attribute.CONVERSATION)) if read else None
+    if read and (carried := sys.modules["opentelemetry.context"].get_current()):
+        return as_id(read(Attribute.CONVERSATION, carried))
+    return None

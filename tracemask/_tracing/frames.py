@@ -16,7 +16,7 @@ from tracemask._tracing.context import active_run, open_frame
 from tracemask._tracing.credentials import without_url_credentials
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.runs import ReplayStopped, Run, discard
-from tracemask._tracing.sampling import chance
+from tracemask._tracing.sampling import Keeps, chance
 from tracemask._tracing.usercode import call_site
 from tracemask._tracing.values import Tree, dumps, encode, valid_unicode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
@@ -63,7 +63,7 @@ class Frame:
     """Use as: if `served`, hand on `serve()`. Otherwise run the call inside `with frame:`, then
     hand on `finish(result)` or report `fail(error)`."""
 
-    sampled = True
+    records = is_wanted = True
 
     def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
         self.call = call
@@ -249,14 +249,19 @@ class Frame:
             contain(fault, span.name, self.run)
 
 
-class Unsampled(Frame):
-    """A root that sampling left out. It records nothing, and no trace starts inside it."""
+class Placeholder(Frame):
+    """Stands where a root would, and records nothing. It holds sampling's choice for its inside.
 
-    sampled = served = dissolved = buffered = False
+    With `is_kept`, a trace may start there. Without, none does.
+    """
+
+    records = served = dissolved = buffered = False
     parent = replaces = rewrite = _mirror = None
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, is_kept: Keeps | None = None) -> None:
         self.call = call
+        self.is_kept = is_kept
+        self.is_wanted = is_kept is not None
         self._tokens = []
 
     # Made only for an adapter that asks.

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Generator
-from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from tracemask._tracing import conversations
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import Process, current_frame, is_unsampled, is_untraced, open_frame
-from tracemask._tracing.frames import Frame, Unsampled, contain
+from tracemask._tracing.frames import Frame, Placeholder, contain
 from tracemask._tracing.runs import Run
 from tracemask._tracing.streams import relay, relay_async, serve_chunks
 from tracemask._tracing.usercode import stable_module_name
@@ -21,7 +20,7 @@ from tracemask_collector.spans import Attribute
 def is_tracing() -> bool:
     """False when there is nothing to do, so that a seam can return before describing its call."""
     frame = open_frame.get()
-    is_wanted = Process.start_run is not None if frame is None else frame.sampled
+    is_wanted = Process.start_run is not None if frame is None else frame.is_wanted
     if not is_wanted and not (Process.exclusive and current_frame()):
         return False
     return not is_untraced.get()
@@ -60,7 +59,7 @@ def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
             if start_run is None or call.plumbing or is_unsampled():
                 return None
             if (run := _sampled_run(call, start_run)) is None:
-                return Unsampled(call)
+                return Placeholder(call)
             run.root_attributes[Attribute.APP] = app_name(call.target) or call.name
         frame = Frame(call, run, parent, form)
         run.decide(frame)
@@ -71,15 +70,18 @@ def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
 
 
 def _sampled_run(call: Call, start_run: Callable[[], Run]) -> Run | None:
-    sampler = Process.sampler
-    if sampler is None:
+    if Process.sampler is None:
         return start_run()
-    conversation = conversations.ambient() or call.conversation
-    drawn = call.drawn or sampler.draw(conversation)
-    if not (drawn or sampler.must_wait(call.name)):
+    chosen = open_frame.get()
+    is_kept = (
+        chosen.is_kept
+        if isinstance(chosen, Placeholder)
+        else Process.sampler.choose(call.name, conversations.ambient())
+    )
+    if is_kept is None:
         return None
     run = start_run()
-    run.is_kept = partial(sampler.keeps, call.name, drawn, conversation)
+    run.is_kept = is_kept
     return run
 
 

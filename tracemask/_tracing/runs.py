@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracemask._tracing import conversations, mirror
 from tracemask._tracing.decoding import decode
+from tracemask._tracing.sampling import Keeps
 from tracemask._tracing.surroundings import context_digest
 from tracemask._tracing.values import encode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
@@ -42,8 +43,7 @@ class Run:
         self.root_attributes: dict[str, Any] = {}
         self.declared_conversation: str | None = None
         """The app's own `gen_ai.conversation.id`. It overrides what an adapter infers."""
-        self.is_kept: Callable[[str | None], bool] | None = None
-        """Under sampling: asked when the root ends, with the conversation that it is a turn of."""
+        self.is_kept: Keeps | None = None
         self.tracer = None if self.replaying else mirror.tracer()
         """The app's own, which gets copies."""
         self.finished = False

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import random
+import zlib
+from collections.abc import Callable
+from functools import partial
 
 from tracemask_collector.errors import UsageError
+
+Keeps = Callable[[str | None], bool]
+"""Asked when a trace ends, with the conversation that it is a turn of."""
 
 _MAX_ENTRIES = 1_000
 
@@ -30,22 +35,24 @@ class Sampler:
         self._rate = rate
         self._names_late: dict[str, bool] = {}
 
-    def draw(self, conversation: str | None) -> bool:
-        if conversation is None:
-            return chance.random() < self._rate
-        digest = hashlib.blake2b(conversation.encode(errors="replace"), digest_size=6).digest()
-        return int.from_bytes(digest) < self._rate * 2**48
+    def choose(self, entry: str, conversation: str | None) -> Keeps | None:
+        """None if this call of `entry` need not be recorded at all."""
+        drawn = chance.random() < self._rate if conversation is None else self._draw(conversation)
+        if drawn or (self._rate and self._names_late.get(entry, True)):
+            return partial(self._keeps, entry, drawn, conversation)
+        return None
 
-    def must_wait(self, entry: str) -> bool:
-        """Whether a call that lost the draw must be recorded all the same, until it ends."""
-        return self._rate > 0 and self._names_late.get(entry, True)
+    def _draw(self, conversation: str) -> bool:
+        # The multiplier scatters the checksums of ids that differ by a digit.
+        checksum = zlib.crc32(conversation.encode(errors="replace"))
+        return checksum * 0x9E3779B1 % 2**32 < self._rate * 2**32
 
-    def keeps(self, entry: str, drawn: bool, known: str | None, conversation: str | None) -> bool:
+    def _keeps(self, entry: str, drawn: bool, known: str | None, conversation: str | None) -> bool:
         """For a trace that has ended. `known`: the conversation that it was drawn by."""
         if len(self._names_late) >= _MAX_ENTRIES:
             self._names_late.clear()
-        if conversation in (None, known):
+        if conversation is None or conversation == known:
             self._names_late.setdefault(entry, False)
             return drawn
         self._names_late[entry] = True
-        return self.draw(conversation)
+        return self._draw(conversation)

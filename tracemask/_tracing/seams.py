@@ -12,13 +12,12 @@ from functools import partial, reduce, wraps
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from tracemask._tracing.calls import Call, Form, form_of
+from tracemask._tracing.calls import Call, Form, Wrapper, form_of
 from tracemask._tracing.classes import subclasses
-from tracemask._tracing.context import current_frame, is_unsampled
+from tracemask._tracing.context import current_frame, is_unsampled, open_frame
+from tracemask._tracing.entries import LEFT_OUT, Entry, sampled
 from tracemask._tracing.frames import contain
 from tracemask._tracing.interceptor import intercept, is_tracing
-
-Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
 sabotaged_seams: set[str] = set()
 """Seams that a bite-proof has switched off, to see its own check fail."""
@@ -39,6 +38,8 @@ class Seam:
     """Patch every override too, in subclasses present and future."""
     form: Form | None = None
     """What the target returns, where its definition does not show it."""
+    entry: Entry | None = None
+    """Give it where a call may start a trace, so that one which sampling leaves out is cheap."""
     unsampled: bool = False
     """Call `wrapper` inside a trace that sampling left out, too."""
 
@@ -54,6 +55,7 @@ class Patches:
         self.moved: dict[str, list[str]] = {}
         """Per adapter, the seams that the installed library does not have."""
         self._undo = ExitStack()
+        self._beneath: dict[int, Callable[..., Any]] = {}
         self._active = True
         self._lock = threading.RLock()
 
@@ -109,27 +111,34 @@ class Patches:
         from tracemask._tracing.wrappers import FunctionWrapper
 
         original = inspect.getattr_static(owner, attribute)
-        name = seam.name
-        act = seam.wrapper or partial(_describe, adapter, seam, seam.form or form_of(original))
-
+        name, form = seam.name, seam.form or form_of(original)
+        act = seam.wrapper or partial(_describe, adapter, seam, form)
         is_wanted = _is_in_any_trace if seam.unsampled else is_tracing
+        skipped_in = object() if seam.unsampled else LEFT_OUT
+        # Where two seams share a method, an unsampled call skips both at once.
+        bare = self._beneath.get(id(original), original)
 
-        def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            if bare is not original:
+                wrapped = original.__get__(instance, owner)
             if is_wanted() and self._active and name not in sabotaged_seams:
                 return act(wrapped, instance, args, kwargs)
             return wrapped(*args, **kwargs)
 
+        wrapper = sampled(traced, form, seam.entry) if seam.entry else traced
+
         def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if is_wanted() and self._active and name not in sabotaged_seams:
-                return act(MethodType(original, instance), instance, args, kwargs)
-            return original(instance, *args, **kwargs)
+            if open_frame.get() is skipped_in:
+                return bare(instance, *args, **kwargs)
+            return wrapper(MethodType(bare, instance), instance, args, kwargs)
 
         # A proxy costs four times as much to call, but a plain function can only stand for one.
-        is_plain = type(original) is FunctionType and form_of(original) == "value"
-        if is_plain and isinstance(owner, type):
-            self._replace(owner, attribute, wraps(original)(method))
-        else:
-            self._replace(owner, attribute, FunctionWrapper(original, wrapper))
+        is_method = type(bare) is FunctionType and isinstance(owner, type)
+        is_plain = is_method and form_of(bare) == "value"
+        patch = wraps(bare)(method) if is_plain else FunctionWrapper(bare, wrapper)
+        if is_method and not seam.unsampled:
+            self._beneath[id(patch)] = bare
+        self._replace(owner, attribute, patch)
 
     def _replace(self, owner: Any, attribute: str, replacement: object) -> None:
         original = vars(owner).get(attribute)

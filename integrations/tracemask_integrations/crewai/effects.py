@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, is_replaying
-from tracemask_integrations.crewai.situation import effect
+from tracemask.adapter import Call, Seam
+from tracemask_integrations.common import effect, skip_in_replay
 
 
 def _save_file(task: Any, result: Any) -> Call:
@@ -43,10 +43,6 @@ def _prompt(*_: Any, **__: Any) -> Call:
     return Call("human", "tool", None, plumbing=True)
 
 
-def _skip_in_replay(result: object, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    return result if is_replaying() else wrapped(*args, **kwargs)
-
-
 _PERSISTENCE = "crewai.flow.persistence.base"
 _HUMAN = "crewai.core.providers.human_input"
 _SKIPPED = [
@@ -72,7 +68,7 @@ SEAMS = [
     Seam(_HUMAN, "SyncHumanInputProvider._prompt_input", _prompt),
     Seam(_HUMAN, "SyncHumanInputProvider._prompt_input_async", _prompt, form="awaitable"),
     *(
-        Seam(module, target, wrapper=partial(_skip_in_replay, result))
+        Seam(module, target, wrapper=partial(skip_in_replay, result=result))
         for module, target, result in _SKIPPED
     ),
 ]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame
+from tracemask.adapter import Arguments, Call, Entry, Seam, Shape, current_frame
 from tracemask_integrations.crewai.objects import agents_of
 from tracemask_integrations.crewai.runner import flow_result
 
@@ -99,10 +99,18 @@ async def _akickoff(wrapped: Any, crew: Any, args: Any, kwargs: Any) -> Any:
 
 SEAMS = [
     Seam("crewai.crew", "Crew.kickoff", wrapper=_kickoff),
-    Seam("crewai.crew", "Crew.kickoff", partial(_crew, None)),
+    Seam("crewai.crew", "Crew.kickoff", partial(_crew, None), entry=Entry()),
     Seam("crewai.crew", "Crew.akickoff", wrapper=_akickoff),
-    Seam("crewai.crew", "Crew.akickoff", partial(_crew, "akickoff"), form="awaitable"),
-    Seam("crewai.flow.runtime", "Flow.kickoff_async", _flow),
-    Seam("crewai.agent.core", "Agent.kickoff", partial(_agent, None)),
-    Seam("crewai.agent.core", "Agent.kickoff_async", partial(_agent, "akickoff"), form="awaitable"),
+    Seam(
+        "crewai.crew", "Crew.akickoff", partial(_crew, "akickoff"), form="awaitable", entry=Entry()
+    ),
+    Seam("crewai.flow.runtime", "Flow.kickoff_async", _flow, entry=Entry()),
+    Seam("crewai.agent.core", "Agent.kickoff", partial(_agent, None), entry=Entry()),
+    Seam(
+        "crewai.agent.core",
+        "Agent.kickoff_async",
+        partial(_agent, "akickoff"),
+        form="awaitable",
+        entry=Entry(),
+    ),
 ]

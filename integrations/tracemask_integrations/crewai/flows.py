@@ -12,9 +12,9 @@ from types import CodeType
 from typing import Any
 
 from tracemask.adapter import Call, Frame, Seam, Shape, contained, current_frame, intercept
+from tracemask_integrations.common import count_as_outcome
 from tracemask_integrations.crewai.objects import state_of
-from tracemask_integrations.crewai.situation import count_as_outcome
-from tracemask_integrations.crewai.state import Snapshot
+from tracemask_integrations.writes import Write, apply, differences, snapshot
 
 _RUNNING = "crewai.running steps"
 _DELIVERING = re.compile(
@@ -25,7 +25,7 @@ _DELIVERING = re.compile(
 @dataclass
 class Step:
     returned: Any
-    state: dict[str, Any]
+    writes: list[Write]
 
 
 class StepShape(Shape):
@@ -34,20 +34,22 @@ class StepShape(Shape):
         self.overlaps = False
         """Another step ran meanwhile, so not every change in the state is this one's."""
         self._argument = argument
-        self._before = Snapshot(flow.state)
+        self._before = snapshot(state_of(flow))
+        self._undoing: list[Write] = []
         code = getattr(inspect.unwrap(flow._methods[name]), "__code__", None)
         self._mentioned = set(_words_in(code)) if code else set(state_of(flow))
         self._delivers = code is not None and any(map(_DELIVERING.fullmatch, code.co_names))
 
     def capture(self, result: Any) -> Any:
         changes = self._changes()
-        return Step(result, changes) if changes else result
+        self._undoing = [undo for _, undo in reversed(changes)]
+        return Step(result, [write for write, _ in changes]) if changes else result
 
     def restore(self, contribution: Any) -> Any:
-        if not isinstance(contribution, Step):
-            return contribution
-        self._before.apply(contribution.state, self.flow.state)
-        return contribution.returned
+        step = contribution if isinstance(contribution, Step) else Step(contribution, [])
+        for write in (*self._undoing, *step.writes):
+            apply(self.flow.state, write)
+        return step.returned
 
     def note_delivery(self, result: Any) -> None:
         """What a step puts in a file or database is unseen, so all that it had is counted.
@@ -62,7 +64,7 @@ class StepShape(Shape):
             for span in list(frame.run.spans)
             if span.parent_id == frame.span.span_id and span.role == "component"
         )
-        count_as_outcome("delivery", [self._argument, self._read(frame), made, result])
+        count_as_outcome("crewai", "delivery", [self._argument, self._read(frame), made, result])
 
     def _read(self, frame: Frame) -> dict[str, Any]:
         """The keys that the step names, or all of them where it may pass the state on whole."""
@@ -76,9 +78,13 @@ class StepShape(Shape):
         frame.run.remember(choice, bool(named) and not self._delivers)
         return named if frame.run.recall(choice) else held
 
-    def _changes(self) -> dict[str, Any]:
-        changes = self._before.changes(self.flow.state)
-        return {k: v for k, v in changes.items() if not self.overlaps or k in self._mentioned}
+    def _changes(self) -> list[tuple[Write, Write]]:
+        changes = differences(self._before, snapshot(state_of(self.flow)))
+        return [
+            (write, undo)
+            for write, undo in changes
+            if not self.overlaps or write.path[0] in self._mentioned
+        ]
 
 
 def _words_in(code: CodeType) -> Iterator[str]:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tracemask.adapter import Call, Seam, current_frame, variable_holding
+from tracemask_integrations.common import effect
 from tracemask_integrations.crewai.objects import role_of
-from tracemask_integrations.crewai.situation import effect
 
 
 def _query(knowledge: Any, query: Any, *args: Any, **options: Any) -> Call:

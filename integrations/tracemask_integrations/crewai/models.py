@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracemask.adapter import Call, Reply, Seam, Shape
-from tracemask_integrations.crewai.situation import is_being_masked
+from tracemask.adapter import Call, Entry, Reply, Seam, Shape
+from tracemask_integrations.common import is_being_masked
 
 
 class ReplyShape(Shape):
@@ -38,7 +38,7 @@ def _emit_chunk(wrapped: Any, _llm: Any, args: Any, kwargs: Any) -> Any:
 _MODULE = "crewai.llms.base_llm"
 
 SEAMS = [
-    Seam(_MODULE, "BaseLLM.call", _describe, subclasses=True),
-    Seam(_MODULE, "BaseLLM.acall", _describe, subclasses=True),
+    Seam(_MODULE, "BaseLLM.call", _describe, subclasses=True, entry=Entry()),
+    Seam(_MODULE, "BaseLLM.acall", _describe, subclasses=True, entry=Entry()),
     Seam(_MODULE, "BaseLLM._emit_stream_chunk_event", wrapper=_emit_chunk),
 ]

@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from tracemask.adapter import Parts
+from tracemask_integrations import writes
 
 _OUTPUT = ("raw", "pydantic", "json_dict")
 _BY_PRODUCTS = ("messages", "artifact", "tool_failures")
@@ -28,5 +29,6 @@ PARTS = {
         generated=("id", "created_at", "last_accessed"),
     ),
     "tracemask_integrations.crewai.tasks:Structured": Parts(content=_OUTPUT),
-    "tracemask_integrations.crewai.flows:Step": Parts(content=("returned", "state")),
+    "tracemask_integrations.crewai.flows:Step": Parts(content=("returned", "writes")),
+    **writes.PARTS,
 }

@@ -23,8 +23,8 @@ from tracemask.adapter import (
     current_frame,
     is_replaying,
 )
+from tracemask_integrations.common import count_as_outcome, inside
 from tracemask_integrations.crewai.objects import is_crew, role_of
-from tracemask_integrations.crewai.situation import count_as_outcome
 
 
 @dataclass
@@ -117,16 +117,6 @@ def _stoppable(task: Any) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _inside(frame: Frame) -> Iterator[None]:
-    try:
-        with frame:
-            yield
-    except BaseException as error:
-        frame.fail(error)
-        raise
-
-
 def _run_inside(wrapped: Any, task: Any, args: Any, kwargs: Any) -> Any:
     with _stoppable(task):
         if (frame := _begin(task, args, kwargs)) is None:
@@ -134,7 +124,7 @@ def _run_inside(wrapped: Any, task: Any, args: Any, kwargs: Any) -> Any:
         if frame.served:
             task.output = frame.serve()
             return task.output
-        with _inside(frame):
+        with inside(frame):
             return _ended(frame, wrapped(*args, **kwargs))
 
 
@@ -144,7 +134,7 @@ async def _run_inside_async(wrapped: Any, task: Any, args: Any, kwargs: Any) -> 
     if frame.served:
         task.output = frame.serve()
         return task.output
-    with _inside(frame):
+    with inside(frame):
         return _ended(frame, await wrapped(*args, **kwargs))
 
 
@@ -160,7 +150,7 @@ def _dispatch(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
         if step.kind == "task" and step.task is frame.call.target:
             step.payload = _ended(frame, step.payload)
             if _has_own_callback(step.task):
-                count_as_outcome("callback", step.payload.raw)
+                count_as_outcome("crewai", "callback", step.payload.raw)
     return result
 
 

@@ -9,14 +9,15 @@ from functools import cache, partial
 from typing import Any
 
 from tracemask.adapter import (
+    Entry,
     Frame,
     ReplayStopped,
     Seam,
     begin,
-    contain,
-    current_frame,
+    contained,
     refuse_overrun,
 )
+from tracemask_integrations.common import inside
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Response, describe, refusal
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
@@ -24,7 +25,8 @@ from tracemask_integrations.http.prompts import cooled
 
 
 def _begin(library: Any, request: Any) -> Frame | None:
-    try:
+    call = None
+    with contained("an HTTP request"):
         is_upload = "multipart" in request.headers.get("content-type", "")
         in_memory = is_upload or isinstance(request.stream, library.ByteStream)
         body = request.read() if in_memory else None
@@ -33,21 +35,7 @@ def _begin(library: Any, request: Any) -> Frame | None:
             request.stream = library.ByteStream(body)
             request.headers["content-length"] = str(len(body))
         call = describe(request.method, str(request.url), request.headers, body)
-    except Exception as fault:
-        parent = current_frame()
-        contain(fault, "an HTTP request", parent.run if parent else None)
-        return None
     return begin(call) if call else None
-
-
-@contextmanager
-def _sending(frame: Frame) -> Iterator[None]:
-    try:
-        with frame:
-            yield
-    except BaseException as error:
-        frame.fail(error, outage=isinstance(error, Exception))
-        raise
 
 
 def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
@@ -61,7 +49,7 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
         if frame.served:
             return _respond(library, frame.serve(), frame)
         refuse_stand_in(frame, request)
-        with _sending(frame):
+        with inside(frame, is_remote=True):
             response = wrapped(*args, **kwargs)
             if frame.buffered:
                 response.read()
@@ -81,7 +69,7 @@ async def _handle_async(name: str, wrapped: Any, _transport: Any, args: Any, kwa
         if frame.served:
             return _respond(library, frame.serve(), frame)
         refuse_stand_in(frame, request)
-        with _sending(frame):
+        with inside(frame, is_remote=True):
             response = await wrapped(*args, **kwargs)
             if frame.buffered:
                 await response.aread()
@@ -190,7 +178,7 @@ def _stream_types(library: Any) -> tuple[type, ...]:
 
 
 SEAMS = [
-    Seam(library, target, wrapper=partial(handler, library))
+    Seam(library, target, wrapper=partial(handler, library), entry=Entry())
     for library in ("httpx", "httpx2")
     for target, handler in (
         ("HTTPTransport.handle_request", _handle),

@@ -9,6 +9,7 @@ from typing import Any
 
 from tracemask.adapter import Frame, current_frame
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
+from tracemask_integrations.common import frames_around
 from tracemask_integrations.http.exchange import is_telemetry, service_outage
 
 _STAND_IN = re.compile(r"(\[|%5B)credential\b")
@@ -55,5 +56,5 @@ def _replayed_caller() -> Frame | None:
     frame = current_frame()
     if frame is None or not frame.run.replaying or is_telemetry():
         return None
-    around = (each for each in (frame, *frame.ancestors()) if not each.span.end_ns)
+    around = (each for each in frames_around() if not each.span.end_ns)
     return next((each for each in around if each.span.kind in OUTSIDE_KINDS), None)

@@ -6,7 +6,8 @@ import io
 import sys
 from typing import Any
 
-from tracemask.adapter import Frame, Seam, begin, contain, current_frame, refuse_overrun
+from tracemask.adapter import Entry, Frame, Seam, begin, contained, refuse_overrun
+from tracemask_integrations.common import inside
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Response, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
@@ -16,16 +17,13 @@ from tracemask_integrations.http.prompts import cooled
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
     request = args[0] if args else kwargs["request"]
     call = None
-    try:
+    with contained("an HTTP request"):
         body = request.body.encode() if isinstance(request.body, str) else request.body or b""
         in_memory = body if isinstance(body, bytes) else None
         if greedy := cooled(request.url, in_memory):
             in_memory = request.body = greedy
             request.prepare_content_length(greedy)
         call = describe(request.method, request.url, request.headers, in_memory)
-    except Exception as fault:
-        parent = current_frame()
-        contain(fault, "an HTTP request", parent.run if parent else None)
     frame = begin(call) if call else None
     if frame is None:
         with unrecorded(request) as seen:
@@ -35,16 +33,12 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
         refuse_overrun(frame)
         return _respond(adapter, request, response)
     refuse_stand_in(frame, request)
-    try:
-        with frame:
-            response = wrapped(*args, **kwargs)
-            if kwargs.get("stream") and not frame.buffered:
-                response.raw = _tee(response, frame)
-                return response
-            result = Response.of(response, response.content)
-    except BaseException as error:
-        frame.fail(error, outage=isinstance(error, Exception))
-        raise
+    with inside(frame, is_remote=True):
+        response = wrapped(*args, **kwargs)
+        if kwargs.get("stream") and not frame.buffered:
+            response.raw = _tee(response, frame)
+            return response
+        result = Response.of(response, response.content)
     result = frame.finish(result)
     return _respond(adapter, request, result) if frame.rewrite else response
 
@@ -79,4 +73,4 @@ def _respond(adapter: Any, request: Any, response: Response) -> Any:
     return adapter.build_response(request, raw)
 
 
-SEAMS = [Seam("requests.adapters", "HTTPAdapter.send", wrapper=_send)]
+SEAMS = [Seam("requests.adapters", "HTTPAdapter.send", wrapper=_send, entry=Entry())]

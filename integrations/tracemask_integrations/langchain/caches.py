@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
 from tracemask.adapter import Seam, is_a, is_replaying
-
-
-async def _nothing() -> None:
-    return None
-
-
-def _skip(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    if not is_replaying():
-        return wrapped(*args, **kwargs)
-    return _nothing() if inspect.iscoroutinefunction(wrapped) else None
+from tracemask_integrations.common import skip_in_replay
 
 
 def _without_node_cache(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -28,11 +18,11 @@ def _without_node_cache(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 SEAMS = [
     Seam("langgraph.pregel.main", "Pregel._defaults", wrapper=_without_node_cache),
     *(
-        Seam("langgraph.cache.base", f"BaseCache.{name}", wrapper=_skip, subclasses=True)
+        Seam("langgraph.cache.base", f"BaseCache.{name}", wrapper=skip_in_replay, subclasses=True)
         for name in ("clear", "aclear")
     ),
     *(
-        Seam("langchain_core.caches", f"BaseCache.{name}", wrapper=_skip, subclasses=True)
+        Seam("langchain_core.caches", f"BaseCache.{name}", wrapper=skip_in_replay, subclasses=True)
         for name in ("lookup", "alookup", "update", "aupdate", "clear", "aclear")
     ),
 ]

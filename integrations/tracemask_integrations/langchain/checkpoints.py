@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Call, Seam, active_run, contained
+from tracemask_integrations.common import effect
 from tracemask_integrations.langchain import seeds
 from tracemask_integrations.langchain.threads import Threads
 
@@ -47,7 +48,7 @@ def _redirect(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> 
 
 def _upkeep(method: str, _saver: Any, *_: Any, **__: Any) -> Call:
     """A throwaway cannot do these, so each is a side effect."""
-    return Call(f"checkpointer.{method}", "tool", None, side_effects=True, plumbing=True)
+    return effect(f"checkpointer.{method}", None)
 
 
 def _read(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, current_frame, is_a
+from tracemask.adapter import Arguments, Call, Entry, Seam, current_frame, is_a
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.loaded import own_name
 
@@ -33,20 +33,22 @@ def _describe(
 ) -> Call | None:
     if current_frame() is not None:
         return None
-    configurable = configs.configurable(config)
     how = {
         "method": method != "invoke" and method,
-        "configurable": configurable,
+        "configurable": configs.configurable(config),
         "recursion_limit": (config or {}).get("recursion_limit"),
         "streams_tokens": _streams_tokens(config),
         "options": {k: v for k, v in options.items() if v is not None and k != "control"},
     }
     if given := {name: value for name, value in how.items() if value}:
         input = Arguments({"input": input, **given})
-    call = Call(own_name(runnable) or type(runnable).__name__, "step", input, entry_only=True)
-    if (thread := configurable.get("thread_id")) is not None:
-        call.conversation = str(thread)
-    return call
+    return Call(own_name(runnable) or type(runnable).__name__, "step", input, entry_only=True)
+
+
+def _thread(args: Any, kwargs: Any) -> str | None:
+    config = args[1] if len(args) > 1 else kwargs.get("config")
+    thread = (config.get("configurable") or config).get("thread_id") if config else None
+    return None if thread is None else str(thread)
 
 
 def _streams_tokens(config: Any) -> bool:
@@ -59,7 +61,7 @@ def _streams_tokens(config: Any) -> bool:
 
 
 SEAMS = [
-    Seam(module, f"{cls}.{method}", partial(_describe, method), form=form)
+    Seam(module, f"{cls}.{method}", partial(_describe, method), form=form, entry=Entry(_thread))
     for module, cls in _CLASSES
     for method, form in _FORMS.items()
 ]

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Call, Seam
+from tracemask_integrations.common import effect
 
 
 def _write(operation: str, history: Any, *args: Any, **kwargs: Any) -> Call:
     written = [*args, *kwargs.values()]
-    return Call(f"history.{operation}", "tool", written, side_effects=True, plumbing=True)
+    return effect(f"history.{operation}", written)
 
 
 def describe_read(runnable: Any, input: Any) -> Call | None:

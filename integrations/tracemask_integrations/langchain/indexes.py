@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Call, Seam, active_run
+from tracemask_integrations.common import effect
 
 _MODULE = "langchain_core.vectorstores.base"
 _IN_MEMORY = frozenset({"InMemoryVectorStore", "FAISS"})
@@ -26,7 +27,7 @@ def _write(operation: str, index: Any, *args: Any, **kwargs: Any) -> Call | None
     if run is None or id(index) in run.scratch.get(_OWN, ()):
         return None
     written = [*args, *kwargs.values()]
-    return Call(f"vectorstore.{operation}", "tool", written, side_effects=True, plumbing=True)
+    return effect(f"vectorstore.{operation}", written)
 
 
 SEAMS = [

@@ -15,7 +15,7 @@ from typing import Any
 
 import wrapt
 
-from tracemask.adapter import Call, Seam, call_site, contained, intercept, is_a, surroundings
+from tracemask.adapter import Call, Entry, Seam, call_site, contained, intercept, is_a, surroundings
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.replies import GenerationShape
 
@@ -154,11 +154,22 @@ _CHAT_CALLERS = (
 )
 _LLM_CALLERS = ("_generate_helper", "_agenerate_helper", "stream", "astream")
 
+
+def _entry(method: str) -> Entry | None:
+    return None if method.startswith("_") else Entry()
+
+
 SEAMS = [
-    *(Seam(_CHAT, f"BaseChatModel.{name}", wrapper=_with_stand_in) for name in _CHAT_CALLERS),
-    *(Seam(_LLMS, f"BaseLLM.{name}", wrapper=_with_stand_in) for name in _LLM_CALLERS),
     *(
-        Seam(module, f"{cls}.{name}", wrapper=_naming)
+        Seam(_CHAT, f"BaseChatModel.{name}", wrapper=_with_stand_in, entry=_entry(name))
+        for name in _CHAT_CALLERS
+    ),
+    *(
+        Seam(_LLMS, f"BaseLLM.{name}", wrapper=_with_stand_in, entry=_entry(name))
+        for name in _LLM_CALLERS
+    ),
+    *(
+        Seam(module, f"{cls}.{name}", wrapper=_naming, entry=Entry())
         for module, cls in ((_CHAT, "BaseChatModel"), (_LLMS, "BaseLLM"))
         for name in ("generate", "agenerate")
     ),

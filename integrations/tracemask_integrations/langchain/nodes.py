@@ -15,9 +15,9 @@ from tracemask.adapter import (
     Shape,
     active_run,
     contained,
-    current_frame,
     intercept,
 )
+from tracemask_integrations.common import frames_around
 from tracemask_integrations.langchain.chunks import joined
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
 from tracemask_integrations.langchain.updates import UpdateShape
@@ -160,9 +160,9 @@ class Node:
 
 def _place(config: Any) -> str | None:
     """The component that runs this graph inside another, or else the agent's name."""
-    frame = current_frame()
-    if frame and any(isinstance(f.call.target, Node) for f in (frame, *frame.ancestors())):
-        return frame.span.name
+    around = frames_around()
+    if any(isinstance(frame.call.target, Node) for frame in around):
+        return around[0].span.name
     name: str | None = config.get("metadata", {}).get("lc_agent_name")
     return name
 

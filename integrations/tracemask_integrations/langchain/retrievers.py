@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, current_frame, surroundings, variable_holding
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Entry,
+    Seam,
+    current_frame,
+    surroundings,
+    variable_holding,
+)
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.holdings import holdings, search_settings
 
@@ -38,11 +46,12 @@ def _rerank(reranker: Any, documents: Any, query: str, *_: Any, **__: Any) -> Ca
     )
 
 
+_RETRIEVERS = "langchain_core.retrievers"
 _COMPRESSOR = "langchain_core.documents.compressor"
 
 SEAMS = [
-    Seam("langchain_core.retrievers", "BaseRetriever.invoke", _retrieve, subclasses=True),
-    Seam("langchain_core.retrievers", "BaseRetriever.ainvoke", _retrieve, subclasses=True),
+    Seam(_RETRIEVERS, "BaseRetriever.invoke", _retrieve, subclasses=True, entry=Entry()),
+    Seam(_RETRIEVERS, "BaseRetriever.ainvoke", _retrieve, subclasses=True, entry=Entry()),
     Seam(_COMPRESSOR, "BaseDocumentCompressor.compress_documents", _rerank, subclasses=True),
     Seam(_COMPRESSOR, "BaseDocumentCompressor.acompress_documents", _rerank, subclasses=True),
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, is_a, surroundings
+from tracemask.adapter import Call, Entry, Seam, Shape, is_a, surroundings
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.holdings import holdings
 from tracemask_integrations.langchain.loaded import is_command, is_tool_message
@@ -94,6 +94,6 @@ def _describe(
 
 
 SEAMS = [
-    Seam("langchain_core.tools.base", "BaseTool.run", _describe, subclasses=True),
-    Seam("langchain_core.tools.base", "BaseTool.arun", _describe, subclasses=True),
+    Seam("langchain_core.tools.base", "BaseTool.run", _describe, subclasses=True, entry=Entry()),
+    Seam("langchain_core.tools.base", "BaseTool.arun", _describe, subclasses=True, entry=Entry()),
 ]

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracemask.adapter import Call, Frame, Seam, Shape, contained, current_frame, intercept
+from tracemask.adapter import Frame, Seam, Shape, contained
+from tracemask_integrations.common import frames_around
 from tracemask_integrations.llamaindex.lifetimes import of_this_run
 from tracemask_integrations.llamaindex.loaded import MODULES, is_a
-from tracemask_integrations.llamaindex.state import State, Write
+from tracemask_integrations.llamaindex.state import State
+from tracemask_integrations.writes import Write
 
 
 @dataclass
@@ -59,18 +61,11 @@ def note_changes(state: State, author: Effects | None) -> None:
 
 def _running(store: Any) -> tuple[Frame, Effects] | tuple[None, None]:
     """The innermost open call that works on this store. An agent in a step has its own."""
-    frame = current_frame()
-    for outer in (frame, *frame.ancestors()) if frame else ():
+    for outer in frames_around():
         shape = outer.call.shape
         if isinstance(shape, Effects) and shape.context.store is store and not outer.span.end_ns:
             return outer, shape
     return None, None
-
-
-def count_as_outcome(name: str, value: object) -> None:
-    """Have `value` compared beside the answer, as a side effect's arguments are."""
-    call = Call(name, "tool", value, side_effects=True, plumbing=True, adapter="llamaindex")
-    intercept(call, lambda: None)
 
 
 def running_in(context: Any) -> tuple[Frame, Effects] | tuple[None, None]:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Frame, Seam, begin, contained, current_frame
-from tracemask_integrations.llamaindex.effects import count_as_outcome, streamed_to
+from tracemask.adapter import Arguments, Call, Entry, Frame, Seam, begin, contained, current_frame
+from tracemask_integrations.common import count_as_outcome, inside
+from tracemask_integrations.llamaindex.effects import streamed_to
 from tracemask_integrations.llamaindex.lifetimes import births, is_born_in_run, token_of
 from tracemask_integrations.llamaindex.loaded import MODULES, is_a
 from tracemask_integrations.llamaindex.state import entries_of
 from tracemask_integrations.llamaindex.steps import fields_of
-from tracemask_integrations.llamaindex.streams import RESPONSE, chat_so_far, finish, inside
+from tracemask_integrations.llamaindex.streams import RESPONSE, chat_so_far, finish
 
 
 @dataclass
@@ -75,7 +76,7 @@ def report_state(context: Any) -> None:
     """An agent may answer "done", and leave its work in its state for the caller to fetch."""
     entries = entries_of(context.store)
     if "num_iterations" in entries and entries.get("state"):
-        count_as_outcome("agent.state", entries["state"])
+        count_as_outcome("llamaindex", "agent.state", entries["state"])
 
 
 def _finish_workflow(frame: Frame, context: Any, task: asyncio.Task[Any]) -> None:
@@ -151,13 +152,14 @@ def _finish_chat(frame: Frame, chat: Any) -> Any:
 
 SEAMS = [
     births(MODULES["Context"], "Context"),
-    Seam(MODULES["Workflow"], "Workflow.run", wrapper=_run_workflow),
+    Seam(MODULES["Workflow"], "Workflow.run", wrapper=_run_workflow, entry=Entry()),
     *(
         Seam(
             MODULES["BaseChatEngine"],
             f"BaseChatEngine.{method}",
             wrapper=partial(_run_inside_achat if method[0] == "a" else _run_inside_chat, method),
             subclasses=True,
+            entry=Entry(lazy={"StreamingAgentChatResponse"}, relay=_finish_chat),
         )
         for method in ("chat", "achat", "stream_chat", "astream_chat")
     ),

@@ -12,8 +12,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from tracemask.adapter import Call, Seam, current_frame, is_user_module, reachable
-from tracemask_integrations.llamaindex.effects import count_as_outcome
+from tracemask.adapter import Call, Seam, is_user_module, reachable
+from tracemask_integrations.common import count_as_outcome, effect, frames_around
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -59,10 +59,9 @@ def _note_indexed(given: Iterable[Any]) -> None:
     lists = (value if isinstance(value, list | tuple) else [value] for value in given)
     hashes = [node.hash for nodes in lists for node in nodes if is_a(node, "BaseNode")]
     of_this_run("indexed").update(dict.fromkeys(hashes))
-    frame = current_frame()
-    if hashes and frame and any(f.call.kind == "tool" for f in (frame, *frame.ancestors())):
+    if hashes and any(frame.call.kind == "tool" for frame in frames_around()):
         # A served tool indexes nothing, so the one that searches next cannot tell it was dropped.
-        count_as_outcome("index.add", hashes)
+        count_as_outcome("llamaindex", "index.add", hashes)
 
 
 def _build(wrapped: Any, index: Any, args: Any, kwargs: Any) -> Any:
@@ -76,12 +75,12 @@ def _write(name: str, store: Any, *args: Any, **kwargs: Any) -> Call | None:
     if is_born_in_run(store):
         _note_indexed(written)
         return None
-    return Call(name, "tool", written, side_effects=True, plumbing=True)
+    return effect(name, written)
 
 
 def _persist(_storage: Any, *_: Any, **__: Any) -> Call:
     indexed = sorted(of_this_run("indexed"))
-    return Call("storage.persist", "tool", indexed, side_effects=True, plumbing=True)
+    return effect("storage.persist", indexed)
 
 
 _INDEXES = f"{CORE}.indices.base"

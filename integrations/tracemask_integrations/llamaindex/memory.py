@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Arguments, Call, Seam, contained, current_frame, surroundings
+from tracemask_integrations.common import effect
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -113,11 +114,11 @@ def _recall(block: Any, messages: Any = None, **options: Any) -> Call:
 
 def _memorise(name: str, _memory: Any, *args: Any, **kwargs: Any) -> Call:
     kwargs.pop("session_id", None)
-    return Call(name, "tool", [*args, *kwargs.values()], side_effects=True, plumbing=True)
+    return effect(name, [*args, *kwargs.values()])
 
 
 def _persist(store: Any, *_: Any, **__: Any) -> Call:
-    return Call("chat_store.persist", "tool", None, side_effects=True, plumbing=True)
+    return effect("chat_store.persist", None)
 
 
 _METHODS = {

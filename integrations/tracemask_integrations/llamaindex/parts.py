@@ -3,6 +3,7 @@
 from typing import Any
 
 from tracemask.adapter import Parts
+from tracemask_integrations import writes
 from tracemask_integrations.llamaindex.loaded import CORE
 from tracemask_integrations.llamaindex.streams import read
 
@@ -69,5 +70,5 @@ PARTS = {
     f"{_OWN}.effects:Work": Parts(
         content=("value", "sent", "streamed", "writes"), steering=("route",), body="value"
     ),
-    f"{_OWN}.state:Write": Parts(content=("value",)),
+    **writes.PARTS,
 }

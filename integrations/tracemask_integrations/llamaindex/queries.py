@@ -6,7 +6,7 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, Shape, current_frame, surroundings
+from tracemask.adapter import Arguments, Call, Entry, Seam, Shape, current_frame, surroundings
 from tracemask_integrations.llamaindex.indexes import holdings
 from tracemask_integrations.llamaindex.lifetimes import of_this_run
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES
@@ -95,7 +95,13 @@ SEAMS = [
         subclasses=True,
     ),
     *(
-        Seam(MODULES["BaseRetriever"], f"BaseRetriever.{m}", partial(_retrieve, m), subclasses=True)
+        Seam(
+            MODULES["BaseRetriever"],
+            f"BaseRetriever.{m}",
+            partial(_retrieve, m),
+            subclasses=True,
+            entry=Entry(),
+        )
         for m in ("retrieve", "aretrieve")
     ),
     *(

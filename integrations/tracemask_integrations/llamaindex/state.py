@@ -2,23 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
-from tracemask.adapter import is_user_module
 from tracemask_integrations.llamaindex.loaded import is_a
-
-_MAX_DEPTH = 8
-
-
-@dataclass
-class Write:
-    path: list[Any]
-    value: Any = None
-    how: Literal["set", "delete", "extend", "retract"] = "set"
+from tracemask_integrations.writes import Write, apply, differences, members, snapshot
 
 
 class State:
@@ -27,7 +16,7 @@ class State:
     def __init__(self, store: Any) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._seen = _copy(self.now)
+        self._seen = snapshot(self.now)
 
     @property
     def now(self) -> Any:
@@ -36,14 +25,15 @@ class State:
     def changes(self) -> list[tuple[Write, Write]]:
         """Each write since the last call, with the one that would undo it."""
         with self._lock:
-            seen, self._seen = self._seen, _copy(self.now)
-            return list(_differences([], seen, self._seen))
+            seen, self._seen = self._seen, snapshot(self.now)
+            found = differences(seen, self._seen)
+        return [pair for pair in found if not any(_is_memory(write.value) for write in pair)]
 
     def apply(self, writes: list[Write]) -> None:
         with self._lock:
             for write in writes:
-                _apply(self.now, write)
-                _apply(self._seen, _copy_of(write))
+                apply(self.now, write)
+                apply(self._seen, replace(write, value=snapshot(write.value)))
 
 
 def entries_of(store: Any) -> dict[Any, Any]:
@@ -51,90 +41,10 @@ def entries_of(store: Any) -> dict[Any, Any]:
     if not is_a(store, "InMemoryStateStore"):
         return {}
     entries = members(store._memory_storage.load_sync().data) or {}
-    return members(entries["_data"]) or {} if "_data" in entries else entries
+    entries = entries.get("_data", entries)
+    return {key: held for key, held in entries.items() if not _is_memory(held)}
 
 
-def members(value: Any) -> dict[Any, Any] | None:
-    """The parts of a container or of the app's own object. None for anything else."""
-    if isinstance(value, dict):
-        return {key: held for key, held in value.items() if not is_a(held, "BaseMemory")}
-    if isinstance(value, list):
-        return dict(enumerate(value))
-    cls = type(value)
-    is_record = hasattr(cls, "model_fields") or hasattr(cls, "__dataclass_fields__")
-    if is_record and (cls.__name__ == "DictState" or is_user_module(cls.__module__)):
-        return getattr(value, "__dict__", {}) | _private(value) or None
-    return None
-
-
-def _private(value: object) -> dict[str, Any]:
-    return getattr(value, "__pydantic_private__", None) or {}
-
-
-def _holding(owner: Any, key: Any) -> Any:
-    if isinstance(owner, dict | list):
-        return owner
-    return _private(owner) if key in _private(owner) else vars(owner)
-
-
-def _copy(value: Any, depth: int = 0) -> Any:
-    """Of the structure alone: state may hold an index or a client."""
-    parts = members(value) if depth < _MAX_DEPTH else None
-    if parts is None:
-        return set(value) if type(value) is set else value
-    clone = copy.copy(value)
-    for key, part in parts.items():
-        _holding(clone, key)[key] = _copy(part, depth + 1)
-    return clone
-
-
-def _copy_of(write: Write) -> Write:
-    return Write(write.path, _copy(write.value), write.how)
-
-
-def _differences(path: list[Any], old: Any, new: Any) -> Iterator[tuple[Write, Write]]:
-    if old is new:
-        return
-    before, after = members(old), members(new)
-    is_list = isinstance(new, list)
-    if before is None or after is None or type(old) is not type(new):
-        if not is_same(old, new):
-            yield Write(path, new), Write(path, old)
-    elif is_list and not is_same(old, new[: len(old)]):
-        yield Write(path, new), Write(path, old)
-    elif is_list:
-        if added := new[len(old) :]:
-            yield Write(path, added, "extend"), Write(path, added, "retract")
-    else:
-        for key in {**before, **after}:
-            at = [*path, key]
-            if key not in before:
-                yield Write(at, after[key]), Write(at, how="delete")
-            elif key not in after:
-                yield Write(at, how="delete"), Write(at, before[key])
-            else:
-                yield from _differences(at, before[key], after[key])
-
-
-def is_same(one: Any, other: Any) -> bool:
-    try:
-        return one is other or (type(one) is type(other) and bool(one == other))
-    except ValueError:  # arrays
-        return False
-
-
-def _apply(state: Any, write: Write) -> None:
-    *way, key = write.path
-    for step in way:
-        state = _holding(state, step)[step]
-    holder = _holding(state, key)
-    match write.how:
-        case "set":
-            holder[key] = write.value
-        case "delete":
-            holder.pop(key, None)
-        case "extend":
-            holder[key].extend(write.value)
-        case "retract":
-            for item in write.value:
-                del holder[key][-1 - holder[key][::-1].index(item)]
+def _is_memory(value: object) -> bool:
+    """An agent keeps one in its state. It has seams of its own."""
+    return is_a(value, "BaseMemory")

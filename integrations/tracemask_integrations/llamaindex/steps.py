@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, contain, current_frame, intercept
+from tracemask.adapter import Arguments, Call, Seam, contained, current_frame, intercept
 from tracemask_integrations.llamaindex.attributes import lasting_write
 from tracemask_integrations.llamaindex.effects import Effects, Work, running_in
 from tracemask_integrations.llamaindex.lifetimes import births
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
-from tracemask_integrations.llamaindex.state import is_same
+from tracemask_integrations.writes import is_same
 
 
 @dataclass
@@ -144,7 +144,7 @@ class StepShape(Effects):
 async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     bound = await wrapped(*args, **kwargs)
     parent = current_frame()
-    try:
+    with contained("a workflow step"):
         # An agent's own steps are plumbing. Its turns and tools are the components.
         if parent is None or bound.func.__module__.startswith(f"{CORE}.agent."):
             return bound
@@ -152,11 +152,9 @@ async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         place = parent.span.name if parent.span.role == "component" else None
         shape = StepShape(name, kwargs["workflow"], kwargs["context"], bound)
         call = Call(name, "step", Arguments(shape.given), shape, place, adapter="llamaindex")
-    except Exception as fault:
-        contain(fault, "a workflow step", parent.run if parent else None)
-        return bound
-    form: Any = "awaitable" if inspect.iscoroutinefunction(bound.func) else "value"
-    return partial(intercept, call, bound, form)
+        form: Any = "awaitable" if inspect.iscoroutinefunction(bound.func) else "value"
+        return partial(intercept, call, bound, form)
+    return bound
 
 
 def _collect(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:

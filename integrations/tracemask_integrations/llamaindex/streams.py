@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from tracemask.adapter import (
     Call,
+    Entry,
     Frame,
     Seam,
     Shape,
@@ -20,6 +20,7 @@ from tracemask.adapter import (
     current_frame,
     refuse_overrun,
 )
+from tracemask_integrations.common import inside
 from tracemask_integrations.llamaindex.loaded import is_a
 
 _HOLDERS = ("StreamingResponse", "AsyncStreamingResponse")
@@ -118,16 +119,6 @@ def _read_chat(chat: Any) -> Any:
 
 def chat_so_far(chat: Any) -> Stream:
     return Stream([chat.response], chat.achat_stream is not None, None, chat.source_nodes)
-
-
-@contextmanager
-def inside(frame: Frame) -> Iterator[None]:
-    try:
-        with frame:
-            yield
-    except BaseException as error:
-        frame.fail(error)
-        raise
 
 
 def finish(frame: Frame, result: Any) -> Any:
@@ -250,4 +241,5 @@ def lazy_seam(module: str, target: str, describe: Callable[..., list[Call]]) -> 
             proceed = partial(run, call, proceed)
         return proceed()
 
-    return Seam(module, target, wrapper=wrapper, subclasses=True)
+    entry = Entry(lazy={*_HOLDERS, "generator", "async_generator"}, relay=finish)
+    return Seam(module, target, wrapper=wrapper, subclasses=True, entry=entry)

@@ -7,14 +7,15 @@ from typing import Any
 
 from tracemask.adapter import (
     Call,
+    Entry,
     Reply,
     Seam,
     Shape,
     Usage,
     current_frame,
-    is_replaying,
     surroundings,
 )
+from tracemask_integrations.common import skip_in_replay
 
 _CLIENT = "autogen_core.models._model_client"
 
@@ -70,25 +71,28 @@ def _create(streamed: bool, client: Any, /, messages: Any, **options: Any) -> Ca
     )
 
 
-def _unless_replaying(wrapped: Any, _store: Any, args: Any, kwargs: Any) -> Any:
-    """A replay reads no cache, which would hide noise, and writes none."""
-    return None if is_replaying() else wrapped(*args, **kwargs)
-
-
 SEAMS = [
-    Seam(_CLIENT, "ChatCompletionClient.create", partial(_create, False), subclasses=True),
+    Seam(
+        _CLIENT,
+        "ChatCompletionClient.create",
+        partial(_create, False),
+        subclasses=True,
+        entry=Entry(),
+    ),
     Seam(
         _CLIENT,
         "ChatCompletionClient.create_stream",
         partial(_create, True),
         subclasses=True,
         form="async_stream",
+        entry=Entry(),
     ),
+    # A cache would hide a model's noise from a replay.
     *(
         Seam(
             "autogen_core._cache_store",
             f"CacheStore.{method}",
-            wrapper=_unless_replaying,
+            wrapper=skip_in_replay,
             subclasses=True,
         )
         for method in ("get", "set")

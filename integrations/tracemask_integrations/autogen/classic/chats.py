@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, Shape, carrying_span, current_frame
+from tracemask.adapter import Arguments, Call, Entry, Seam, Shape, carrying_span, current_frame
 from tracemask_integrations.autogen.classic.loaded import AGENT, is_manager, members
 from tracemask_integrations.autogen.closing import Said, closing
 from tracemask_integrations.autogen.speech import TERMINATE
@@ -74,10 +74,13 @@ def _make_thread(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> None:
 
 
 SEAMS = [
-    Seam(AGENT, "ConversableAgent.initiate_chat", _initiate),
-    Seam(AGENT, "ConversableAgent.a_initiate_chat", _initiate),
+    Seam(AGENT, "ConversableAgent.initiate_chat", _initiate, entry=Entry()),
+    Seam(AGENT, "ConversableAgent.a_initiate_chat", _initiate, entry=Entry()),
 ]
 # Named through a module of AutoGen's, so that other apps' threads are not patched.
 THREADS = Seam(
-    "autogen.agentchat.group.multi_agent_chat", "threading.Thread.__init__", wrapper=_make_thread
+    "autogen.agentchat.group.multi_agent_chat",
+    "threading.Thread.__init__",
+    wrapper=_make_thread,
+    unsampled=True,
 )

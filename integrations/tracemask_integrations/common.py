@@ -1,0 +1,55 @@
+"""What several of our adapters do alike."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tracemask.adapter import Call, Frame, current_frame, intercept, is_replaying
+
+
+def effect(name: str, arguments: object) -> Call:
+    """A write that a replay compares with the recorded one and does not make."""
+    return Call(name, "tool", arguments, side_effects=True, plumbing=True)
+
+
+def count_as_outcome(adapter: str, name: str, value: object) -> None:
+    """Have `value` compared beside the answer, as a side effect's arguments are."""
+    call = effect(name, value)
+    call.adapter = adapter
+    intercept(call, lambda: None)
+
+
+def skip_in_replay(wrapped: Any, _: Any, args: Any, kwargs: Any, *, result: object = None) -> Any:
+    """A seam's wrapper, for a cache or a log that a replay must neither read nor write."""
+
+    async def awaited() -> object:
+        return result
+
+    if not is_replaying():
+        return wrapped(*args, **kwargs)
+    return awaited() if inspect.iscoroutinefunction(wrapped) else result
+
+
+def frames_around() -> list[Frame]:
+    """The current frame and its ancestors, innermost first. Some may have ended."""
+    frame = current_frame()
+    return [frame, *frame.ancestors()] if frame else []
+
+
+def is_being_masked() -> bool:
+    """Whether this is inside a component whose output will be replaced when it ends."""
+    return any(frame.rewrite is not None and not frame.span.end_ns for frame in frames_around())
+
+
+@contextmanager
+def inside(frame: Frame, *, is_remote: bool = False) -> Iterator[None]:
+    """Work in `frame`, and end it on an error, which for a remote call is an outage."""
+    try:
+        with frame:
+            yield
+    except BaseException as error:
+        frame.fail(error, outage=is_remote and isinstance(error, Exception))
+        raise

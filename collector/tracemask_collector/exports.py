@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracemask_collector import otlp, otlp_json
 from tracemask_collector.foreign.vocabularies import ORIGINAL_NAME, is_foreign
 from tracemask_collector.spans import Attribute, Span
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 _TRACES_AT_ONCE = 2_000
 _ROWS_AT_ONCE = 20_000
@@ -29,9 +28,7 @@ def whole_traces(store: Store, where: str = "true") -> Iterator[list[Span]]:
     for start in range(0, len(trace_ids), _TRACES_AT_ONCE):
         chosen = trace_ids[start : start + _TRACES_AT_ONCE]
         traces: dict[str, list[Span]] = defaultdict(list)
-        for span in store.spans(
-            "trace_id IN (SELECT unnest(string_split(?, ',')))", [",".join(chosen)]
-        ):
+        for span in store.spans(f"trace_id {AMONG}", [",".join(chosen)]):
             traces[span.trace_id].append(span)
         yield from (traces[trace_id] for trace_id in chosen if trace_id in traces)
 
@@ -73,7 +70,7 @@ def _request(spans: Sequence[Span]) -> ExportTraceServiceRequest:
     own = otlp.encode([span for span in spans if not is_foreign(span)], {})
     request: ExportTraceServiceRequest = ExportTraceServiceRequest.FromString(own)
     [resource] = request.resource_spans
-    _write_pairs(resource.resource.attributes, service)
+    otlp.write_pairs(resource.resource.attributes, service)
     if foreign := [_foreign_span(span) for span in spans if is_foreign(span)]:
         if len(foreign) == len(spans):
             del resource.scope_spans[:]
@@ -98,8 +95,8 @@ def _foreign_span(span: Span) -> trace_pb2.Span:
     if isinstance(events := attributes.pop(Attribute.EVENTS, None), list):
         for event in filter(_is_event, events):
             added = message.events.add(name=event["name"], time_unix_nano=event["time_ns"])
-            _write_pairs(added.attributes, event["attributes"])
-    _write_pairs(message.attributes, attributes)
+            otlp.write_pairs(added.attributes, event["attributes"])
+    otlp.write_pairs(message.attributes, attributes)
     return message
 
 
@@ -109,29 +106,3 @@ def _is_event(event: Any) -> bool:
         case {"name": str(), "time_ns": int(time), "attributes": dict()}:
             return time >= 0
     return False
-
-
-def _write_pairs(target: Any, pairs: Mapping[str, Any]) -> None:
-    for key, value in pairs.items():
-        _write_value(target.add(key=key).value, value)
-
-
-def _write_value(target: AnyValue, value: Any) -> None:
-    match value:
-        case None:
-            target.SetInParent()
-        case str():
-            target.string_value = value
-        case bool():
-            target.bool_value = value
-        case int():
-            target.int_value = value
-        case float():
-            target.double_value = value
-        case dict():
-            target.kvlist_value.SetInParent()
-            _write_pairs(target.kvlist_value.values, value)
-        case _:
-            target.array_value.SetInParent()
-            for item in value:
-                _write_value(target.array_value.values.add(), item)

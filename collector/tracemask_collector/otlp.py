@@ -30,8 +30,7 @@ _FIELD_TYPES: dict[str, type] = {
 def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
     request = ExportTraceServiceRequest()
     resource_spans = request.resource_spans.add()
-    for key, value in resource.items():
-        _write_value(resource_spans.resource.attributes.add(key=key).value, value)
+    write_pairs(resource_spans.resource.attributes, resource)
     scope_spans = resource_spans.scope_spans.add()
     scope_spans.scope.name = "tracemask"
     for span in spans:
@@ -49,9 +48,7 @@ def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
         if span.error is not None:
             message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
             message.status.message = span.error
-        add = message.attributes.add
-        for key, value in attributes_of(span).items():
-            _write_value(add(key=key).value, value)
+        write_pairs(message.attributes, attributes_of(span))
     return bytes(request.SerializeToString())
 
 
@@ -96,7 +93,7 @@ def decode(batch: bytes) -> Iterator[Span]:
 def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     attributes = _read_pairs(message.attributes)
     fields: dict[str, Any]
-    if FIELD_ATTRIBUTES["name"] in attributes:
+    if FIELD_ATTRIBUTES["name"] in attributes and Attribute.COPY_OF not in attributes:
         fields = {"name": message.name, "kind": "step", "role": "call"} | _take_fields(attributes)
     else:
         fields = foreign.describe(message.name, attributes)
@@ -139,6 +136,12 @@ def _fits(value: int | tuple[Any, ...]) -> bool:
     return 0 <= value < _MOST_COUNTED
 
 
+def write_pairs(target: Any, pairs: Mapping[str, Any]) -> None:
+    add = target.add
+    for key, value in pairs.items():
+        _write_value(add(key=key).value, value)
+
+
 def _write_value(target: AnyValue, value: Any) -> None:
     if isinstance(value, str):
         target.string_value = value
@@ -148,10 +151,13 @@ def _write_value(target: AnyValue, value: Any) -> None:
         target.int_value = value
     elif isinstance(value, float):
         target.double_value = value
+    elif value is None:
+        target.SetInParent()
     elif isinstance(value, Mapping):
-        for key, item in value.items():
-            _write_value(target.kvlist_value.values.add(key=key).value, item)
-    elif value is not None:
+        target.kvlist_value.SetInParent()  # an empty one is not a missing value
+        write_pairs(target.kvlist_value.values, value)
+    else:
+        target.array_value.SetInParent()
         for item in value:
             _write_value(target.array_value.values.add(), item)
 

@@ -16,6 +16,7 @@ from typing import Any
 from tracemask_collector.conventions import FIELD_ATTRIBUTES
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.texts import valid_unicode
 
 Rule = str | re.Pattern[str] | Callable[[str], str]
 Rules = Rule | Iterable[Rule]
@@ -46,7 +47,7 @@ _STRUCTURE = {
     Attribute.AUDIT,
     Attribute.CONDITION,
     Attribute.STATUS,
-    "tracemask.copy_of",
+    Attribute.COPY_OF,
     "gen_ai.response.model",
     "llm.model_name",
     "openinference.span.kind",
@@ -165,7 +166,7 @@ class Redactor:
             tree = json.loads(text)
             joined = (is_stream or _HOLDS_CHUNKS in text) and self._across(tree)
             hidden = self._tree(tree)
-            return _storable(_dumps(hidden)) if joined or hidden != tree else text
+            return valid_unicode(_dumps(hidden)) if joined or hidden != tree else text
         except RecursionError:
             return _dumps(PLACEHOLDER)
 
@@ -211,7 +212,7 @@ class Redactor:
         if not joined and hidden == events:
             return body
         rewritten = iter(hidden)
-        return _storable(_EVENT.sub(lambda _: f"data: {_dumps(next(rewritten))}", body))
+        return valid_unicode(_EVENT.sub(lambda _: f"data: {_dumps(next(rewritten))}", body))
 
     def _across(self, chunks: Any) -> bool:
         """A stream splits text anywhere. Where the whole has a match, the first chunk gets it."""
@@ -236,7 +237,7 @@ class Redactor:
         try:
             for rule in self._rules:
                 hidden = rule(hidden)
-            return text if hidden == text else _storable(hidden)
+            return text if hidden == text else valid_unicode(hidden)
         except Exception as error:
             if not self._has_warned:
                 self._has_warned = True
@@ -276,8 +277,3 @@ def _texts_in(tree: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
             yield from _texts_in(item, below)
         elif not (key in _TAG_KEYS and "$" in tree):
             yield below, tree, key
-
-
-def _storable(text: str) -> str:
-    """Protobuf and DuckDB refuse lone surrogates."""
-    return text.encode("utf-8", "backslashreplace").decode()

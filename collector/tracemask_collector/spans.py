@@ -89,3 +89,6 @@ class Attribute:
     CHANGED = "tracemask.replay.changed"
     ANSWER = "tracemask.replay.answer"
     BASELINE_ANSWER = "tracemask.replay.baseline_answer"
+
+    # On a copy for the app's own tracer provider.
+    COPY_OF = "tracemask.copy_of"  # the recording's trace id

@@ -24,6 +24,9 @@ from tracemask_collector.locations import folders
 from tracemask_collector.spans import Span
 from tracemask_collector.spool import Spool, require_known_format
 
+AMONG = "IN (SELECT unnest(string_split(?, ',')))"
+"""A SQL test against ids that are joined by commas. DuckDB binds a long list far more slowly."""
+
 _LOCK_WAIT_SECONDS = 120
 # Closing the file compresses its last row group again, which by default has 122,880 rows.
 _ROW_GROUP_SPANS = 4096

@@ -1,8 +1,9 @@
 import os
 import random
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from tracemask._monitor.history import History
 from tracemask_collector import otlp
 from tracemask_collector.server.retention import Retention
 from tracemask_collector.spans import Span
@@ -68,3 +69,25 @@ def test_the_collector_prunes_and_clears_up_unasked(serve):
     while abandoned.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     assert (sizes(store), abandoned.exists(), fresh.exists()) == ({2: 1}, False, True)
+
+
+def test_the_monitors_old_reports_go_and_a_users_own_stay():
+    store = stored(span(t, input=random.Random(t).randbytes(600).hex()) for t in range(1, 2000))
+    History(store, "app", datetime.now)
+    with store.connect(write=True) as database:
+        database.execute("""
+            INSERT INTO audits
+            SELECT days, make_timestamp(epoch_us(now())) - to_days(days::INT), 'app', '{}'
+            FROM range(11) AS ages(days);
+            INSERT INTO monitor_rounds
+            SELECT audit_id, created, app, NULL, NULL, '{}' FROM audits WHERE audit_id <> '10'
+        """)
+
+    def days_old():
+        return [int(row["audit_id"]) for row in store.rows("FROM audits ORDER BY created DESC")]
+
+    Retention(max_age=timedelta(days=7.5)).apply(store)
+    assert days_old() == [*range(8), 10]
+    Retention(max_bytes=store.file.stat().st_size // 2).apply(store)
+    *rounds, own = days_old()
+    assert rounds == list(range(len(rounds))) and 1 <= len(rounds) <= 6 and own == 10

@@ -17,10 +17,13 @@ from importing_kit import (
     usage,
 )
 from kit import command
+from tracing_kit import PROVIDER, python
 
+from tracemask._replay import catalog
 from tracemask_collector import otlp, otlp_json
 from tracemask_collector.foreign import settling
 from tracemask_collector.spool import Spool
+from tracemask_collector.store import Store
 
 LEGACY = {"llm.request.type": "chat", "gen_ai.usage.prompt_tokens": "100"}
 THREE_LAYERS = [
@@ -206,3 +209,28 @@ def test_each_of_several_stores_is_settled(cli):
     Spool("b").append(protobuf([each | {"traceId": "cd" * 16} for each in RAG]))
     total = cli.json("cost", "--store", f"a{os.pathsep}b")
     assert (total["traces"], total["model_calls"], total["input_tokens"]) == (2, 2, 1100)
+
+
+def test_copies_that_come_back_from_the_apps_provider_are_neither_audited_nor_counted_twice(cli):
+    python(
+        PROVIDER,
+        """
+        import tracemask
+        from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+
+        ask = tracemask.component("ask", kind="model")(lambda prompt: prompt.upper())
+        write = tracemask.component("write")(lambda question: ask(question))
+        with trace.get_tracer("web").start_as_current_span("POST /ask"):
+            tracemask.record(lambda question: write(question), ["why"])
+        with open("copies.pb", "wb") as file:
+            file.write(encode_spans(exporter.get_finished_spans()).SerializeToString())
+        """,
+    )
+    cli("import", "copies.pb")
+    cli("import", "copies.pb", "--store", "alone")
+
+    assert len(catalog.entries(Store(".tracemask"))) == 1 and not catalog.entries(Store("alone"))
+    for store in (".tracemask", "alone"):
+        cost = cli.json("cost", "--store", store)
+        assert (cost["traces"], cost["model_calls"]) == (1, 1)
+        assert {"name": "write", "model_calls": 1}.items() <= cost["components"][-1].items()

@@ -111,8 +111,11 @@ def test_foreign_traces_lead_to_an_audit_by_way_of_cases(cli):
     assert cli.json("traces")[0]["output"] == '"WHY TIDES?"'
 
 
-def test_redacted_text_is_neither_stored_nor_made_a_case(cli):
-    cli("import", saved(RAG), "--redact", "tides")
+@pytest.mark.parametrize("rule", ["tides", "hiding.py:hide", "hiding:hide"])
+def test_redacted_text_is_neither_stored_nor_made_a_case(cli, rule, monkeypatch):
+    Path("hiding.py").write_text("hide = lambda text: text.replace('tides', '[redacted]')")
+    monkeypatch.syspath_prepend(".")
+    cli("import", saved(RAG), "--redact", rule)
     assert "tides" not in cli("sql", "FROM spans", "--json").out
     assert "was redacted" in cli("export", "--cases", "cases.jsonl", code=2).err
     assert not Path("cases.jsonl").exists()

@@ -13,7 +13,7 @@ from tracemask._replay.api import StorePath, open_store
 from tracemask._replay.apps import app_of
 from tracemask._replay.cases import as_cases
 from tracemask._replay.cluster.messages import Remote
-from tracemask._replay.cluster.naming import target_of
+from tracemask._replay.cluster.naming import importable_name
 from tracemask._replay.comparisons import Comparison
 from tracemask._replay.settings import Names, ReplaySettings, listed
 from tracemask._report.results import Report
@@ -71,7 +71,7 @@ def audit(
         placebo=placebo,
         replicate=replicate,
         dry_run=dry_run,
-        remote=None if scheduler is None else Remote(scheduler, target_of(app)),
+        remote=None if scheduler is None else Remote(scheduler, importable_name(app)),
     )
     cases = None if inputs is None else as_cases(inputs)
     return Audit(app_of(app), open_store(store), settings).run(cases)

@@ -17,7 +17,7 @@ from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial, Turn
 from tracemask._replay.workers import Workers
 from tracemask_collector.redaction import REDACTED
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 _CHUNK = 64
 
@@ -116,9 +116,9 @@ class Corpus:
     def redacted(self) -> set[Subject]:
         """Checked or not: whether a trace is reached depends on its text."""
         rows = self._store.rows(
-            "SELECT DISTINCT trace_id FROM spans "
-            "WHERE trace_id IN (SELECT unnest(?::VARCHAR[])) AND json_exists(attributes, ?)",
-            [list(self.by_trace), f'$."{REDACTED}"'],
+            f"SELECT DISTINCT trace_id FROM spans WHERE trace_id {AMONG} "
+            "AND json_exists(attributes, ?)",
+            [",".join(self.by_trace), f'$."{REDACTED}"'],
         )
         return {self.by_trace[row["trace_id"]] for row in rows}
 

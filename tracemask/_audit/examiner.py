@@ -16,7 +16,7 @@ from tracemask._audit.quality import Scales
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.together import Joint, find_groups
 from tracemask._replay.names import matches
-from tracemask._report.results import Proof
+from tracemask._report.results import WASTE, Proof
 
 _CONCLUSIVE = ("live", "redundant", "dead")
 
@@ -87,7 +87,7 @@ class Examiner:
                 doubts.doubt_lone_turns(self.lab, finding)
         doubts.doubt_a_fixed_outcome(self.lab, findings.values())
         for finding in findings.values():
-            if finding.verdict in ("dead", "redundant"):
+            if finding.verdict in WASTE:
                 doubts.doubt_redacted(self.lab, finding)
         return joint, cover
 

@@ -45,7 +45,7 @@ def mind_refusals(lab: Lab, findings: Mapping[str, Finding]) -> None:
 def _failed_subjects(lab: Lab, suspects: Mapping[str, Finding]) -> list[Subject]:
     failed = [s for s in lab.corpus.distinct if any(entry.failed for entry in s.entries)]
     if len(failed) > _FAILED_TRACES:
-        odd = {id for name in suspects for id in unusual_traces(lab.replayer.outputs.of(name))}
+        odd = {id for name in suspects for id in unusual_traces(lab, name)}
         failed.sort(key=lambda subject: odd.isdisjoint(subject.trace_ids))
     lab.corpus.check(failed := failed[:_FAILED_TRACES] if suspects else [])
     return failed

@@ -8,9 +8,7 @@ from functools import cache
 
 from tracemask._report.results import Cost
 from tracemask_collector.spans import Kind, Span
-from tracemask_collector.store import Store
-
-_IN_TRACES = "trace_id IN (SELECT unnest(string_split(?, ',')))"
+from tracemask_collector.store import AMONG, Store
 
 
 @dataclass
@@ -36,7 +34,7 @@ def components_in(store: Store, trace_ids: Sequence[str]) -> dict[str, Component
             SELECT
                 trace_id, span_id, parent_id, name, kind, role, adapter, path, side_effects, error,
                 row_number() OVER (PARTITION BY trace_id ORDER BY start_ns) AS position
-            FROM spans WHERE {_IN_TRACES}
+            FROM spans WHERE trace_id {AMONG}
         )
         SELECT
             name,
@@ -64,7 +62,7 @@ def components_in(store: Store, trace_ids: Sequence[str]) -> dict[str, Component
 
 
 def adapters_in(store: Store, trace_ids: Sequence[str]) -> list[str]:
-    query = f"SELECT DISTINCT adapter FROM spans WHERE adapter IS NOT NULL AND {_IN_TRACES}"
+    query = f"SELECT DISTINCT adapter FROM spans WHERE adapter IS NOT NULL AND trace_id {AMONG}"
     return [row["adapter"] for row in store.rows(query, [",".join(trace_ids)])]
 
 
@@ -90,7 +88,7 @@ class Ledger:
                 coalesce(sum(output_tokens), 0)::BIGINT AS output,
                 coalesce(sum(cached_tokens), 0)::BIGINT AS cached,
                 sum(end_ns - start_ns)::DOUBLE / 1e9 AS seconds
-            FROM spans WHERE {_IN_TRACES}
+            FROM spans WHERE trace_id {AMONG}
             GROUP BY ALL
             """,
             [",".join(trace_ids)],

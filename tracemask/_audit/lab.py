@@ -65,6 +65,8 @@ class Lab:
         self.workers = workers
         self.rule = rule
         self.noise: Noise | None = None
+        self.unusual_traces: dict[str, list[str]] = {}
+        """By component, once worked out: that reads every output it ever gave."""
         self._free = False
         self._on_trial = on_trial
         self._trials: dict[tuple[object, ...], Trial] = {}

@@ -7,16 +7,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
-from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
 from pydantic import TypeAdapter, ValidationError
 
+from tracemask._replay.digests import package_digest
 from tracemask._replay.names import suggest
 from tracemask._report.results import Proof
 from tracemask._tracing import adapters
@@ -33,7 +33,6 @@ QUIET_ENVIRONMENT = {
 """Turns the frameworks' own telemetry off."""
 
 _TIMEOUT_SECONDS = 300
-_CORE = ("tracemask._tracing", "tracemask._replay", "tracemask_bite_proofs.bench")
 
 
 def installed_adapters() -> list[str]:
@@ -106,31 +105,15 @@ def _cache_file(name: str) -> Path:
 
 @cache
 def _fingerprint(name: str) -> str:
-    entries = [
-        entry.module
+    """Of whole packages, since an adapter or a probe may use any module beside it."""
+    own = {
+        entry.module.partition(".")[0]
         for group in ("tracemask.integrations", "tracemask.bite_proofs")
         for entry in metadata.entry_points(group=group, name=name)
-    ]
-    packages = ["wrapt", *adapters.adapters()[name].packages]
-    digest = hashlib.sha256(repr([sys.version, *map(_version, packages)]).encode())
-    for module in (*_CORE, *entries):
-        for file in _source_files(module):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-def _source_files(module: str) -> Iterator[Path]:
-    """Found from the top package, since finding a submodule would import its parents."""
-    top, *rest = module.split(".")
-    spec = find_spec(top)
-    if spec is None or spec.origin is None:
-        return
-    origin = Path(spec.origin)
-    path = origin.parent.joinpath(*rest) if spec.submodule_search_locations else origin
-    if path.is_dir():
-        yield from sorted(path.rglob("*.py"))
-    elif path.with_suffix(".py").exists():
-        yield path.with_suffix(".py")
+    }
+    code = map(package_digest, sorted(own | {"tracemask", "tracemask_bite_proofs"}))
+    versions = map(_version, ["wrapt", *adapters.adapters()[name].packages])
+    return hashlib.sha256(repr([sys.version, *versions, *code]).encode()).hexdigest()[:16]
 
 
 def _version(package: str) -> str | None:

@@ -12,6 +12,7 @@ from tracemask._audit.subsets import Names
 from tracemask._audit.together import Joint, has_effect
 from tracemask._replay.names import matches
 from tracemask._replay.trials import Trial
+from tracemask._report.results import WASTE
 from tracemask._report.wording import listing
 
 
@@ -82,7 +83,7 @@ def by_cost(
 
 
 def _could_go(finding: Finding) -> bool:
-    return finding.verdict in ("dead", "redundant") and finding.kept_because is None
+    return finding.verdict in WASTE and finding.kept_because is None
 
 
 def plan(joint: Joint, cover: Names, rank: Callable[[Names], tuple[float, ...]]) -> list[str]:

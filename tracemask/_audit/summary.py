@@ -20,6 +20,7 @@ from tracemask._replay.apps import App, nearby, target_of
 from tracemask._replay.budget import Budget
 from tracemask._replay.trees import as_text
 from tracemask._report.results import (
+    WASTE,
     ComponentResult,
     Estimate,
     Example,
@@ -29,7 +30,7 @@ from tracemask._report.results import (
     QualityArm,
     Report,
 )
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 _EXAMPLES = 3
 _EXAMPLE_CHARACTERS = 4000
@@ -130,7 +131,7 @@ class Summary:
         component = finding.component
         evidence = finding.evidence or Evidence(self.settings.rule)
         changed, tried = len(evidence.changes), evidence.tried - len(evidence.stopped)
-        could_go = finding.verdict in ("dead", "redundant")
+        could_go = finding.verdict in WASTE
         return ComponentResult(
             name=finding.name,
             kind=component.kind,
@@ -163,10 +164,8 @@ class Summary:
         trials = {
             seen.trial.replay_id: seen.trial for f in findings.values() for seen in _telling(f)
         }
-        replay_ids = list(trials)
-        rows = self.store.rows(
-            "FROM masked_vs_unmasked WHERE replay_id IN (SELECT unnest(?::VARCHAR[]))", [replay_ids]
-        )
+        query = f"FROM masked_vs_unmasked WHERE replay_id {AMONG}"
+        rows = self.store.rows(query, [",".join(trials)])
         return {
             row["replay_id"]: Example(
                 trace_id=row["baseline_id"],

@@ -27,8 +27,7 @@ _DIGITS = re.compile(r"\d+")
 
 
 def unusual_subjects(lab: Lab, component: Component) -> list[Subject]:
-    outputs = lab.replayer.outputs.of(component.name)
-    trace_ids = [*component.raised_in[:3], *unusual_traces(outputs)]
+    trace_ids = [*component.raised_in[:3], *unusual_traces(lab, component.name)]
     subjects = dict.fromkeys(lab.corpus.by_trace[id] for id in trace_ids)
     odd = (subject for subject in lab.corpus.usable(subjects) if subject.ran(component.name))
     return list(dict.fromkeys([*odd, *longest_conversations(lab, component)]))
@@ -58,7 +57,13 @@ def unusual_inputs(lab: Lab, components: Sequence[Component]) -> list[Subject]:
     return list(dict.fromkeys(filter(None, in_turns)))[:_INPUTS]
 
 
-def unusual_traces(outputs: Sequence[Output]) -> list[str]:
+def unusual_traces(lab: Lab, name: str) -> list[str]:
+    if name not in lab.unusual_traces:
+        lab.unusual_traces[name] = _odd_traces(lab.replayer.outputs.of(name))
+    return lab.unusual_traces[name]
+
+
+def _odd_traces(outputs: Sequence[Output]) -> list[str]:
     """Traces with a minority flag, label or shape, or an extreme number. The rarest come first."""
     total = sum(output.count for output in outputs)
     holders: dict[tuple[str, str], dict[Hashable, list[Output]]] = defaultdict(

@@ -11,10 +11,8 @@ from typing import get_args
 from pydantic import BaseModel, ValidationError
 
 from tracemask._replay.names import matches, suggest
-from tracemask._report.results import ComponentResult, Report, Verdict
+from tracemask._report.results import WASTE, ComponentResult, Report, Verdict
 from tracemask_collector.errors import UsageError
-
-_WASTE = ("dead", "redundant")
 
 
 class _Earlier(BaseModel):
@@ -47,7 +45,7 @@ class WasteGate:
             raise UsageError(
                 f"The baseline {baseline} is not what `audit --json` writes."
             ) from None
-        return cls(fail_on or _WASTE, {c.name: c.verdict for c in earlier.components})
+        return cls(fail_on or WASTE, {c.name: c.verdict for c in earlier.components})
 
     def offenders(self, report: Report, keep: Sequence[str]) -> list[ComponentResult]:
         return [

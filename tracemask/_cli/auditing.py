@@ -21,6 +21,7 @@ from tracemask._cli.targets import load_app
 from tracemask._replay.api import open_store
 from tracemask._replay.casefiles import read_cases
 from tracemask._replay.cluster.messages import Remote
+from tracemask._replay.settings import split
 from tracemask._report import terminal
 from tracemask._report.wording import listing
 from tracemask_collector.store import Store
@@ -53,16 +54,14 @@ def audit(
     budget: options.Budget = None,
     allow_tools: options.AllowTools = None,
     side_effects: options.SideEffects = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Never propose these for removal.")
-    ] = None,
+    keep: options.Keep = None,
     ignore: options.Ignore = None,
     workers: options.Workers = 1,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the replays on this Dask cluster.")
     ] = None,
-    threshold: Annotated[float, Option(help="The change rate that parts dead from live.")] = 0.05,
-    confidence: Annotated[float, Option(help="How sure a verdict must be.")] = 0.95,
+    threshold: options.Threshold = 0.05,
+    confidence: options.Confidence = 0.95,
     timeout: options.Timeout = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
@@ -77,7 +76,7 @@ def audit(
 ) -> None:
     """Tell which of an app's components are live, redundant or dead."""
     output.require_writable(json_file, markdown, html)
-    gate = WasteGate.of(options.names(fail_on), baseline)
+    gate = WasteGate.of(split(fail_on), baseline)
     cases = read_cases(inputs) if inputs else None
     opened = open_store(store)
     with redirect_stdout(sys.stderr):
@@ -88,7 +87,7 @@ def audit(
             ),
             Rule(threshold, confidence),
             budget,
-            options.names(keep),
+            split(keep),
             workers,
             context.obj.prices,
             scorer=options.scorer_of(scorer, context.obj.judge.judge(), judge_model, judge_url),
@@ -101,7 +100,7 @@ def audit(
         )
     with output.auditing() as on_progress:
         report = Audit(app, opened, settings, on_progress).run(cases)
-    output.publish(report, {"json": json_file, "markdown": markdown, "html": html})
+    output.publish(report, json_file, markdown, html)
     if offenders := gate.offenders(report, settings.keep):
         found = listing([f"{component.name} is {component.verdict}" for component in offenders])
         output.note(f"The gate failed: {found}{', unlike in the baseline' if baseline else ''}.")
@@ -130,7 +129,7 @@ def demo(
         report = audit.run(staged.cases)
     report.notes += staged.notes
     report.replay_arguments = []  # its model answers only under this command
-    output.publish(report, {"json": json_file, "markdown": markdown, "html": html})
+    output.publish(report, json_file, markdown, html)
     raise typer.Exit(0 if report.valid else 1)
 
 

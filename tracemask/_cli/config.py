@@ -53,6 +53,12 @@ class Config(BaseModel):
     replicate: bool | None = None
     baseline: Path | None = None
     fail_on: _Names | None = None
+    calls_per_hour: int | None = None
+    window: str | None = None
+    every: str | None = None
+    idle: str | None = None
+    max_traces: int | None = None
+    share_step: float | None = None
     prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = {}
 
     def as_defaults(self) -> dict[str, Any]:

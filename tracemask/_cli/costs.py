@@ -11,12 +11,11 @@ from tracemask._audit.inventory import Ledger, components_in
 from tracemask._cli import output
 from tracemask._report import terminal
 from tracemask._report.wording import counted, dollars, duration, printable
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 ROWS = 25
 
 _Prices = Mapping[str, Sequence[float]]
-_IN_TRACES = "trace_id IN (SELECT unnest(string_split(?, ',')))"
 
 
 def summary(store: Store, trace_ids: Sequence[str], prices: _Prices) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def summary(store: Store, trace_ids: Sequence[str], prices: _Prices) -> dict[str
                 count(*) AS spans,
                 coalesce(sum(input_tokens), 0)::BIGINT AS input_tokens,
                 coalesce(sum(output_tokens), 0)::BIGINT AS output_tokens
-            FROM spans WHERE {_IN_TRACES}
+            FROM spans WHERE trace_id {AMONG}
             """,
             [",".join(trace_ids)],
         )

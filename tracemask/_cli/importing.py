@@ -12,7 +12,6 @@ import typer
 from typer import Argument, Option
 
 from tracemask._cli import costs, options, output
-from tracemask._cli.targets import name_or_function
 from tracemask._replay.api import open_store
 from tracemask._replay.trees import nodes, tag_of
 from tracemask._report.wording import counted
@@ -36,14 +35,10 @@ def import_(
         Argument(metavar="FILE...", help="OTLP as JSON, JSON Lines or protobuf; may be gzipped."),
     ],
     store: options.StoreFolder = None,
-    redact: Annotated[
-        list[str] | None,
-        Option(metavar="RULE", help="Hide a regex's matches before storing, or file.py:function."),
-    ] = None,
+    redact: options.Redact = None,
 ) -> None:
     """Store traces that other tools wrote, and show what each component costs."""
-    rules = [name_or_function(rule) if ".py:" in rule else rule for rule in redact or ()]
-    redactor = Redactor(rules) if rules else None
+    redactor = options.redactor(redact)
     opened = open_store(store)
     trace_ids: set[str] = set()
     faults: list[str] = []

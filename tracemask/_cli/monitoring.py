@@ -26,6 +26,7 @@ from tracemask._monitor.results import Round
 from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.webhook import Webhook
 from tracemask._replay.api import open_store
+from tracemask._replay.settings import split
 from tracemask._tracing import export
 from tracemask_collector.errors import UsageError
 
@@ -62,13 +63,11 @@ def monitor(
     compare: options.Compare = "text",
     allow_tools: options.AllowTools = None,
     side_effects: options.SideEffects = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Never propose these for removal.")
-    ] = None,
+    keep: options.Keep = None,
     ignore: options.Ignore = None,
     workers: options.Workers = 1,
-    threshold: Annotated[float, Option(help="The change rate that parts dead from live.")] = 0.05,
-    confidence: Annotated[float, Option(help="How sure a verdict must be.")] = 0.95,
+    threshold: options.Threshold = 0.05,
+    confidence: options.Confidence = 0.95,
     timeout: options.Timeout = None,
 ) -> None:
     """Audit live traffic round after round, and raise an alert when a verdict changes."""
@@ -91,7 +90,7 @@ def monitor(
                 answer, compare, allow_tools, side_effects, ignore, timeout, None
             ),
             Rule(threshold, confidence),
-            keep=options.names(keep),
+            keep=split(keep),
             workers=workers,
             prices=context.obj.prices,
         )

@@ -13,8 +13,12 @@ from typer import Argument, Option
 
 from tracemask._audit.judge import Judge
 from tracemask._cli.targets import name_or_function
-from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.settings import ReplaySettings, split
 from tracemask_collector.errors import UsageError
+from tracemask_collector.redaction import Redactor
+
+# Taken for a pattern, a function's name would match nothing, and hide nothing without a word.
+_FUNCTION = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 
 Target = Annotated[
     str, Argument(metavar="APP", help="app.py:answer or package.module:name, a function or object.")
@@ -42,6 +46,13 @@ SideEffects = Annotated[
 Ignore = Annotated[
     list[str] | None, Option(metavar="REGEX", help="Text, such as a date, that may differ freely.")
 ]
+Keep = Annotated[list[str] | None, Option(metavar="NAMES", help="Never propose these for removal.")]
+Threshold = Annotated[float, Option(help="The change rate that parts dead from live.")]
+Confidence = Annotated[float, Option(help="How sure a verdict must be.")]
+Redact = Annotated[
+    list[str] | None,
+    Option(metavar="RULE", help="Hide a regex's matches before storing, or file.py:function."),
+]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The longest a replay may take.")]
 JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write JSON there; - is standard output.")
@@ -61,11 +72,6 @@ Paraphraser = Annotated[
 Scorer = Annotated[str | None, Option(help="expected, judge or file.py:function.")]
 JudgeModel = Annotated[str | None, Option(help="The judge's model. It implies --scorer judge.")]
 JudgeUrl = Annotated[str | None, Option(help="The judge's endpoint. Default: OPENAI_BASE_URL.")]
-
-
-def names(given: list[str] | None) -> list[str]:
-    """Repeated, or separated by commas."""
-    return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
 
 
 def amount(option: str, text: str, units: Mapping[str, int]) -> int:
@@ -93,13 +99,18 @@ def replay_settings(
     return ReplaySettings(
         name_or_function(answer),
         name_or_function(compare),
-        names(allow_tools),
-        names(side_effects),
+        split(allow_tools),
+        split(side_effects),
         ignore or (),
         timeout,
         # A model's name may hold a colon, as in llama3:8b.
         name_or_function(paraphraser) if ".py:" in (paraphraser or "") else paraphraser,
     )
+
+
+def redactor(rules: list[str] | None) -> Redactor | None:
+    given = [name_or_function(rule) if _FUNCTION.fullmatch(rule) else rule for rule in rules or ()]
+    return Redactor(given) if given else None
 
 
 def scorer_of(scorer: str | None, judge: Judge, model: str | None, url: str | None) -> Any:

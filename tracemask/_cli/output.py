@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from tracemask._audit.engine import Progress
-from tracemask._report import markdown, terminal
+from tracemask._report import terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, printable
 from tracemask._tracing.context import is_replaying
@@ -61,18 +61,15 @@ def write(file: Path, text: str) -> None:
         raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
 
 
-def publish(result: Report | Study, files: Mapping[str, Path | None]) -> None:
-    shown = laid_out(result)
-    forms: dict[str, Callable[[], str]] = {
-        "json": lambda: result.model_dump_json(indent=2) + "\n",
-        "markdown": lambda: markdown.render(shown),
-        "html": result.to_html,
-    }
-    if STANDARD_OUTPUT not in files.values():
-        show(terminal.render(shown))
-    for form, file in files.items():
+def publish(
+    result: Report | Study, json_file: Path | None, markdown: Path | None, html: Path | None
+) -> None:
+    if STANDARD_OUTPUT not in (json_file, markdown, html):
+        show(terminal.render(laid_out(result)))
+    forms = (json_file, result.to_json), (markdown, result.to_markdown), (html, result.to_html)
+    for file, render in forms:
         if file is not None:
-            write(file, forms[form]())
+            write(file, render())
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from tracemask._report.wording import counted, duration, one_line, printable
 from tracemask.studies._saved import saved_result
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import settling
+from tracemask_collector.foreign.vocabularies import COPY
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
@@ -118,7 +119,15 @@ def cost(
 ) -> None:
     """Show what each component costs in the stored traces, other tools' included."""
     opened = _settled(store)
-    rows = opened.rows("SELECT trace_id FROM traces WHERE app = coalesce(?, app)", [app])
+    rows = opened.rows(
+        f"""
+        SELECT trace_id FROM traces WHERE app = coalesce(?, app) AND trace_id NOT IN (
+            SELECT trace_id FROM spans WHERE adapter = '{COPY}'
+                AND (attributes ->> '$."{Attribute.COPY_OF}"') IN (SELECT trace_id FROM spans)
+        )
+        """,
+        [app],
+    )
     if not rows:
         which = f"no traces of {app}" if app else "no whole trace yet"
         raise UsageError(f"The store has {which}. `tracemask traces` lists what it has.")
@@ -147,7 +156,7 @@ def report(
         which = f" that starts with {audit!r}" if audit else " yet. Run `tracemask audit`"
         raise UsageError(f"The store {opened.folder} has no audit{which}.")
     stored = saved_result(rows[0]["report"])
-    output.publish(stored, {"json": json_file, "markdown": markdown, "html": html})
+    output.publish(stored, json_file, markdown, html)
 
 
 def sql(

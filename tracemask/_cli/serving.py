@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 from typing import Annotated
 
 from typer import Option
 
 from tracemask._cli import options, output
-from tracemask._cli.targets import name_or_function
 from tracemask._replay.api import open_store
 from tracemask_collector.errors import UsageError
-from tracemask_collector.redaction import Redactor
 
-# Taken for a pattern, a function's name would match nothing, and hide nothing without a word.
-_FUNCTION = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 _BYTES = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 _BYTES |= {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
@@ -30,10 +25,7 @@ def serve(
     grpc_port: Annotated[
         int | None, Option(min=0, max=65535, help="For gRPC. Default: 4317, if it is free.")
     ] = None,
-    redact: Annotated[
-        list[str] | None,
-        Option(metavar="REGEX", help="Text to hide before it is stored, or file.py:function."),
-    ] = None,
+    redact: options.Redact = None,
     max_age: Annotated[
         str | None, Option(metavar="AGE", help="Delete traces older than this, such as 30d.")
     ] = None,
@@ -57,10 +49,10 @@ def serve(
     limits = Limits(request_bytes=options.amount("--max-request", max_request, _BYTES))
     if limits.request_bytes > 2**30:
         raise UsageError("--max-request may be 1GiB at most.")
-    rules = [name_or_function(rule) if _FUNCTION.fullmatch(rule) else rule for rule in redact or ()]
+    redactor = options.redactor(redact)
     opened = open_store(store)
     token = os.getenv("TRACEMASK_TOKEN", "").strip() or None
-    hide = Redactor(rules).request if rules else None
+    hide = redactor.request if redactor else None
 
     def announce(http: str, grpc: str | None) -> None:
         also = f" and, by gRPC, at {grpc}" if grpc else ""

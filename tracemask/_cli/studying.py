@@ -16,6 +16,7 @@ from typer import Argument, Option
 from tracemask import studies
 from tracemask._cli import options, output
 from tracemask._cli.targets import name_or_function, quiet_frameworks
+from tracemask._replay.settings import split
 from tracemask._replay.targets import load_exclusively
 from tracemask._tracing.instrument import default_store
 from tracemask.studies._study import Study
@@ -40,7 +41,7 @@ def _amounts(help: str) -> Any:
 
 def _numbers(pairs: list[str] | None) -> dict[str, float]:
     numbers = {}
-    for pair in options.names(pairs):
+    for pair in split(pairs):
         name, _, number = pair.rpartition("=")
         try:
             numbers[name.strip()] = float(number)
@@ -72,7 +73,7 @@ def _publish(
     with output.working("") as update:
         update("Running the study")
         study = run()
-    output.publish(study, {"json": json_file, "markdown": markdown, "html": html})
+    output.publish(study, json_file, markdown, html)
     raise typer.Exit(0 if study.ok or lenient else 1)
 
 
@@ -98,7 +99,7 @@ def findings(
 
     def run() -> Study:
         return studies.findings(
-            cases or studies.stored(options.names(components), store),
+            cases or studies.stored(split(components), store),
             function,
             equals=_function(equals) if equals else operator.eq,
             trials=trials,
@@ -200,8 +201,8 @@ def modes(
             alternatives=alternatives,
             answer=name_or_function(answer),
             compare=name_or_function(compare),
-            allow_tools=options.names(allow_tools),
-            side_effects=options.names(side_effects),
+            allow_tools=split(allow_tools),
+            side_effects=split(side_effects),
             prices=context.obj.prices,
             workers=workers,
             store=store or default_store(),

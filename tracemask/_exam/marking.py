@@ -9,12 +9,12 @@ from importlib import resources
 
 from pydantic import BaseModel
 
+from tracemask._report.results import WASTE
 from tracemask_collector.errors import UsageError
 
 SEAL = "b5785650f8fc32b1a830433ceed830d244b4775b9f8a82f09532c3e37d69f4a8"
 """The SHA-256 of the truth, as JSON with sorted keys. It was set before the first sitting."""
 
-_WASTE = ("dead", "redundant")
 
 Verdicts = Mapping[str, Mapping[str, str]]
 """By system, then by component."""
@@ -54,9 +54,9 @@ def mark(verdicts: Verdicts) -> Marks:
     ]
     misses = [answer for answer in answers if answer.verdict != answer.truth]
     total = len(answers)
-    planted = sum(answer.truth in _WASTE for answer in answers)
-    flagged = sum(answer.verdict in _WASTE for answer in answers)
-    found = sum(answer.truth in _WASTE and answer.verdict in _WASTE for answer in answers)
+    planted = sum(answer.truth in WASTE for answer in answers)
+    flagged = sum(answer.verdict in WASTE for answer in answers)
+    found = sum(answer.truth in WASTE and answer.verdict in WASTE for answer in answers)
     agreement = 1 - (planted + flagged - 2 * found) / total
     by_chance = (planted * flagged + (total - planted) * (total - flagged)) / total**2
     return Marks(

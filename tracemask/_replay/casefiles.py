@@ -17,6 +17,7 @@ import yaml
 
 from tracemask._replay.cases import Case
 from tracemask_collector.errors import UsageError
+from tracemask_collector.texts import nests_deeper
 
 MAX_MEGABYTES = 100
 MAX_NESTING = 50
@@ -180,7 +181,7 @@ def _json_cases(text: str, one_per_line: bool) -> list[tuple[int, Any]]:
     if len(values) == 1:
         values = _listed_cases(text, values[0][1], one_per_line) or values
     for line, value in values:
-        if _nests_too_deeply(value):
+        if nests_deeper(value, MAX_NESTING):
             raise _Malformed(line, f"the value nests more than {MAX_NESTING} levels deep")
     return values
 
@@ -269,20 +270,6 @@ def _member_offsets(text: str, opening: int) -> Iterator[int]:
 
 def _has_input(value: Any) -> bool:
     return isinstance(value, dict) and any(_field_name(key) == "input" for key in value)
-
-
-def _nests_too_deeply(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return False
-        level = [
-            child
-            for item in containers
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    return True
 
 
 def _table_rows(text: str) -> Iterator[_Row]:

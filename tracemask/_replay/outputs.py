@@ -30,7 +30,7 @@ class Output:
 class Outputs:
     def __init__(self, store: Store, trace_ids: Sequence[str]) -> None:
         self._store = store
-        self._trace_ids = ",".join(trace_ids)  # DuckDB binds one long text faster than a list
+        self._trace_ids = ",".join(trace_ids)
         self._by_name: dict[str, list[Output]] = {}
 
     def of(self, name: str) -> list[Output]:

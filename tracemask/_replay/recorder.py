@@ -12,9 +12,10 @@ from tracemask._replay.workers import Workers
 from tracemask._tracing.export import spool_sink
 from tracemask._tracing.frames import describe_error
 from tracemask._tracing.runs import Run
-from tracemask._tracing.values import encode, valid_unicode
+from tracemask._tracing.values import encode
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
+from tracemask_collector.texts import valid_unicode
 
 
 @dataclass(frozen=True)

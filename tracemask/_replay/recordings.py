@@ -18,7 +18,7 @@ from tracemask._tracing.decoding import decode
 from tracemask._tracing.surroundings import context_digest
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 
 class Recording:
@@ -171,9 +171,8 @@ def load_recordings(
     store: Store, trace_ids: Sequence[str], settings: ReplaySettings
 ) -> dict[str, Recording]:
     spans = store.spans(
-        "coalesce(baseline_id, trace_id) IN (SELECT unnest(?::VARCHAR[]))"
-        " AND (baseline_id IS NULL OR source = 'new')",
-        [list(trace_ids)],
+        f"coalesce(baseline_id, trace_id) {AMONG} AND (baseline_id IS NULL OR source = 'new')",
+        [",".join(trace_ids)],
     )
     grouped: dict[str, list[Span]] = defaultdict(list)
     for span in spans:

@@ -27,10 +27,10 @@ from tracemask._replay.trials import Trial, Turn, is_sampled
 from tracemask._tracing.decoding import NotRebuildable
 from tracemask._tracing.export import spool_sink
 from tracemask._tracing.frames import describe_error
-from tracemask._tracing.values import valid_unicode
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.store import Store
+from tracemask_collector.texts import valid_unicode
 
 _MIN_SECONDS = 60.0
 

@@ -18,6 +18,12 @@ def listed(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
+def split(names: Names | None) -> list[str]:
+    """Repeated, or separated by commas."""
+    texts = listed(names or ())
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
 @dataclass(frozen=True)
 class ReplaySettings:
     """What a replay may run, and how its outcome is read."""

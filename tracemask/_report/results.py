@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field
 Verdict = Literal["live", "redundant", "dead", "inconclusive", "unauditable"]
 Effect = Literal["helps", "harms", "no measurable gain", "unclear"]
 
+WASTE = ("dead", "redundant")
+
 
 class Cost(BaseModel):
     """Summed over the audited traces."""
@@ -192,6 +194,14 @@ class Report(BaseModel):
         from tracemask._report.html.rendering import fragment
 
         return fragment(self)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    def to_markdown(self) -> str:
+        from tracemask._report.markdown import render
+
+        return render(self)
 
     def to_html(self) -> str:
         """One self-contained page."""

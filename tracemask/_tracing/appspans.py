@@ -8,14 +8,13 @@ from typing import Any
 from tracemask._tracing import conversations
 from tracemask._tracing.context import active_run
 from tracemask._tracing.frames import contained
-from tracemask._tracing.mirror import COPY_OF
 from tracemask._tracing.seams import Seam
 from tracemask_collector.spans import Attribute
 
 
 def _see(span: Any, attributes: Any) -> None:
     is_named = isinstance(attributes, Mapping) and Attribute.CONVERSATION in attributes
-    if not is_named or COPY_OF in attributes:
+    if not is_named or Attribute.COPY_OF in attributes:
         return
     with contained(Attribute.CONVERSATION):
         conversation = conversations.as_id(attributes[Attribute.CONVERSATION])

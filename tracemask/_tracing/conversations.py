@@ -6,8 +6,8 @@ import sys
 from collections import OrderedDict
 from typing import Any
 
-from tracemask._tracing.values import valid_unicode
 from tracemask_collector.spans import Attribute
+from tracemask_collector.texts import valid_unicode
 
 _MAX_NOTED = 10_000
 

@@ -18,8 +18,9 @@ from tracemask._tracing.decoding import decode
 from tracemask._tracing.runs import ReplayStopped, Run, discard
 from tracemask._tracing.sampling import Keeps, chance
 from tracemask._tracing.usercode import call_site
-from tracemask._tracing.values import Tree, dumps, encode, valid_unicode
+from tracemask._tracing.values import Tree, dumps, encode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
+from tracemask_collector.texts import valid_unicode
 
 _log = logging.getLogger("tracemask")
 _reported: set[tuple[str, type]] = set()

@@ -13,7 +13,6 @@ from tracemask._tracing.context import Process, untraced
 from tracemask_collector.conventions import attributes_of, otel_name
 from tracemask_collector.spans import Attribute, Span
 
-COPY_OF = "tracemask.copy_of"
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT = (Attribute.RAISED, Attribute.EXPECTED, Attribute.STATE, Attribute.CONTEXT)
 
@@ -57,7 +56,7 @@ def end(copy: Any, span: Span) -> None:
     if redactor := Process.redactor:
         with untraced():
             span = redactor.span(shallow_copy(span))
-    copy.set_attributes(attributes_of(span) | {COPY_OF: span.trace_id})
+    copy.set_attributes(attributes_of(span) | {Attribute.COPY_OF: span.trace_id})
     if span.error is not None:
         copy.set_status(StatusCode.ERROR, span.error)
     copy.end(span.end_ns)

@@ -29,6 +29,7 @@ from tracemask._tracing.credentials import (
 )
 from tracemask._tracing.parts import parts_of, private_fields
 from tracemask._tracing.usercode import is_user_module
+from tracemask_collector.texts import valid_unicode
 
 Tree: TypeAlias = Any
 
@@ -88,11 +89,6 @@ _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_cir
 
 def dumps(tree: Tree) -> str:
     return valid_unicode(_to_json(tree))
-
-
-def valid_unicode(text: str) -> str:
-    """Escape lone surrogates, which protobuf and DuckDB refuse."""
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def encode(value: object) -> Encoded:

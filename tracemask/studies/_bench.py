@@ -31,7 +31,7 @@ def store_or_scratch(store: StorePath) -> Iterator[Store]:
         yield open_store(store or scratch)
 
 
-class Recorded:
+class Bench:
     """An app's runs on some cases, in their order."""
 
     def __init__(

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.texts import nests_deeper
 
 MAX_NESTING = 40
 
@@ -119,13 +120,7 @@ def _parsed(value: Any) -> Any:
         parsed = json.loads(value)
     except (ValueError, RecursionError):
         return value
-    level = [parsed]
-    for _ in range(MAX_NESTING):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return parsed
-        level = [x for c in containers for x in (c.values() if isinstance(c, dict) else c)]
-    return value
+    return value if nests_deeper(parsed, MAX_NESTING) else parsed
 
 
 def _unwrapped(value: Any, side: _Side) -> Any:

@@ -18,7 +18,7 @@ from tracemask_collector.foreign.counting import RESPONSE_ID, count_once
 from tracemask_collector.foreign.trees import Tree
 from tracemask_collector.foreign.vocabularies import is_foreign
 from tracemask_collector.spans import Span
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 _SPANS_AT_ONCE = 50_000
 _MOST_ENTRIES = 4
@@ -82,7 +82,7 @@ def _outlines(database: duckdb.DuckDBPyConnection, trace_ids: list[str]) -> Iter
         SELECT
             {", ".join(_READ)},
             CASE WHEN model_calls > 0 THEN attributes ->> '$."{RESPONSE_ID}"' END
-        FROM spans WHERE trace_id IN (SELECT unnest(string_split(?, ',')))
+        FROM spans WHERE trace_id {AMONG}
         ORDER BY trace_id, start_ns, span_id
         """,
         [",".join(trace_ids)],

@@ -12,11 +12,14 @@ PLAIN = f"{_PREFIX}otel"
 """The adapter of a span that is no step of the app: an HTTP request, a queue, a database."""
 IS_FOREIGN = f"starts_with(coalesce(adapter, ''), '{_PREFIX}')"
 """As a SQL condition on `spans`."""
+COPY = f"{_PREFIX}tracemask"
+"""That of our span's copy, come back by the app's own provider. It cannot be replayed."""
 ORIGINAL_NAME = "tracemask.original_name"
 
 # The key that gives a span's kind, and whose key it is. A span may have several: the first that
 # says more than "step" decides, as OpenLLMetry's retriever is a "task" by its own key.
 _KIND_KEYS = {
+    "tracemask.kind": COPY,
     "openinference.span.kind": f"{_PREFIX}openinference",
     "traceloop.span.kind": f"{_PREFIX}openllmetry",
     "llm.request.type": f"{_PREFIX}openllmetry",
@@ -24,7 +27,7 @@ _KIND_KEYS = {
 }
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
-    **dict.fromkeys(("llm_request", "embedding", "embeddings", "rerank"), "model"),
+    **dict.fromkeys(("model", "llm_request", "embedding", "embeddings", "rerank"), "model"),
     **dict.fromkeys(("retriever", "retrieval", "vector_db_retrieve", "search_memory"), "retriever"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
@@ -79,7 +82,7 @@ def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
         kind == "model" and "._prepare_" in name
     ):
         adapter, kind = PLAIN, "step"
-    own_name = adapter != PLAIN and _text(attributes, _NAME_KEYS[kind])
+    own_name = adapter != PLAIN and _text(attributes, ("tracemask.name", *_NAME_KEYS[kind]))
     if own_name and own_name != name:
         attributes[ORIGINAL_NAME] = name
     return {

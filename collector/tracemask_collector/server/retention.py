@@ -43,6 +43,23 @@ def _delete_before(database: duckdb.DuckDBPyConnection, seconds: float) -> None:
         """,
         [seconds * 1e9] * 2,
     )
+    _delete_rounds_reports(database, "epoch(created) < ?", seconds)
+
+
+def _delete_rounds_reports(database: duckdb.DuckDBPyConnection, where: str, bound: float) -> None:
+    """The monitor stores a report every few minutes, and each quotes traces."""
+    if database.execute("FROM duckdb_tables() WHERE table_name = 'monitor_rounds'").fetchall():
+        database.execute(
+            f"""
+            DELETE FROM audits WHERE audit_id IN (
+                SELECT audit_id FROM (
+                    SELECT audit_id, created, percent_rank() OVER (ORDER BY created DESC) AS age
+                    FROM audits SEMI JOIN monitor_rounds USING (audit_id)
+                ) WHERE {where}
+            )
+            """,
+            [bound],
+        )
 
 
 def _shrink(database: duckdb.DuckDBPyConnection, max_bytes: int) -> None:
@@ -54,6 +71,7 @@ def _shrink(database: duckdb.DuckDBPyConnection, max_bytes: int) -> None:
     """).fetchall()
     if used <= max_bytes * _HEADROOM:
         return
+    share = max_bytes * _HEADROOM / used
     # `rows` counts deleted ones that still take room, so those do not cost living ones their place.
     database.execute(
         f"""
@@ -62,8 +80,9 @@ def _shrink(database: duckdb.DuckDBPyConnection, max_bytes: int) -> None:
             QUALIFY sum(count(*)) OVER (ORDER BY max(rowid) DESC) - count(*) >= ?
         )
         """,
-        [max(1, int(rows * max_bytes * _HEADROOM / used))],
+        [max(1, int(rows * share))],
     )
+    _delete_rounds_reports(database, "age > ?", share)
     database.execute("CHECKPOINT")
 
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import platform
-import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
-from pathlib import Path
 
+from tracemask._replay.digests import digest_of_files, file_of, package_digest
 from tracemask._tracing import adapters
 from tracemask._tracing.usercode import is_user_module
 
@@ -24,10 +20,10 @@ def installation() -> tuple[dict[str, str], dict[str, str]]:
     for package in ("wrapt", *(p for a in adapters.adapters().values() for p in a.packages)):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    code = {package: _package_digest(package) for package in ("tracemask", "tracemask_collector")}
+    code = {package: package_digest(package) for package in ("tracemask", "tracemask_collector")}
     for entry in metadata.entry_points(group="tracemask.integrations"):
         if entry.name in adapters.adapters():
-            code[f"the {entry.name} adapter"] = _package_digest(entry.module.partition(".")[0])
+            code[f"the {entry.name} adapter"] = package_digest(entry.module.partition(".")[0])
     return versions, code
 
 
@@ -47,43 +43,15 @@ def installation_difference(versions: Mapping[str, str], code: Mapping[str, str]
 
 def app_modules(names: Collection[str]) -> dict[str, str]:
     """Digests of those of these loaded modules that are the app's own."""
-    files = {name: _file_of(name) for name in names if is_user_module(name)}
-    return {name: _digest([file]) for name, file in files.items() if file}
+    files = {name: file_of(name) for name in names if is_user_module(name)}
+    return {name: digest_of_files([file]) for name, file in files.items() if file}
 
 
 def app_difference(modules: Mapping[str, str]) -> str | None:
     for name, digest in sorted(modules.items()):
-        file = _file_of(name)
+        file = file_of(name)
         if file is None:
             return f"imports {name} for the app, which this machine lacks"
-        if _digest([file]) != digest:
+        if digest_of_files([file]) != digest:
             return f"has another version of {file}"
     return None
-
-
-def _file_of(module: str) -> Path | None:
-    """Found without importing it: an app may import a module only once it runs."""
-    if module in sys.modules:
-        file = getattr(sys.modules[module], "__file__", None)
-    else:
-        top, *rest = module.split(".")
-        spec = find_spec(top)
-        for part in rest:
-            spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
-        file = spec and spec.origin
-    return Path(file) if isinstance(file, str) and Path(file).is_file() else None
-
-
-@cache
-def _package_digest(package: str) -> str:
-    file = _file_of(package)
-    if file is None:
-        return ""
-    return _digest(sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file])
-
-
-def _digest(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()

@@ -14,7 +14,7 @@ from tracemask._tracing.usercode import is_user_module
 from tracemask_collector.errors import UsageError
 
 
-def target_of(app: object) -> str:
+def importable_name(app: object) -> str:
     home = getattr(app, "__module__", None)
     # A framework's object has no home, and every module that imports it holds it too. A module
     # takes its place in sys.modules when its import ends, so the one that made it comes first.

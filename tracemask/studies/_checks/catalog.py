@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tracemask._replay.names import resolve, suggest
-from tracemask._replay.settings import Names, listed
+from tracemask._replay.settings import Names, split
 from tracemask.studies._records import Record, Source, records_of, require_distinct
 from tracemask_collector.errors import UsageError
 
@@ -94,11 +94,6 @@ def _folder(record: Record, input: Any, base: Path) -> Path | None:
     if next(islice(folder.rglob("*"), MAX_FOLDER_ENTRIES, None), None):
         record.refuse(f"the folder {folder} holds over {MAX_FOLDER_ENTRIES:,} entries")
     return folder
-
-
-def split(names: Names) -> list[str]:
-    """Repeated, or separated by commas."""
-    return [name.strip() for text in listed(names) for name in text.split(",") if name.strip()]
 
 
 def chosen(what: str, patterns: Names, known: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from tracemask._replay.settings import Names, ReplaySettings
 from tracemask._replay.trees import plain
 from tracemask._replay.workers import Workers
 from tracemask._tracing.frames import describe_error
-from tracemask.studies._bench import Recorded
+from tracemask.studies._bench import Bench
 from tracemask.studies._checks.catalog import Entry, chosen
 from tracemask.studies._checks.results import Run
 from tracemask_collector.spans import Span
@@ -63,10 +63,10 @@ class Components:
     ) -> None:
         self._places = {(entry.id, n): scratch / str(i) for i, (entry, n) in enumerate(jobs)}
         cases = [Case(e.fresh_input(self._places[e.id, n]), e.id) for e, n in jobs]
-        self._recorded = Recorded(app, cases, store, settings, workers)
-        self._recorded.require_proofs()
-        self._recordings = dict(zip(self._places, self._recorded.recordings, strict=True))
-        self.names = chosen("component", components, self._recorded.names)
+        self._bench = Bench(app, cases, store, settings, workers)
+        self._bench.require_proofs()
+        self._recordings = dict(zip(self._places, self._bench.recordings, strict=True))
+        self.names = chosen("component", components, self._bench.names)
 
     def run(self, job: Job, off: str | None) -> Run:
         entry, trial = job
@@ -75,7 +75,7 @@ class Components:
         stopped = []
         if off is not None and recording.by_name.get(off):
             entry.fresh_input(self._places[entry.id, trial])
-            turn = self._recorded.masked(recording, {off: DROP})
+            turn = self._bench.masked(recording, {off: DROP})
             spans, stopped = list(turn.spans()), [turn.reason] * (turn.changed is None)
         own = [span for span in spans if span.name in self.names and span.name != off]
         fired = {span.name for span in own if plain(json.loads(span.output or "null"))}

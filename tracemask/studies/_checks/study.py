@@ -9,10 +9,10 @@ from typing import Any
 
 from tracemask._replay.api import StorePath
 from tracemask._replay.names import suggest
-from tracemask._replay.settings import Names, ReplaySettings
+from tracemask._replay.settings import Names, ReplaySettings, split
 from tracemask._replay.workers import Workers
 from tracemask.studies._bench import store_or_scratch
-from tracemask.studies._checks.catalog import chosen, filtered, read_catalog, split
+from tracemask.studies._checks.catalog import chosen, filtered, read_catalog
 from tracemask.studies._checks.results import ChecksStudy
 from tracemask.studies._checks.runs import Components, Functions
 from tracemask.studies._checks.tally import Tally

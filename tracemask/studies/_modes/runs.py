@@ -15,7 +15,7 @@ from tracemask._replay.recordings import Recording
 from tracemask._replay.settings import Names, ReplaySettings, listed
 from tracemask._replay.workers import Workers
 from tracemask._report.results import Cost
-from tracemask.studies._bench import Recorded
+from tracemask.studies._bench import Bench
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store
 
@@ -48,23 +48,23 @@ class Runner:
     ) -> None:
         self._cases, self._store, self._settings = cases, store, settings
         self._prices, self._workers = prices, workers
-        self._recorded: dict[int, Recorded] = {}
+        self._benches: dict[int, Bench] = {}
 
     def answers(self, mode: Any) -> list[Answer]:
         app = mode.app if isinstance(mode, Masked) else mode
-        if id(app) not in self._recorded:
-            self._recorded[id(app)] = Recorded(
+        if id(app) not in self._benches:
+            self._benches[id(app)] = Bench(
                 app, self._cases, self._store, self._settings, self._workers
             )
-        recorded = self._recorded[id(app)]
-        masks = _masks(mode.mask, recorded) if isinstance(mode, Masked) else {}
-        return self._workers.map(lambda r: self._answer(recorded, r, masks), recorded.recordings)
+        bench = self._benches[id(app)]
+        masks = _masks(mode.mask, bench) if isinstance(mode, Masked) else {}
+        return self._workers.map(lambda r: self._answer(bench, r, masks), bench.recordings)
 
-    def _answer(self, recorded: Recorded, recording: Recording, masks: dict[str, Mask]) -> Answer:
+    def _answer(self, bench: Bench, recording: Recording, masks: dict[str, Mask]) -> Answer:
         if recording.root.error or not masks:
-            answer = recorded.replayer.baseline(recording).answer
+            answer = bench.replayer.baseline(recording).answer
             return Answer(answer, self._cost(recording.spans), recording.root.error)
-        turn = recorded.masked(recording, masks)
+        turn = bench.masked(recording, masks)
         answer = turn.outcome.answer if turn.outcome else None
         return Answer(answer, self._cost(turn.spans()), None if turn.outcome else turn.reason)
 
@@ -72,11 +72,11 @@ class Runner:
         return cost_of([span for span in spans if span.source != "skipped"], self._prices)
 
 
-def _masks(given: Masks | Names, recorded: Recorded) -> dict[str, Mask]:
+def _masks(given: Masks | Names, bench: Bench) -> dict[str, Mask]:
     kinds = given if isinstance(given, Mapping) else dict.fromkeys(listed(given), "drop")
-    recorded.require_proofs()
+    bench.require_proofs()
     return {
         name: mask_named(kind)
         for pattern, kind in kinds.items()
-        for name in resolve(pattern, recorded.names)
+        for name in resolve(pattern, bench.names)
     }

@@ -1,0 +1,39 @@
+"""Digests of source code, to tell whether it is what was proved."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+
+def file_of(module: str) -> Path | None:
+    """Found without importing it: an app may import a module only once it runs."""
+    if module in sys.modules:
+        file = getattr(sys.modules[module], "__file__", None)
+    else:
+        top, *rest = module.split(".")
+        spec = find_spec(top)
+        for part in rest:
+            spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+        file = spec and spec.origin
+    return Path(file) if isinstance(file, str) and Path(file).is_file() else None
+
+
+@cache
+def package_digest(package: str) -> str:
+    file = file_of(package)
+    if file is None:
+        return ""
+    return digest_of_files(sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file])
+
+
+def digest_of_files(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()

@@ -15,7 +15,7 @@ from tracing_kit import APP, PROVIDER, python, receiving
 
 import tracemask
 from tracemask import component
-from tracemask._tracing import outbox, sampling
+from tracemask._tracing import ids, outbox, sampling
 from tracemask._tracing.instrument import flush
 from tracemask_collector.spool import Spool
 
@@ -237,3 +237,21 @@ def test_forked_workers_send_their_own_traces_once_even_if_forked_during_an_expo
     roots = sorted(span.input for span in receiver.spans if span.role == "root")
     assert roots == ['"one"', '"parent"', '"two"']
     assert len({span.span_id for span in receiver.spans}) == len(receiver.spans) == 6
+
+
+def test_children_that_were_forked_without_pythons_hooks_have_their_own_trace_ids(monkeypatch):
+    state, made = ids._bits.getstate(), set()
+    for process in (100, 101):
+        ids._bits.setstate(state)
+        monkeypatch.setattr("os.getpid", lambda process=process: process)
+        made.add(ids.trace_id()[:12])
+    assert len(made) == 2
+
+
+@pytest.mark.parametrize("spelling", ["{}", "user-{:05}"])
+@pytest.mark.parametrize("rate", [0.01, 0.5])
+def test_numbered_conversations_are_kept_at_the_rate(spelling, rate):
+    sampler = sampling.Sampler(rate)
+    sampler.choose("entry", None)(None)
+    kept = sum(bool(sampler.choose("entry", spelling.format(n))) for n in range(20_000))
+    assert kept == pytest.approx(20_000 * rate, rel=0.15)

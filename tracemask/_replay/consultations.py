@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from collections.abc import Callable
 from functools import cached_property
 
 from tracemask._replay.budget import Budget
+from tracemask._tracing import ids
 from tracemask._tracing.context import untraced
 from tracemask._tracing.export import spool_sink
 from tracemask._tracing.frames import describe_error
@@ -46,8 +46,8 @@ class Consultations:
             started = time.time_ns()
             reply = self._send(prompt, send)
             span = Span(
-                trace_id=os.urandom(16).hex(),
-                span_id=os.urandom(8).hex(),
+                trace_id=ids.trace_id(),
+                span_id=ids.span_id(),
                 parent_id=None,
                 name=self._name,
                 kind="model",

@@ -10,13 +10,13 @@ from contextvars import Token
 from functools import cached_property
 from typing import Any
 
-from tracemask._tracing import mirror
+from tracemask._tracing import ids, mirror
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import active_run, open_frame
 from tracemask._tracing.credentials import without_url_credentials
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.runs import ReplayStopped, Run, discard
-from tracemask._tracing.sampling import Keeps, chance
+from tracemask._tracing.sampling import Keeps
 from tracemask._tracing.usercode import call_site
 from tracemask._tracing.values import Tree, dumps, encode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
@@ -107,7 +107,7 @@ class Frame:
             attributes[Attribute.LABEL] = call.name
         return Span(
             trace_id=self.run.trace_id,
-            span_id=(chance.getrandbits(64) or 1).to_bytes(8).hex(),
+            span_id=ids.span_id(),
             parent_id=parent.span.span_id if parent else None,
             name=name,
             kind=call.kind,

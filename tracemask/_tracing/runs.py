@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tracemask._tracing import conversations, mirror
+from tracemask._tracing import conversations, ids, mirror
 from tracemask._tracing.decoding import decode
 from tracemask._tracing.sampling import Keeps
 from tracemask._tracing.surroundings import context_digest
@@ -36,8 +35,7 @@ class Run:
     """Model calls are to be made at temperature 0."""
 
     def __init__(self, sink: Sink, entry: object = None) -> None:
-        # Not `random`: an app that seeds it would repeat our ids, and we would shift its numbers.
-        self.trace_id = os.urandom(16).hex()
+        self.trace_id = ids.trace_id()
         self.entry = entry
         self.spans: list[Span] = []
         self.root_attributes: dict[str, Any] = {}

@@ -33,6 +33,7 @@ class Sampler:
         if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate <= 1:
             raise UsageError(f"sample is the share of traces to keep, from 0 to 1, not {rate!r}.")
         self._rate = rate
+        self._kept_checksums = int(rate * 2**32)
         self._names_late: dict[str, bool] = {}
 
     def choose(self, entry: str, conversation: str | None) -> Keeps | None:
@@ -44,8 +45,8 @@ class Sampler:
 
     def _draw(self, conversation: str) -> bool:
         # The multiplier scatters the checksums of ids that differ by a digit.
-        checksum = zlib.crc32(conversation.encode(errors="replace"))
-        return checksum * 0x9E3779B1 % 2**32 < self._rate * 2**32
+        checksum = zlib.crc32(conversation.encode("utf-8", "replace"))
+        return checksum * 0x9E3779B1 & 0xFFFFFFFF < self._kept_checksums
 
     def _keeps(self, entry: str, drawn: bool, known: str | None, conversation: str | None) -> bool:
         """For a trace that has ended. `known`: the conversation that it was drawn by."""

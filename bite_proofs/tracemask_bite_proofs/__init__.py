@@ -3,7 +3,16 @@
 The names here are the kit for writing one. See docs/adapters.md.
 """
 
-from tracemask_bite_proofs.bench import CANARY, Bench, Probe, ProofFailure, bites, enters, isolates
+from tracemask_bite_proofs.bench import (
+    CANARY,
+    Bench,
+    Probe,
+    ProofFailure,
+    bites,
+    enters,
+    holds,
+    isolates,
+)
 from tracemask_bite_proofs.scripted import Request, ScriptedModel, ToolCall
 
 __all__ = [
@@ -16,5 +25,6 @@ __all__ = [
     "ToolCall",
     "bites",
     "enters",
+    "holds",
     "isolates",
 ]

@@ -25,7 +25,7 @@ from autogen_core.tools import FunctionTool, StaticWorkbench
 from tracemask._replay.masks import Mask
 from tracemask._replay.settings import ReplaySettings
 from tracemask.adapter import is_replaying
-from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, isolates
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
 from tracemask_bite_proofs.bench import require
 
 _AGENT = "autogen_agentchat.agents._base_chat_agent:BaseChatAgent"
@@ -255,9 +255,9 @@ def probes() -> Iterator[Probe]:
     for family in (_turns, _tools, _memories, _models, _entries):
         yield from family()
     choosing = f"{_TEAMS}._selector_group_chat:SelectorGroupChatManager._select_speaker"
-    yield Probe("a speaker's selection", [choosing], _selector)
+    yield holds("a speaker's selection", [choosing], _selector)
     ordering = [
         f"{_TEAMS}._graph._digraph_group_chat:GraphFlowManager.select_speaker",
         f"{_TEAMS}._chat_agent_container:ChatAgentContainer.publish_message",
     ]
-    yield Probe("parallel agents", ordering, _fan_in)
+    yield holds("parallel agents", ordering, _fan_in)

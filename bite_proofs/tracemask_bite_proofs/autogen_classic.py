@@ -14,7 +14,7 @@ from autogen.coding import CodeResult, MarkdownCodeExtractor
 
 from tracemask._replay.masks import Mask
 from tracemask._replay.settings import ReplaySettings
-from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, isolates
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
 from tracemask_bite_proofs.bench import require
 
 _AGENT = "autogen.agentchat.conversable_agent:ConversableAgent"
@@ -123,7 +123,7 @@ def _either_way(prefix: str) -> Iterator[Probe]:
 
     yield enters(f"{prefix}chat", [f"{_AGENT}.{prefix}initiate_chat"], chatting)
     seam = f"{_GROUP}.{prefix or '_'}auto_select_speaker"
-    yield Probe(f"{prefix}selection", [seam], lambda bench: _selector(bench, prefix))
+    yield holds(f"{prefix}selection", [seam], lambda bench: _selector(bench, prefix))
 
 
 def _selector(bench: Bench, prefix: str) -> None:

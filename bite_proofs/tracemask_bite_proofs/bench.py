@@ -30,6 +30,9 @@ CANARY = "canary7f3a"
 """Put it in the output of the component under test, and let it reach the app's answer."""
 
 
+_TOOTHLESS = "the check passes even with the seam sabotaged"
+
+
 class ProofFailure(Exception):
     pass
 
@@ -124,7 +127,7 @@ def bites(
             problem = leak(first, mask)
             require(problem is None, f"under the {mask.name} mask, {problem}")
         with sabotaged(seams):
-            require(leak(second, NULL), "the check passes even with the seam sabotaged")
+            require(leak(second, NULL), _TOOTHLESS)
 
     return Probe(name, seams, check)
 
@@ -157,7 +160,7 @@ def isolates(
         require(masks or not turn.changed, "an unmasked replay differs")
         with sabotaged(seams):
             bench.replay(app, recording, settings, masks)
-        require(read_state() != before, "the check passes even with the seam sabotaged")
+        require(read_state() != before, _TOOTHLESS)
 
     return Probe(name, seams, check)
 
@@ -193,9 +196,29 @@ def enters(
         found = problem(bench)
         require(found is None, str(found))
         with sabotaged(seams):
-            require(problem(bench), "the check passes even with the seam sabotaged")
+            require(problem(bench), _TOOTHLESS)
 
     return Probe(name, seams, check)
+
+
+def holds(name: str, seams: Sequence[str], check: Callable[[Bench], None]) -> Probe:
+    """A check of any other kind. It must pass, and must raise with the seams sabotaged."""
+
+    def both_ways(bench: Bench) -> None:
+        check(bench)
+        with sabotaged(seams):
+            try:
+                check(bench)
+            except Exception:
+                return
+        raise ProofFailure(_TOOTHLESS)
+
+    return Probe(name, seams, both_ways)
+
+
+def built(app: Any) -> Callable[[object], Any]:
+    """For a probe whose app needs no model."""
+    return lambda _: app
 
 
 def _contents(recording: Recording) -> list[tuple[object, ...]]:

@@ -11,6 +11,7 @@ from typing import Any
 from tracemask import component
 from tracemask._tracing.component import SEAM
 from tracemask_bite_proofs import CANARY, Probe, ScriptedModel, bites, conversations, isolates
+from tracemask_bite_proofs.bench import built
 
 
 @component
@@ -73,10 +74,6 @@ def _mailer(_: ScriptedModel) -> tuple[Any, Callable[[], object]]:
     return (lambda question: send(step(question))), lambda: len(sent)
 
 
-def _fixed(app: Any) -> Callable[[ScriptedModel], Any]:
-    return lambda _: app
-
-
 def probes() -> Iterator[Probe]:
     pool = "multiprocessing.pool:ThreadPool"
     apps: list[tuple[str, str, Any, str]] = [
@@ -97,6 +94,6 @@ def probes() -> Iterator[Probe]:
         ),
     ]
     for name, seam, app, masked in apps:
-        yield bites(name, [seam], _fixed(app), masked)
+        yield bites(name, [seam], built(app), masked)
     yield isolates("side effect", [SEAM], _mailer, mask="step")
     yield from conversations.probes()

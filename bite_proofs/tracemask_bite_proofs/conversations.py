@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import NoOpTracer, Tracer
 
 from tracemask._replay.settings import ReplaySettings
-from tracemask_bite_proofs.bench import Bench, Probe, require, sabotaged
+from tracemask_bite_proofs.bench import Bench, Probe, holds, require
 from tracemask_collector.spans import Attribute
 
 _KEY = Attribute.CONVERSATION
@@ -27,12 +27,8 @@ def _check(seam: str, tracer: Tracer, bench: Bench) -> None:
         else:
             tracer.start_span("turn").set_attribute(_KEY, conversation)
 
-    def is_seen() -> bool:
-        return bench.record(app, "c1", ReplaySettings()).root.attributes.get(_KEY) == "c1"
-
-    require(is_seen(), "the trace is not marked as a turn of its conversation")
-    with sabotaged([seam, f"{seam}s"]):  # the SDK may set one attribute by way of several
-        require(not is_seen(), "the check passes even with the seam sabotaged")
+    root = bench.record(app, "c1", ReplaySettings()).root
+    require(root.attributes.get(_KEY) == "c1", "the trace is not marked as a conversation's turn")
 
 
 def probes() -> Iterator[Probe]:
@@ -45,4 +41,6 @@ def probes() -> Iterator[Probe]:
         start = f"{type(tracer).__name__}.start_span"
         for target in (start, f"{span}.set_attribute", f"{span}.set_attributes"):
             seam = f"{module}:{target}"
-            yield Probe(f"conversation by {target}", [seam], partial(_check, seam, tracer))
+            # The SDK may set one attribute by way of several.
+            seams = [seam, f"{seam}s"] if target.endswith("attribute") else [seam]
+            yield holds(f"conversation by {target}", seams, partial(_check, seam, tracer))

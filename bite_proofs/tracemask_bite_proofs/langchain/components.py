@@ -17,12 +17,12 @@ from langchain_core.runnables import (
 from langchain_core.tools import BaseTool, tool
 
 from tracemask_bite_proofs import CANARY, Probe, bites, enters
+from tracemask_bite_proofs.bench import built
 from tracemask_bite_proofs.langchain.kit import (
     METHODS,
     RUNNABLES,
     Chat,
     Completer,
-    built,
     calling,
     sing,
 )

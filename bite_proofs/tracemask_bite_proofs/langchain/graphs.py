@@ -12,8 +12,9 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 from tracemask_bite_proofs import CANARY, Probe, bites
+from tracemask_bite_proofs.bench import built
 from tracemask_bite_proofs.langchain.components import entering
-from tracemask_bite_proofs.langchain.kit import METHODS, built, calling, sing
+from tracemask_bite_proofs.langchain.kit import METHODS, calling, sing
 
 RUNNER = "langgraph.pregel._runner"
 

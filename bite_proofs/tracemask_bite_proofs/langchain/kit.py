@@ -57,7 +57,3 @@ def calling(runnable: Any, method: str) -> Callable[[Any], Any]:
         return [chunk async for chunk in result] if method == "astream" else await result
 
     return acall if method.startswith("a") else call
-
-
-def built(app: Any) -> Callable[[object], Any]:
-    return lambda _: app

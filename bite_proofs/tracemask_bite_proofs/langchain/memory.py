@@ -15,7 +15,8 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.vectorstores import InMemoryVectorStore
 
 from tracemask_bite_proofs import CANARY, Probe, bites, isolates
-from tracemask_bite_proofs.langchain.kit import Chat, built, sing
+from tracemask_bite_proofs.bench import built
+from tracemask_bite_proofs.langchain.kit import Chat, sing
 
 
 def counting(base: Any, methods: list[str], used: list[str]) -> Any:

@@ -14,7 +14,7 @@ from workflows.events import Event, StartEvent, StopEvent
 
 from tracemask._replay.masks import DROP
 from tracemask._replay.settings import ReplaySettings
-from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds
 from tracemask_bite_proofs.bench import require
 from tracemask_bite_proofs.llamaindex.kit import Library, Singer, seams, to_the_end
 
@@ -132,14 +132,14 @@ def _chat(method: str) -> Probe:
 def probes() -> Iterator[Probe]:
     yield bites("a step", seams("partial"), _watching(Returns()), "sing")
     yield bites("a Context of the run's", seams("Context.__init__"), _watching(Returns()), "sing")
-    yield Probe("a workflow of the run's", seams("Workflow.__init__"), _skips_in_a_new_workflow)
+    yield holds("a workflow of the run's", seams("Workflow.__init__"), _skips_in_a_new_workflow)
     yield bites("a sent event", seams("Context.send_event"), _watching(Sends()), "sing")
     streaming = seams("Context.write_event_to_stream")
     yield bites("a streamed event", streaming, _watching(Streams()), "sing")
     saving = seams("InMemoryStateStore._write_state")
     yield bites("a write to the state", saving, _watching(Stores()), "sing")
     yield bites("a join", seams("partial"), _watching(Joins()), "join")
-    yield Probe("a join is one call", seams("Context.collect_events"), _joins_once)
+    yield holds("a join is one call", seams("Context.collect_events"), _joins_once)
     for streams in (True, False):
         agent = ReActAgent(name="singer", llm=Singer(), streaming=streams)
         yield bites("an agent", seams("BaseWorkflowAgent.take_step"), _watching(agent), "singer")

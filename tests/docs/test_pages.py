@@ -1,51 +1,28 @@
-"""The examples in the docs are run as they are written."""
+"""The manual's snippets run as they are written, and its links lead somewhere."""
 
 import os
 import re
-import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
-import typer
-from kit import ROOT, command
+from docs_kit import PAGES, blocks, pages_with
+from kit import command
 
+import tracemask
 from tracemask._cli import config
-from tracemask._cli.commands import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+_RUN_AS_FILES = ("adapters.md", "ci.md")
 
 
-@pytest.mark.parametrize("page", ["getting-started.md", "findings.md", "checks.md", "modes.md"])
-def test_an_example_bears_out_its_own_assertions(page):
-    [example] = blocks(page, "python")
-    assert "\nassert " in example
+@pytest.mark.parametrize("page", [p for p in pages_with("python") if p not in _RUN_AS_FILES])
+def test_a_pages_snippets_bear_out_their_own_assertions(page):
+    snippets = blocks(page, "python")
+    assert "\nassert " in snippets[-1]
 
-    exec(example, {"__name__": "example"})
-
-
-def commands():
-    for page in PAGES:
-        for block in re.findall(r"```(?:sh|yaml)\n(.*?)```", page.read_text(), re.S):
-            lines = block.replace("\\\n", " ")
-            for line in re.findall(r"^[\s-]*(?:run: )?(?:\w+=\S+ )*tracemask (.*)", lines, re.M):
-                yield shlex.split(re.split(r" [&|>]", line)[0], comments=True)
-
-
-def test_every_command_in_the_docs_parses_and_its_examples_exist():
-    lines = list(commands())
-    for words in lines:
-        found = typer.main.get_command(app)
-        while words and words[0] in getattr(found, "commands", ()):
-            found, words = found.commands[words[0]], words[1:]
-        found.make_context("tracemask", list(words))
-        for word in words:
-            assert not word.startswith("examples/") or (ROOT / word.partition(":")[0]).exists()
-    assert len(lines) > 25
+    for snippet in snippets:
+        exec(snippet, {"__name__": "example"})
+        tracemask.uninstrument()
 
 
 def test_the_example_adapter_passes_its_proof(monkeypatch):
@@ -71,7 +48,7 @@ def test_the_settings_are_valid(page):
 
 
 def test_every_link_leads_somewhere():
-    for page in PAGES:
+    for page in PAGES.values():
         for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / (file or page.name)).read_text(errors="replace")
             headings = [

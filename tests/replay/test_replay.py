@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from kit import ROOT, recorded, spans
+from kit import recorded, spans
 
 import tracemask
 from tracemask import UsageError, component
@@ -58,12 +58,6 @@ def test_a_trace_from_a_script_replays_in_a_later_process(monkeypatch, tmp_path)
     assert tracemask.replay(app, trace[:8]).answer == said
     masked = tracemask.replay(app, trace, {"search": lambda found: type(found)("other")})
     assert (masked.answer, masked.baseline_answer) == ("other", said)
-
-
-def test_the_example_on_the_page_runs(capsys):
-    page = (ROOT / "docs" / "replay.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"__name__": "page"})
-    assert capsys.readouterr().out.split() == ["False", "True"]
 
 
 def test_an_unread_step_changes_nothing_and_needs_no_call_however_random_the_model(ask):

@@ -314,3 +314,11 @@ def test_fifty_concurrent_runs_and_two_in_one_task_give_separate_trees(caplog):
     assert (len(roots), len(stored)) == (100, 300)
     assert all(span.input == roots[span.parent_id].input for span in stored if span.parent_id)
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+def test_a_function_with_no_signature_is_recorded_and_replayed():
+    greet = component("greet")("{}, {}".format)
+    tracemask.instrument()
+    assert greet("Hello", "Ada") == "Hello, Ada"
+    [root] = spans()
+    assert tracemask.replay(greet, root.trace_id).answer == "Hello, Ada"

@@ -14,7 +14,7 @@ from typing import Any
 
 from tracemask._replay.deadline import Abort, free_loop
 from tracemask._tracing import adapters
-from tracemask._tracing.calls import Call
+from tracemask._tracing.calls import Call, parameters_of
 from tracemask._tracing.context import as_root
 from tracemask._tracing.frames import Frame
 from tracemask._tracing.interceptor import app_name, identity
@@ -95,9 +95,9 @@ def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
 def _call_with(function: Callable[..., Any], named: dict[str, Any]) -> Any:
     rest = named.pop("*", ())
     positional = [
-        named.pop(name)
-        for name, parameter in inspect.signature(function).parameters.items()
-        if name in named
+        named.pop(parameter.name)
+        for parameter in parameters_of(function)
+        if parameter.name in named
         and parameter.kind
         <= (parameter.POSITIONAL_OR_KEYWORD if rest else parameter.POSITIONAL_ONLY)
     ]

@@ -21,6 +21,13 @@ def form_of(function: object) -> Form:
     return "stream" if inspect.isgeneratorfunction(function) else "value"
 
 
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # many a function written in C has no signature
+        return []
+
+
 @dataclass(frozen=True, slots=True)
 class Usage:
     input_tokens: int | None = None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
-from tracemask._tracing.calls import Call, form_of
+from tracemask._tracing.calls import Call, form_of, parameters_of
 from tracemask._tracing.credentials import is_credential
 from tracemask._tracing.entries import Entry, sampled
 from tracemask._tracing.interceptor import intercept, is_tracing
@@ -50,9 +49,10 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
     plain = getattr(function, "__func__", function)
     form = form_of(plain)
     own_name = getattr(plain, "__name__", type(plain).__name__)
-    parameters = list(inspect.signature(plain).parameters.values())
     positional = [
-        p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        p.name
+        for p in parameters_of(plain)
+        if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
     ]
 
     def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

@@ -33,6 +33,12 @@ def skip_in_replay(wrapped: Any, _: Any, args: Any, kwargs: Any, *, result: obje
     return awaited() if inspect.iscoroutinefunction(wrapped) else result
 
 
+def is_gap(old: object, new: object) -> bool:
+    """Whether a reader of `new` would find nothing of its kind in `old`."""
+    is_plain = isinstance(old, str | int | float | list | tuple | set | dict)
+    return old is None or (is_plain and not old) or (new is not None and type(new) is not type(old))
+
+
 def frames_around() -> list[Frame]:
     """The current frame and its ancestors, innermost first. Some may have ended."""
     frame = current_frame()

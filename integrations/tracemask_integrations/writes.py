@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tracemask.adapter import Parts, is_user_module
+from tracemask_integrations.common import is_gap
 
 _MAX_DEPTH = 8
 
@@ -31,6 +32,8 @@ def members(value: Any) -> dict[Any, Any] | None:
     cls = type(value)
     is_record = hasattr(cls, "model_fields") or hasattr(cls, "__dataclass_fields__")
     is_users = is_record and any(is_user_module(base.__module__) for base in cls.__mro__)
+    if hasattr(cls, "__del__"):
+        return None  # a snapshot's copy would release what the original holds
     if is_users or cls.__name__ == "DictState":  # LlamaIndex's state, where the app declares none
         return {key: held for each in _namespaces(value) for key, held in each.items()} or None
     return None
@@ -87,11 +90,31 @@ def _differences(path: list[Any], old: Any, new: Any) -> Iterator[tuple[Write, W
                 yield from _differences(at, before[key], after[key])
 
 
-def is_same(one: Any, other: Any) -> bool:
+def is_same(one: Any, other: Any, depth: int = 0) -> bool:
+    """By members, since a snapshot's copy need not equal its original."""
+    if one is other or type(one) is not type(other):
+        return one is other
+    mine, theirs = members(one), members(other)
+    if mine is not None and theirs is not None and depth < _MAX_DEPTH:
+        return mine.keys() == theirs.keys() and all(
+            is_same(held, theirs[key], depth + 1) for key, held in mine.items()
+        )
     try:
-        return one is other or (type(one) is type(other) and bool(one == other))
+        return bool(one == other)
     except ValueError:  # arrays
         return False
+
+
+def filling_gaps(state: Any, writes: list[Write]) -> list[Write]:
+    """Those that add to `state`, and take nothing from it."""
+
+    def fills(write: Write) -> bool:
+        old = state
+        for step in write.path:
+            old = (members(old) or {}).get(step)
+        return write.how == "extend" or (write.how == "set" and is_gap(old, write.value))
+
+    return list(filter(fills, writes))
 
 
 def apply(state: Any, write: Write) -> None:
@@ -107,5 +130,6 @@ def apply(state: Any, write: Write) -> None:
         case "extend":
             holder[key].extend(write.value)
         case "retract":
+            items = holder[key]
             for item in write.value:
-                del holder[key][-1 - holder[key][::-1].index(item)]
+                del items[max(n for n, held in enumerate(items) if is_same(held, item))]

@@ -12,7 +12,7 @@ from kit import FEW, spans
 import tracemask
 from tracemask import UsageError
 from tracemask._replay.cluster import connection
-from tracemask._replay.cluster.naming import target_of
+from tracemask._replay.cluster.naming import importable_name
 
 APP = """
 class Desk:
@@ -66,19 +66,21 @@ def test_an_app_is_named_by_the_module_that_holds_it(install):
     answer = install(APP)
     desk = sys.modules["shop"].desk
 
-    assert [target_of(app) for app in (answer, desk, desk.reply)] == [
+    assert [importable_name(app) for app in (answer, desk, desk.reply)] == [
         "shop:answer",
         "shop:desk",
         "shop:desk.reply",
     ]
     with pytest.raises(UsageError, match="not a lambda, a closure or a local variable"):
-        target_of(lambda question: question)
+        importable_name(lambda question: question)
 
 
 def test_a_script_is_a_target_only_under_its_main_guard():
-    imports = "import multiprocessing\nfrom tracemask._replay.cluster.naming import target_of"
-    guarded = "if __name__ == '__main__': print(target_of(answer), target_of(d := Desk()))"
-    Path("script.py").write_text(f"{imports}\n{APP}\n{guarded}\ntarget_of(answer)")
+    imports = "import multiprocessing\nfrom tracemask._replay.cluster.naming import importable_name"
+    guarded = (
+        "if __name__ == '__main__': print(importable_name(answer), importable_name(d := Desk()))"
+    )
+    Path("script.py").write_text(f"{imports}\n{APP}\n{guarded}\nimportable_name(answer)")
 
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
 

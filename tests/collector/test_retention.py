@@ -91,3 +91,5 @@ def test_the_monitors_old_reports_go_and_a_users_own_stay():
     Retention(max_bytes=store.file.stat().st_size // 2).apply(store)
     *rounds, own = days_old()
     assert rounds == list(range(len(rounds))) and 1 <= len(rounds) <= 6 and own == 10
+    Retention(max_bytes=store.file.stat().st_size - 1).apply(store)
+    assert days_old() == [*rounds, own]

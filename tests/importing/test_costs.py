@@ -222,6 +222,8 @@ def test_copies_that_come_back_from_the_apps_provider_are_neither_audited_nor_co
         write = tracemask.component("write")(lambda question: ask(question))
         with trace.get_tracer("web").start_as_current_span("POST /ask"):
             tracemask.record(lambda question: write(question), ["why"])
+            theirs = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 1000}
+            trace.get_tracer("other").start_span("chat", attributes=theirs).end()
         with open("copies.pb", "wb") as file:
             file.write(encode_spans(exporter.get_finished_spans()).SerializeToString())
         """,
@@ -232,5 +234,5 @@ def test_copies_that_come_back_from_the_apps_provider_are_neither_audited_nor_co
     assert len(catalog.entries(Store(".tracemask"))) == 1 and not catalog.entries(Store("alone"))
     for store in (".tracemask", "alone"):
         cost = cli.json("cost", "--store", store)
-        assert (cost["traces"], cost["model_calls"]) == (1, 1)
-        assert {"name": "write", "model_calls": 1}.items() <= cost["components"][-1].items()
+        assert (cost["traces"], cost["model_calls"], cost["tokens"]) == (1, 2, 1000)
+        assert {c["name"]: c["model_calls"] for c in cost["components"]}["write"] == 1

@@ -63,15 +63,18 @@ def test_a_config_that_cannot_be_read_fails_as_it_would_without_us():
         step.invoke(1, "thread 7")
 
 
-@pytest.mark.parametrize("is_wrapped", [False, True])
-def test_a_threads_turns_are_kept_together(is_wrapped):
+@pytest.mark.parametrize("way", ["given", "bound", "wrapped"])
+def test_a_threads_turns_are_kept_together(way):
     builder = StateGraph(Annotated[list, operator.add]).add_node("reply", lambda _: ["hello"])
     graph = builder.add_edge(START, "reply").compile(checkpointer=InMemorySaver())
 
     def chat(thread):
-        return graph.invoke(["hi"], {"configurable": {"thread_id": thread}})
+        config = {"configurable": {"thread_id": thread}}
+        if way == "bound" and thread:
+            return graph.with_config(config).invoke(["hi"])
+        return graph.invoke(["hi"], config)
 
-    entry = tracemask.component(chat) if is_wrapped else chat
+    entry = tracemask.component(chat) if way == "wrapped" else chat
     tracemask.instrument(sample=0.4)
     for thread in [*range(12)] * 3:
         entry(thread)

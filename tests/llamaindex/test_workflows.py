@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import pytest
 from kit import FEW, check_concurrent_runs, recorded, spans
 from llama_index.core import get_response_synthesizer
+from llama_index.core.llms import MockLLM
 from llama_index.core.workflow import Context, Event, StartEvent, StopEvent, Workflow, step
-from llamaindex_kit import SECRET, Facts, Text, audited, keywords
+from llamaindex_kit import SECRET, Facts, Text, audited, engine_over, keywords
 from pydantic import BaseModel
 from workflows.resource import Resource
 
@@ -362,3 +363,18 @@ def test_a_step_that_waits_for_a_person_is_not_skipped():
         return await handler
 
     assert "wait_for_event" in recorded(app)("ask", "drop").reason
+
+
+def test_a_stream_that_an_unsampled_workflow_returns_starts_no_trace_of_its_own():
+    class Streaming(Workflow):
+        @step
+        async def write(self, event: StartEvent) -> StopEvent:
+            return StopEvent(await engine.aquery("why"))
+
+    async def ask():
+        return str(await (await Streaming().run()).get_response())
+
+    engine = engine_over(Facts(), MockLLM(), streaming=True)
+    tracemask.instrument(sample=0.5)
+    assert len({asyncio.run(ask()) for _ in range(24)}) == 1
+    assert {root.name for root in spans("role = 'root'")} == {"Streaming"}

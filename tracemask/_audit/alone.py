@@ -11,7 +11,8 @@ from tracemask._audit.inventory import Component
 from tracemask._audit.lab import Lab, Observation
 from tracemask._audit.unusual import unusual_subjects
 from tracemask._replay import trees
-from tracemask._replay.masks import DROP, FILL, NULL, REROUTE
+from tracemask._replay.masks import DROP, FILL, NULL, REROUTE, UNDO, Mask, overwritten
+from tracemask._report.results import Verdict
 from tracemask._report.wording import counted
 
 _SCREEN_MISSES = 2
@@ -28,7 +29,7 @@ def examine(lab: Lab, component: Component) -> Finding:
         if screen.is_live and not finding.is_quiet:
             finding = _judge(lab, component, screen)
         finding.content_is_read = screen.is_live
-    for check in (_try_unusual_outputs, _try_other_routes):
+    for check in (_try_unusual_outputs, _try_other_routes, _try_undoing):
         if finding.is_quiet:
             check(lab, finding)
     return finding
@@ -190,12 +191,27 @@ def _try_other_routes(lab: Lab, finding: Finding) -> None:
     kept = map(trees.empty, outputs) if finding.mask is DROP else outputs
     if len({json.dumps(trees.steering(tree), sort_keys=True) for tree in kept}) < 2:
         return
+    _try_also(lab, finding, REROUTE, "it steers the app: with another input's route")
+
+
+def _try_undoing(lab: Lab, finding: Finding) -> None:
+    """A stand-in for a function's update of a state would still take out what the function does.
+
+    A framework's adapter knows its state, and sees to this in `Shape.filling_gaps`.
+    """
+    if finding.mask is DROP or finding.component.adapters != ["component"]:
+        return
+    recordings = (r for seen in finding.observations for r in seen.subject.recordings)
+    calls = (span for recording in recordings for span in recording.by_name.get(finding.name, ()))
+    if any(overwritten(*(json.loads(t or "null") for t in (c.input, c.output))) for c in calls):
+        _try_also(lab, finding, UNDO, "it rewrites what it is given: with that left as it was")
+
+
+def _try_also(lab: Lab, finding: Finding, mask: Mask, why: str) -> None:
     subjects = lab.subjects_of(finding.component)
-    evidence = gather(lab, subjects, lambda subject: lab.mask(subject, {finding.name: REROUTE}))
+    evidence = gather(lab, subjects, lambda subject: lab.mask(subject, {finding.name: mask}))
     if evidence.changes or evidence.stopped:
-        rerouted = _judge(lab, finding.component, evidence)
+        other = _judge(lab, finding.component, evidence)
         finding.evidence = evidence
-        finding.decide(
-            "live" if rerouted.verdict == "live" else "inconclusive",
-            f"it steers the app: with another input's route, {rerouted.reason}",
-        )
+        verdict: Verdict = "live" if other.verdict == "live" else "inconclusive"
+        finding.decide(verdict, f"{why}, {other.reason}")

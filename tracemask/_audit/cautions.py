@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from tracemask._audit.corpus import Corpus, Subject
+from tracemask._audit.corpus import Corpus
 from tracemask._audit.findings import Finding
 from tracemask._audit.settings import AuditSettings
 from tracemask._replay import answers, trees
@@ -34,7 +34,7 @@ def cautions(
     if any(finding.verdict == "dead" for finding in findings.values()) and corpus.fixed_outcome():
         yield "Every input got the same answer. Check that the app works before deleting anything."
     yield from _about_the_halves(findings)
-    yield from _about_files(usable)
+    yield from _about_writes(corpus)
     names = {name for subject in usable for r in subject.recordings for name in r.by_name}
     for option in ("allow_tools", "side_effects"):
         for pattern in getattr(settings.replay, option):
@@ -53,12 +53,11 @@ def cautions(
         )
 
 
-def _about_files(usable: Sequence[Subject]) -> Iterator[str]:
-    writes = (write for subject in usable if subject.unmasked for write in subject.unmasked.writes)
-    for writer, file in sorted({w.component or "The app": w.file for w in writes}.items()):
+def _about_writes(corpus: Corpus) -> Iterator[str]:
+    for writer, target in {w.component or "The app": w.target for w in corpus.writes()}.items():
         yield (
-            f"{writer} writes {file}, in masked replays too, and what feeds only that file will "
-            "look dead. If the file matters, write it in a component named in --side-effects."
+            f"{writer} writes {target}, in masked replays too, and what feeds only that write "
+            "will look dead. If it matters, make it in a component named in --side-effects."
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -16,10 +17,13 @@ from tracemask._replay.recordings import Recording, load_recordings
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial, Turn
 from tracemask._replay.workers import Workers
+from tracemask._replay.writes import Write
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.store import AMONG, Store
 
 _CHUNK = 64
+_WATCHED = 2
+"""Of the inputs on which a component ran, those whose replay is searched for writes."""
 
 
 @dataclass(eq=False)
@@ -67,6 +71,7 @@ class Corpus:
         self.distinct = [latest[digest] for digest in sorted(latest)]
         """In the order of their digests: shuffled, so that a sorted case file is sampled fairly."""
         self._digests = set(latest)
+        self._runs: Counter[str] = Counter()
         self._store = store
         self._replayer = replayer
         self._workers = workers
@@ -94,14 +99,20 @@ class Corpus:
             loaded = load_recordings(self._store, trace_ids, self._replayer.settings)
             for subject in unchecked:
                 subject.recordings = [loaded[id] for id in subject.trace_ids]
-            self._workers.map(self._check, unchecked)
+            watched = set(filter(self._claims_a_watch, unchecked))
+            self._workers.map(lambda subject: self._check(subject, subject in watched), unchecked)
 
-    def _check(self, subject: Subject) -> None:
+    def _claims_a_watch(self, subject: Subject) -> bool:
+        names = {name for recording in subject.recordings for name in recording.by_name}
+        self._runs.update(names)
+        return any(self._runs[name] <= _WATCHED for name in names)
+
+    def _check(self, subject: Subject, watched: bool) -> None:
         for recording in subject.recordings:
             if flaw := recording.flaw():
                 subject.problem = flaw
                 return
-        turns = self._replayer.turns(subject.recordings, Condition())
+        turns = self._replayer.turns(subject.recordings, Condition(watched=watched))
         if problem := next(filter(None, map(_problem, turns)), None):
             subject.drifted = not any(
                 REDACTED in span.attributes for r in subject.recordings for span in r.spans
@@ -125,6 +136,11 @@ class Corpus:
     @property
     def checked(self) -> list[Subject]:
         return [subject for subject in self.subjects if subject.is_checked]
+
+    def writes(self) -> list[Write]:
+        """Those that the unmasked replays were seen to make."""
+        found = {write for s in self.subjects if s.unmasked for write in s.unmasked.writes}
+        return sorted(found, key=lambda write: (write.component or "", write.target))
 
     def fixed_outcome(self) -> Outcome | None:
         """The one outcome of every input checked, if there were several."""

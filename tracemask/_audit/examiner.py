@@ -71,7 +71,7 @@ class Examiner:
             if scales and finding.is_quiet:
                 scales.weigh(finding)
         mind_refusals(self.lab, findings)
-        removal.hold_back(findings, self.settings)
+        removal.hold_back(findings, self.settings, self.lab.corpus.writes())
         joint = Joint(self.lab, findings)
         cover = find_groups(joint, removal.by_cost(findings, self.ledger))
         for finding in findings.values():

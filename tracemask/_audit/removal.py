@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from tracemask._audit.corpus import Subject
 from tracemask._audit.findings import Finding
@@ -12,11 +12,14 @@ from tracemask._audit.subsets import Names
 from tracemask._audit.together import Joint, has_effect
 from tracemask._replay.names import matches
 from tracemask._replay.trials import Trial
+from tracemask._replay.writes import Write
 from tracemask._report.results import WASTE
 from tracemask._report.wording import listing
 
 
-def hold_back(findings: Mapping[str, Finding], settings: AuditSettings) -> None:
+def hold_back(
+    findings: Mapping[str, Finding], settings: AuditSettings, writes: Sequence[Write]
+) -> None:
     """Note what may not be proposed for removal, whatever its verdict."""
     declared = [*settings.replay.allow_tools, *settings.replay.side_effects]
     for finding in findings.values():
@@ -30,11 +33,11 @@ def hold_back(findings: Mapping[str, Finding], settings: AuditSettings) -> None:
         for seen in finding.observations if finding.is_quiet else ():
             if tools := tools_affected(seen.subject, seen.trial):
                 finding.keep(_why_tools(tools))
-            # What is appended to is most often a log.
-            for write in seen.subject.unmasked.writes if seen.subject.unmasked else ():
-                if write.component == name and not write.appends and not matches(name, declared):
-                    remedy = f"if nothing needs that, pass --allow-tools '{name}'"
-                    finding.keep(f"it writes {write.file}; {remedy}")
+        # What is appended to is most often a log.
+        for write in writes if not matches(name, declared) else ():
+            if write.component == name and not write.appends:
+                remedy = f"if nothing needs that, pass --allow-tools '{name}'"
+                finding.keep(f"it writes {write.target}; {remedy}")
     for finding in list(findings.values()):
         if finding.kept_because or finding.verdict == "unauditable":
             for outer in finding.component.path:

@@ -121,10 +121,11 @@ def cost(
     opened = _settled(store)
     rows = opened.rows(
         f"""
-        SELECT trace_id FROM traces WHERE app = coalesce(?, app) AND trace_id NOT IN (
-            SELECT trace_id FROM spans WHERE adapter = '{COPY}'
-                AND (attributes ->> '$."{Attribute.COPY_OF}"') IN (SELECT trace_id FROM spans)
-        )
+        WITH chosen AS (SELECT trace_id FROM traces WHERE app = coalesce(?, app))
+        FROM chosen ANTI JOIN (
+            SELECT attributes ->> '$."{Attribute.COPY_OF}"' AS trace_id
+            FROM spans SEMI JOIN chosen USING (trace_id) WHERE adapter = '{COPY}'
+        ) USING (trace_id)
         """,
         [app],
     )

@@ -21,6 +21,8 @@ class Condition:
     """New calls are shared only among replays with the same number."""
     free: bool = False
     """Stop rather than make a new call."""
+    watched: bool = False
+    """Look for calls that write to a database or a queue, which is slow."""
 
     @property
     def is_unmasked(self) -> bool:

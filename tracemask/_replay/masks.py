@@ -54,6 +54,8 @@ class Mask:
     runs: bool = True
     """False: the component is not executed, and `apply` is given its recorded output."""
     raises: bool = False
+    only_fills_gaps: bool = False
+    """It stands for deleting the component, where the app cannot run on an empty value."""
 
 
 def _null(output: Tree, site: Site) -> Tree:
@@ -137,6 +139,30 @@ def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
     return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
 
 
+def overwritten(input: Tree, output: Tree) -> dict[str, Tree]:
+    """If `output` may be an update of a state among the arguments: what it would replace."""
+    if not isinstance(output, dict) or "$" in output:
+        return {}
+    states = [input]
+    if trees.tag_of(input) == "object":
+        fields = input["fields"]
+        states = (
+            [fields["named"], *fields["named"].values()] if input["type"] == ARGUMENTS else [fields]
+        )
+    return {
+        key: state[key]
+        for state in states
+        if isinstance(state, dict)
+        for key in output.keys() & state.keys()
+        if state[key] and state[key] != output[key]
+    }
+
+
+def _undo(output: Tree, site: Site) -> Tree:
+    earlier = overwritten(json.loads(site.frame.span.input or "null"), output)
+    return output | earlier if earlier else output
+
+
 def _body_field(output: Tree) -> str | None:
     parts = trees.declared_parts(output)
     return parts.body if parts else None
@@ -187,17 +213,19 @@ BYPASS = Mask("bypass", _bypass, runs=False)
 PARAPHRASE = Mask("paraphrase", _paraphrase)
 
 # The audit's own. Like `drop`, they leave the component unexecuted.
-BLANK = replace(NULL, name="drop-null", runs=False)
-REPLACE = replace(SWAP, name="drop-swap", runs=False)
+BLANK = replace(NULL, name="drop-null", runs=False, only_fills_gaps=True)
+REPLACE = replace(SWAP, name="drop-swap", runs=False, only_fills_gaps=True)
 REROUTE = Mask("swap-route", _swapping(trees.steering), runs=False)
 FAIL = Mask("raise", lambda *_: to_tree(RuntimeError("masked")), runs=False, raises=True)
-HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False)
+HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False, only_fills_gaps=True)
 """The same keys with empty values, for a reader that cannot do without the key."""
-FILL = replace(REPLACE, name="fill")
+FILL = replace(SWAP, name="fill", runs=False)
 """Another input's output, in place of one that was empty."""
+UNDO = Mask("undo", _undo, runs=False)
+"""Its output, but with each key that its input had too as it was there."""
 
 _PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS, PARAPHRASE)}
-_ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL, HOLLOW, FILL)}
+_ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL, HOLLOW, FILL, UNDO)}
 
 
 def mask_named(kind: str | Callable[[Any], Any]) -> Mask:

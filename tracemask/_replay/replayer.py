@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -250,7 +251,8 @@ def execute(
         run.latch("failed", f"its input cannot be rebuilt: {problem}")
         return None
     error = None
-    with throwaway_session(run), deadline(seconds, expire):
+    watching = writes.watching_calls() if run.condition.watched else nullcontext()
+    with throwaway_session(run), deadline(seconds, expire), watching:
         error = app.run(run, input)
     return None if error is None else describe_error(error)
 

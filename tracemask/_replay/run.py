@@ -8,6 +8,7 @@ from collections import Counter
 from functools import partial
 from typing import NoReturn
 
+from tracemask._replay import writes
 from tracemask._replay.budget import Budget
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.contexts import Contexts
@@ -93,7 +94,12 @@ class ReplayRun(Run):
             why = f"{frame.span.name} would repeat {name}, which cannot be recorded; {remedy}"
             self.stop(why, "blocked")
 
+    def enter_thread(self) -> None:
+        if self.condition.watched:
+            writes.watch_this_thread()
+
     def decide(self, frame: Frame) -> None:
+        self.enter_thread()
         with self._lock:
             if self.stopped:
                 self.stop(self.stopped[1])
@@ -140,6 +146,7 @@ class ReplayRun(Run):
         elif not self._serve_likeness(frame):
             return False
         frame.span.source = "skipped"
+        frame.only_fills_gaps = mask.only_fills_gaps
         if frame.span.side_effects:
             frame.span.side_effects = None  # deleted, it has none, and the outcome lacks them
         return True

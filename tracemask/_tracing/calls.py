@@ -53,6 +53,13 @@ class Shape:
         """The result to hand on for a recorded or masked contribution."""
         return contribution
 
+    def filling_gaps(self, contribution: Any) -> Any:
+        """For a stand-in that keeps the app running without the component: the part to hand on.
+
+        It must not overwrite or remove what is there, or it would still do the component's work.
+        """
+        return contribution
+
     def usage(self, contribution: Any) -> Usage | None:
         """The tokens that a model call was billed for."""
         return None

@@ -28,8 +28,8 @@ def _relay_generator(frame: Frame, result: Any) -> Any:
 class Entry:
     """Marks a seam whose call may start a trace. Its functions run for every such call."""
 
-    conversation: Callable[[tuple[Any, ...], dict[str, Any]], str | None] | None = None
-    """Given `args` and `kwargs`, the conversation that the call will join."""
+    conversation: Callable[[Any, tuple[Any, ...], dict[str, Any]], str | None] | None = None
+    """Given the instance, `args` and `kwargs`, the conversation that the call will join."""
     lazy: Collection[str] = _GENERATORS
     """The names of the classes of result that do their work while they are read."""
     relay: Callable[[Frame, Any], Any] = _relay_generator
@@ -53,10 +53,12 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
         if sampler is None or open_frame.get() is not None or Process.exclusive:
             return None
         try:
-            conversation = ambient() or (conversation_of and conversation_of(args, kwargs))
+            conversation = ambient() or (
+                conversation_of and conversation_of(instance, args, kwargs)
+            )
             # Not getattr: a pydantic model takes microseconds to say that it has no name.
-            label = name or instance.__dict__.get("name") or type(instance).__name__
-            is_kept = sampler.choose(label, conversation)
+            point = name or instance.__dict__.get("name"), type(instance)
+            is_kept = sampler.choose(point, conversation)
         except Exception:
             return None  # describing the call will meet the same fault, and report it
         return LEFT_OUT if is_kept is None else Placeholder(_NO_CALL, is_kept)

@@ -73,6 +73,7 @@ class Frame:
         self.served = False
         self.rewrite: Callable[[Tree], Tree] | None = None
         self.dissolved = False
+        self.only_fills_gaps = False
         self.paid = False
         self._output: Tree = None
         self._raises = False
@@ -217,7 +218,10 @@ class Frame:
 
     def _hand_on(self, output: Tree) -> Any:
         self.span.output = dumps(output)
-        return self.call.shape.restore(decode(output))
+        shape, contribution = self.call.shape, decode(output)
+        return shape.restore(
+            shape.filling_gaps(contribution) if self.only_fills_gaps else contribution
+        )
 
     def fail(self, error: BaseException, *, outage: bool = False) -> None:
         """End the span. `outage`: the service could not be reached."""

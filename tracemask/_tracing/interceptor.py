@@ -112,7 +112,7 @@ def run_in(frame: Frame, proceed: Callable[[], Any]) -> Any:
         return _run_inside_async(frame, lambda: result)
     if type(result) is GeneratorType:
         frame.form = "stream"
-        return relay(frame, lambda: result)
+        return relay(frame, lambda: result, is_started=result.gi_suspended)
     if type(result) is AsyncGeneratorType:
         frame.form = "async_stream"
         return relay_async(lambda: frame, lambda: result)

@@ -75,6 +75,9 @@ class Run:
             if digest := context_digest(context, self.trace_id):
                 frame.span.attributes[Attribute.CONTEXT] = digest
 
+    def enter_thread(self) -> None:
+        """Called on each thread that is about to do some of the run's work."""
+
     def stop(self, why: str) -> NoReturn:
         """End a replay that can give no evidence."""
         raise ReplayStopped(why)

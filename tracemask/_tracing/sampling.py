@@ -34,9 +34,9 @@ class Sampler:
             raise UsageError(f"sample is the share of traces to keep, from 0 to 1, not {rate!r}.")
         self._rate = rate
         self._kept_checksums = int(rate * 2**32)
-        self._names_late: dict[str, bool] = {}
+        self._names_late: dict[object, bool] = {}
 
-    def choose(self, entry: str, conversation: str | None) -> Keeps | None:
+    def choose(self, entry: object, conversation: str | None) -> Keeps | None:
         """None if this call of `entry` need not be recorded at all."""
         drawn = chance.random() < self._rate if conversation is None else self._draw(conversation)
         if drawn or (self._rate and self._names_late.get(entry, True)):
@@ -48,7 +48,9 @@ class Sampler:
         checksum = zlib.crc32(conversation.encode("utf-8", "replace"))
         return checksum * 0x9E3779B1 & 0xFFFFFFFF < self._kept_checksums
 
-    def _keeps(self, entry: str, drawn: bool, known: str | None, conversation: str | None) -> bool:
+    def _keeps(
+        self, entry: object, drawn: bool, known: str | None, conversation: str | None
+    ) -> bool:
         """For a trace that has ended. `known`: the conversation that it was drawn by."""
         if len(self._names_late) >= _MAX_ENTRIES:
             self._names_late.clear()

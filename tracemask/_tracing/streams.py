@@ -39,27 +39,35 @@ def _refuse_endless(frame: Frame, chunks: list[Any]) -> None:
         frame.run.stop(f"the stream of {frame.span.name} does not end, so it cannot be masked")
 
 
-def relay(frame: Frame, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
+def relay(
+    frame: Frame, start: Callable[[], Generator[Any, Any, Any]], *, is_started: bool = False
+) -> Generator[Any, Any, Any]:
     if frame.served:
         return serve_chunks(frame)
-    return _run_inside(frame, start)
+    relayed = _run_inside(frame, start, is_started)
+    if is_started:
+        next(relayed)  # or it would refuse the `send` that its source is waiting for
+    return relayed
 
 
 def _run_inside(
-    frame: Frame, start: Callable[[], Generator[Any, Any, Any]]
+    frame: Frame, start: Callable[[], Generator[Any, Any, Any]], is_priming: bool
 ) -> Generator[Any, Any, Any]:
     chunks: list[Any] = []
+    chunk = None
     try:
         with frame:
             source = start()
         advance: Callable[[], Any] = partial(next, source)
         while True:
-            with frame:
-                chunk = advance()
-            chunks.append(_as_it_is_now(chunk))
-            if frame.buffered:
-                _refuse_endless(frame, chunks)
-                continue
+            if not is_priming:
+                with frame:
+                    chunk = advance()
+                chunks.append(_as_it_is_now(chunk))
+                if frame.buffered:
+                    _refuse_endless(frame, chunks)
+                    continue
+            is_priming = False
             try:
                 sent = yield chunk
             except GeneratorExit:

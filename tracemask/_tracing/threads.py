@@ -22,6 +22,8 @@ def carrying_span(function: Callable[..., Any]) -> Callable[..., Any]:
     def _run_inside(*args: Any, **kwargs: Any) -> Any:
         token = open_frame.set(frame)
         try:
+            if frame.records:
+                frame.run.enter_thread()
             return function(*args, **kwargs)
         finally:
             open_frame.reset(token)

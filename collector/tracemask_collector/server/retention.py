@@ -53,7 +53,7 @@ def _delete_rounds_reports(database: duckdb.DuckDBPyConnection, where: str, boun
             f"""
             DELETE FROM audits WHERE audit_id IN (
                 SELECT audit_id FROM (
-                    SELECT audit_id, created, percent_rank() OVER (ORDER BY created DESC) AS age
+                    SELECT audit_id, created, row_number() OVER (ORDER BY created DESC) AS place
                     FROM audits SEMI JOIN monitor_rounds USING (audit_id)
                 ) WHERE {where}
             )
@@ -65,9 +65,9 @@ def _delete_rounds_reports(database: duckdb.DuckDBPyConnection, where: str, boun
 def _shrink(database: duckdb.DuckDBPyConnection, max_bytes: int) -> None:
     """Keep the traces that arrived last. Clocks are not asked: a sender's may be wrong."""
     [(used, rows)] = database.execute("""
-        SELECT used_blocks * block_size, estimated_size
+        SELECT any_value(used_blocks * block_size), map(list(table_name), list(estimated_size))
         FROM pragma_database_size() JOIN duckdb_tables() USING (database_name)
-        WHERE database_name = current_database() AND table_name = 'spans'
+        WHERE database_name = current_database()
     """).fetchall()
     if used <= max_bytes * _HEADROOM:
         return
@@ -80,20 +80,21 @@ def _shrink(database: duckdb.DuckDBPyConnection, max_bytes: int) -> None:
             QUALIFY sum(count(*)) OVER (ORDER BY max(rowid) DESC) - count(*) >= ?
         )
         """,
-        [max(1, int(rows * share))],
+        [max(1, int(rows["spans"] * share))],
     )
-    _delete_rounds_reports(database, "age > ?", share)
+    _delete_rounds_reports(database, "place > ?", max(1, rows["audits"] * share))
     database.execute("CHECKPOINT")
 
 
 def _compact(database: duckdb.DuckDBPyConnection) -> None:
-    """A file gives back only the free blocks at its end, so move the spans to its start."""
-    database.execute("""
-        BEGIN;
-        CREATE TEMP TABLE moving AS FROM spans;
-        DELETE FROM spans;
-        INSERT INTO spans FROM moving;
-        DROP TABLE moving;
-        COMMIT;
-        CHECKPOINT;
-    """)
+    """A file gives back only the free blocks at its end, so move the rows to its start."""
+    for table in ("spans", "audits"):
+        database.execute(f"""
+            BEGIN;
+            CREATE TEMP TABLE moving AS FROM {table};
+            DELETE FROM {table};
+            INSERT INTO {table} FROM moving;
+            DROP TABLE moving;
+            COMMIT;
+            CHECKPOINT;
+        """)

@@ -14,7 +14,7 @@ from typing import Any
 from tracemask.adapter import Call, Frame, Seam, Shape, contained, current_frame, intercept
 from tracemask_integrations.common import count_as_outcome
 from tracemask_integrations.crewai.objects import state_of
-from tracemask_integrations.writes import Write, apply, differences, snapshot
+from tracemask_integrations.writes import Write, apply, differences, filling_gaps, snapshot
 
 _RUNNING = "crewai.running steps"
 _DELIVERING = re.compile(
@@ -50,6 +50,11 @@ class StepShape(Shape):
         for write in (*self._undoing, *step.writes):
             apply(self.flow.state, write)
         return step.returned
+
+    def filling_gaps(self, contribution: Any) -> Any:
+        if not isinstance(contribution, Step):
+            return contribution
+        return Step(contribution.returned, filling_gaps(state_of(self.flow), contribution.writes))
 
     def note_delivery(self, result: Any) -> None:
         """What a step puts in a file or database is unseen, so all that it had is counted.

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracemask.adapter import Call, Seam, Shape, contained, current_frame, is_a, is_user_module
 from tracemask_integrations.langchain import configs
-from tracemask_integrations.langchain.changes import applied, new_part
+from tracemask_integrations.langchain.changes import Change, applied, filling_gaps, new_part
 from tracemask_integrations.langchain.chunks import astream_step, joined, stream_step
 from tracemask_integrations.langchain.histories import describe_read
 from tracemask_integrations.langchain.loaded import own_name
@@ -30,6 +30,11 @@ class StepShape(Shape):
     def restore(self, contribution: Any) -> Any:
         self._before.roll_back()
         return applied(contribution, self._before.value)
+
+    def filling_gaps(self, contribution: Any) -> Any:
+        if not isinstance(contribution, Change) or contribution.how != "merge":
+            return contribution
+        return Change(filling_gaps(contribution.value, self._before.held or {}), "merge")
 
 
 def _is_lambda(runnable: Any) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from tracemask_integrations.common import is_gap
+from tracemask_integrations.langchain.messages import messages_in
 from tracemask_integrations.langchain.snapshots import Snapshot, members, refill
 
 
@@ -37,6 +39,22 @@ def new_part(before: Snapshot, after: Any) -> Any:
 
 def edit_of(before: Snapshot, *, returned: bool) -> Change:
     return replace(change_from(before, before.value), in_place=True, returned=returned)
+
+
+def filling_gaps(changes: dict[Any, Any], before: dict[Any, Snapshot]) -> dict[Any, Any]:
+    """The changes, by key, that add to what was there and take nothing from it."""
+
+    filling = {}
+    for key, change in changes.items():
+        old = before.get(key) or Snapshot(None)
+        if isinstance(change, Change) and change.how == "merge":
+            filling[key] = replace(change, value=filling_gaps(change.value, old.held or {}))
+        elif isinstance(change, Change):
+            if change.how == "append" or is_gap(old.value, change.value):
+                filling[key] = change
+        elif is_gap(old.value, change) or messages_in(change):  # a reducer appends messages
+            filling[key] = change
+    return filling
 
 
 def applied(change: Any, before: Any) -> Any:

@@ -45,10 +45,13 @@ def _describe(
     return Call(own_name(runnable) or type(runnable).__name__, "step", input, entry_only=True)
 
 
-def _thread(args: Any, kwargs: Any) -> str | None:
-    config = args[1] if len(args) > 1 else kwargs.get("config")
-    thread = (config.get("configurable") or config).get("thread_id") if config else None
-    return None if thread is None else str(thread)
+def _thread(runnable: Any, args: Any, kwargs: Any) -> str | None:
+    given = args[1] if len(args) > 1 else kwargs.get("config")
+    for config in (given, runnable.__dict__.get("config")):
+        thread = config and (config.get("configurable") or config).get("thread_id")
+        if config and thread is not None:
+            return str(thread)
+    return None
 
 
 def _streams_tokens(config: Any) -> bool:

@@ -6,7 +6,13 @@ import dataclasses
 from typing import Any
 
 from tracemask.adapter import Shape
-from tracemask_integrations.langchain.changes import Change, applied, edit_of, new_part
+from tracemask_integrations.langchain.changes import (
+    Change,
+    applied,
+    edit_of,
+    filling_gaps,
+    new_part,
+)
 from tracemask_integrations.langchain.loaded import is_command, is_tool_message
 from tracemask_integrations.langchain.messages import map_messages, messages_in
 from tracemask_integrations.langchain.snapshots import Snapshot, members
@@ -59,6 +65,14 @@ class UpdateShape(Shape):
             return self._update(contribution)
         updates = [self._update(update) for update in contribution]
         return [u if is_command(u) else Command(update=u) for u in updates] or None
+
+    def filling_gaps(self, contribution: Any) -> Any:
+        if isinstance(contribution, list | tuple):
+            return type(contribution)(map(self.filling_gaps, contribution))
+        if is_command(contribution):
+            return dataclasses.replace(contribution, update=self.filling_gaps(contribution.update))
+        is_update = isinstance(contribution, dict)
+        return filling_gaps(contribution, self._before) if is_update else contribution
 
     def _update(self, changes: Any) -> Any:
         if is_command(changes):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracemask.adapter import Frame, Seam, Shape, contained
@@ -10,7 +10,7 @@ from tracemask_integrations.common import frames_around
 from tracemask_integrations.llamaindex.lifetimes import of_this_run
 from tracemask_integrations.llamaindex.loaded import MODULES, is_a
 from tracemask_integrations.llamaindex.state import State
-from tracemask_integrations.writes import Write
+from tracemask_integrations.writes import Write, filling_gaps
 
 
 @dataclass
@@ -43,6 +43,11 @@ class Effects(Shape):
         if self.state:
             note_changes(self.state, self)
         return Work(value, None, self.sent, self.streamed, [write for write, _ in self._writes])
+
+    def filling_gaps(self, contribution: Any) -> Any:
+        if self.state is None or not isinstance(contribution, Work):
+            return contribution
+        return replace(contribution, writes=filling_gaps(self.state.now, contribution.writes))
 
     def perform(self, work: Work) -> None:
         if self.state:

@@ -51,6 +51,10 @@ def _run_workflow(wrapped: Any, workflow: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     with inside(frame):
         handler = wrapped(*args, **kwargs)
+    return _finish_with(frame, handler)
+
+
+def _finish_with(frame: Frame, handler: Any) -> Any:
     handler._result_task.add_done_callback(partial(_finish_workflow, frame, handler.ctx))
     return handler
 
@@ -152,7 +156,12 @@ def _finish_chat(frame: Frame, chat: Any) -> Any:
 
 SEAMS = [
     births(MODULES["Context"], "Context"),
-    Seam(MODULES["Workflow"], "Workflow.run", wrapper=_run_workflow, entry=Entry()),
+    Seam(
+        MODULES["Workflow"],
+        "Workflow.run",
+        wrapper=_run_workflow,
+        entry=Entry(lazy={"WorkflowHandler"}, relay=_finish_with),
+    ),
     *(
         Seam(
             MODULES["BaseChatEngine"],

@@ -4,9 +4,6 @@ from autogen_agentchat.agents import AssistantAgent, MessageFilterAgent, Message
 from autogen_agentchat.agents import PerSourceFilter as Source
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
 from autogen_ext.models.openai import OpenAIChatCompletionClient
-from kit import FEW, QUICK
-
-import tracemask
 
 SECRET = "kumquat"
 
@@ -36,6 +33,10 @@ def echo(request):
     return "Heard " + " | ".join(request.text.splitlines()[1:])
 
 
+def lookup(query: str) -> str:
+    return f"{SECRET} for {query}"
+
+
 def in_turn(*agents, **options):
     if "termination_condition" not in options:
         options.setdefault("max_turns", len(agents))
@@ -47,10 +48,6 @@ def graph(*edges):
     for before, after, *condition in edges:
         builder.add_node(before).add_node(after).add_edge(before, after, *condition)
     return GraphFlow(builder.get_participants(), builder.build())
-
-
-def audited(app, inputs=FEW, **options):
-    return tracemask.audit(app, inputs, **QUICK, **options)
 
 
 def told(model, text=SECRET):

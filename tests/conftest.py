@@ -1,11 +1,18 @@
+import json
 import os
+import sys
 import tempfile
+from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import settings
+from kit import ROOT
 
 import tracemask
+from tracemask import _cli
 from tracemask._audit.proofs import QUIET_ENVIRONMENT
+from tracemask._tracing.context import Process
 from tracemask_bite_proofs import ScriptedModel
 
 os.environ.update(QUIET_ENVIRONMENT)
@@ -31,6 +38,19 @@ def in_empty_folder(tmp_path, monkeypatch):
     tracemask.uninstrument()
 
 
+@pytest.fixture(autouse=True)
+def forgetting_apps(tmp_path, monkeypatch):
+    """Many tests import an app called shop or app. None may get that of an earlier test."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    known = set(sys.modules)
+    yield
+    folders = (tmp_path, ROOT / "examples", ROOT / "tests" / "store")
+    for name in sys.modules.keys() - known:
+        file = Path(getattr(sys.modules[name], "__file__", None) or "/")
+        if any(map(file.is_relative_to, folders)):
+            del sys.modules[name]
+
+
 @pytest.fixture
 def model(monkeypatch):
     """A scripted model that the SDKs find through the environment. Set `model.script`."""
@@ -41,3 +61,40 @@ def model(monkeypatch):
         monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted.address)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "scripted")
         yield scripted
+
+
+@pytest.fixture
+def ask(model):
+    """Sends a prompt to the scripted model over HTTP, and returns its reply."""
+    with httpx.Client(base_url=model.url, timeout=60) as client:
+
+        def ask(prompt):
+            messages = [{"role": "user", "content": prompt}]
+            body = {"model": "gpt-4o-mini", "temperature": 0, "messages": messages}
+            reply = client.post("/chat/completions", json=body).raise_for_status()
+            return reply.json()["choices"][0]["message"]["content"]
+
+        yield ask
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The command, in this process: starting Python for each call would take most of the time.
+
+    `line` is split at spaces and the arguments after it are not. It must exit with `code`.
+    """
+
+    def run(line, *arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["tracemask", *line.split(), *map(str, arguments)])
+        capsys.readouterr()
+        try:
+            with pytest.raises(SystemExit) as exit:
+                _cli.main()
+        finally:
+            Process.exclusive = False  # a command that loads an app takes its process over
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed
+        return printed
+
+    run.json = lambda *arguments: json.loads(run(*arguments, "--json").out)
+    return run

@@ -1,8 +1,5 @@
 """Small CrewAI apps for the tests. Their local model repeats its prompt."""
 
-from kit import FEW, QUICK
-
-import tracemask
 from tracemask_bite_proofs.crewai.kit import (
     Echo,
     LightFlow,
@@ -22,7 +19,6 @@ __all__ = [
     "Says",
     "Shelf",
     "agent",
-    "audited",
     "crew",
     "knowledge",
     "memory",
@@ -46,7 +42,3 @@ class Says(Echo):
 
 def saying(reply, role="Worker", **options):
     return agent(role, llm=Says(reply), **options)
-
-
-def audited(app, **options):
-    return tracemask.audit(app, FEW, **QUICK, **options)

@@ -1,13 +1,7 @@
 """Small traces in the shapes that other tools write."""
 
 import json
-import sys
 from pathlib import Path
-from types import SimpleNamespace
-
-import pytest
-
-from tracemask import _cli
 
 TRACE = "ab" * 16
 MILLISECOND = 1_000_000
@@ -94,19 +88,3 @@ RAG = [
     span(4, 2, "write", inference("CHAIN")),
     span(5, 4, "ChatOpenAI", inference_llm(1000, 200)),
 ]
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """The command, in this process: starting Python for each call would take most of the time."""
-
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["tracemask", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            _cli.main()
-        out, err = capsys.readouterr()
-        assert exit.value.code == code, err
-        return SimpleNamespace(out=out, err=err)
-
-    run.json = lambda *arguments: json.loads(run(*arguments, "--json").out)
-    return run

@@ -1,10 +1,14 @@
 """What the tests share, whatever their framework."""
 
+import os
+import re
 import runpy
 import subprocess
 import sys
+import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import tracemask
@@ -32,6 +36,27 @@ def command(*arguments, **options):
     return subprocess.run(line, capture_output=True, text=True, **options)
 
 
+@contextmanager
+def collecting(*arguments, **environment):
+    """`tracemask serve` on free ports. Yields the process and its URL."""
+    line = [sys.executable, "-m", "tracemask", "serve", "--port", "0", "--grpc-port", "0"]
+    options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | environment}
+    with subprocess.Popen([*line, *arguments], **options) as process:
+        try:
+            yield process, re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
+        finally:
+            process.kill()
+
+
+def until(find, explain=lambda: "it did not happen", pause=0.05):
+    """Waits for `find` to give something true, and returns that."""
+    deadline = time.monotonic() + 180
+    while not (found := find()):
+        assert time.monotonic() < deadline, explain()
+        time.sleep(pause)
+    return found
+
+
 def using(name):
     """A script that calls the tool once, then repeats what it was told."""
 
@@ -51,6 +76,23 @@ def components():
     return {span.name for span in spans() if span.role == "component"}
 
 
+def roots():
+    return [span for span in spans() if span.role == "root"]
+
+
+def tokens(stored):
+    return sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in stored)
+
+
+def stored_bytes():
+    """Of every file in the test's folder, which holds the store."""
+    return b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())
+
+
+def audited(app, inputs=FEW, **options):
+    return tracemask.audit(app, inputs, **QUICK, **options)
+
+
 def recorded(app, input="question 1"):
     """Records `app`, checks that it replays, and returns a function that replays it masked."""
     [trace] = tracemask.record(app, [input])
@@ -61,7 +103,7 @@ def recorded(app, input="question 1"):
     )
 
 
-def check_concurrent_runs(app, inputs, model, live):
+def check_concurrent_runs(app, model, live, inputs=ENOUGH[:50]):
     """Fifty runs at once stay whole and apart. `live` is a component that the answer needs."""
     assert len(inputs) == 50
     traces = tracemask.record(app, inputs, workers=50)
@@ -74,7 +116,7 @@ def check_concurrent_runs(app, inputs, model, live):
     assert {span.trace_id for span in stored} == shapes.keys()
     assert all(shape == shapes[traces[0]] for shape in shapes.values())
     assert sum(span.model_calls for span in stored) == len(model.requests)
-    assert sum((s.input_tokens or 0) + (s.output_tokens or 0) for s in stored) == model.tokens
+    assert tokens(stored) == model.tokens
 
     masks = [{live: "null"}, {}] * 4
     with ThreadPoolExecutor(len(masks)) as pool:

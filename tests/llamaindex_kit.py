@@ -1,6 +1,6 @@
 """Parts for the LlamaIndex tests."""
 
-from kit import FEW, QUICK
+from kit import FEW
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.retrievers import BaseRetriever
@@ -37,10 +37,6 @@ class Text(Event):
 
 def engine_over(retriever, llm, **options):
     return RetrieverQueryEngine.from_args(retriever, llm=llm, **options)
-
-
-def audited(app, inputs=FEW, **options):
-    return tracemask.audit(app, inputs, **QUICK, **options)
 
 
 def keywords(inputs=FEW):

@@ -5,9 +5,8 @@ from itertools import combinations
 
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from kit import FEW, QUICK
+from kit import audited
 
-import tracemask
 from tracemask import component
 
 RULES = {
@@ -80,7 +79,7 @@ def test_the_audit_agrees_with_brute_force_and_its_removal_set_changes_nothing(p
         return component(name)(lambda texts: RULES[rule](texts))(texts)
 
     with tempfile.TemporaryDirectory() as store:
-        report = tracemask.audit(lambda q: run(pipeline, q, step), FEW, store=store, **QUICK)
+        report = audited(lambda q: run(pipeline, q, step), store=store)
 
     assert masking(pipeline, report.removable) == masking(pipeline, ())
     allowed = allowed_verdicts(pipeline)

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from kit import ENOUGH, FEW, QUICK
+from kit import ENOUGH, FEW, QUICK, audited
 from openai import OpenAI
 
 import tracemask
@@ -80,7 +80,7 @@ def test_noise_is_measured_and_advice_given_before_any_mask_is_paid_for(build, m
 
 
 def test_noise_is_not_measured_when_the_free_screen_settles_everything(build):
-    report = tracemask.audit(build(0.7, critic_reads_draft=False, edits=False), FEW, **QUICK)
+    report = audited(build(0.7, critic_reads_draft=False, edits=False))
 
     assert report.verdicts == {"writer": "live", "critic": "dead"}
     assert (report.noise, report.new_model_calls) == (None, 0)
@@ -93,7 +93,7 @@ def test_greedy_records_and_replays_at_temperature_zero(build, model):
         tracemask.audit(app, greedy=True)
     model.requests.clear()
 
-    report = tracemask.audit(app, FEW, greedy=True, **QUICK)
+    report = audited(app, greedy=True)
 
     assert report.verdicts == {"writer": "live", "critic": "dead", "editor": "live"}
     assert {request.body["temperature"] for request in model.requests} == {0}
@@ -174,7 +174,7 @@ def test_a_score_that_follows_the_wording_is_void(build):
     def scorer(case, answer):
         return "Indeed" not in answer
 
-    report = tracemask.audit(build(), FEW, placebo=True, scorer=scorer, **QUICK)
+    report = audited(build(), placebo=True, scorer=scorer)
 
     assert "paraphrasing writer shifted the score by -1.00" in report.quality.void
     assert (report["writer"].quality, report.worth_trying_without) == (None, [])

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from kit import FEW, QUICK
+from kit import FEW, QUICK, audited
 
 import tracemask
 from tracemask import component
@@ -27,7 +27,7 @@ def test_interchangeable_backups_are_redundant_and_the_cheapest_stays(size):
         unread(question)
         return next(filter(None, [backup(question) for backup in backups]), "Unknown.")
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
 
     paid = [f"paid{number}" for number in range(size - 1)]
     assert report.verdicts == {"unread": "dead"} | dict.fromkeys([*paid, "free"], "redundant")
@@ -42,7 +42,7 @@ def test_each_of_two_groups_keeps_a_member():
         first, second, third, fourth = a(question), b(question), c(question), d(question)
         return [first or second, third or fourth]
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
 
     assert [report[name].group for name in "ac"] == [["a", "b"], ["c", "d"]]
     assert report.removable == ["b", "d"]
@@ -55,7 +55,7 @@ def test_a_fallback_is_not_proposed_for_removal():
         spare = fallback(question)
         return primary(question) or spare
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
 
     assert report.verdicts == {"fallback": "redundant", "primary": "live"}
     assert report["fallback"].kept_because == "it is the fallback for primary"
@@ -68,7 +68,7 @@ def test_keep_holds_a_dead_component_back():
     def app(question):
         return (audit_log(question), unread(question), question)[-1]
 
-    report = tracemask.audit(app, FEW, keep="audit_*", **QUICK)
+    report = audited(app, keep="audit_*")
 
     assert (report.verdicts["audit_log"], report.removable) == ("dead", ["unread"])
     with pytest.raises(tracemask.UsageError, match="Did you mean 'audit_log'"):
@@ -82,7 +82,7 @@ def test_a_tool_of_unknown_effects_stays_and_so_does_what_calls_it():
     def app(question):
         return (wrap_up(question), question)[-1]
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
     assert report.removable == []
     assert all("--allow-tools 'notify'" in c.kept_because for c in report.components)
 
@@ -92,7 +92,7 @@ def test_a_tool_of_unknown_effects_stays_and_so_does_what_calls_it():
 def test_savings_count_a_nested_call_once():
     outer = step("outer", step("inner", ask))
 
-    report = tracemask.audit(lambda q: (outer(q), q)[-1], FEW, **QUICK)
+    report = audited(lambda q: (outer(q), q)[-1])
 
     assert report.removable == ["outer", "inner"]
     assert report.savings.model_calls == report.total.model_calls == len(FEW)
@@ -104,7 +104,7 @@ def test_a_step_that_saves_a_file_stays_and_draws_a_warning():
     def app(question):
         return (save(question), question)[-1]
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
 
     assert (report.removable, report["save"].kept_because[:20]) == ([], "it writes report.txt")
     assert report.warnings[0].startswith("save writes report.txt")
@@ -118,7 +118,7 @@ def test_a_fallback_for_a_side_effect_stays():
         spare = letter(question)
         return f"Texted: {question}" if sms(question) else spare
 
-    assert tracemask.audit(app, FEW, **QUICK)["letter"].group == ["letter", "sms"]
+    assert audited(app)["letter"].group == ["letter", "sms"]
 
 
 @pytest.mark.parametrize("covered", ["0", "3", "5"])
@@ -129,7 +129,7 @@ def test_a_fallback_for_only_some_inputs_stays(covered):
         spare = faq(question)
         return primary(question) or (spare if question.endswith(covered) else "Sorry.")
 
-    assert tracemask.audit(app, FEW, **QUICK).removable == []
+    assert audited(app).removable == []
 
 
 def test_a_fallback_check_that_the_budget_stopped_is_owned_up_to():
@@ -140,7 +140,7 @@ def test_a_fallback_check_that_the_budget_stopped_is_owned_up_to():
         reply = ask(primary(question) or "unknown")
         return spare if reply == "UNKNOWN" else reply
 
-    free = tracemask.audit(app, FEW, budget=0, **QUICK)
+    free = audited(app, budget=0)
 
     assert "whether it is a fallback for" in free["web"].reason
     assert tracemask.audit(app, **QUICK).verdicts["web"] == "redundant"

@@ -3,9 +3,8 @@
 import asyncio
 from http import HTTPStatus
 
-import httpx
 import pytest
-from kit import FEW, QUICK
+from kit import FEW, QUICK, audited
 
 import tracemask
 from tracemask import component
@@ -15,14 +14,7 @@ RIGHT = {"writer": "live", "critic": "dead", "editor": "live"}
 
 
 @pytest.fixture
-def app(model):
-    client = httpx.Client(base_url=model.url)
-
-    def ask(prompt):
-        body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": prompt}]}
-        reply = client.post("chat/completions", json=body).raise_for_status()
-        return reply.json()["choices"][0]["message"]["content"]
-
+def app(ask):
     writer, critic, editor = (
         component(name)(lambda text, name=name: ask(f"As the {name}: {text}")) for name in RIGHT
     )
@@ -52,7 +44,7 @@ def test_tokens_are_the_endpoints_and_money_follows_the_price(app, model):
 
 @pytest.mark.parametrize("inputs", [FEW, None])
 def test_an_audit_repeats_from_the_store_with_no_model(app, model, inputs):
-    first = tracemask.audit(app, FEW, **QUICK)
+    first = audited(app)
     model.requests.clear()
 
     again = tracemask.audit(app, inputs, **QUICK)
@@ -63,7 +55,7 @@ def test_an_audit_repeats_from_the_store_with_no_model(app, model, inputs):
 
 @pytest.mark.parametrize("calls", [7, 21])
 def test_an_interrupted_audit_resumes_without_paying_twice(app, model, calls):
-    whole = tracemask.audit(app, FEW, store="other", **QUICK)
+    whole = audited(app, store="other")
     needed = len(model.requests)
     model.requests.clear()
     armed = [True]
@@ -74,16 +66,16 @@ def test_an_interrupted_audit_resumes_without_paying_twice(app, model, calls):
         return app(question)
 
     with pytest.raises(KeyboardInterrupt):
-        tracemask.audit(interrupted, FEW, **QUICK)
+        audited(interrupted)
     assert len(model.requests) < needed
 
-    assert tracemask.audit(interrupted, FEW, **QUICK).verdicts == whole.verdicts
+    assert audited(interrupted).verdicts == whole.verdicts
     assert len(model.requests) == needed
 
 
 def test_workers_change_nothing_in_the_result(app):
     def result(workers):
-        report = tracemask.audit(app, FEW, store=f"s{workers}", workers=workers, **QUICK)
+        report = audited(app, store=f"s{workers}", workers=workers)
         return [(c.name, c.verdict, c.changed, c.tried) for c in report.components]
 
     assert result(4) == result(1)
@@ -148,7 +140,7 @@ def test_a_whole_state_taken_as_the_answer_draws_a_warning():
     def app(question):
         return write(question) | grade(question)
 
-    assert "whole state" in tracemask.audit(app, FEW, **QUICK).warnings[0]
+    assert "whole state" in audited(app).warnings[0]
     picked = tracemask.audit(app, answer="answer", **QUICK)
     assert (picked.verdicts, picked.warnings) == ({"write": "live", "grade": "dead"}, [])
 
@@ -162,10 +154,10 @@ def test_a_deleted_component_does_not_come_back_from_older_traces():
             mood(question)
         return ask(f"{edits} {question}")
 
-    tracemask.audit(app, FEW, **QUICK)
+    audited(app)
     edits.append("a new prompt")
 
-    again = tracemask.audit(app, FEW, **QUICK)
+    again = audited(app)
     assert (again.verdicts, again.traces) == ({"llm": "live"}, 6)
     assert tracemask.audit(app, **QUICK).verdicts == {"llm": "live"}
 

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from kit import ENOUGH, FEW, QUICK
+from kit import ENOUGH, FEW, QUICK, audited
 
 import tracemask
 from tracemask import component
@@ -74,7 +74,7 @@ def test_a_source_that_is_read_but_irrelevant_is_dead():
     def answerer(question, documents):
         return first_line("\n".join([question, *documents]))
 
-    report = tracemask.audit(lambda q: answerer(q, recipes(q)), FEW, **QUICK)
+    report = audited(lambda q: answerer(q, recipes(q)))
 
     assert report.verdicts == {"recipes": "dead", "answerer": "live"}
     assert "its output is read" in report["recipes"].reason
@@ -125,7 +125,7 @@ def test_a_guardrail_that_never_fired_is_not_dead(output, fires):
         unread(question)
         return "Refused." if fires(guard(question)) else question
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
 
     assert report.verdicts == {"unread": "dead", "guard": "inconclusive"}
     assert "add inputs on which it fires" in report["guard"].reason
@@ -167,7 +167,7 @@ def test_an_async_comparison_is_awaited():
     async def same(recorded, masked):
         return recorded == masked
 
-    assert tracemask.audit(pipeline, FEW, compare=same, **QUICK).verdicts["editor"] == "live"
+    assert audited(pipeline, compare=same).verdicts["editor"] == "live"
 
 
 def test_work_done_through_shared_state_is_live():
@@ -181,7 +181,7 @@ def test_work_done_through_shared_state_is_live():
         enrich(state)
         return state.get("topic")
 
-    assert tracemask.audit(app, FEW, **QUICK).verdicts == {"enrich": "live"}
+    assert audited(app).verdicts == {"enrich": "live"}
 
 
 def test_a_result_that_is_only_tested_for_emptiness_is_live():
@@ -189,7 +189,7 @@ def test_a_result_that_is_only_tested_for_emptiness_is_live():
     def search(question):
         return [question]
 
-    report = tracemask.audit(lambda q: "Found." if search(q) else "None.", FEW, **QUICK)
+    report = audited(lambda q: "Found." if search(q) else "None.")
 
     assert report.verdicts == {"search": "live"}
 
@@ -201,7 +201,7 @@ def test_a_step_that_only_feeds_a_side_effect_is_live():
     def send_email(text):
         sent.append(text)
 
-    report = tracemask.audit(lambda q: (send_email(writer(q)), "Sent.")[1], FEW, **QUICK)
+    report = audited(lambda q: (send_email(writer(q)), "Sent.")[1])
 
     assert report.verdicts == {"writer": "live", "send_email": "unauditable"}
     assert len(sent) == len(FEW)
@@ -212,7 +212,7 @@ def test_a_stage_whose_input_would_do_as_well_is_live_but_skippable():
     def rerank(documents):
         return sorted(documents)
 
-    report = tracemask.audit(lambda q: max(rerank([q, "a"]), default=""), FEW, **QUICK)
+    report = audited(lambda q: max(rerank([q, "a"]), default=""))
 
     assert (report.verdicts, report["rerank"].skippable) == ({"rerank": "live"}, True)
     assert "live, but skipping it changes nothing" in report["rerank"].reason
@@ -246,7 +246,7 @@ def test_sampling_noise_is_not_read_as_an_effect():
 
 
 def test_a_budget_of_zero_is_a_free_screen():
-    report = tracemask.audit(pipeline, FEW, budget=0, **QUICK)
+    report = audited(pipeline, budget=0)
 
     assert report.verdicts == {"writer": "inconclusive", "critic": "dead", "editor": "live"}
     assert "budget" in report["writer"].reason
@@ -254,7 +254,7 @@ def test_a_budget_of_zero_is_a_free_screen():
 
 
 def test_the_budget_caps_new_calls():
-    assert tracemask.audit(pipeline, FEW, budget=3, **QUICK).new_model_calls == 3
+    assert audited(pipeline, budget=3).new_model_calls == 3
 
 
 def test_a_blocked_tool_is_named_with_its_flag():
@@ -268,7 +268,7 @@ def test_a_blocked_tool_is_named_with_its_flag():
     def app(question):
         return look_up(writer(question))
 
-    blocked = tracemask.audit(app, FEW, **QUICK)
+    blocked = audited(app)
     assert blocked.verdicts["writer"] == "inconclusive"
     assert "--allow-tools 'look_up'" in blocked["writer"].reason
     assert len(calls) == len(FEW)
@@ -284,14 +284,14 @@ def test_a_reply_that_gets_around_the_mask_through_a_cache_is_not_dead():
         cache[question] = ask(f"Something long about {question}")
         return "stored"
 
-    report = tracemask.audit(lambda q: (remember(q), cache[q])[1], FEW, **QUICK)
+    report = audited(lambda q: (remember(q), cache[q])[1])
 
     assert report.verdicts == {"remember": "inconclusive"}
     assert "leaks" in report["remember"].reason
 
 
 def test_nothing_is_dead_in_an_app_that_only_prints_its_work():
-    report = tracemask.audit(lambda question: print(writer(question)), FEW, **QUICK)
+    report = audited(lambda question: print(writer(question)))
     assert report.verdicts == {"writer": "inconclusive"} and not report.removable
     assert "to every input" in report["writer"].reason
 
@@ -301,4 +301,4 @@ def test_one_answer_to_every_input_draws_a_warning():
         critic(question)
         return writer("anything")
 
-    assert "Every input got the same answer" in tracemask.audit(app, FEW, **QUICK).warnings[0]
+    assert "Every input got the same answer" in audited(app).warnings[0]

@@ -7,8 +7,8 @@ from autogen_agentchat.conditions import FunctionalTermination, TextMentionTermi
 from autogen_agentchat.messages import StructuredMessage
 from autogen_agentchat.teams import SelectorGroupChat
 from autogen_core.tools import FunctionTool, StaticWorkbench
-from autogen_kit import audited, echo, graph, in_turn
-from kit import recorded, spans
+from autogen_kit import echo, graph, in_turn
+from kit import audited, recorded, spans
 from pydantic import BaseModel
 
 from tracemask_bite_proofs import ToolCall

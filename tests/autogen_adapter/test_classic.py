@@ -7,8 +7,8 @@ from autogen.agentchat.group import AgentTarget, ContextVariables, ReplyResult, 
 from autogen.agentchat.group.patterns import DefaultPattern
 from autogen.cache.in_memory_cache import InMemoryCache
 from autogen.coding import LocalCommandLineCodeExecutor
-from autogen_kit import SECRET, audited, echo, told
-from kit import check_sampling, components, recorded, spans, using
+from autogen_kit import SECRET, echo, lookup, told
+from kit import audited, check_sampling, components, recorded, spans, using
 
 import tracemask
 from tracemask_bite_proofs import ToolCall
@@ -36,16 +36,9 @@ def group(*agents, **options):
     return GroupChatManager(GroupChat(list(agents), messages=[], **options), llm_config=False)
 
 
-def lookup(query: str) -> str:
-    return f"{SECRET} for {query}"
-
-
 def finding(request):
-    return (
-        f"{using('lookup')(request)} TERMINATE"
-        if request.tool_results
-        else using("lookup")(request)
-    )
+    reply = using("lookup")(request)
+    return f"{reply} TERMINATE" if request.tool_results else reply
 
 
 @pytest.mark.parametrize("name", ["lookup", "user"])

@@ -48,7 +48,7 @@ def test_the_help_desks_waste_is_found(model):
 @pytest.mark.parametrize(("name", "target"), TUTORIALS)
 def test_fifty_runs_at_once(model, name, target):
     app, _ = example(name)
-    check_concurrent_runs(app[target], [f"task {n}" for n in range(50)], model, "planner")
+    check_concurrent_runs(app[target], model, "planner")
 
 
 @pytest.mark.parametrize(("name", "target"), TUTORIALS)

@@ -16,14 +16,10 @@ from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core.memory import ListMemory, MemoryContent
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
-from autogen_kit import SECRET, audited, echo, graph, in_turn, told
-from kit import components, recorded, using
+from autogen_kit import SECRET, echo, graph, in_turn, lookup, told
+from kit import audited, components, recorded, using
 
 from tracemask_bite_proofs import ToolCall
-
-
-def lookup(query: str) -> str:
-    return f"{SECRET} for {query}"
 
 
 class Coded(BaseChatAgent):

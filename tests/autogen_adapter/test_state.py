@@ -12,21 +12,14 @@ from autogen_core.memory import ListMemory, MemoryContent
 from autogen_core.models import UserMessage
 from autogen_ext.models.cache import ChatCompletionCache
 from autogen_ext.models.replay import ReplayChatCompletionClient
-from autogen_kit import SECRET, echo, in_turn
-from kit import FEW, QUICK, recorded, spans, using
+from autogen_kit import SECRET, echo, in_turn, lookup
+from kit import FEW, QUICK, recorded, roots, spans, using
 
 import tracemask
 from tracemask._replay.apps import wait_for
 
 
-def roots():
-    return [span.trace_id for span in spans() if span.role == "root"]
-
-
 def test_each_call_in_a_tool_loop_belongs_to_its_agent(cast, model):
-    def lookup(query: str) -> str:
-        return SECRET
-
     finder = cast("finder", using("lookup"), tools=[lookup], max_tool_iterations=3)
     tracemask.record(in_turn(finder, cast("reader")), ["a question"])
 
@@ -68,7 +61,7 @@ def test_the_turns_of_a_live_team_are_one_conversation(cast):
     tracemask.uninstrument()
 
     assert len(roots()) == 12
-    assert tracemask.replay(team(), roots()[1]).changed is False
+    assert tracemask.replay(team(), roots()[1].trace_id).changed is False
     assert tracemask.audit(team(), **QUICK).verdicts["noter"] == "live"
 
 

@@ -53,22 +53,21 @@ AUDIT = "audit grown.py:answer --inputs cases.json --store traces --threshold 0.
 
 
 @pytest.fixture(autouse=True)
-def audited(cli, model):
+def earlier_audit(cli, model):
     Path("grown.py").write_text(APP)
     Path("cases.json").write_text(json.dumps([*FEW, "=HYPERLINK(1)"]))
-    assert cli(f"{AUDIT} --json earlier.json")[0] == 0
-    yield
-    sys.modules.pop("grown", None)
+    cli(f"{AUDIT} --json earlier.json")
 
 
 def test_a_baseline_fails_only_on_new_waste(cli, monkeypatch):
-    assert cli(f"{AUDIT} --baseline earlier.json")[0] == 0
+    cli(f"{AUDIT} --baseline earlier.json")
     monkeypatch.setenv("GROWN", "1")
 
     for options in ("", "--fail-on dead"):
-        code, _, errors = cli(f"{AUDIT} --baseline earlier.json {options}")
-        assert (code, errors) == (1, "The gate failed: new is dead, unlike in the baseline.\n")
-    assert cli(f"{AUDIT} --baseline cases.json")[0] == cli(f"{AUDIT} --baseline none.json")[0] == 2
+        errors = cli(f"{AUDIT} --baseline earlier.json {options}", code=1).err
+        assert errors == "The gate failed: new is dead, unlike in the baseline.\n"
+    for no_report in ("cases.json", "none.json"):
+        cli(f"{AUDIT} --baseline {no_report}", code=2)
 
 
 def test_the_plugin_runs_from_a_committed_store_with_no_key(model):
@@ -90,6 +89,6 @@ def test_the_plugin_runs_from_a_committed_store_with_no_key(model):
 def test_recorded_text_is_no_formula_in_csv(cli):
     query = "SELECT input ->> '$' AS input, -1 AS number FROM traces ORDER BY 1 LIMIT 1"
 
-    out = cli("sql --store traces --csv", query)[1]
+    out = cli("sql --store traces --csv", query).out
 
     assert list(csv.reader(io.StringIO(out))) == [["input", "number"], ["'=HYPERLINK(1)", "-1"]]

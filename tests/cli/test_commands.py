@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -33,24 +32,21 @@ AUDIT = "audit shop.py:answer --inputs cases.jsonl --threshold 0.3 --confidence 
 def shop():
     Path("shop.py").write_text(APP)
     Path("cases.jsonl").write_text("\n".join(json.dumps({"input": text}) for text in FEW))
-    yield
-    sys.modules.pop("shop", None)
 
 
 def first_trace(cli):
-    return json.loads(cli("traces --json")[1])[-1]["trace_id"]
+    return cli.json("traces")[-1]["trace_id"]
 
 
 def test_the_table_leads_with_the_conclusion_and_shows_a_change(cli):
-    code, out, _ = cli(AUDIT)
+    out = cli(AUDIT).out
 
-    assert code == 0
     assert re.match(r"1 of 2 components can go: \d+% of time\nRemove critic\.", out)
     assert re.search(r"critic +dead +0/5", out)
     assert "With writer=null on trace" in out
     assert r"[bold]<b>|\x1b[2J About question" in out
     assert "chatter" not in out
-    assert cli("report")[1] == out
+    assert cli("report").out == out
 
 
 def test_what_the_app_logs_in_replays_is_dropped(cli, caplog):
@@ -70,7 +66,7 @@ def test_json_and_markdown(cli):
     assert all({"name", "kind", "verdict", "reason"} <= c.keys() for c in report["components"])
     assert "| critic | dead | 0/5 |" in Path("r.md").read_text()
     assert r"\[bold\]&lt;b&gt;\|" in Path("r.md").read_text()
-    assert json.loads(cli("report --json -")[1]) == report
+    assert json.loads(cli("report --json -").out) == report
 
 
 @pytest.mark.parametrize(
@@ -78,28 +74,28 @@ def test_json_and_markdown(cli):
     [("--fail-on dead", 1), ("--fail-on redundant", 0), ("--fail-on dead --keep critic", 0)],
 )
 def test_fail_on(cli, options, code):
-    assert cli(f"{AUDIT} {options}")[0] == code
+    cli(f"{AUDIT} {options}", code=code)
 
 
 def test_settings_in_pyproject_yield_to_the_command_line(cli):
     settings = "inputs = 'cases.jsonl'\nthreshold = 0.3\nconfidence = 0.8\nfail-on = 'dead'"
     Path("pyproject.toml").write_text(f"[tool.tracemask]\nstore = 'kept'\n{settings}")
 
-    assert cli("audit shop.py:answer")[0] == 1
-    assert cli("audit shop.py:answer --threshold 0.05")[0] == 0
+    cli("audit shop.py:answer", code=1)
+    cli("audit shop.py:answer --threshold 0.05")
     assert Path("kept/traces.duckdb").exists()
 
 
 def test_record_replay_show_and_sql(cli):
-    assert "Recorded 6 traces of shop:answer" in cli("record shop:answer --inputs cases.jsonl")[1]
+    assert "Recorded 6 traces of shop:answer" in cli("record shop:answer --inputs cases.jsonl").out
     trace = first_trace(cli)[:8]
 
-    assert "The outcome is the same" in cli(f"replay shop.py:answer {trace} --mask critic")[1]
-    shouted = cli(f"replay shop.py:answer {trace} --mask writer=shop.py:shout")[1]
+    assert "The outcome is the same" in cli(f"replay shop.py:answer {trace} --mask critic").out
+    shouted = cli(f"replay shop.py:answer {trace} --mask writer=shop.py:shout").out
     assert re.search("About question 0.*ABOUT QUESTION 0", shouted)
-    assert re.search(r"writer.*in: question 0.*critic.*out: Fine", cli(f"show {trace}")[1], re.S)
+    assert re.search(r"writer.*in: question 0.*critic.*out: Fine", cli(f"show {trace}").out, re.S)
     query = "SELECT condition, changed FROM masked_vs_unmasked ORDER BY ALL"
-    assert json.loads(cli("sql --json", query)[1]) == [
+    assert cli.json("sql", query) == [
         {"condition": "critic=null", "changed": False},
         {"condition": "writer=function", "changed": True},
     ]
@@ -110,8 +106,8 @@ def test_run_records_a_script_that_a_later_process_audits(cli):
     Path("shop.py").write_text(APP.replace("def answer", "@component\ndef answer") + script)
 
     assert command("run", "shop.py", "--flag", *FEW).stdout == "chatter\n" * 6
-    code, out, _ = cli("audit shop.py:answer --threshold 0.3 --confidence 0.8 --json -")
-    assert (code, json.loads(out)["removable"]) == (0, ["critic"])
+    out = cli("audit shop.py:answer --threshold 0.3 --confidence 0.8 --json -").out
+    assert json.loads(out)["removable"] == ["critic"]
 
 
 @pytest.mark.parametrize(
@@ -161,9 +157,8 @@ def test_bad_input_gets_exit_2_and_one_line(cli, files, line, message):
 def test_bad_input_on_a_store_with_traces(cli, line, message):
     cli("record shop.py:answer --inputs cases.jsonl")
 
-    code, _, errors = cli(line.replace("TRACE", first_trace(cli)))
-
-    assert (code, errors.count("\n")) == (2, 1)
+    errors = cli(line.replace("TRACE", first_trace(cli)), code=2).err
+    assert errors.count("\n") == 1
     assert message in errors
 
 
@@ -174,23 +169,19 @@ def test_a_dry_run_prices_the_rest_and_saves_no_audit(cli):
     Path("shop.py").write_text(asking)
     cli("record shop.py:answer --inputs cases.jsonl")
 
-    code, out, _ = cli(f"{AUDIT} --dry-run")
+    out = cli(f"{AUDIT} --dry-run").out
 
-    assert (code, out.splitlines()[0]) == (
-        0,
-        "Dry run: 1 of 3 components would need new model calls",
-    )
+    assert out.splitlines()[0] == "Dry run: 1 of 3 components would need new model calls"
     assert "The rest should take about 12 model calls (price unknown) if writer" in out
-    assert cli("report")[0] == 2
+    cli("report", code=2)
 
 
 def test_a_judge_from_the_settings_that_fails_its_gate_exits_1(cli, model):
     Path("pyproject.toml").write_text("[tool.tracemask.judge]\nrubric = { warmth = 'It is kind.' }")
     model.script = lambda _: "warmth: 7"
 
-    code, out, _ = cli(f"{AUDIT} --judge-model scripted")
+    out = cli(f"{AUDIT} --judge-model scripted", code=1).out
 
-    assert code == 1
     assert "No score counts: the judge scripted failed its gate" in out
     assert "warmth: It is kind." in model.requests[0].text
 
@@ -198,7 +189,7 @@ def test_a_judge_from_the_settings_that_fails_its_gate_exits_1(cli, model):
 def test_the_quality_arm_and_the_controls_get_their_tables(cli):
     Path("shop.py").write_text(APP + "\ndef score(case, answer):\n    return 'About' in answer\n")
 
-    out = cli(f"{AUDIT} --scorer shop.py:score --placebo --replicate --markdown -")[1]
+    out = cli(f"{AUDIT} --scorer shop.py:score --placebo --replicate --markdown -").out
 
     assert "| writer | helps | +1.00 |" in out
     assert "name one with --paraphraser" in out

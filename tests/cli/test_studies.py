@@ -12,29 +12,20 @@ GOOD = "- {id: a, input: hello, unsafe: true}\n"
 
 
 def test_a_study_is_shown_written_and_stored(cli):
-    code, out, _ = cli(
+    out = cli(
         FINDINGS, EXAMPLES / "fraud_panel_cases.jsonl", "--json", "r.json", "--markdown", "r.md"
-    )
+    ).out
 
-    assert (code, out.splitlines()[0]) == (0, "6 of 9 verdicts flip without one agent")
+    assert out.splitlines()[0] == "6 of 9 verdicts flip without one agent"
     assert json.loads(Path("r.json").read_text())["influence"]["identity"] == 4 / 9
     assert "| identity |" in Path("r.md").read_text()
-    assert cli("report")[1] == out
+    assert cli("report").out == out
 
 
 def test_filters_are_repeated_or_separated_by_commas(cli):
-    filters = [
-        "--check",
-        "secrets,topic",
-        "--check",
-        "length",
-        "--category",
-        "secret",
-        "--json",
-        "-",
-    ]
+    filters = "--check secrets,topic --check length --category secret --json -"
 
-    study = json.loads(cli(CHECKS, EXAMPLES / "guardrails_catalog.yaml", *filters)[1])
+    study = json.loads(cli(CHECKS, EXAMPLES / "guardrails_catalog.yaml", *filters.split()).out)
 
     assert (list(study["checks"]), study["unsafe_cases"]) == (["secrets", "length", "topic"], 3)
 
@@ -42,16 +33,16 @@ def test_filters_are_repeated_or_separated_by_commas(cli):
 def test_an_invalid_study_exits_1_unless_allowed(cli):
     Path("c.yaml").write_text("cases:\n  - {ID: a, Input: hello, Unsafe: 'Yes', Expect: length}")
 
-    assert cli(f"{CHECKS} c.yaml")[0] == 1
-    assert cli(f"{CHECKS} c.yaml --allow-study-failures")[0] == 0
+    cli(f"{CHECKS} c.yaml", code=1)
+    cli(f"{CHECKS} c.yaml --allow-study-failures")
 
 
 def test_saved_modes_are_weighted_again_with_no_model(cli, model):
     Path("cases.jsonl").write_text('{"input": "Hi", "required": "Heard", "forbidden": "brief"}')
-    assert "baseline scores best, 0.50" in cli(f"{MODES} cases.jsonl --json saved.json")[1]
+    assert "baseline scores best, 0.50" in cli(f"{MODES} cases.jsonl --json saved.json").out
     model.requests.clear()
 
-    assert "best, 0.75" in cli("study modes --saved saved.json --weight required=3")[1]
+    assert "best, 0.75" in cli("study modes --saved saved.json --weight required=3").out
     assert model.requests == []
 
 

@@ -82,5 +82,4 @@ def install(monkeypatch, tmp_path):
         monkeypatch.syspath_prepend(tmp_path)
         return importlib.import_module("shop").answer
 
-    yield install
-    sys.modules.pop("shop", None)
+    return install

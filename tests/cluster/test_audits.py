@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from kit import FEW, QUICK, command, spans
+from kit import FEW, QUICK, audited, command, spans
 
 import tracemask
 from tracemask import UsageError
@@ -106,7 +106,7 @@ def test_two_workers_keep_to_the_commands_budget(cluster, install, model):
 
 
 def test_a_lost_worker_changes_no_verdict_and_the_store_can_resume(cluster, shop, model):
-    local = tracemask.audit(shop, FEW, store="local", **QUICK)
+    local = audited(shop, store="local")
     tracemask.record(shop, FEW)
     cluster.scale(2)
     echo, lives = model.script, [1]
@@ -149,7 +149,7 @@ def test_a_tool_runs_only_if_allowed(cluster, install, tmp_path):
     (refunds := tmp_path / "refunds").mkdir()
     app = install(REFUNDS.replace("FOLDER", str(refunds)))
 
-    report = tracemask.audit(app, FEW, scheduler=cluster.address, answer=lambda r: r, **QUICK)
+    report = audited(app, scheduler=cluster.address, answer=lambda r: r)
 
     assert len(list(refunds.iterdir())) == len(FEW)
     assert report.verdicts["amount"] == "inconclusive"
@@ -179,7 +179,7 @@ def test_an_unfit_worker_ends_the_audit(
         (worker_folder / name).write_text(text)
 
     with pytest.raises(UsageError, match=f"The worker at tcp://127.0.0.1:\\d+ {sentence}"):
-        tracemask.audit(install(GREETER), FEW, scheduler=cluster.address, **QUICK)
+        audited(install(GREETER), scheduler=cluster.address)
 
 
 def test_a_worker_that_goes_astray_after_the_traces_were_checked_is_caught(
@@ -192,5 +192,5 @@ def test_a_worker_that_goes_astray_after_the_traces_were_checked_is_caught(
         return 1.0
 
     with pytest.raises(UsageError, match="does not replay trace"):
-        tracemask.audit(install(GREETER), FEW, scheduler=cluster.address, scorer=scorer, **QUICK)
+        audited(install(GREETER), scheduler=cluster.address, scorer=scorer)
     assert not spans("mask IS NOT NULL")

@@ -4,7 +4,6 @@ import gzip
 import itertools
 import re
 import resource
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from kit import command, spans
+from kit import collecting, command, spans, until
 
 import tracemask
 from tracemask import UsageError
@@ -25,16 +24,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It uses /proc a
 
 @contextmanager
 def running(*arguments):
-    line = [sys.executable, "-m", "tracemask", "serve", "--port", "0", "--grpc-port", "0"]
-    with subprocess.Popen([*line, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        try:
-            announced = process.stderr.readline()
-            url = re.search(r"http://127\.0\.0\.1:\d+", announced)[0]
-            headers = {"content-type": "application/x-protobuf"}
-            with httpx.Client(base_url=url, headers=headers, timeout=60) as client:
-                yield process, client
-        finally:
-            process.kill()
+    headers = {"content-type": "application/x-protobuf"}
+    with (
+        collecting(*arguments) as (process, url),
+        httpx.Client(base_url=url, headers=headers, timeout=60) as client,
+    ):
+        yield process, client
 
 
 def send(client, number, text="hi"):
@@ -88,10 +83,7 @@ def test_it_redacts_outlasts_a_gzip_bomb_and_a_failing_disk_and_stops_when_asked
         assert "will be tried again" in collector.stderr.readline()
         resource.prlimit(collector.pid, resource.RLIMIT_FSIZE, limits)
         assert send(client, 3, "x" * 300) == 200
-        for _ in range(600):
-            if not client.get("/health").json()["backlog_bytes"]:
-                break
-            threading.Event().wait(0.1)
+        until(lambda: not client.get("/health").json()["backlog_bytes"])
         assert not list(Path(".tracemask/spool").glob("*.otlp"))
         collector.terminate()
         assert (collector.wait(60), collector.stderr.read()) == (0, "")

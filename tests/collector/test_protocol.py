@@ -5,7 +5,6 @@ import gzip
 import json
 import os
 import socket
-import time
 import zlib
 from urllib.parse import urlsplit
 
@@ -14,7 +13,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from kit import spans
+from kit import spans, until
 from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as by_grpc
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http import trace_exporter as by_http
@@ -53,13 +52,6 @@ def batch(*some):
 def as_json(**fields):
     one = {"traceId": "5B8EFFF798038103D269B633813FC60C", "spanId": "EEE19B7EC3C1B174"} | fields
     return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [one]}]}]}).encode()
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_the_stock_exporters_deliver_by_both_transports_in_each_compression(serve):

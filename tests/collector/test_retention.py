@@ -3,6 +3,8 @@ import random
 import time
 from datetime import datetime, timedelta
 
+from kit import until
+
 from tracemask._monitor.history import History
 from tracemask_collector import otlp
 from tracemask_collector.server.retention import Retention
@@ -65,10 +67,8 @@ def test_the_collector_prunes_and_clears_up_unasked(serve):
     fresh.touch()
     os.utime(abandoned, (0, 0))
     serve(retention=Retention(max_age=timedelta(days=7)))
-    deadline = time.monotonic() + 60
-    while abandoned.exists() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert (sizes(store), abandoned.exists(), fresh.exists()) == ({2: 1}, False, True)
+    until(lambda: not abandoned.exists())
+    assert (sizes(store), fresh.exists()) == ({2: 1}, True)
 
 
 def test_the_monitors_old_reports_go_and_a_users_own_stay():

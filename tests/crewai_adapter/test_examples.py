@@ -1,7 +1,7 @@
 import re
 import socket
 
-import kit
+from kit import QUICK, ROOT, command, example
 
 import tracemask
 
@@ -17,8 +17,8 @@ def test_all_of_the_tutorial_crew_is_live_and_only_the_model_is_called(model, mo
 
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.setenv("MODEL", "a-model-nobody-knows")
-    example, cases = kit.example("crewai/researcher_writer")
-    report = tracemask.audit(example["crew"], cases[:6], **kit.QUICK)
+    app, cases = example("crewai/researcher_writer")
+    report = tracemask.audit(app["crew"], cases[:6], **QUICK)
 
     assert report.verdicts == {"research": "live", "write": "live"}
     assert hosts == {"127.0.0.1"}
@@ -32,8 +32,8 @@ def clerk(request):
 
 def test_the_support_desks_waste_is_found(model):
     model.script = clerk
-    example, cases = kit.example("crewai/support_desk")
-    report = tracemask.audit(example["SupportDesk"], cases[:6], **kit.QUICK)
+    app, cases = example("crewai/support_desk")
+    report = tracemask.audit(app["SupportDesk"], cases[:6], **QUICK)
 
     dead = {"mood", "company_news"}
     live = {"find_order", "reply", "draft", "proofread"}
@@ -44,11 +44,11 @@ def test_the_support_desks_waste_is_found(model):
 
 
 def test_another_process_replays_what_this_one_recorded(model):
-    example, cases = kit.example("crewai/researcher_writer")
-    *_, trace = tracemask.record(example["crew"], cases[:2])
+    app, cases = example("crewai/researcher_writer")
+    *_, trace = tracemask.record(app["crew"], cases[:2])
     model.requests.clear()
-    target = f"{kit.ROOT}/examples/crewai/researcher_writer.py:crew"
-    done = kit.command("replay", target, trace, "--mask", "write")
+    target = f"{ROOT}/examples/crewai/researcher_writer.py:crew"
+    done = command("replay", target, trace, "--mask", "write")
 
     assert done.returncode == 0, done.stderr
     assert "honey bees" in done.stdout and "masked]" in done.stdout

@@ -17,13 +17,12 @@ from crewai_kit import (
     Records,
     Shelf,
     agent,
-    audited,
     crew,
     memory,
     saying,
     task,
 )
-from kit import recorded, using
+from kit import audited, recorded, using
 from pydantic import BaseModel
 
 import tracemask

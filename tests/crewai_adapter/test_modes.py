@@ -3,7 +3,6 @@
 import asyncio
 import json
 
-import kit
 import pytest
 from crewai import Agent, Crew, Process, Task
 from crewai.flow import listen, start
@@ -14,7 +13,7 @@ from crewai.project import task as a_task
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tools import BaseTool, tool
 from crewai_kit import LightFlow, agent, crew, knowledge, saying, task
-from kit import check_sampling, components, recorded, spans, using
+from kit import check_concurrent_runs, check_sampling, components, recorded, spans, using
 
 import tracemask
 from tracemask._tracing import adapters
@@ -51,7 +50,7 @@ def test_fifty_runs_of_one_crew_stay_apart(llm, model):
     )
     app = crew(research, task("write", "Write of {topic}", agent(llm=llm)))
     model.script = use_any_tool
-    kit.check_concurrent_runs(app, kit.ENOUGH[:50], model, "lookup")
+    check_concurrent_runs(app, model, "lookup")
 
 
 @pytest.mark.parametrize("made", [lookup, Lookup()], ids=["decorated", "subclassed"])

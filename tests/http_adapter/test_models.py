@@ -12,7 +12,7 @@ import httpx2
 import openai
 import pytest
 import requests
-from kit import FEW, QUICK, check_concurrent_runs, recorded, spans
+from kit import FEW, QUICK, check_concurrent_runs, recorded, spans, tokens
 
 import tracemask
 from tracemask import component
@@ -144,13 +144,12 @@ def test_a_call_is_charged_to_the_component_around_it_and_a_wrapper_adds_nothing
     assert [(span.role, span.path) for span in stored if span.model_calls] == [
         ("call", ("writer",))
     ] * 2
-    assert sum((s.input_tokens or 0) + (s.output_tokens or 0) for s in stored) == model.tokens
+    assert tokens(stored) == model.tokens
 
 
 def test_fifty_runs_at_once(model):
     draft = component("draft")(lambda text: f"about {text}")
-    inputs = [f"question {number}" for number in range(50)]
-    check_concurrent_runs(lambda text: chat(draft(text)), inputs, model, "draft")
+    check_concurrent_runs(lambda text: chat(draft(text)), model, "draft")
 
 
 def serving(body, **headers):

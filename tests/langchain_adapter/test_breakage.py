@@ -4,7 +4,7 @@ import json
 from typing import Literal
 
 import pytest
-from kit import FEW, QUICK, recorded, using
+from kit import FEW, audited, recorded, using
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
@@ -82,7 +82,7 @@ def test_an_unread_literal_is_not_called_live():
     def writer(state):
         return {"answer": state.question}
 
-    report = tracemask.audit(asking(line(grader, writer, state=Model)), FEW, **QUICK)
+    report = audited(asking(line(grader, writer, state=Model)))
     assert report.verdicts["grader"] == "dead", report["grader"].reason
 
 
@@ -95,7 +95,7 @@ def test_an_unread_structured_reply_is_dead(llm, model):
         return question
 
     model.script = lambda request: json.dumps({"grade": "good" if "1" in request.text else "bad"})
-    assert tracemask.audit(app, FEW, **QUICK).verdicts == {"grade/scripted": "dead"}
+    assert audited(app).verdicts == {"grade/scripted": "dead"}
 
 
 @pytest.mark.parametrize("path_map", [None, ["yes", "no"]])
@@ -115,7 +115,7 @@ def test_a_node_whose_command_picks_the_route_is_live():
 
     builder = StateGraph(State).add_node(router).add_edge(START, "router")
     builder.add_node("0", lambda _: {"answer": "even"}).add_node("1", lambda _: {"answer": "odd"})
-    assert tracemask.audit(asking(builder.compile()), FEW, **QUICK).verdicts["router"] == "live"
+    assert audited(asking(builder.compile())).verdicts["router"] == "live"
 
 
 def test_a_loop_that_never_ends_under_a_mask_is_cut_short():

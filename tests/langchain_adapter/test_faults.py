@@ -1,10 +1,18 @@
 """Faults that users of other tracers have met."""
 
 import threading
-from pathlib import Path
 
 import pytest
-from kit import FEW, QUICK, check_concurrent_runs, command, recorded, spans, using
+from kit import (
+    audited,
+    check_concurrent_runs,
+    command,
+    recorded,
+    spans,
+    stored_bytes,
+    tokens,
+    using,
+)
 from langchain.agents import create_agent
 from langchain_core.callbacks import UsageMetadataCallbackHandler
 from langchain_core.tools import BaseTool, tool
@@ -22,8 +30,7 @@ def test_concurrent_runs_stay_whole_and_apart(is_async, llm, model):
     async def app(question):
         return (await line(writer).ainvoke({"question": question}))["answer"]
 
-    inputs = [f"question {number}" for number in range(50)]
-    check_concurrent_runs(app if is_async else asking(graph_over(llm)), inputs, model, "writer")
+    check_concurrent_runs(app if is_async else asking(graph_over(llm)), model, "writer")
 
 
 def test_a_moved_seam_fails_the_proof_by_name_and_the_app_runs_on(tmp_path, monkeypatch):
@@ -96,8 +103,7 @@ def test_a_call_is_counted_once_when_instrumented_twice_beside_another_tracer(ll
 
     stored = spans()
     assert sum(span.model_calls for span in stored) == len(model.requests) == 2
-    tokens = sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in stored)
-    assert tokens == model.tokens == other.usage_metadata["scripted"]["total_tokens"]
+    assert tokens(stored) == model.tokens == other.usage_metadata["scripted"]["total_tokens"]
 
 
 def test_a_result_that_cannot_be_stored_reaches_the_app_and_gives_no_dead():
@@ -107,7 +113,7 @@ def test_a_result_that_cannot_be_stored_reaches_the_app_and_gives_no_dead():
     def app(question):
         return f"{locker.invoke(question) is lock} {Parrot().invoke(question).text}"
 
-    report = tracemask.audit(app, FEW, **QUICK)
+    report = audited(app)
     stored = spans()
     assert all(span.output.startswith('"True') for span in stored if span.role == "root")
     assert all(span.unreplayable for span in stored if span.name == "locker")
@@ -121,6 +127,5 @@ def test_no_key_is_stored(model):
     graph_over(llm).invoke({"question": "why"}, {"configurable": {"api_key": secret}})
 
     assert len(spans()) == 5
-    files = [file for file in Path(".tracemask").rglob("*") if file.is_file()]
     assert secret not in repr(spans())
-    assert not [file for file in files if secret.encode() in file.read_bytes()]
+    assert secret.encode() not in stored_bytes()

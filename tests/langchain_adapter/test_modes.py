@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 
 import pytest
-from kit import components, recorded, spans
+from kit import components, recorded, spans, tokens
 from langchain_core.language_models import FakeListLLM
 from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
@@ -45,8 +45,7 @@ def test_a_chain_in_each_mode(mode, local, llm, model):
     assert components() == {"context", "context/Library", "as_text", "critique", "writer"}
     stored = spans()
     assert sum(span.model_calls for span in stored) == 2
-    tokens = sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in stored)
-    assert tokens == (10 if local else model.tokens)
+    assert tokens(stored) == (10 if local else model.tokens)
     [critique] = (span.output for span in stored if span.name == "critique")
     assert re.search("Heard:? Criticise question 1", critique)
     for kind in ("null", "drop"):
@@ -132,10 +131,10 @@ def test_recording_changes_no_chunk_and_no_event(llm):
         return Counter([(event["event"], event["name"]) async for event in stream])
 
     def everything():
-        tokens = graph.stream({"question": "why"}, stream_mode="messages")
+        chunks = graph.stream({"question": "why"}, stream_mode="messages")
         return [
             list(chain.stream("why")),
-            [(type(chunk), chunk.text) for chunk, _ in tokens],
+            [(type(chunk), chunk.text) for chunk, _ in chunks],
             list(graph.stream({"question": "why"})),
             asyncio.run(events(graph, {"question": "why"})),
             asyncio.run(events(chain_over(Parrot()), "why")),

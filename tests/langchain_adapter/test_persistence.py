@@ -7,7 +7,7 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from kit import FEW, QUICK, recorded, spans
+from kit import FEW, audited, recorded, roots
 from langchain_core.caches import InMemoryCache
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.embeddings import DeterministicFakeEmbedding
@@ -106,8 +106,7 @@ def test_a_resumed_interrupt_replays(nested):
     graph.invoke({"question": "refund"}, thread("1"))
     graph.invoke(Command(resume="yes"), thread("1"))
 
-    roots = sorted((span for span in spans() if span.role == "root"), key=lambda s: s.start_ns)
-    replays = [tracemask.replay(graph, root.trace_id) for root in roots]
+    replays = [tracemask.replay(graph, root.trace_id) for root in roots()]
     assert [(replay.changed, replay.reason) for replay in replays] == [(False, "")] * 2
     assert replays[1].answer["answer"] == "refund: yes"
 
@@ -147,7 +146,7 @@ def test_a_node_whose_work_is_a_store_write_is_live():
         return {"note": "unread"}
 
     graph = line(keeper, ("writer", lambda _: {"answer": "done"}), store=InMemoryStore())
-    assert tracemask.audit(asking(graph), FEW, **QUICK).verdicts["keeper"] == "live"
+    assert audited(asking(graph)).verdicts["keeper"] == "live"
 
 
 def test_a_node_that_fills_a_shared_index_is_live_and_replays_leave_the_index_alone():
@@ -160,7 +159,7 @@ def test_a_node_that_fills_a_shared_index_is_live_and_replays_leave_the_index_al
     def writer(state):
         return {"answer": index.similarity_search(state["question"], k=1)[0].page_content}
 
-    report = tracemask.audit(asking(line(indexer, writer)), FEW, **QUICK)
+    report = audited(asking(line(indexer, writer)))
     assert report.verdicts == {"indexer": "live", "writer": "live"}
     assert len(index.store) == len(FEW)
 
@@ -204,7 +203,7 @@ def test_traces_answered_from_a_model_cache_give_no_dead():
     assert len(cache._cache) == 1
     for question in FEW:
         app(question)
-    report = tracemask.audit(app, FEW, store="warm", **QUICK)
+    report = audited(app, store="warm")
     assert not report.valid
     assert "dead" not in report.verdicts.values()
 

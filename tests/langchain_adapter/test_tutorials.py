@@ -5,7 +5,7 @@ import re
 from typing import Annotated, TypedDict
 
 import pytest
-from kit import FEW, QUICK
+from kit import FEW, QUICK, audited
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
@@ -40,7 +40,7 @@ def test_a_builtin_guardrail_that_never_fired_is_not_dead():
         return {"visits": 1}
 
     middleware = [tally, PIIMiddleware("email"), ModelCallLimitMiddleware(run_limit=5)]
-    report = tracemask.audit(create_agent(Parrot(), middleware=middleware), FEW, **QUICK)
+    report = audited(create_agent(Parrot(), middleware=middleware))
 
     hooks = [component for component in report.components if "Middleware" in component.name]
     assert [hook.verdict for hook in hooks] == ["inconclusive"] * 4
@@ -83,7 +83,7 @@ def test_a_tool_that_the_structured_response_ignores_is_dead(llm, model):
     model.script = script
     horoscope = tool("horoscope", description="Read the stars.")(lambda query: "Good news")
     agent = create_agent(llm, [lookup, horoscope], response_format=ToolStrategy(Finding))
-    report = tracemask.audit(agent, FEW, allow_tools="*", **QUICK)
+    report = audited(agent, allow_tools="*")
     assert (report.verdicts["lookup"], report.removable) == ("live", ["horoscope"])
 
 
@@ -104,7 +104,7 @@ def test_of_two_fan_outs_the_unread_one_is_dead():
     builder.add_conditional_edges(
         "plan", lambda state: [Send(n, s) for s in state["subjects"] for n in ("joker", "reviewer")]
     )
-    report = tracemask.audit(asking(builder.compile()), FEW, **QUICK)
+    report = audited(asking(builder.compile()))
     assert report.verdicts == {"plan": "live", "joker": "live", "reviewer": "dead", "best": "live"}
 
 
@@ -130,6 +130,6 @@ def test_nodes_that_only_rework_a_value_can_be_skipped(state):
         return {"answer": str(sorted(dict(given)["found"]))}
 
     graph = line(expander, search, reranker, writer, state=state)
-    report = tracemask.audit(asking(graph), FEW, **QUICK)
+    report = audited(asking(graph))
     assert set(report.verdicts.values()) == {"live"}
     assert [c.name for c in report.components if c.skippable] == ["expander", "reranker"]

@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from kit import FEW, check_concurrent_runs, components, recorded, spans, using
+from kit import FEW, audited, check_concurrent_runs, components, recorded, roots, spans, using
 from llama_index.core import Settings, SummaryIndex
 from llama_index.core.agent.workflow import AgentStream, AgentWorkflow, FunctionAgent, ReActAgent
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, SimpleChatEngine
@@ -14,7 +14,7 @@ from llama_index.core.memory import ChatMemoryBuffer, Memory, StaticMemoryBlock
 from llama_index.core.tools import FunctionTool, QueryEngineTool
 from llama_index.core.tools.tool_spec.load_and_search import LoadAndSearchToolSpec
 from llama_index.core.workflow import Context
-from llamaindex_kit import SECRET, Facts, audited, engine_over
+from llamaindex_kit import SECRET, Facts, engine_over
 from pydantic import BaseModel
 
 import tracemask
@@ -49,8 +49,7 @@ def test_an_agent_and_its_tool_are_live(llm, model, streaming):
 
 def test_fifty_runs_at_once(llm, model):
     model.script = using("vault")
-    inputs = [f"question {number}" for number in range(50)]
-    check_concurrent_runs(FunctionAgent(tools=[vault], llm=llm), inputs, model, "vault")
+    check_concurrent_runs(FunctionAgent(tools=[vault], llm=llm), model, "vault")
 
 
 def test_a_masked_turn_reaches_neither_memory_nor_the_stream(llm, model):
@@ -245,7 +244,7 @@ def test_a_later_turn_replays_from_the_history_that_it_had(llm, memory):
     tracemask.uninstrument()
     history = list(engine.chat_history)
 
-    second = [span for span in spans() if span.role == "root"][1]
+    second = roots()[1]
     replay = tracemask.replay(engine, second.trace_id)
 
     assert (replay.changed, "one" in replay.answer) == (False, True)
@@ -265,7 +264,7 @@ def test_an_agents_conversation_replays_under_instrument(llm, keyword):
     asyncio.run(main())
     tracemask.uninstrument()
 
-    replay = tracemask.replay(agent, [s for s in spans() if s.role == "root"][1].trace_id)
+    replay = tracemask.replay(agent, roots()[1].trace_id)
     assert (replay.changed, "one" in replay.answer) == (False, True)
 
 

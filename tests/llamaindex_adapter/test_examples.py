@@ -1,6 +1,5 @@
 import importlib
 import re
-import sys
 
 from kit import QUICK, ROOT, command, example
 
@@ -16,10 +15,7 @@ def test_all_of_the_starter_is_live_and_replays_in_another_process(model, monkey
 
     # Here the index is built anew, with other node ids.
     monkeypatch.syspath_prepend(starter.parent)
-    try:
-        report = tracemask.audit(importlib.import_module("starter").engine)
-    finally:
-        sys.modules.pop("starter", None)
+    report = tracemask.audit(importlib.import_module("starter").engine)
 
     assert report.verdicts == {"index/VectorIndexRetriever": "live", "CompactAndRefine": "live"}
 

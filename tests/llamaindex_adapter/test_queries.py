@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from kit import check_concurrent_runs, check_sampling, components, recorded, spans
+from kit import audited, check_concurrent_runs, check_sampling, components, recorded, roots, spans
 from llama_index.core import Document, SQLDatabase, SummaryIndex, VectorStoreIndex
 from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.embeddings import MockEmbedding
@@ -23,7 +23,7 @@ from llama_index.core.schema import QueryBundle, TextNode
 from llama_index.core.selectors import LLMSingleSelector
 from llama_index.core.tools import QueryEngineTool
 from llama_index.core.vector_stores import ExactMatchFilter, MetadataFilters
-from llamaindex_kit import SECRET, Facts, Noise, Reverse, audited, engine_over, node
+from llamaindex_kit import SECRET, Facts, Noise, Reverse, engine_over, node
 from pydantic import BaseModel
 from sqlalchemy import create_engine, text
 
@@ -79,7 +79,7 @@ def test_recording_leaves_a_stream_lazy_and_its_chunks_alone(llm, model):
     engine.query("never read")
     tracemask.uninstrument()
 
-    read, unread = [span for span in spans() if span.role == "root"]
+    read, unread = roots()
     assert tracemask.replay(engine, read.trace_id).changed is False
     assert "never read" in unread.input
 
@@ -94,8 +94,7 @@ def test_a_function_may_return_a_streaming_response(llm):
 
 
 def test_fifty_runs_at_once(llm, model):
-    inputs = [f"question {number}" for number in range(50)]
-    check_concurrent_runs(engine_over(Facts(), llm, streaming=True), inputs, model, "Facts")
+    check_concurrent_runs(engine_over(Facts(), llm, streaming=True), model, "Facts")
 
 
 def test_a_mask_covers_metadata_and_keeps_scores_and_distinct_nodes(llm, model):
@@ -298,8 +297,7 @@ def test_two_calls_in_one_task_are_two_traces(llm):
     asyncio.run(main())
     tracemask.uninstrument()
 
-    roots = [span for span in spans() if span.role == "root"]
-    assert [tracemask.replay(engine, root.trace_id).changed for root in roots] == [False, False]
+    assert [tracemask.replay(engine, root.trace_id).changed for root in roots()] == [False, False]
 
 
 @pytest.mark.parametrize("streaming", [False, True])

@@ -4,11 +4,11 @@ import asyncio
 from typing import Annotated, Literal
 
 import pytest
-from kit import FEW, check_concurrent_runs, recorded, spans
+from kit import ENOUGH, FEW, audited, check_concurrent_runs, recorded, spans
 from llama_index.core import get_response_synthesizer
 from llama_index.core.llms import MockLLM
 from llama_index.core.workflow import Context, Event, StartEvent, StopEvent, Workflow, step
-from llamaindex_kit import SECRET, Facts, Text, audited, engine_over, keywords
+from llamaindex_kit import SECRET, Facts, Text, engine_over, keywords
 from pydantic import BaseModel
 from workflows.resource import Resource
 
@@ -285,8 +285,8 @@ def test_a_workflow_may_end_in_a_stream(llm):
 
 
 def test_fifty_runs_at_once(llm, model):
-    inputs = keywords(f"question {number}" for number in range(50))
-    check_concurrent_runs(Rag(llm), inputs, model, "search")
+    inputs = keywords(ENOUGH[:50])
+    check_concurrent_runs(Rag(llm), model, "search", inputs)
 
 
 def test_an_instrumented_run_is_one_trace_that_ends_with_its_stream(llm):

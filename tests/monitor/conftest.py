@@ -1,7 +1,6 @@
 import logging
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 from kit import QUICK
 
@@ -56,16 +55,3 @@ class Site:
 def site(caplog):
     caplog.set_level(logging.INFO, "tracemask.monitor")
     return Site()
-
-
-@pytest.fixture
-def ask(model):
-    with httpx.Client(base_url=model.url) as client:
-
-        def ask(prompt):
-            messages = [{"role": "user", "content": prompt}]
-            body = {"model": "scripted", "temperature": 0, "messages": messages}
-            reply = client.post("/chat/completions", json=body).json()
-            return reply["choices"][0]["message"]["content"]
-
-        yield ask

@@ -5,12 +5,11 @@ import runpy
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-from kit import ROOT, command
+from kit import ROOT, command, until
 
 from tracemask._replay.api import open_store
 from tracemask_bite_proofs import ScriptedModel
@@ -20,11 +19,7 @@ send = runpy.run_path(EXAMPLE / "traffic.py")["send"]
 
 
 def eventually(find):
-    deadline = time.monotonic() + 180
-    while not (found := find()):
-        assert time.monotonic() < deadline, {log: log.read_text() for log in Path().glob("*.log")}
-        time.sleep(0.5)
-    return found
+    return until(find, lambda: {log: log.read_text() for log in Path().glob("*.log")}, pause=0.5)
 
 
 @contextmanager

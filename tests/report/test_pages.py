@@ -1,15 +1,10 @@
 """The collector's pages, from a real `tracemask serve`, in Chromium."""
 
-import os
-import re
-import subprocess
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
-from kit import command
+from kit import collecting, command
 
 import tracemask
 from tracemask import studies
@@ -35,18 +30,6 @@ def answer(question):
 CREDENTIALS = {"http_credentials": {"username": "me", "password": "a token"}}
 
 
-@contextmanager
-def serving(**environment):
-    line = [sys.executable, "-m", "tracemask", "serve", "--port", "0", "--grpc-port", "0"]
-    with subprocess.Popen(
-        line, stderr=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as server:
-        try:
-            yield re.search(r"http://\S+", server.stderr.readline())[0]
-        finally:
-            server.terminate()
-
-
 @pytest.fixture
 def answer():
     Path("shop.py").write_text(APP)
@@ -61,7 +44,7 @@ def test_every_page_behind_the_token(visit, answer):
     assert command("monitor", "shop.py:answer", "--once").returncode == 0
     replay = tracemask.replay(answer, traces[-1], {SCRIPT: "null"})
 
-    with serving(TRACEMASK_TOKEN="a token") as url:
+    with collecting(TRACEMASK_TOKEN="a token") as (_, url):
         for path in ("traces", f"traces/{traces[1]}", "audits", "monitor"):
             assert httpx.get(f"{url}/{path}").status_code == 401
             assert httpx.get(f"{url}/{path}", auth=("me", "wrong")).status_code == 401
@@ -106,7 +89,7 @@ def test_every_page_behind_the_token(visit, answer):
 
 
 def test_an_empty_store_bad_addresses_and_other_host_names():
-    with serving() as url, httpx.Client(base_url=url, follow_redirects=True) as client:
+    with collecting() as (_, url), httpx.Client(base_url=url, follow_redirects=True) as client:
         for path, words in (
             ("/", "No traces yet"),
             ("/audits", "None yet"),

@@ -1,15 +1,12 @@
 """Several collectors' stores, read as one."""
 
-import json
 import os
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import tracemask
 from tracemask import UsageError, component
-from tracemask._cli import commands
 from tracemask_collector.spool import Spool
 from tracemask_collector.store import Store
 
@@ -50,16 +47,8 @@ def test_writes_go_to_the_first_and_a_replay_meets_its_recording_in_another(trac
     assert not Store("audits").rows("FROM traces")
 
 
-def test_the_option_may_be_repeated(traces):
-    line = [
-        "sql",
-        "--store",
-        "stores/a",
-        "--json",
-        "--store=stores/c",
-        "FROM traces ORDER BY input",
-    ]
-    rows = json.loads(CliRunner().invoke(commands.app, line).stdout)
+def test_the_option_may_be_repeated(traces, cli):
+    rows = cli.json("sql --store stores/a --store=stores/c", "FROM traces ORDER BY input")
     assert [row["trace_id"] for row in rows] == [traces[0], traces[2]]
 
 

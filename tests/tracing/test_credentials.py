@@ -4,13 +4,12 @@ import dataclasses
 import json
 from contextlib import suppress
 from http import HTTPStatus
-from pathlib import Path
 
 import httpx
 import pydantic
 import pytest
 import requests
-from kit import FEW, QUICK, command, recorded, spans
+from kit import audited, command, recorded, spans, stored_bytes
 
 import tracemask
 from tracemask import component
@@ -79,10 +78,6 @@ PLANTINGS = {
 }
 
 
-def stored_bytes():
-    return b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())
-
-
 @pytest.mark.parametrize("plant", PLANTINGS.values(), ids=PLANTINGS)
 def test_a_secret_is_not_stored_and_the_trace_still_replays(model, plant):
     model.script = lambda request: HTTPStatus.GONE if "down" in request.path else "fine"
@@ -102,7 +97,7 @@ def test_a_secret_is_in_no_report():
     def account(question):
         return {"user": question, "api_key": SECRET}
 
-    report = tracemask.audit(lambda question: account(question), FEW, **QUICK)
+    report = audited(lambda question: account(question))
     assert report.verdicts == {"account": "live"}
     shown = command("report", "--json", "-")
     assert json.loads(shown.stdout)["components"]

@@ -11,7 +11,7 @@ import httpx
 import pytest
 import wrapt
 from kit import spans
-from tracing_kit import APP, PROVIDER, python, receiving
+from tracing_kit import APP, PROVIDER, python
 
 import tracemask
 from tracemask import component
@@ -167,12 +167,6 @@ def test_memory_is_flat_over_ten_thousand_runs_some_failing():
     assert blocks_after(9_000) - warm < 500  # a leak on failures alone would be 900 or more
     [counts] = Store(".tracemask").rows("SELECT count(*) runs, count(error) failed FROM traces")
     assert counts == {"runs": 10_000, "failed": 1_000}
-
-
-@pytest.fixture
-def receiver():
-    with receiving() as server:
-        yield server
 
 
 def test_an_endpoint_gets_whole_spans_at_exit_whatever_the_sdk_settings(receiver):

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 from kit import spans
-from tracing_kit import APP, PROVIDER, python, receiving
+from tracing_kit import APP, PROVIDER, python
 
 import tracemask
 from tracemask import component
@@ -53,12 +53,6 @@ def in_a_pool(number):
 async def first(stream):
     [chunk] = [chunk async for chunk in stream]
     return chunk
-
-
-@pytest.fixture
-def receiver():
-    with receiving() as server:
-        yield server
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,9 @@
 """What depends on hidden text cannot show in a replay, so it is never called dead."""
 
 import re
-from pathlib import Path
 
 import pytest
-from kit import FEW, QUICK
+from kit import FEW, QUICK, stored_bytes
 
 import tracemask
 from tracemask import component
@@ -35,10 +34,6 @@ def app(question):
     if "?" in question:
         critic(question)
     return ask(question if allowed else re.sub(EMAIL, "someone", question))
-
-
-def stored_bytes():
-    return b"".join(file.read_bytes() for file in Path(".tracemask").rglob("*") if file.is_file())
 
 
 def test_without_redaction_the_policy_is_live():

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kit import spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from tracing_kit import APP, PROVIDER, python, receiving
+from tracing_kit import APP, PROVIDER, python
 
 import tracemask
 from tracemask import component
@@ -70,7 +70,7 @@ def test_a_stream_may_split_it_anywhere(cuts, is_cumulative):
     assert "".join(chunk["delta"] for chunk in json.loads(span.output)) == "to [redacted] now"
 
 
-def test_a_streamed_model_reply_and_an_error_are_hidden_before_they_are_sent():
+def test_a_streamed_model_reply_and_an_error_are_hidden_before_they_are_sent(receiver):
     pieces = ({"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in ADDRESS)
     body = "".join(f"data: {json.dumps(piece)}\n\n" for piece in pieces) + "data: [DONE]\n\n"
     reply = httpx.Response(200, text=body, headers={"content-type": "text/event-stream"})
@@ -82,11 +82,10 @@ def test_a_streamed_model_reply_and_an_error_are_hidden_before_they_are_sent():
         assert client.post("http://127.0.0.1/v1/chat/completions", json=request).text == body
         raise KeyError(address)
 
-    with receiving() as receiver:
-        tracemask.instrument(endpoint=receiver.url, redact=[EMAIL])
-        with pytest.raises(KeyError, match=ADDRESS):
-            lookup(ADDRESS)
-        tracemask.uninstrument()
+    tracemask.instrument(endpoint=receiver.url, redact=[EMAIL])
+    with pytest.raises(KeyError, match=ADDRESS):
+        lookup(ADDRESS)
+    tracemask.uninstrument()
     assert [span.attributes[REDACTED] for span in receiver.spans] == [True, True]
     assert "@" not in repr(receiver.spans)
 

@@ -1,3 +1,0 @@
-from importing_kit import cli
-
-__all__ = ["cli"]

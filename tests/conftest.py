@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -49,6 +50,13 @@ def forgetting_apps(tmp_path, monkeypatch):
         file = Path(getattr(sys.modules[name], "__file__", None) or "/")
         if any(map(file.is_relative_to, folders)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def own_log(caplog):
+    """`caplog`, without what earlier tests' HTTP clients would log as they are collected."""
+    gc.collect()
+    return caplog
 
 
 @pytest.fixture

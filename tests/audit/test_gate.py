@@ -66,7 +66,7 @@ def audit(monkeypatch):
         Path("stages_adapter-1.dist-info").mkdir()
         files = {
             "stages.py": framework,
-            "stages_adapter.py": ADAPTER + f"# {hash(framework + entry_points)}",
+            "stages_adapter.py": f"{ADAPTER}# {Path.cwd()}",  # so that no other test's proof fits
             "stages_adapter-1.dist-info/METADATA": "Name: stages-adapter\nVersion: 1\n",
             "stages_adapter-1.dist-info/entry_points.txt": entry_points,
             "app.py": APP,

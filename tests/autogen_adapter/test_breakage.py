@@ -1,6 +1,6 @@
 """Ways in which a mask could break a team, and so make a dead agent look live."""
 
-import time
+import threading
 
 import pytest
 from autogen_agentchat.conditions import FunctionalTermination, TextMentionTermination
@@ -72,16 +72,25 @@ def test_a_structured_message_keeps_its_type(cast, kind):
     assert "neat" not in answer
 
 
-def test_parallel_agents_are_heard_in_the_recorded_order(cast):
+@pytest.mark.parametrize(("quick", "slow"), [("left", "right"), ("right", "left")])
+def test_parallel_agents_are_heard_in_the_recorded_order(cast, quick, slow):
+    overtaken = threading.Event()
+
     def slowly(request):
-        time.sleep(0.05)
+        assert overtaken.wait(60)
         return echo(request)
 
-    for slow in ("left", "right"):
+    async def app(task):
         sides = [cast(name, slowly if name == slow else echo) for name in ("left", "right")]
         joiner = cast("joiner", lambda request: str([m.get("name") for m in request.messages]))
+        async for event in graph(*((side, joiner) for side in sides)).run_stream(task=task):
+            if getattr(event, "source", None) == quick:
+                overtaken.set()
+        return event
 
-        assert recorded(graph(*((side, joiner) for side in sides)))("left", "drop").changed is False
+    replay = recorded(app)("left", "drop")
+
+    assert (replay.answer, replay.changed) == (str([None, "user", quick, slow]), False)
 
 
 def test_a_selector_is_charged_its_own_calls(cast, model):

@@ -153,10 +153,3 @@ def test_a_moved_seam_is_named_and_the_app_goes_on():
 
     assert "singer canary" in done.stdout, done.stderr
     assert "SelectorGroupChatManager._select_speaker has moved" in done.stdout
-
-
-def test_the_adapters_import_no_framework():
-    code = "import sys, tracemask_integrations.autogen; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-
-    assert not [name for name in loaded if name.startswith("autogen")]

@@ -49,13 +49,13 @@ def test_the_table_leads_with_the_conclusion_and_shows_a_change(cli):
     assert cli("report").out == out
 
 
-def test_what_the_app_logs_in_replays_is_dropped(cli, caplog):
+def test_what_the_app_logs_in_replays_is_dropped(cli, own_log):
     logs = APP.replace('print("chatter")', 'import logging; logging.error("provider failed")')
     Path("shop.py").write_text(logs)
 
     cli(AUDIT)
 
-    assert caplog.messages == ["provider failed"] * len(FEW)
+    assert own_log.messages == ["provider failed"] * len(FEW)
 
 
 def test_json_and_markdown(cli):

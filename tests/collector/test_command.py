@@ -53,6 +53,7 @@ def test_commands_work_while_it_ingests_and_what_it_acknowledged_survives_a_kill
         sender = threading.Thread(target=keep_sending)
         sender.start()
         report = command("report")
+        until(lambda: len(acknowledged) > 1)
         asked_to_hurry.set()
         assert send(client, 10**9) == 200
         collector.kill()
@@ -60,7 +61,6 @@ def test_commands_work_while_it_ingests_and_what_it_acknowledged_survives_a_kill
     assert (report.returncode, "draft" in report.stdout) == (0, True)
     stored = [span.trace_id for span in spans("name = 'sent'")]
     assert len(stored) == len(set(stored))
-    assert len(acknowledged) > 1
     assert {*acknowledged, f"{10**9:032x}"} <= set(stored)
 
 

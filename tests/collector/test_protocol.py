@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import itertools
 import json
 import os
 import socket
@@ -286,15 +287,16 @@ def test_a_redacted_secret_reaches_no_file(serve):
 scalars = st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats() | st.text(max_size=5)
 values = st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=4)
 keys = st.sampled_from([*FIELD_ATTRIBUTES.values(), "gen_ai.operation.name", "other"])
+trace_numbers = itertools.count(1)  # the examples share a store
 
 
 @settings(max_examples=8, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.dictionaries(keys, values, max_size=6), min_size=5, max_size=10), st.booleans())
 def test_whatever_its_attributes_a_valid_span_is_stored(attributes, is_ours):
-    request, trace = ExportTraceServiceRequest(), os.urandom(16)
+    request, trace = ExportTraceServiceRequest(), next(trace_numbers).to_bytes(16)
     scope = request.resource_spans.add().scope_spans.add()
-    for pairs in attributes:
-        message = scope.spans.add(trace_id=trace, span_id=os.urandom(8))
+    for number, pairs in enumerate(attributes, 1):
+        message = scope.spans.add(trace_id=trace, span_id=number.to_bytes(8))
         for key, value in ({"tracemask.name": "app"} | pairs if is_ours else pairs).items():
             otlp._write_value(message.attributes.add(key=key).value, value)
     store = Store(".tracemask")

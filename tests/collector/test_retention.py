@@ -67,7 +67,7 @@ def test_the_collector_prunes_and_clears_up_unasked(serve):
     fresh.touch()
     os.utime(abandoned, (0, 0))
     serve(retention=Retention(max_age=timedelta(days=7)))
-    until(lambda: not abandoned.exists())
+    until(lambda: not abandoned.exists() and 1 not in sizes(store))
     assert (sizes(store), fresh.exists()) == ({2: 1}, True)
 
 

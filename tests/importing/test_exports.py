@@ -112,9 +112,9 @@ def test_foreign_traces_lead_to_an_audit_by_way_of_cases(cli):
 
 
 @pytest.mark.parametrize("rule", ["tides", "hiding.py:hide", "hiding:hide"])
-def test_redacted_text_is_neither_stored_nor_made_a_case(cli, rule, monkeypatch):
+def test_redacted_text_is_neither_stored_nor_made_a_case(cli, rule, monkeypatch, tmp_path):
     Path("hiding.py").write_text("hide = lambda text: text.replace('tides', '[redacted]')")
-    monkeypatch.syspath_prepend(".")
+    monkeypatch.syspath_prepend(tmp_path)
     cli("import", saved(RAG), "--redact", rule)
     assert "tides" not in cli("sql", "FROM spans", "--json").out
     assert "was redacted" in cli("export", "--cases", "cases.jsonl", code=2).err

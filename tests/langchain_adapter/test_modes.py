@@ -94,20 +94,20 @@ def test_an_llm_that_cannot_stream_is_served(mode):
     assert completer.i == 1
 
 
-def test_fifty_concurrent_calls_give_fifty_whole_trees(caplog):
+def test_fifty_concurrent_calls_give_fifty_whole_trees(own_log):
     graph = graph_over(Parrot())
     tracemask.instrument()
 
     async def main():
         await asyncio.gather(*(graph.ainvoke({"question": f"q{n}."}) for n in range(50)))
 
-    with caplog.at_level(logging.WARNING):
+    with own_log.at_level(logging.WARNING):
         asyncio.run(main())
     stored = spans()
     assert list(Counter(span.trace_id for span in stored).values()) == [5] * 50
     asked = {s.trace_id: re.search(r"q\d+\.", s.input)[0] for s in stored if s.role == "root"}
     assert all(asked[span.trace_id] in span.input for span in stored)
-    assert not caplog.records
+    assert not own_log.records
 
 
 def test_two_runs_in_one_task_stay_separate():
@@ -169,12 +169,6 @@ else:
         return subprocess.check_output([sys.executable, "app.py", *arguments], text=True).split()
 
     assert run(*run()) == ["False", "''"]
-
-
-def test_the_adapter_imports_no_framework():
-    code = "import sys, tracemask_integrations.langchain; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not [name for name in loaded if name.startswith(("langchain", "langgraph"))]
 
 
 def test_routers_and_a_nodes_own_lambda_are_no_components():

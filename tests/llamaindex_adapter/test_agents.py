@@ -2,12 +2,17 @@
 
 import asyncio
 import threading
-import time
 
 import pytest
 from kit import FEW, audited, check_concurrent_runs, components, recorded, roots, spans, using
 from llama_index.core import Settings, SummaryIndex
-from llama_index.core.agent.workflow import AgentStream, AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.core.agent.workflow import (
+    AgentStream,
+    AgentWorkflow,
+    FunctionAgent,
+    ReActAgent,
+    ToolCallResult,
+)
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, SimpleChatEngine
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer, Memory, StaticMemoryBlock
@@ -103,16 +108,29 @@ def test_a_tool_that_would_run_again_blocks_though_the_agent_swallows_errors(llm
 
 
 def test_tools_that_finish_out_of_order_replay(llm, model):
+    overtaken = threading.Event()
+
     def slow(query: str) -> str:
-        time.sleep(0.05)
+        assert overtaken.wait(60)
         return "slow"
 
     def script(request):
         calls = [ToolCall(name, {"query": "why"}) for name in ("slow", "vault")]
         return str(sorted(request.tool_results)) if request.tool_results else calls
 
+    async def app(question):
+        handler = agent.run(question)
+        async for event in handler.stream_events():
+            if isinstance(event, ToolCallResult):
+                finished.append(event.tool_name)
+                overtaken.set()
+        return await handler
+
     model.script = script
-    assert recorded(FunctionAgent(tools=[slow, vault], llm=llm))("vault").changed
+    agent, finished = FunctionAgent(tools=[slow, vault], llm=llm), []
+
+    assert recorded(app)("vault").changed
+    assert finished[:2] == ["vault", "slow"]
 
 
 def test_a_tools_result_that_cannot_be_stored_replays_as_its_text(llm, model):

@@ -271,6 +271,9 @@ def test_ten_megabytes_of_nodes_are_stored_whole():
 
     recorded(lambda question: sum(len(page.text) for page in Pages().retrieve(question)))
 
+    [stored] = spans("kind = 'retriever' AND baseline_id IS NULL")
+    assert len(stored.output) > 10**7
+
 
 def test_a_local_model_is_served_chunk_for_chunk():
     class Counting(MockLLM):

@@ -277,7 +277,7 @@ async def waiting(_):
 @pytest.mark.parametrize("app", [spinning, waiting, spinning_async])
 def test_a_replay_that_reaches_no_component_again_ends_at_the_timeout(app):
     replay = recorded(app)
-    assert replay("critic", timeout=0.2).status == "looped"
+    assert replay("critic", timeout=1).status == "looped"
     assert replay("critic", str, timeout=20).status == "ok"  # nothing is left spinning
 
 

@@ -294,7 +294,7 @@ def test_a_shared_pool_does_not_keep_the_trace_that_started_it():
     assert len(traces) == len({trace for _, trace in traces}) == 3
 
 
-def test_fifty_concurrent_runs_and_two_in_one_task_give_separate_trees(caplog):
+def test_fifty_concurrent_runs_and_two_in_one_task_give_separate_trees(own_log):
     @component
     async def entry(text):
         await asyncio.sleep(0)
@@ -313,7 +313,7 @@ def test_fifty_concurrent_runs_and_two_in_one_task_give_separate_trees(caplog):
     roots = {span.span_id: span for span in stored if span.role == "root"}
     assert (len(roots), len(stored)) == (100, 300)
     assert all(span.input == roots[span.parent_id].input for span in stored if span.parent_id)
-    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    assert not [record for record in own_log.records if record.levelno >= logging.WARNING]
 
 
 def test_a_function_with_no_signature_is_recorded_and_replayed():

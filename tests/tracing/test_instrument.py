@@ -20,6 +20,7 @@ from tracemask._tracing.instrument import flush
 from tracemask_collector.store import Store
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
+FRAMEWORKS = ("lang", "llama", "crewai", "autogen", "openai")
 
 
 @component
@@ -38,9 +39,21 @@ def test_importing_loads_nothing_heavy_and_patches_nothing():
         print(json.dumps(sorted({name.partition(".")[0] for name in sys.modules})))
     """)
     heavy = ("duckdb", "pyarrow", "numpy", "pydantic", "httpx", "opentelemetry", "google", "rich")
-    frameworks = ("lang", "llama", "crewai", "autogen", "openai", "tracemask_integrations")
-    assert not [name for name in loaded if name.startswith(heavy + frameworks)]
+    assert not [
+        name for name in loaded if name.startswith((*heavy, *FRAMEWORKS, "tracemask_integrations"))
+    ]
     assert not Path(".tracemask").exists()
+
+
+def test_no_adapter_imports_its_framework():
+    loaded = python("""
+        import json, sys
+        from importlib.metadata import entry_points
+        assert [entry.load() for entry in entry_points(group="tracemask.integrations")]
+        print(json.dumps(list(sys.modules)))
+    """)
+
+    assert not [name for name in loaded if name.startswith(FRAMEWORKS)]
 
 
 def test_it_works_before_the_library_is_imported_and_writes_at_exit_without_duckdb(model):
@@ -233,13 +246,18 @@ def test_the_apps_provider_stays_and_gets_copies_with_content_only_on_request(or
 
 
 def test_no_provider_is_set_for_an_app_that_has_none():
-    from opentelemetry import trace
+    python(
+        APP,
+        """
+        from opentelemetry import trace
+        tracemask.instrument()
+        outer("a")
+        tracemask.uninstrument()
+        assert isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+        """,
+    )
 
-    provider = trace.get_tracer_provider()
-    tracemask.instrument()
-    shout("a")
-    assert trace.get_tracer_provider() is provider
-    assert len(spans()) == 1
+    assert len(spans()) == 2
 
 
 @pytest.mark.parametrize(("disabled", "exported"), [("false", 2), ("true", 0)])

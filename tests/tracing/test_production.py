@@ -174,12 +174,12 @@ def test_a_full_disk_drops_whole_traces_and_recording_resumes(monkeypatch, caplo
 
 def test_no_request_waits_for_a_stuck_export_and_large_values_fill_the_queue(monkeypatch):
     stuck, freed = threading.Event(), threading.Event()
-    monkeypatch.setattr(Spool, "append", lambda *_: (stuck.set(), freed.wait()))
+    monkeypatch.setattr(Spool, "append", lambda *_: (stuck.set(), freed.wait(60)))
     monkeypatch.setattr(outbox, "_MAX_CHARACTERS", 10_000)
     monkeypatch.setattr(outbox, "_BATCH_SPANS", 1)
     counts = tracemask.instrument()
     inner("")
-    stuck.wait()
+    assert stuck.wait(60)
     for _ in range(20):
         inner("a" * 1_000)
     assert counts.dropped == 15

@@ -31,6 +31,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The frameworks' modules are millions of objects, which no garbage collection need visit."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     """The default store, .tracemask, is then new in each test."""
@@ -60,8 +71,11 @@ def own_log(caplog):
 
 
 @pytest.fixture
-def model(monkeypatch):
+def model(monkeypatch, tmp_path):
     """A scripted model that the SDKs find through the environment. Set `model.script`."""
+    # It has no TLS, and each new client would spend longer on root certificates than on its calls.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with ScriptedModel() as scripted:
         monkeypatch.setenv("OPENAI_BASE_URL", scripted.url)
         monkeypatch.setenv("OPENAI_API_BASE", scripted.url)

@@ -10,12 +10,15 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import tracemask
 from tracemask._replay.api import open_store
 from tracemask._replay.casefiles import read_cases
-from tracemask._tracing import sampling
+from tracemask._tracing import adapters, sampling
 from tracemask_bite_proofs import ToolCall
+from tracemask_bite_proofs import __main__ as proving
+from tracemask_bite_proofs.bench import bench
 
 ROOT = Path(__file__).parents[1]
 FEW = [f"question {number}" for number in range(6)]
@@ -101,6 +104,14 @@ def recorded(app, input="question 1"):
     return lambda name, kind="null", **options: tracemask.replay(
         app, trace, {name: kind}, **options
     )
+
+
+def moved_seams(adapter):
+    """What the adapter's bite-proof says of them. Its probes take seconds, and are left out."""
+    adapters.uninstall()
+    with patch.object(proving, "entry_points", return_value=[]), bench() as on:
+        failures = proving.prove(adapter, on)["failures"]
+    return "\n".join(failure for failure in failures if "has moved" in failure)
 
 
 def check_concurrent_runs(app, model, live, inputs=ENOUGH[:50]):

@@ -86,7 +86,7 @@ def test_parallel_agents_are_heard_in_the_recorded_order(cast, quick, slow):
         async for event in graph(*((side, joiner) for side in sides)).run_stream(task=task):
             if getattr(event, "source", None) == quick:
                 overtaken.set()
-        return event
+        return event.messages[-1].content
 
     replay = recorded(app)("left", "drop")
 

@@ -1,19 +1,18 @@
 """Traces of live teams, and what a replay leaves alone."""
 
 import asyncio
-import subprocess
-import sys
 
 import pytest
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.conditions import MaxMessageTermination
+from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 from autogen_core import InMemoryStore
 from autogen_core.memory import ListMemory, MemoryContent
 from autogen_core.models import UserMessage
 from autogen_ext.models.cache import ChatCompletionCache
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from autogen_kit import SECRET, echo, in_turn, lookup
-from kit import FEW, QUICK, recorded, roots, spans, using
+from kit import FEW, QUICK, moved_seams, recorded, roots, spans, using
 
 import tracemask
 from tracemask._replay.apps import wait_for
@@ -132,24 +131,10 @@ def test_a_local_model_is_served():
     assert mask("writer", str.upper).answer == SECRET.upper()
 
 
-MOVED = """
-import asyncio, tracemask
-from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
-from tracemask_bite_proofs import autogen
-from tracemask_bite_proofs.__main__ import bench, prove
+def test_a_moved_seam_is_named_and_the_app_goes_on(cast, monkeypatch):
+    monkeypatch.delattr(SelectorGroupChatManager, "_select_speaker")
+    assert "SelectorGroupChatManager._select_speaker has moved" in moved_seams("autogen")
 
-del SelectorGroupChatManager._select_speaker
-tracemask.instrument()
-print(asyncio.run(autogen.Singer().run(task="Sing.")).messages[-1].content)
-tracemask.uninstrument()
-autogen.probes = lambda: []
-with bench() as on:
-    print(prove("autogen", on)["failures"][0])
-"""
+    tracemask.instrument()
 
-
-def test_a_moved_seam_is_named_and_the_app_goes_on():
-    done = subprocess.run([sys.executable, "-c", MOVED], capture_output=True, text=True)
-
-    assert "singer canary" in done.stdout, done.stderr
-    assert "SelectorGroupChatManager._select_speaker has moved" in done.stdout
+    assert wait_for(cast("singer", "La la.").run(task="Sing.")).messages[-1].content == "La la."

@@ -24,10 +24,10 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from()
     assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000
 
 
-def test_live_asks_the_endpoint(model):
+def test_live_asks_the_endpoint(cli, model):
     model.script = lambda _: "Nothing to say."
 
-    done = command("demo", "--live", "--model", "scripted")
+    out = cli("demo --live --model scripted").out
 
-    assert "The replies came from scripted at 127.0.0.1" in done.stdout
+    assert "The replies came from scripted at 127.0.0.1" in out
     assert len(model.requests) >= 4 * 70

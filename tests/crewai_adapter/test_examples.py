@@ -1,7 +1,7 @@
 import re
 import socket
 
-from kit import QUICK, ROOT, command, example
+from kit import QUICK, ROOT, audited, command, example
 
 import tracemask
 
@@ -30,10 +30,14 @@ def clerk(request):
     return "Calm." if "Analyst" in request.text else found[0] if found else "I cannot tell."
 
 
-def test_the_support_desks_waste_is_found(model):
+def test_the_support_desks_waste_is_found(model, monkeypatch):
     model.script = clerk
     app, cases = example("crewai/support_desk")
-    report = tracemask.audit(app["SupportDesk"], cases[:6], **QUICK)
+
+    # Or each run opens a vector database that it never uses. tests/docs runs the Flow as it is.
+    monkeypatch.setattr(app["SupportDesk"], "_skip_auto_memory", True, raising=False)
+
+    report = audited(app["SupportDesk"], cases[:6])
 
     dead = {"mood", "company_news"}
     live = {"find_order", "reply", "draft", "proofread"}

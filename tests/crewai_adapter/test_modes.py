@@ -13,12 +13,18 @@ from crewai.project import task as a_task
 from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tools import BaseTool, tool
 from crewai_kit import LightFlow, agent, crew, knowledge, saying, task
-from kit import check_concurrent_runs, check_sampling, components, recorded, spans, using
+from kit import (
+    check_concurrent_runs,
+    check_sampling,
+    components,
+    moved_seams,
+    recorded,
+    spans,
+    using,
+)
 
 import tracemask
-from tracemask._tracing import adapters
-from tracemask_bite_proofs import ToolCall, bench
-from tracemask_bite_proofs.__main__ import prove
+from tracemask_bite_proofs import ToolCall
 
 
 @tool
@@ -215,20 +221,11 @@ def test_a_plain_input_needs_a_single_placeholder():
 
 
 def test_a_moved_seam_fails_the_proof_by_name_and_the_app_goes_on(monkeypatch):
-    from tracemask_bite_proofs.crewai import components as probes
-    from tracemask_bite_proofs.crewai import effects
-
-    adapters.uninstall()
-    monkeypatch.delattr("crewai.tools.structured_tool.CrewStructuredTool.ainvoke")
-    monkeypatch.setattr(probes, "probes", list)
-    monkeypatch.setattr(effects, "probes", list)
-    with bench.bench() as on:
-        failures = prove("crewai", on)["failures"]
-
     moved = "crewai.tools.structured_tool:CrewStructuredTool.ainvoke"
-    assert f"the seam {moved} has moved" in failures
+    monkeypatch.delattr(moved.replace(":", "."))
+
+    assert f"the seam {moved} has moved" in moved_seams("crewai")
     assert recorded(crew(task("first")), {})("first").changed
-    adapters.uninstall()
 
 
 def test_a_kickoff_is_sampled_whole():

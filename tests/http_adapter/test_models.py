@@ -24,15 +24,15 @@ def asking(text):
 
 
 def gpt(library=httpx2, **options):
-    return openai.OpenAI(http_client=library.Client(verify=False), **options)
+    return openai.OpenAI(http_client=library.Client(), **options)
 
 
 def async_gpt(library):
-    return openai.AsyncOpenAI(http_client=library.AsyncClient(verify=False))
+    return openai.AsyncOpenAI(http_client=library.AsyncClient())
 
 
 def claude():
-    return anthropic.Anthropic(http_client=httpx2.Client(verify=False))
+    return anthropic.Anthropic(http_client=httpx2.Client())
 
 
 def chat(text, library=httpx2, **options):
@@ -87,7 +87,7 @@ def messages_streamed(text, _):
 
 
 async def messages_async_streamed(text, library):
-    client = anthropic.AsyncAnthropic(http_client=library.AsyncClient(verify=False))
+    client = anthropic.AsyncAnthropic(http_client=library.AsyncClient())
     async with client.messages.stream(**asking(text), max_tokens=9) as stream:
         return "".join([text async for text in stream.text_stream])
 

@@ -23,7 +23,7 @@ client = httpx.Client(verify=False)
 
 
 async def post_async(url, text):
-    async with httpx.AsyncClient(verify=False) as client:
+    async with httpx.AsyncClient() as client:
         return (await client.post(url, json={"prompt": text})).text
 
 
@@ -36,7 +36,7 @@ POSTS = {
     "httpx": lambda url, text: client.post(url, json={"prompt": text}).text,
     "httpx async": post_async,
     "httpx upload": lambda url, text: client.post(url, files={"file": text.encode()}).is_success,
-    "httpx2": lambda url, text: httpx2.post(url, content=text, verify=False).text,
+    "httpx2": lambda url, text: httpx2.post(url, content=text).text,
     "requests": lambda url, text: requests.post(url, data={"text": text}).json(),
     "requests streamed": post_streamed,
 }

@@ -1,24 +1,11 @@
-import os
-
-from kit import command, components
+from kit import components, moved_seams
 from llama_index.core.workflow import Context
 from llamaindex_kit import SECRET, Facts, engine_over
 
 import tracemask
 
 
-def test_a_moved_seam_fails_the_proof_by_name(tmp_path):
-    moving = "from workflows import Context\ndel Context.collect_events\n"
-    (tmp_path / "sitecustomize.py").write_text(moving)
-    moved = os.environ | {"PYTHONPATH": str(tmp_path), "TRACEMASK_CACHE": str(tmp_path)}
-
-    done = command("prove", "llamaindex", env=moved)
-
-    assert done.returncode == 1
-    assert "Context.collect_events has moved" in " ".join(done.stdout.split())
-
-
-def test_the_app_runs_without_a_seam_that_has_moved(llm, monkeypatch, caplog):
+def test_a_moved_seam_fails_the_proof_by_name_and_the_app_goes_on(llm, monkeypatch, caplog):
     monkeypatch.delattr(Context, "collect_events")
     tracemask.instrument()
 
@@ -27,3 +14,4 @@ def test_the_app_runs_without_a_seam_that_has_moved(llm, monkeypatch, caplog):
 
     assert "Context.collect_events" in caplog.text
     assert "Facts" in components()
+    assert "Context.collect_events has moved" in moved_seams("llamaindex")

@@ -32,11 +32,11 @@ def as_file(text):
     return Path("report.html").absolute().as_uri()
 
 
-def test_the_audits_report(visit):
+def test_the_audits_report(visit, cli):
     Path("app.py").write_text(APP)
     Path("cases.csv").write_text("\n".join(["input", *(f"{SCRIPT} {text}" for text in FEW)]))
     options = "--inputs cases.csv --store traces --compare span --threshold 0.3 --confidence 0.8"
-    command("audit", "app.py:answer", *options.split(), "--html", "report.html")
+    cli(f"audit app.py:answer {options} --html report.html")
 
     page = visit(Path("report.html").absolute().as_uri())
 

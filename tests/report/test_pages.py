@@ -97,6 +97,9 @@ def test_an_empty_store_bad_addresses_and_other_host_names():
         ):
             assert words in client.get(path).text
         for path in ("/traces/abc", "/replays/abc", "/audits/abc", "/traces?before=<b>"):
-            assert (client.get(path).status_code, "<b>t" in client.get(path).text) == (404, True)
+            assert (client.get(path).status_code, "Not shown" in client.get(path).text) == (
+                404,
+                True,
+            )
         assert client.post("/traces").status_code == 405
         assert client.get("/traces", headers={"host": "example.test"}).status_code == 401

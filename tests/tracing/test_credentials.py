@@ -9,7 +9,7 @@ import httpx
 import pydantic
 import pytest
 import requests
-from kit import audited, command, recorded, spans, stored_bytes
+from kit import audited, recorded, spans, stored_bytes
 
 import tracemask
 from tracemask import component
@@ -92,16 +92,16 @@ def test_a_secret_is_not_stored_and_the_trace_still_replays(model, plant):
     assert SECRET.encode() not in stored_bytes()
 
 
-def test_a_secret_is_in_no_report():
+def test_a_secret_is_in_no_report(cli):
     @component
     def account(question):
         return {"user": question, "api_key": SECRET}
 
     report = audited(lambda question: account(question))
     assert report.verdicts == {"account": "live"}
-    shown = command("report", "--json", "-")
-    assert json.loads(shown.stdout)["components"]
-    assert SECRET not in f"{shown.stdout} {report!r} {spans('true')}"
+    shown = cli("report --json -").out
+    assert json.loads(shown)["components"]
+    assert SECRET not in f"{shown} {report!r} {spans('true')}"
 
 
 def test_a_step_that_only_supplies_a_header_is_not_taken_for_dead(model):

@@ -62,7 +62,7 @@ def test_it_works_before_the_library_is_imported_and_writes_at_exit_without_duck
         tracemask.instrument()
         assert not {{"httpx", "langchain_core"}} & sys.modules.keys()
         import httpx
-        httpx.post("{model.url}/chat/completions", json={CHAT}, verify=False)
+        httpx.post("{model.url}/chat/completions", json={CHAT})
         assert "duckdb" not in sys.modules
     """)
     assert [span.model_calls for span in spans()] == [1]
@@ -105,7 +105,7 @@ def test_twice_and_beside_another_tracer_a_call_is_counted_once(model, monkeypat
     ]
     for step in steps if other_is_first else reversed(steps):
         step()
-    with httpx.Client(verify=False) as client:
+    with httpx.Client() as client:
         for step in (tracemask.instrument, tracemask.uninstrument, tracemask.instrument):
             step()
             client.post(f"{model.url}/chat/completions", json=CHAT)

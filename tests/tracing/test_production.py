@@ -85,7 +85,7 @@ def test_a_trace_is_kept_whole_or_not_at_all(function, read):
 def test_an_unsampled_model_call_gets_its_reply(model):
     tracemask.instrument(sample=0)
     request = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
-    with httpx.Client(verify=False) as client:
+    with httpx.Client() as client:
         for stream in (False, True):
             url = f"{model.url}/chat/completions"
             assert "hello" in client.post(url, json=request | {"stream": stream}).text

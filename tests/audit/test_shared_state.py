@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import pytest
 from crewai.flow import listen, start
-from kit import FEW, QUICK
+from kit import audited
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import START, StateGraph
 from workflows import Context, Workflow, step
@@ -96,6 +96,6 @@ def as_workflow(job):
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("build", [as_functions, as_graph, as_chain, as_flow, as_workflow])
 def test_it_is_dead_only_if_it_takes_nothing_out(build, job):
-    report = tracemask.audit(build(JOBS[job]), FEW, **QUICK)
+    report = audited(build(JOBS[job]))
 
     assert report.verdicts["clean"] == ("dead" if job == "does nothing" else "live")

@@ -6,10 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kit import FEW, QUICK
+from kit import audited
 from sqlalchemy import create_engine, text
 
-import tracemask
 from tracemask import component
 
 INSERT = "INSERT OR IGNORE INTO tickets VALUES (?)"
@@ -53,7 +52,7 @@ def test_a_step_that_writes_stays_and_draws_a_warning(database, use, is_async):
         await asyncio.sleep(0)
         return app(question)
 
-    report = tracemask.audit(async_app if is_async else app, FEW, **QUICK)
+    report = audited(async_app if is_async else app)
 
     if use is only_reading:
         assert (report.removable, report.warnings) == (["file_it"], [])

@@ -137,9 +137,9 @@ def test_bad_input_gets_exit_2_and_one_line(cli, files, line, message):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
 
-    code, out, errors = cli(line)
+    out, errors = cli(line, code=2)
 
-    assert (code, out, errors.count("\n")) == (2, "", 1)
+    assert (out, errors.count("\n")) == ("", 1)
     assert message in errors
 
 

@@ -74,7 +74,7 @@ def test_saved_modes_are_weighted_again_with_no_model(cli, model):
 def test_a_malformed_file_gets_exit_2_and_its_place(cli, model, line, file, text, message):
     Path(file).write_text(text)
 
-    code, out, errors = cli(line, file)
+    out, errors = cli(line, file, code=2)
 
-    assert (code, out, errors.count("\n")) == (2, "", 1)
+    assert (out, errors.count("\n")) == ("", 1)
     assert message in errors

@@ -39,6 +39,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # or, with so few old objects, full passes come often
         gc.enable()
 
 
@@ -90,9 +91,9 @@ def ask(model):
     """Sends a prompt to the scripted model over HTTP, and returns its reply."""
     with httpx.Client(base_url=model.url, timeout=60) as client:
 
-        def ask(prompt):
+        def ask(prompt, model_name="scripted"):
             messages = [{"role": "user", "content": prompt}]
-            body = {"model": "gpt-4o-mini", "temperature": 0, "messages": messages}
+            body = {"model": model_name, "temperature": 0, "messages": messages}
             reply = client.post("/chat/completions", json=body).raise_for_status()
             return reply.json()["choices"][0]["message"]["content"]
 

@@ -16,7 +16,8 @@ RIGHT = {"writer": "live", "critic": "dead", "editor": "live"}
 @pytest.fixture
 def app(ask):
     writer, critic, editor = (
-        component(name)(lambda text, name=name: ask(f"As the {name}: {text}")) for name in RIGHT
+        component(name)(lambda text, name=name: ask(f"As the {name}: {text}", "gpt-4o-mini"))
+        for name in RIGHT
     )
 
     def app(question):

@@ -6,9 +6,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kit import audited
+from kit import FEW, QUICK
 from sqlalchemy import create_engine, text
 
+import tracemask
 from tracemask import component
 
 INSERT = "INSERT OR IGNORE INTO tickets VALUES (?)"
@@ -52,7 +53,7 @@ def test_a_step_that_writes_stays_and_draws_a_warning(database, use, is_async):
         await asyncio.sleep(0)
         return app(question)
 
-    report = audited(async_app if is_async else app)
+    report = tracemask.audit(async_app if is_async else app, FEW, **QUICK)
 
     if use is only_reading:
         assert (report.removable, report.warnings) == (["file_it"], [])

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,3 +63,24 @@ def test_a_step_that_writes_stays_and_draws_a_warning(database, use, is_async):
         assert "it writes through Connection.execute" in report["file_it"].kept_because
         assert report.warnings[0].startswith("file_it writes through Connection.execute")
     assert sys.getprofile() is None
+
+
+def test_a_replay_that_ran_out_of_time_does_not_hang_the_next_audit():
+    """On Python 3.11 the two can leave the interpreter spinning, so this has a process to kill."""
+    script = """if True:
+        import tracemask
+
+        go_on = tracemask.component("go_on")(lambda question: True)
+
+        def app(question):
+            is_done = go_on(question)
+            while not is_done:
+                pass
+            return question
+
+        [trace] = tracemask.record(app, ["why"])
+        print(tracemask.replay(app, trace, {"go_on": "null"}, timeout=0.2).status)
+        print(tracemask.audit(app, timeout=1).valid)
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"looped", b"True"]

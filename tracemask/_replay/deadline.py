@@ -15,9 +15,17 @@ class Abort(BaseException):
     """Gets through `except Exception`, for an app that would otherwise never stop."""
 
 
-def _set_pending(thread: threading.Thread, error: type[BaseException] | None) -> None:
-    pending = None if error is None else ctypes.py_object(error)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), pending)
+def _abort(thread: threading.Thread) -> None:
+    ident = ctypes.c_ulong(thread.ident or 0)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(Abort))
+
+
+def _take_pending_abort() -> None:
+    """Entering any function raises it.
+
+    Withdrawing it would leave Python 3.11 flagged as having one for good, and then a profiler or a
+    debugger spins for ever.
+    """
 
 
 def free_loop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
@@ -25,7 +33,7 @@ def free_loop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None
     responded = threading.Event()
     loop.call_soon_threadsafe(responded.set)
     if not responded.wait(_LOOP_PATIENCE_SECONDS) and asyncio.current_task(loop):
-        _set_pending(thread, Abort)
+        _abort(thread)
 
 
 @contextmanager
@@ -41,7 +49,7 @@ def deadline(seconds: float, on_expiry: Callable[[], None]) -> Iterator[None]:
             if state == "running":
                 state = "expired"
                 on_expiry()
-                _set_pending(thread, Abort)
+                _abort(thread)
 
     timer = threading.Timer(seconds, expire)
     timer.daemon = True
@@ -52,8 +60,7 @@ def deadline(seconds: float, on_expiry: Callable[[], None]) -> Iterator[None]:
         finally:
             timer.cancel()
             with lock:
-                if state == "expired":
-                    _set_pending(thread, None)
                 state = "done"
+            _take_pending_abort()
     except Abort:
         pass  # it arrived just as the run ended; `on_expiry` has said so

@@ -2,7 +2,6 @@
 
 import operator
 import re
-from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -55,9 +54,7 @@ def test_a_builtin_guardrail_that_fired_once_is_live():
     assert report.verdicts["PIIMiddleware[email].before_model"] == "live"
 
 
-def test_summarising_middleware_is_live_though_a_first_turn_never_needs_it(monkeypatch):
-    # The middleware takes a stopped replay for a failed call, and would pause before each retry.
-    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=lambda _: None))
+def test_summarising_middleware_is_live_though_a_first_turn_never_needs_it():
     summary = SummarizationMiddleware(Parrot(), trigger=("messages", 3), keep=("messages", 1))
 
     class Forgetful(Parrot):

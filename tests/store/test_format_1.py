@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +21,6 @@ VERDICTS = {"writer": "live", "critic": "dead"}
 
 def test_its_traces_replay_and_its_reports_show(monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
-    monkeypatch.delitem(sys.modules, "shop", raising=False)
     shop = import_module("shop")
     shutil.unpack_archive(FOLDER / "store.zip", ".tracemask")
     store = Store(".tracemask")

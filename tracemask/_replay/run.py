@@ -73,7 +73,7 @@ class ReplayRun(Run):
         self._repeats: Counter[tuple[str, str, str]] = Counter()
         self._used: set[str] = set()
         self._lock = threading.RLock()
-        self._refusals = 0
+        self.refusals = 0
         self._calls_left = max(200, 10 * len(recording.spans))
         self._new_calls_left = max(8, 3 * len(recording.outside_calls()))
 
@@ -83,8 +83,8 @@ class ReplayRun(Run):
 
     def stop(self, why: str, status: Status = "failed") -> NoReturn:
         self.latch(status, why)
-        self._refusals += 1
-        raise Abort if self._refusals > _PATIENCE else ReplayStopped(f"tracemask: {why}")
+        self.refusals += 1
+        raise Abort if self.refusals > _PATIENCE else ReplayStopped(f"tracemask: {why}")
 
     def guard(self, name: str, frame: Frame) -> None:
         if not frame.is_outside and not matches(name, self._settings.allow_tools):

@@ -31,6 +31,8 @@ class Run:
     """A recording: every call runs, and the trace goes to `sink` when its root ends."""
 
     replaying = False
+    stopped: tuple[str, str] | None = None
+    """Once a replay may not go on: its status, and why."""
     greedy = False
     """Model calls are to be made at temperature 0."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from langchain_core.documents import BaseDocumentCompressor, Document
@@ -16,8 +17,10 @@ from langchain_core.runnables import (
 )
 from langchain_core.tools import BaseTool, tool
 
-from tracemask_bite_proofs import CANARY, Probe, bites, enters
-from tracemask_bite_proofs.bench import built
+from tracemask._replay.masks import NULL
+from tracemask._replay.settings import ReplaySettings
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds
+from tracemask_bite_proofs.bench import built, require
 from tracemask_bite_proofs.langchain.kit import (
     METHODS,
     RUNNABLES,
@@ -142,8 +145,19 @@ def _fail(_: object) -> str:
     raise ValueError("the first choice is down")
 
 
+def _gives_up(method: str, bench: Bench) -> None:
+    retrying = Subclassed().with_retry(wait_exponential_jitter=False)
+    app, settings = calling(RunnableLambda(sing) | retrying, method), ReplaySettings()
+    recording = bench.record(app, "why", settings)
+    turn = bench.replay(app, recording, settings, {"sing": NULL})  # the tool may not run anew
+    require(turn.status == "blocked" and turn.run.refusals == 1, "a stopped replay was retried")
+
+
 def probes() -> Iterator[Probe]:
     yield from _tools_and_retrievers()
     yield from _steps()
     yield from _models()
     yield from _entries()
+    for method, seam in (("invoke", "_sync_retrying"), ("ainvoke", "_async_retrying")):
+        seams = [f"langchain_core.runnables.retry:RunnableRetry.{seam}"]
+        yield holds(f"retry {method}", seams, partial(_gives_up, method))

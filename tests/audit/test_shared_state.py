@@ -3,6 +3,7 @@
 Dropped, it leaves the logger without its key. The stand-in for that key must not do the job too.
 """
 
+from dataclasses import dataclass
 from typing import TypedDict
 
 import pytest
@@ -10,6 +11,7 @@ from crewai.flow import listen, start
 from kit import audited
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import START, StateGraph
+from pydantic import BaseModel
 from workflows import Context, Workflow, step
 from workflows.events import Event, StartEvent, StopEvent
 
@@ -99,3 +101,35 @@ def test_it_is_dead_only_if_it_takes_nothing_out(build, job):
     report = audited(build(JOBS[job]))
 
     assert report.verdicts["clean"] == ("dead" if job == "does nothing" else "live")
+
+
+@dataclass
+class Record:
+    question: str
+    secret: str
+
+
+class Model(BaseModel):
+    question: str
+    secret: str
+
+
+def field(state, name):
+    return state.get(name, "") if isinstance(state, dict) else getattr(state, name)
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+@pytest.mark.parametrize("arguments", [(), ("strictly",)])
+@pytest.mark.parametrize("kind", [dict, Record, Model])
+def test_a_function_that_clears_a_field_is_live_if_the_field_is_read(kind, arguments, is_read):
+    """Dropped, it gives an empty state, in which that field is just as clear."""
+
+    @tracemask.component("scrub")
+    def scrub(state, how=None):
+        return kind(question=field(state, "question"), secret="")
+
+    def app(question):
+        clean = scrub(kind(question=question, secret=f"pin of {question}"), *arguments)
+        return f"{question} {field(clean, 'secret') if is_read else ''}"
+
+    assert audited(app).verdicts == {"scrub": "live" if is_read else "dead"}

@@ -195,11 +195,11 @@ def _try_other_routes(lab: Lab, finding: Finding) -> None:
 
 
 def _try_undoing(lab: Lab, finding: Finding) -> None:
-    """A stand-in for a function's update of a state would still take out what the function does.
+    """An empty or stand-in state would still lack what the function takes out of it.
 
     A framework's adapter knows its state, and sees to this in `Shape.filling_gaps`.
     """
-    if finding.mask is DROP or finding.component.adapters != ["component"]:
+    if finding.component.adapters != ["component"]:
         return
     recordings = (r for seen in finding.observations for r in seen.subject.recordings)
     calls = (span for recording in recordings for span in recording.by_name.get(finding.name, ()))

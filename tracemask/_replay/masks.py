@@ -141,25 +141,29 @@ def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
 
 def overwritten(input: Tree, output: Tree) -> dict[str, Tree]:
     """If `output` may be an update of a state among the arguments: what it would replace."""
-    if not isinstance(output, dict) or "$" in output:
-        return {}
     states = [input]
-    if trees.tag_of(input) == "object":
-        fields = input["fields"]
-        states = (
-            [fields["named"], *fields["named"].values()] if input["type"] == ARGUMENTS else [fields]
-        )
+    if trees.tag_of(input) == "object" and input["type"] == ARGUMENTS:
+        states = [input["fields"]["named"], *input["fields"]["named"].values()]
+    update = _members(output)
     return {
         key: state[key]
-        for state in states
-        if isinstance(state, dict)
-        for key in output.keys() & state.keys()
-        if state[key] and state[key] != output[key]
+        for state in map(_members, states)
+        for key in update.keys() & state.keys()
+        if state[key] and state[key] != update[key]
     }
+
+
+def _members(tree: Tree) -> dict[str, Tree]:
+    """Of a dict or an object."""
+    if trees.tag_of(tree) == "object":
+        tree = tree["fields"]
+    return tree if isinstance(tree, dict) and "$" not in tree else {}
 
 
 def _undo(output: Tree, site: Site) -> Tree:
     earlier = overwritten(json.loads(site.frame.span.input or "null"), output)
+    if trees.tag_of(output) == "object":
+        return output | {"fields": output["fields"] | earlier}
     return output | earlier if earlier else output
 
 

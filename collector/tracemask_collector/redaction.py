@@ -92,6 +92,7 @@ class Redactor:
 
     def request(self, request: Any) -> None:
         """Redact an OTLP `ExportTraceServiceRequest` in place."""
+        request.DiscardUnknownFields()  # what cannot be read cannot be redacted
         for resource_spans in request.resource_spans:
             self._pairs(resource_spans.resource.attributes)
             for scope_spans in resource_spans.scope_spans:

@@ -9,6 +9,7 @@ import tracemask
 from tracemask_collector import otlp, otlp_json
 from tracemask_collector.foreign import cases
 from tracemask_collector.foreign.trees import Tree
+from tracemask_collector.redaction import Redactor
 
 APP = """
 import tracemask
@@ -119,6 +120,14 @@ def test_redacted_text_is_neither_stored_nor_made_a_case(cli, rule, monkeypatch,
     assert "tides" not in cli("sql", "FROM spans", "--json").out
     assert "was redacted" in cli("export", "--cases", "cases.jsonl", code=2).err
     assert not Path("cases.jsonl").exists()
+
+
+def test_redaction_drops_the_fields_that_it_cannot_read():
+    parsed = otlp_json.parse(json.dumps(request(RAG)).encode())
+    parsed.MergeFromString(b"\x7a\x0ask-planted")
+    assert b"planted" in parsed.SerializeToString()
+    Redactor(r"sk-\w+").request(parsed)
+    assert b"planted" not in parsed.SerializeToString()
 
 
 @pytest.mark.parametrize("file", ["all.json", "all.jsonl"])

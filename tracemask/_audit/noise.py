@@ -37,9 +37,9 @@ def temperatures(subjects: Iterable[Subject]) -> set[float | None]:
 def measure(lab: Lab, unread: Collection[str]) -> Noise | None:
     """Make the model calls of a few inputs again, but for those that nothing reads."""
     budget, changes = lab.replayer.budget, list[bool]()
+    limit = math.inf if budget.limit is None else _BUDGET_SHARE * budget.limit
     for subject in islice(lab.corpus.usable(lab.corpus.distinct), INPUTS):
         calls = [s for s in _generating(subject) if {*s.path, s.name}.isdisjoint(unread)]
-        limit = math.inf if budget.limit is None else _BUDGET_SHARE * budget.limit
         afresh = frozenset(span.span_id for span in calls)
         control = Condition(afresh=afresh, free=budget.spent + len(calls) > limit)
         if calls and (changed := lab.run(subject, control).changed) is not None:

@@ -92,8 +92,8 @@ def show(
 
 
 def _describe(span: Span, full: bool, is_orphan: bool) -> Iterator[Text]:
-    tokens = span.tokens
-    facts = [span.kind, duration(span.seconds), tokens and counted(tokens, "token"), span.source]
+    tokens = span.tokens and counted(span.tokens, "token")
+    facts = [span.kind, duration(span.seconds), tokens, span.source]
     facts += [span.mask and f"masked: {span.mask}", "its parent is absent" if is_orphan else None]
     summary = ", ".join(str(fact) for fact in facts if fact)
     yield Text.assemble((printable(span.name), "bold"), (f"  {summary}", "dim"))

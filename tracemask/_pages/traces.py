@@ -49,7 +49,6 @@ class Step:
     depth: int
     offset: float
     length: float
-    tokens: int
     input: str
     output: str
 
@@ -154,6 +153,6 @@ def waterfall(store: Store, request: Request) -> str:
             max(span.end_ns - span.start_ns, 0) / whole,
         )
         texts = shown(span.input), shown(span.output)
-        steps.append(Step(span, depth, offset, length, span.tokens, *texts))
+        steps.append(Step(span, depth, offset, length, *texts))
         waiting += [(depth + 1, child) for child in reversed(family.children[span.span_id])]
     return page("trace.html", served=True, id=id, steps=steps, total=len(spans), replays=replays)

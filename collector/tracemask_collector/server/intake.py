@@ -115,7 +115,6 @@ class Intake:
 
     def _write(self, request: ExportTraceServiceRequest) -> int:
         if self._redact:
-            request.DiscardUnknownFields()  # what cannot be read cannot be redacted
             self._redact(request)
         batch = request.SerializeToString()
         try:

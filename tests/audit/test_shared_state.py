@@ -133,3 +133,24 @@ def test_a_function_that_clears_a_field_is_live_if_the_field_is_read(kind, argum
         return f"{question} {field(clean, 'secret') if is_read else ''}"
 
     assert audited(app).verdicts == {"scrub": "live" if is_read else "dead"}
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+@pytest.mark.parametrize("handing", ["in a tuple", "in a dict", "as a chain's step"])
+def test_so_is_one_that_hands_the_state_on_another_way(handing, is_read):
+    def cleared(state):
+        return Record(state.question, secret="")
+
+    paired = tracemask.component("scrub")(lambda state: (cleared(state), 1))
+    keyed = tracemask.component("scrub")(lambda state: {"clean": cleared(state)})
+    scrub = {
+        "in a tuple": lambda state: paired(state)[0],
+        "in a dict": lambda state: keyed(state)["clean"],
+        "as a chain's step": lambda state: RunnableLambda(cleared, name="scrub").invoke(state),
+    }[handing]
+
+    def app(question):
+        clean = scrub(Record(question, f"pin of {question}"))
+        return f"{question} {clean.secret if is_read else ''}"
+
+    assert audited(app).verdicts == {"scrub": "live" if is_read else "dead"}

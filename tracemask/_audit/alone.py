@@ -11,7 +11,7 @@ from tracemask._audit.inventory import Component
 from tracemask._audit.lab import Lab, Observation
 from tracemask._audit.unusual import unusual_subjects
 from tracemask._replay import trees
-from tracemask._replay.masks import DROP, FILL, NULL, REROUTE, UNDO, Mask, overwritten
+from tracemask._replay.masks import DROP, FILL, NULL, REROUTE, UNDO, Mask, undone
 from tracemask._report.results import Verdict
 from tracemask._report.wording import counted
 
@@ -195,15 +195,11 @@ def _try_other_routes(lab: Lab, finding: Finding) -> None:
 
 
 def _try_undoing(lab: Lab, finding: Finding) -> None:
-    """An empty or stand-in state would still lack what the function takes out of it.
-
-    A framework's adapter knows its state, and sees to this in `Shape.filling_gaps`.
-    """
-    if finding.component.adapters != ["component"]:
-        return
+    """An empty or stand-in state would still lack what the component takes out of it."""
     recordings = (r for seen in finding.observations for r in seen.subject.recordings)
     calls = (span for recording in recordings for span in recording.by_name.get(finding.name, ()))
-    if any(overwritten(*(json.loads(t or "null") for t in (c.input, c.output))) for c in calls):
+    outputs = ((call, json.loads(call.output or "null")) for call in calls)
+    if any(undone(call, output) != output for call, output in outputs):
         _try_also(lab, finding, UNDO, "it rewrites what it is given: with that left as it was")
 
 

@@ -20,6 +20,7 @@ from tracemask._tracing.decoding import decode
 from tracemask._tracing.frames import Frame
 from tracemask._tracing.values import Tree, to_tree
 from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Span
 
 
 class Unmaskable(Exception):
@@ -139,18 +140,31 @@ def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
     return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
 
 
-def overwritten(input: Tree, output: Tree) -> dict[str, Tree]:
-    """If `output` may be an update of a state among the arguments: what it would replace."""
+def undone(call: Span, output: Tree) -> Tree:
+    """`output`, with each field that an argument had too as it was there.
+
+    A framework's dicts are its state, and its adapter sees to those in `Shape.filling_gaps`.
+    """
+    input = json.loads(call.input or "null")
     states = [input]
     if trees.tag_of(input) == "object" and input["type"] == ARGUMENTS:
         states = [input["fields"]["named"], *input["fields"]["named"].values()]
-    update = _members(output)
-    return {
-        key: state[key]
-        for state in map(_members, states)
-        for key in update.keys() & state.keys()
-        if state[key] and state[key] != update[key]
-    }
+    earlier = {key: held for state in states for key, held in _members(state).items() if held}
+
+    def restored(members: dict[str, Tree]) -> dict[str, Tree]:
+        return {key: earlier[key] if key in earlier else undo(v) for key, v in members.items()}
+
+    def undo(tree: Tree) -> Tree:
+        match trees.tag_of(tree):
+            case "tuple":
+                return tree | {"items": list(map(undo, tree["items"]))}
+            case "object" if trees.declared_parts(tree) is None:
+                return tree | {"fields": restored(tree["fields"])}
+            case None if isinstance(tree, dict) and call.adapter == "component":
+                return restored(tree)
+        return tree
+
+    return undo(output)
 
 
 def _members(tree: Tree) -> dict[str, Tree]:
@@ -158,13 +172,6 @@ def _members(tree: Tree) -> dict[str, Tree]:
     if trees.tag_of(tree) == "object":
         tree = tree["fields"]
     return tree if isinstance(tree, dict) and "$" not in tree else {}
-
-
-def _undo(output: Tree, site: Site) -> Tree:
-    earlier = overwritten(json.loads(site.frame.span.input or "null"), output)
-    if trees.tag_of(output) == "object":
-        return output | {"fields": output["fields"] | earlier}
-    return output | earlier if earlier else output
 
 
 def _body_field(output: Tree) -> str | None:
@@ -225,8 +232,7 @@ HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False, only
 """The same keys with empty values, for a reader that cannot do without the key."""
 FILL = replace(SWAP, name="fill", runs=False)
 """Another input's output, in place of one that was empty."""
-UNDO = Mask("undo", _undo, runs=False)
-"""Its output, but with each key that its input had too as it was there."""
+UNDO = Mask("undo", lambda output, site: undone(site.frame.span, output), runs=False)
 
 _PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS, PARAPHRASE)}
 _ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL, HOLLOW, FILL, UNDO)}

@@ -62,7 +62,7 @@ def audit(dice, effect, noise_rate, inputs):
     entries = [[Entry(str(n), "", "", f"{n:04}", False, None, False, False)] for n in range(inputs)]
     corpus = Corpus(entries, None, replays, workers)
     for number, subject in enumerate(corpus.subjects):
-        subject.recordings = [SimpleNamespace(number=number, spans=[CALL])]
+        subject.recordings = [SimpleNamespace(number=number, spans=[CALL], by_name={})]
         subject.unmasked = replays.trial(subject.recordings, Condition())
     lab = Lab(replays, corpus, workers, Rule(), lambda _: None)
     lab.noise = noise.measure(lab, ())

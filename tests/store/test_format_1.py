@@ -19,10 +19,14 @@ FOLDER = Path(__file__).with_name("format_1")
 VERDICTS = {"writer": "live", "critic": "dead"}
 
 
-def test_its_traces_replay_and_its_reports_show(monkeypatch):
+@pytest.fixture
+def shop(monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
-    shop = import_module("shop")
     shutil.unpack_archive(FOLDER / "store.zip", ".tracemask")
+    return import_module("shop")
+
+
+def test_its_traces_replay_and_its_reports_show(shop):
     store = Store(".tracemask")
 
     saved = [saved_result(row["report"]) for row in store.rows("FROM audits")]
@@ -35,6 +39,20 @@ def test_its_traces_replay_and_its_reports_show(monkeypatch):
 
     again = tracemask.audit(shop.answer, budget=0, **QUICK)
     assert (again.verdicts, again.traces, again.left_out, shop.asked) == (VERDICTS, 7, [], [])
+
+
+def test_its_replays_show_and_their_new_replies_are_used_again(shop, cli):
+    replays = cli.json(
+        "sql",
+        "SELECT DISTINCT baseline_id, replay_id FROM masked_vs_unmasked "
+        "WHERE condition = 'writer=null' AND new_model_calls > 0",
+    )
+    assert replays
+
+    for stored in replays:
+        assert "masked: null" in cli("show", stored["replay_id"]).out
+        again = tracemask.replay(shop.answer, stored["baseline_id"], {"writer": "null"}, budget=0)
+        assert (again.status, again.changed, shop.asked) == ("ok", True, [])
 
 
 @pytest.mark.parametrize(

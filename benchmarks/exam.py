@@ -16,7 +16,7 @@ from tracemask._audit.settings import AuditSettings
 from tracemask._exam import marking, script, sitting
 from tracemask._exam.inputs import COUNT
 from tracemask._exam.systems import SYSTEMS
-from tracemask._replay.chat import Chat
+from tracemask._llm.client import Chat
 from tracemask_collector.store import Store
 
 BASELINE = COUNT * sum(bool(step.instruction) for s in SYSTEMS.values() for step in s.steps)

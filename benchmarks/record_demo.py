@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from tracemask import _demo
-from tracemask._audit.engine import Audit
-from tracemask._replay.chat import Chat
+from tracemask._audit.audit import Audit
+from tracemask._llm.client import Chat
 from tracemask._tracing.context import untraced
 from tracemask_collector.store import Store
 

@@ -14,7 +14,7 @@ from collections import Counter
 
 import tracemask
 from tracemask import component
-from tracemask._replay.chat import Chat
+from tracemask._llm.client import Chat
 
 chat = Chat.offline("scripted", lambda prompt: (f"Noted: {prompt[-60:]}", 20, 10))
 ask = chat.ask

@@ -10,17 +10,18 @@ import random
 from collections import Counter
 from types import SimpleNamespace
 
-from tracemask._audit import alone, noise
-from tracemask._audit.corpus import Corpus
-from tracemask._audit.inventory import Component
-from tracemask._audit.lab import Lab
-from tracemask._audit.statistics import Rule
-from tracemask._replay.budget import Budget
-from tracemask._replay.catalog import Entry
+from tracemask._apps.stored_traces import StoredTrace
+from tracemask._apps.workers import Workers
+from tracemask._audit.checks.effect import examine
+from tracemask._experiments import noise
+from tracemask._experiments.components import Component
+from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.engine import Engine
+from tracemask._experiments.statistics import Rule
+from tracemask._interventions.outputs import Output
+from tracemask._llm.budget import Budget
 from tracemask._replay.conditions import Condition
-from tracemask._replay.outputs import Output
 from tracemask._replay.trials import Trial
-from tracemask._replay.workers import Workers
 
 NAME = "step"
 CALL = SimpleNamespace(span_id="call", model_calls=1, attributes={}, path=(), name="model")
@@ -59,14 +60,16 @@ class Replays:
 
 def audit(dice, effect, noise_rate, inputs):
     replays, workers = Replays(dice, effect, noise_rate, inputs), Workers(1)
-    entries = [[Entry(str(n), "", "", f"{n:04}", False, None, False, False)] for n in range(inputs)]
+    entries = [
+        [StoredTrace(str(n), "", "", f"{n:04}", False, None, False, False)] for n in range(inputs)
+    ]
     corpus = Corpus(entries, None, replays, workers)
-    for number, subject in enumerate(corpus.subjects):
-        subject.recordings = [SimpleNamespace(number=number, spans=[CALL], by_name={})]
-        subject.unmasked = replays.trial(subject.recordings, Condition())
-    lab = Lab(replays, corpus, workers, Rule(), lambda _: None)
-    lab.noise = noise.measure(lab, ())
-    return alone.examine(lab, Component(NAME, "step", [], [])).verdict
+    for number, input in enumerate(corpus.inputs):
+        input.recordings = [SimpleNamespace(number=number, spans=[CALL], by_name={})]
+        input.unmasked = replays.trial(input.recordings, Condition())
+    engine = Engine(replays, corpus, workers, Rule(), lambda _: None)
+    engine.noise = noise.measure(engine, ())
+    return examine(engine, Component(NAME, "step", [], [])).verdict
 
 
 def share(verdict, effect, noise, inputs=150, audits=1000):

@@ -12,7 +12,7 @@ from kit import ROOT
 
 import tracemask
 from tracemask import _cli
-from tracemask._audit.proofs import QUIET_ENVIRONMENT
+from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._tracing.context import Process
 from tracemask_bite_proofs import ScriptedModel
 

@@ -13,9 +13,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import tracemask
+from tracemask._apps.casefiles import read_cases
 from tracemask._replay.api import open_store
-from tracemask._replay.casefiles import read_cases
-from tracemask._tracing import adapters, sampling
+from tracemask._tracing.patching import adapters
+from tracemask._tracing.sampling import sampler
 from tracemask_bite_proofs import ToolCall
 from tracemask_bite_proofs import __main__ as proving
 from tracemask_bite_proofs.bench import bench
@@ -140,7 +141,7 @@ def check_sampling(call, runs=30):
     tracemask.instrument(store="all")
     answer = call()
     tracemask.instrument(sample=0.5)
-    sampling.chance.seed(1)
+    sampler.chance.seed(1)
     assert [call() for _ in range(runs)] == [answer] * runs
     whole = Counter(span.name for span in open_store("all").spans("true", []))
     kept = defaultdict(Counter)

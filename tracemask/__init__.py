@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tracemask._replay.cases import Case
+from tracemask._apps.cases import Case
 from tracemask._tracing.component import component
 from tracemask._tracing.instrument import instrument, uninstrument
 from tracemask_collector.errors import UsageError
 
 if TYPE_CHECKING:
     from tracemask._audit.api import audit
-    from tracemask._audit.judge import Judge
+    from tracemask._compare.judge import Judge
     from tracemask._replay.api import Replay, record, replay
     from tracemask._report.results import Report
 
@@ -31,7 +31,7 @@ __all__ = [
 # These load DuckDB, which an app that only records should not pay for.
 _LAZY = {
     "audit": "_audit.api",
-    "Judge": "_audit.judge",
+    "Judge": "_compare.judge",
     "record": "_replay.api",
     "replay": "_replay.api",
     "Replay": "_replay.api",

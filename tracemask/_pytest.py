@@ -21,12 +21,12 @@ def assert_no_dead_components(
     tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
 ) -> Callable[..., Report]:
     """Audits an app from a committed store, with no model, and fails on a dead component."""
+    from tracemask._apps.loading import app_at, load
     from tracemask._audit.api import audit
-    from tracemask._audit.proofs import QUIET_ENVIRONMENT
-    from tracemask._audit.statistics import Rule
-    from tracemask._audit.waste import WasteGate
+    from tracemask._audit.fail_on import FailOn
+    from tracemask._experiments.proofs import QUIET_ENVIRONMENT
+    from tracemask._experiments.statistics import Rule
     from tracemask._replay.settings import listed
-    from tracemask._replay.targets import app_at, load
     from tracemask._report.wording import explanation, listing
 
     # An SDK wants a key to build its client, though no request will leave.
@@ -42,7 +42,7 @@ def assert_no_dead_components(
         **options: Any,
     ) -> Report:
         __tracebackhide__ = True
-        gate = WasteGate.of(listed(fail_on), baseline)
+        gate = FailOn.of(listed(fail_on), baseline)
         if not os.path.isdir(store):  # noqa: PTH112
             pytest.fail(
                 f"There is no store {store}. Make it with `tracemask audit --store {store}`."

@@ -13,8 +13,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from tracemask._tracing import adapters
-from tracemask._tracing.seams import Seam
+from tracemask._tracing.patching import adapters
+from tracemask._tracing.patching.seams import Seam
 from tracemask_bite_proofs.bench import Bench, Probe, ProofFailure, bench
 
 

@@ -22,7 +22,7 @@ from autogen_core.memory import ListMemory, MemoryContent
 from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage, UserMessage
 from autogen_core.tools import FunctionTool, StaticWorkbench
 
-from tracemask._replay.masks import Mask
+from tracemask._interventions.edits import Mask
 from tracemask._replay.settings import ReplaySettings
 from tracemask.adapter import is_replaying
 from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates

@@ -12,7 +12,7 @@ from autogen import ConversableAgent, GroupChat, GroupChatManager
 from autogen.cache.in_memory_cache import InMemoryCache
 from autogen.coding import CodeResult, MarkdownCodeExtractor
 
-from tracemask._replay.masks import Mask
+from tracemask._interventions.edits import Mask
 from tracemask._replay.settings import ReplaySettings
 from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
 from tracemask_bite_proofs.bench import require

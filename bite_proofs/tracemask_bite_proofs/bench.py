@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracemask._replay.apps import App
+from tracemask._apps.calling import App
+from tracemask._interventions.edits import DROP, NULL, Mask
+from tracemask._interventions.outputs import Outputs
+from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
-from tracemask._replay.masks import DROP, NULL, Mask
-from tracemask._replay.names import resolve
-from tracemask._replay.outputs import Outputs
-from tracemask._replay.recordings import Recording
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
 from tracemask._tracing.context import Process
+from tracemask._tracing.patching.seams import sabotaged_seams
 from tracemask._tracing.runs import Run
-from tracemask._tracing.seams import sabotaged_seams
+from tracemask._values.names import resolve
 from tracemask_bite_proofs.scripted import Script, ScriptedModel, echo
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store

@@ -8,11 +8,11 @@ from openai import OpenAI
 
 import tracemask
 from tracemask import Case, Judge, component
-from tracemask._audit.engine import Audit
+from tracemask._apps.calling import App
+from tracemask._audit.audit import Audit
 from tracemask._audit.settings import AuditSettings
+from tracemask._interventions.paraphrases import is_valid
 from tracemask._replay.api import open_store
-from tracemask._replay.apps import App
-from tracemask._replay.paraphrases import is_valid
 
 
 def text_to_reword(request):

@@ -10,12 +10,12 @@ from kit import ENOUGH, FEW, QUICK
 
 import tracemask
 from tracemask import Case, Judge, component
-from tracemask._audit import paired
-from tracemask._audit.judge import Grader
+from tracemask._compare.judge import Grader
+from tracemask._experiments import paired
+from tracemask._llm.budget import Budget
+from tracemask._llm.client import Chat
 from tracemask._replay.api import open_store
-from tracemask._replay.budget import Budget
-from tracemask._replay.chat import Chat
-from tracemask._replay.consultations import Consultations
+from tracemask._replay.cache.own_calls import OwnCalls
 
 CASES = [Case(question, expected=f"fact {question[9:]}") for question in ENOUGH]
 
@@ -246,7 +246,7 @@ def test_a_judge_that_misses_damage_is_refused(model, script, fault):
 )
 def test_how_a_judges_reply_is_read(model, reply, marks):
     model.script = lambda _: reply
-    grader = Grader(Judge("scripted"), Consultations("judge", open_store(None), Budget()))
+    grader = Grader(Judge("scripted"), OwnCalls("judge", open_store(None), Budget()))
 
     assert grader.score("a question", None, "an answer") == marks
 

@@ -5,7 +5,7 @@ import runpy
 import pytest
 from kit import ROOT
 
-from tracemask._audit.statistics import Rule
+from tracemask._experiments.statistics import Rule
 
 
 def test_the_counts_that_the_docs_give():

@@ -15,7 +15,7 @@ from autogen_kit import SECRET, echo, in_turn, lookup
 from kit import FEW, QUICK, moved_seams, recorded, roots, spans, using
 
 import tracemask
-from tracemask._replay.apps import wait_for
+from tracemask._apps.calling import wait_for
 
 
 def test_each_call_in_a_tool_loop_belongs_to_its_agent(cast, model):

@@ -7,7 +7,7 @@ from kit import FEW, QUICK, audited, command, spans
 
 import tracemask
 from tracemask import UsageError
-from tracemask._replay.cluster import connection
+from tracemask._replay.processes import connection
 
 SHOP = """
 import os

@@ -11,8 +11,8 @@ from kit import FEW, spans
 
 import tracemask
 from tracemask import UsageError
-from tracemask._replay.cluster import connection
-from tracemask._replay.cluster.naming import importable_name
+from tracemask._replay.processes import connection
+from tracemask._replay.processes.naming import importable_name
 
 APP = """
 class Desk:
@@ -76,7 +76,9 @@ def test_an_app_is_named_by_the_module_that_holds_it(install):
 
 
 def test_a_script_is_a_target_only_under_its_main_guard():
-    imports = "import multiprocessing\nfrom tracemask._replay.cluster.naming import importable_name"
+    imports = (
+        "import multiprocessing\nfrom tracemask._replay.processes.naming import importable_name"
+    )
     guarded = (
         "if __name__ == '__main__': print(importable_name(answer), importable_name(d := Desk()))"
     )

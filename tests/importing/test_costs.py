@@ -19,7 +19,7 @@ from importing_kit import (
 from kit import command
 from tracing_kit import PROVIDER, python
 
-from tracemask._replay import catalog
+from tracemask._apps import stored_traces
 from tracemask_collector import otlp, otlp_json
 from tracemask_collector.foreign import settling
 from tracemask_collector.spool import Spool
@@ -231,7 +231,9 @@ def test_copies_that_come_back_from_the_apps_provider_are_neither_audited_nor_co
     cli("import", "copies.pb")
     cli("import", "copies.pb", "--store", "alone")
 
-    assert len(catalog.entries(Store(".tracemask"))) == 1 and not catalog.entries(Store("alone"))
+    assert len(stored_traces.entries(Store(".tracemask"))) == 1 and not stored_traces.entries(
+        Store("alone")
+    )
     for store in (".tracemask", "alone"):
         cost = cli.json("cost", "--store", store)
         assert (cost["traces"], cost["model_calls"], cost["tokens"]) == (1, 2, 1000)

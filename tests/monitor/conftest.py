@@ -5,12 +5,12 @@ import pytest
 from kit import QUICK
 
 import tracemask
+from tracemask._apps.calling import App
 from tracemask._audit.settings import AuditSettings
-from tracemask._audit.statistics import Rule
+from tracemask._experiments.statistics import Rule
 from tracemask._monitor.monitor import Monitor
 from tracemask._monitor.settings import MonitorSettings
 from tracemask._replay.api import open_store
-from tracemask._replay.apps import App
 from tracemask._replay.settings import ReplaySettings
 
 

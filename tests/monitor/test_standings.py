@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracemask._audit.statistics import Rule
+from tracemask._experiments.statistics import Rule
 from tracemask._monitor import shares
 from tracemask._monitor.results import Share
 from tracemask._monitor.standings import Court

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tracemask import Case, UsageError
-from tracemask._replay.casefiles import read_cases
+from tracemask._apps.casefiles import read_cases
 
 CASES = [Case('Say "hi"; then, stop', "1", "hi"), Case("Où?\nIci", "2", "là")]
 ROWS = [{"id": int(case.id), "input": case.input, "expected": case.expected} for case in CASES]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tracemask._replay.comparisons import COMPARISONS
+from tracemask._compare.comparisons import COMPARISONS
 
 EQUAL = [
     ("", ""),

@@ -3,8 +3,8 @@
 import pytest
 
 import tracemask
-from tracemask._replay import semantic
-from tracemask._replay.comparisons import comparison_named
+from tracemask._compare import semantic
+from tracemask._compare.comparisons import comparison_named
 
 SAME = [
     ("Paris is the capital of France.", "The capital of France is Paris."),

@@ -11,7 +11,7 @@ from kit import QUICK
 
 import tracemask
 from tracemask._monitor.history import History
-from tracemask._tracing.classes import find_class
+from tracemask._values.classes import find_class
 from tracemask.studies._saved import saved_result
 from tracemask_collector.store import Store
 

@@ -15,7 +15,7 @@ from tracing_kit import APP, PROVIDER, python
 
 import tracemask
 from tracemask import component
-from tracemask._tracing import outbox
+from tracemask._tracing.export import outbox
 from tracemask._tracing.instrument import flush
 from tracemask_collector.store import Store
 

@@ -15,8 +15,10 @@ from tracing_kit import APP, PROVIDER, python
 
 import tracemask
 from tracemask import component
-from tracemask._tracing import ids, outbox, sampling
+from tracemask._tracing import ids
+from tracemask._tracing.export import outbox
 from tracemask._tracing.instrument import flush
+from tracemask._tracing.sampling import sampler
 from tracemask_collector.spool import Spool
 
 
@@ -57,9 +59,9 @@ async def first(stream):
 
 @pytest.fixture(autouse=True)
 def seeded():
-    sampling.chance.seed(0)
+    sampler.chance.seed(0)
     yield
-    sampling.chance.seed()
+    sampler.chance.seed()
 
 
 @pytest.mark.parametrize(
@@ -194,8 +196,8 @@ def test_the_process_ends_although_its_collector_is_down_or_silent(listens):
         APP,
         f"""
         import logging, socket, sys
-        from tracemask._tracing import export
-        export._ENDPOINT_PATIENCE, export._REQUEST_SECONDS = 0.2, None
+        from tracemask._tracing.export import destinations
+        destinations._ENDPOINT_PATIENCE, destinations._REQUEST_SECONDS = 0.2, None
         logging.basicConfig(stream=sys.stdout, format='"%(message)s"')
         collector = socket.socket()
         collector.bind(("127.0.0.1", 0))
@@ -245,7 +247,7 @@ def test_children_that_were_forked_without_pythons_hooks_have_their_own_trace_id
 @pytest.mark.parametrize("spelling", ["{}", "user-{:05}"])
 @pytest.mark.parametrize("rate", [0.01, 0.5])
 def test_numbered_conversations_are_kept_at_the_rate(spelling, rate):
-    sampler = sampling.Sampler(rate)
-    sampler.choose("entry", None)(None)
-    kept = sum(bool(sampler.choose("entry", spelling.format(n))) for n in range(20_000))
+    chooser = sampler.Sampler(rate)
+    chooser.choose("entry", None)(None)
+    kept = sum(bool(chooser.choose("entry", spelling.format(n))) for n in range(20_000))
     assert kept == pytest.approx(20_000 * rate, rel=0.15)

@@ -13,8 +13,8 @@ from tracing_kit import APP, PROVIDER, python
 
 import tracemask
 from tracemask import component
-from tracemask._tracing.decoding import decode
-from tracemask._tracing.values import encode
+from tracemask._values.decoding import decode
+from tracemask._values.encoding import encode
 from tracemask_collector import otlp
 from tracemask_collector.redaction import REDACTED, Redactor
 from tracemask_collector.spans import Span

@@ -19,8 +19,8 @@ from kit import recorded, spans
 
 import tracemask
 from tracemask import component
-from tracemask._tracing.decoding import NotRebuildable, decode
-from tracemask._tracing.values import MAX_CHARACTERS, encode
+from tracemask._values.decoding import NotRebuildable, decode
+from tracemask._values.encoding import MAX_CHARACTERS, encode
 
 
 class Colour(enum.StrEnum):

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tracemask._audit.engine import Audit
-from tracemask._audit.scoring import Scorer
+from tracemask._apps.calling import app_of
+from tracemask._apps.cases import as_cases
+from tracemask._audit.audit import Audit
 from tracemask._audit.settings import AuditSettings
-from tracemask._audit.statistics import Rule
+from tracemask._compare.comparisons import Comparison
+from tracemask._compare.scoring import Scorer
+from tracemask._experiments.statistics import Rule
 from tracemask._replay.api import StorePath, open_store
-from tracemask._replay.apps import app_of
-from tracemask._replay.cases import as_cases
-from tracemask._replay.cluster.messages import Remote
-from tracemask._replay.cluster.naming import importable_name
-from tracemask._replay.comparisons import Comparison
+from tracemask._replay.processes.messages import Remote
+from tracemask._replay.processes.naming import importable_name
 from tracemask._replay.settings import Names, ReplaySettings, listed
 from tracemask._report.results import Report
 

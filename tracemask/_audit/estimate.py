@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
-from tracemask._audit import gate, placebo, quality
+from tracemask._audit.checks import placebo, quality
 from tracemask._audit.findings import Finding
-from tracemask._audit.inventory import price_of
-from tracemask._audit.lab import Lab, Observation
 from tracemask._audit.settings import AuditSettings
+from tracemask._experiments import judge_gate
+from tracemask._experiments.components import price_of
+from tracemask._experiments.engine import Engine, Observation
 from tracemask._report.results import Cost, Estimate
 
 _CONFIRMING_DROPS = 2
@@ -17,13 +18,17 @@ _HELPS_AFTER = 8
 
 
 def estimate(
-    lab: Lab, findings: Iterable[Finding], settings: AuditSettings, unrecorded: int, each: Cost
+    engine: Engine,
+    findings: Iterable[Finding],
+    settings: AuditSettings,
+    unrecorded: int,
+    each: Cost,
 ) -> Estimate:
     """It counts every later model call as new, so it runs high for an app with branches.
 
     `each` is the mean cost of a trace, and `unrecorded` the inputs that still need one.
     """
-    rule, inputs = lab.rule, len(lab.corpus.distinct) + unrecorded
+    rule, inputs = engine.rule, len(engine.corpus.distinct) + unrecorded
     until_live = min(rule.inputs_until_live(0, 0, 0), inputs)
     if_live = until_live + _CONFIRMING_DROPS + placebo.INPUTS * settings.placebo
     if_quiet = min(rule.enough * (1 + settings.replicate), inputs) + _CONFIRMING_DROPS
@@ -39,7 +44,7 @@ def estimate(
     controls = max(later.values(), key=lambda cost: cost[0], default=(0.0, 0.0))
     fixed = [(until_live, controls), (unrecorded, (each.model_calls, each.dollars))]
     own_calls = placebo.INPUTS * settings.placebo
-    gate_calls = gate.ANSWERS * (1 + len(gate.DAMAGE)) * settings.has_judge
+    gate_calls = judge_gate.ANSWERS * (1 + len(judge_gate.DAMAGE)) * settings.has_judge
 
     def total(replays: int) -> Cost:
         terms = [*fixed, *((replays, cost) for cost in later.values())]
@@ -64,7 +69,7 @@ def _later_calls(
     spans = [
         span
         for seen in stopped
-        for recording in seen.subject.recordings
+        for recording in seen.input.recordings
         for span in recording.spans
         if span.span_id in seen.trial.unanswered
     ]

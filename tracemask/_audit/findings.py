@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tracemask._audit.evidence import Evidence
-from tracemask._audit.inventory import Component
-from tracemask._audit.lab import LADDER, Observation
-from tracemask._replay.masks import DROP, Mask
+from tracemask._experiments.components import Component
+from tracemask._experiments.engine import LADDER, Observation
+from tracemask._experiments.evidence import Evidence
+from tracemask._interventions.edits import DROP, Mask
 from tracemask._report.results import Placebo, Quality, Verdict
 
 

@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tracemask._audit.judge import Judge
-from tracemask._audit.scoring import Scorer
-from tracemask._audit.statistics import Rule
-from tracemask._replay.cluster.messages import Remote
+from tracemask._compare.judge import Judge
+from tracemask._compare.scoring import Scorer
+from tracemask._experiments.statistics import Rule
+from tracemask._replay.processes.messages import Remote
 from tracemask._replay.settings import ReplaySettings
 from tracemask_collector.errors import UsageError
 

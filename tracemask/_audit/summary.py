@@ -8,17 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from tracemask._audit.cautions import cautions
-from tracemask._audit.corpus import Corpus
-from tracemask._audit.evidence import Evidence
+from tracemask._apps.calling import App, nearby, target_of
+from tracemask._audit.checks.quality import worth_trying_without
+from tracemask._audit.checks.setup import cautions
 from tracemask._audit.findings import Finding
-from tracemask._audit.inventory import Ledger
-from tracemask._audit.lab import Observation
-from tracemask._audit.quality import worth_trying_without
 from tracemask._audit.settings import AuditSettings
-from tracemask._replay.apps import App, nearby, target_of
-from tracemask._replay.budget import Budget
-from tracemask._replay.trees import as_text
+from tracemask._experiments.components import Ledger
+from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.engine import Observation
+from tracemask._experiments.evidence import Evidence
+from tracemask._llm.budget import Budget
 from tracemask._report.results import (
     WASTE,
     ComponentResult,
@@ -30,6 +29,7 @@ from tracemask._report.results import (
     QualityArm,
     Report,
 )
+from tracemask._values.content import as_text
 from tracemask_collector.store import AMONG, Store
 
 _EXAMPLES = 3
@@ -89,9 +89,9 @@ class Summary:
             traces=len(corpus.by_trace),
             inputs=len(corpus.distinct),
             left_out=[
-                LeftOut(trace_id=subject.trace_ids[0], reason=subject.problem)
-                for subject in corpus.distinct
-                if subject.problem
+                LeftOut(trace_id=input.trace_ids[0], reason=input.problem)
+                for input in corpus.distinct
+                if input.problem
             ],
             replays=replays,
             new_model_calls=budget.model_calls,
@@ -101,7 +101,7 @@ class Summary:
             if isinstance(compare, str)
             else getattr(compare, "__name__", "function"),
             proofs=self.proofs,
-            greedy=any(entry.greedy for subject in corpus.distinct for entry in subject.entries),
+            greedy=any(entry.greedy for input in corpus.distinct for entry in input.entries),
             noise=self.noise,
             quality=self.arm,
             worth_trying_without=worth_trying_without(findings.values()),

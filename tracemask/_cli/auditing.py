@@ -11,16 +11,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tracemask._audit import proofs
-from tracemask._audit.engine import Audit
+from tracemask._apps.casefiles import read_cases
+from tracemask._audit.audit import Audit
+from tracemask._audit.fail_on import FailOn
 from tracemask._audit.settings import AuditSettings
-from tracemask._audit.statistics import Rule
-from tracemask._audit.waste import WasteGate
 from tracemask._cli import options, output
 from tracemask._cli.targets import load_app
+from tracemask._experiments import proofs
+from tracemask._experiments.statistics import Rule
 from tracemask._replay.api import open_store
-from tracemask._replay.casefiles import read_cases
-from tracemask._replay.cluster.messages import Remote
+from tracemask._replay.processes.messages import Remote
 from tracemask._replay.settings import split
 from tracemask._report import terminal
 from tracemask._report.wording import listing
@@ -76,7 +76,7 @@ def audit(
 ) -> None:
     """Tell which of an app's components are live, redundant or dead."""
     output.require_writable(json_file, markdown, html)
-    gate = WasteGate.of(split(fail_on), baseline)
+    gate = FailOn.of(split(fail_on), baseline)
     cases = read_cases(inputs) if inputs else None
     opened = open_store(store)
     with redirect_stdout(sys.stderr):

@@ -18,7 +18,7 @@ from tracemask._cli import options, output
 from tracemask._exam import marking, script, sitting
 from tracemask._exam.inputs import COUNT
 from tracemask._exam.marking import Marks
-from tracemask._replay.chat import Chat
+from tracemask._llm.client import Chat
 from tracemask._report import terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, printable

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeFloat, ValidationError
 
-from tracemask._audit.judge import Judge
-from tracemask._replay.names import suggest
+from tracemask._compare.judge import Judge
+from tracemask._values.names import suggest
 from tracemask_collector.errors import UsageError
 
 _Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]

@@ -13,8 +13,8 @@ from typer import Argument, Option
 
 from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
-from tracemask._replay.trees import nodes, tag_of
 from tracemask._report.wording import counted
+from tracemask._values.content import nodes, tag_of
 from tracemask_collector import exports
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import cases, content, files, is_foreign

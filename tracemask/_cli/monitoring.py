@@ -18,16 +18,16 @@ import typer
 from typer import Option
 
 from tracemask._audit.settings import AuditSettings
-from tracemask._audit.statistics import Rule
 from tracemask._cli import options, output
 from tracemask._cli.targets import load_app
+from tracemask._experiments.statistics import Rule
 from tracemask._monitor.monitor import Monitor, logger
 from tracemask._monitor.results import Round
 from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.webhook import Webhook
 from tracemask._replay.api import open_store
 from tracemask._replay.settings import split
-from tracemask._tracing import export
+from tracemask._tracing.export import destinations
 from tracemask_collector.errors import UsageError
 
 
@@ -94,7 +94,7 @@ def monitor(
             workers=workers,
             prices=context.obj.prices,
         )
-    settings = replace(settings, version=app_version or export.app_version())
+    settings = replace(settings, version=app_version or destinations.app_version())
     _log_to_standard_error()
     watching = Monitor(app, opened, auditing, settings, hook)
     run_round = _with_metrics(watching, metrics_host, metrics_port, metrics_file)

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tracemask._audit.judge import Judge
 from tracemask._cli.targets import name_or_function
+from tracemask._compare.judge import Judge
 from tracemask._replay.settings import ReplaySettings, split
 from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction import Redactor

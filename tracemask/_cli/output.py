@@ -15,7 +15,7 @@ import typer
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from tracemask._audit.engine import Progress
+from tracemask._audit.audit import Progress
 from tracemask._report import terminal
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, printable

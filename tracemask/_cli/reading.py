@@ -15,12 +15,12 @@ from rich.text import Text
 from rich.tree import Tree
 from typer import Argument, Context, Option
 
+from tracemask._apps.stored_traces import full_trace_id
 from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
-from tracemask._replay.catalog import full_trace_id
-from tracemask._replay.trees import readable
 from tracemask._report import terminal
 from tracemask._report.wording import counted, duration, one_line, printable
+from tracemask._values.content import readable
 from tracemask.studies._saved import saved_result
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import settling

@@ -14,13 +14,13 @@ from rich.console import Group
 from rich.text import Text
 from typer import Argument, Option
 
+from tracemask._apps.casefiles import read_cases
+from tracemask._apps.recorder import Recorded, record_cases
+from tracemask._apps.workers import Workers
 from tracemask._cli import options, output
 from tracemask._cli.targets import load_app, name_or_function, quiet_frameworks
+from tracemask._llm.budget import Budget
 from tracemask._replay.api import idle_masks, open_store, replay_turn
-from tracemask._replay.budget import Budget
-from tracemask._replay.casefiles import read_cases
-from tracemask._replay.recorder import Recorded, record_cases
-from tracemask._replay.workers import Workers
 from tracemask._report import terminal
 from tracemask._report.wording import counted, one_line, printable
 from tracemask._tracing.instrument import instrument

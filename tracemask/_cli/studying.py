@@ -14,10 +14,10 @@ import typer
 from typer import Argument, Option
 
 from tracemask import studies
+from tracemask._apps.loading import load_exclusively
 from tracemask._cli import options, output
 from tracemask._cli.targets import name_or_function, quiet_frameworks
 from tracemask._replay.settings import split
-from tracemask._replay.targets import load_exclusively
 from tracemask._tracing.instrument import default_store
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from tracemask._audit.judge import Judge
-from tracemask._audit.proofs import QUIET_ENVIRONMENT
-from tracemask._replay.apps import App
-from tracemask._replay.targets import load, take_over
+from tracemask._apps.calling import App
+from tracemask._apps.loading import load, take_over
+from tracemask._compare.judge import Judge
+from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask_collector.errors import UsageError
 
 

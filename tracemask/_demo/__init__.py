@@ -6,11 +6,11 @@ import json
 from dataclasses import dataclass, field, replace
 from importlib import resources
 
+from tracemask._apps.calling import App
+from tracemask._apps.cases import Case
 from tracemask._audit.settings import AuditSettings
 from tracemask._demo import app
-from tracemask._replay.apps import App
-from tracemask._replay.cases import Case
-from tracemask._replay.chat import Chat
+from tracemask._llm.client import Chat
 
 _INTRODUCTION = f"The app is a shop's order assistant: see the module {app.__name__}."
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tracemask._replay.chat import Chat
+from tracemask._llm.client import Chat
 from tracemask._tracing.component import component
 
 MAX_TOKENS = 16

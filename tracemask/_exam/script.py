@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from tracemask._exam import systems
-from tracemask._replay.chat import Completion
+from tracemask._llm.client import Completion
 
 
 def _fact_asked_for(material: str) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from tracemask._audit.engine import Audit, Progress
+from tracemask._apps.calling import App
+from tracemask._apps.cases import Case
+from tracemask._audit.audit import Audit, Progress
 from tracemask._audit.settings import AuditSettings
 from tracemask._exam.systems import SYSTEMS, Ask, Step, System
-from tracemask._replay.apps import App
-from tracemask._replay.cases import Case
-from tracemask._replay.chat import Chat
+from tracemask._llm.client import Chat
 from tracemask._report.results import Report
 from tracemask._tracing.component import component
 from tracemask_collector.store import Store

@@ -85,7 +85,7 @@ _SYSTEMS = (
         "text",
         inputs.SUBJECTS,
         [
-            Step("searcher", ["input"], "Subject: {}".format, STATE_A_FACT),
+            Step("searcher", ["input"], "Input: {}".format, STATE_A_FACT),
             Step("drafter", ["searcher"], str, WRITE_HEADLINE),
             Step("critic", ["drafter"], str, FIND_FLAW),
             Step("finalizer", ["drafter"], str, SHORTEN),

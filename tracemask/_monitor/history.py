@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib import resources
 
+from tracemask._llm.budget import Budget
 from tracemask._monitor.results import Alert, Round
-from tracemask._replay.budget import Budget
 from tracemask_collector.store import Store
 
 _SPENT = "SELECT coalesce(sum(calls), 0) AS calls FROM monitor_spending WHERE app=? AND charged>?"

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from tracemask._audit.engine import Audit
-from tracemask._audit.inventory import components_in
+from tracemask._apps.calling import App
+from tracemask._audit.audit import Audit
 from tracemask._audit.settings import AuditSettings
+from tracemask._experiments.components import components_in
 from tracemask._monitor import alerts, shares
 from tracemask._monitor.history import History
 from tracemask._monitor.results import Round, titled
@@ -17,10 +18,9 @@ from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.standings import Court, thinnest_first
 from tracemask._monitor.webhook import Webhook
 from tracemask._monitor.window import Window, window_of
-from tracemask._replay.apps import App
-from tracemask._replay.names import matches
 from tracemask._report.results import Report
 from tracemask._report.wording import counted, listing, printable
+from tracemask._values.names import matches
 from tracemask_collector.store import Store
 
 logger = logging.getLogger("tracemask.monitor")

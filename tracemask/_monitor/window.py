@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 
+from tracemask._apps import stored_traces
+from tracemask._apps.calling import App
+from tracemask._apps.stored_traces import STORED_TRACES, StoredTrace
 from tracemask._monitor.settings import MonitorSettings
-from tracemask._replay import catalog
-from tracemask._replay.apps import App
-from tracemask._replay.catalog import ENTRIES, Entry
 from tracemask_collector.store import Store
 
 
 @dataclass(frozen=True)
 class Window:
-    conversations: list[list[Entry]]
+    conversations: list[list[StoredTrace]]
     traces_by_version: dict[str | None, int]
     """All of the app's traces in the window, audited or not."""
 
@@ -34,9 +34,9 @@ def window_of(app: App, store: Store, settings: MonitorSettings, now: datetime) 
         return Window([], {})
     since = _nanoseconds(now - settings.window)
     with store.held() as held:
-        own, names = catalog.belongs_to(app, held)
+        own, names = stored_traces.belongs_to(app, held)
         own += " AND NOT greedy"
-        recent = f"FROM {ENTRIES} WHERE {own} AND start_ns >= ?"
+        recent = f"FROM {STORED_TRACES} WHERE {own} AND start_ns >= ?"
         counts = held.rows(f"SELECT version, count(*) AS n {recent} GROUP BY ALL", [*names, since])
         # The key brings in every turn of a conversation, from before the window's edge too.
         key = "coalesce(conversation, trace_id)"
@@ -44,14 +44,14 @@ def window_of(app: App, store: Store, settings: MonitorSettings, now: datetime) 
             SELECT {key} AS key {recent} AND version IS NOT DISTINCT FROM ?
             GROUP BY key ORDER BY md5(key) LIMIT {settings.max_traces}
         """
-        entries = catalog.entries(
+        entries = stored_traces.entries(
             held, f"{own} AND {key} IN ({sampled})", [*names, *names, since, settings.version]
         )
         paid_for = held.rows("SELECT DISTINCT baseline_id FROM spans WHERE source = 'new'")
     settled = _nanoseconds(now - settings.idle)
     conversations = [
         turns
-        for whole in catalog.conversations(entries)
+        for whole in stored_traces.conversations(entries)
         if (turns := _last_turns_of(settings.version, whole))
         and turns[-1].start_ns >= since
         and not _awaits_second_turn(turns, settled)
@@ -62,12 +62,12 @@ def window_of(app: App, store: Store, settings: MonitorSettings, now: datetime) 
     return Window(conversations, {row["version"]: row["n"] for row in counts})
 
 
-def _last_turns_of(version: str | None, turns: Sequence[Entry]) -> list[Entry]:
+def _last_turns_of(version: str | None, turns: Sequence[StoredTrace]) -> list[StoredTrace]:
     """A conversation may span a deploy. Its first turn after that replays from stored state."""
     return list(takewhile(lambda entry: entry.version == version, reversed(turns)))[::-1]
 
 
-def _awaits_second_turn(turns: Sequence[Entry], settled: int) -> bool:
+def _awaits_second_turn(turns: Sequence[StoredTrace], settled: int) -> bool:
     return len(turns) == 1 and turns[0].conversation is not None and turns[0].start_ns > settled
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from tracemask._replay.trees import readable
 from tracemask._report.html.rendering import page
+from tracemask._values.content import readable
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store

@@ -1,1 +1,1 @@
-"""Recording an app on given inputs, and replaying stored traces with outputs masked."""
+"""One trial: running the app again on a stored trace, under some interventions."""

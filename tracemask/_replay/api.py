@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tracemask._replay import catalog
-from tracemask._replay.apps import app_of
-from tracemask._replay.budget import Budget
-from tracemask._replay.cases import as_cases
-from tracemask._replay.comparisons import Comparison
+from tracemask._apps import stored_traces
+from tracemask._apps.calling import app_of
+from tracemask._apps.cases import as_cases
+from tracemask._apps.recorder import record_cases
+from tracemask._apps.workers import Workers
+from tracemask._compare.comparisons import Comparison
+from tracemask._interventions.edits import mask_named
+from tracemask._interventions.outputs import Outputs
+from tracemask._llm.budget import Budget
+from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.conditions import Condition, Status
-from tracemask._replay.masks import mask_named
-from tracemask._replay.names import resolve
-from tracemask._replay.outputs import Outputs
-from tracemask._replay.recorder import record_cases
-from tracemask._replay.recordings import load_recordings
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import Names, ReplaySettings, listed
 from tracemask._replay.trials import Turn
-from tracemask._replay.workers import Workers
 from tracemask._tracing.instrument import default_store, flush
+from tracemask._values.names import resolve
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
@@ -116,11 +116,11 @@ def replay_turn(
 ) -> Turn:
     app = app_of(app)
     with store.held() as held:
-        trace_id = catalog.full_trace_id(held, trace)
-        entries = catalog.entries(held)
+        trace_id = stored_traces.full_trace_id(held, trace)
+        entries = stored_traces.entries(held)
         entry = next((entry for entry in entries if entry.trace_id == trace_id), None)
         if entry is None:
-            catalog.refuse_foreign(held, trace_id)
+            stored_traces.refuse_foreign(held, trace_id)
             raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
         recording = load_recordings(held, [trace_id], settings)[trace_id]
     masks = {

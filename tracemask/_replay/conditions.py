@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tracemask._replay.masks import Mask
+from tracemask._interventions.edits import Mask
 
 # A replay that `raised` or `looped` has an outcome: it differs. The last four give no evidence.
 Status = Literal["ok", "raised", "looped", "blocked", "budget", "failed", "unmaskable"]

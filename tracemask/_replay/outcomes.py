@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tracemask._replay import answers, trees
-from tracemask._replay.apps import settled
-from tracemask._replay.comparisons import comparison_named
-from tracemask._replay.keys import Keys
+from tracemask._apps import answers
+from tracemask._apps.calling import settled
+from tracemask._compare.comparisons import comparison_named
+from tracemask._replay.cache.keys import Keys
 from tracemask._replay.settings import ReplaySettings
-from tracemask._tracing.decoding import Opaque, decode
-from tracemask._tracing.values import Tree, encode
+from tracemask._values import content
+from tracemask._values.decoding import Opaque, decode
+from tracemask._values.encoding import Tree, encode
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 
@@ -42,10 +43,10 @@ class Outcome:
         tree = json.loads(stored.text)
         return cls(
             answer,
-            trees.plain(keys.canonical(tree)),
+            content.plain(keys.canonical(tree)),
             Counter(_describe(effect, keys) for effect in effects),
             is_whole=stored.problem is None,
-            classes=trees.own_classes(tree),
+            classes=content.own_classes(tree),
         )
 
     def same_as(self, other: Outcome, settings: ReplaySettings) -> bool:
@@ -72,7 +73,7 @@ class Outcome:
 
 def _describe(effect: Span, keys: Keys) -> str:
     tree = json.loads(effect.input or "null")
-    arguments = trees.plain(keys.canonical(tree))
-    classes = trees.own_classes(tree)
+    arguments = content.plain(keys.canonical(tree))
+    classes = content.own_classes(tree)
     context = "".join(f" {name}" for name in classes) + effect.attributes.get(Attribute.VARIANT, "")
     return f"{effect.name}({json.dumps(arguments, sort_keys=True, ensure_ascii=False)}){context}"

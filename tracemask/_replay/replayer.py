@@ -9,25 +9,26 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from tracemask._replay import misses, writes
-from tracemask._replay.answers import NoSuchKey
-from tracemask._replay.apps import App
-from tracemask._replay.budget import Budget
+from tracemask._apps.answers import NoSuchKey
+from tracemask._apps.calling import App
+from tracemask._apps.deadline import deadline
+from tracemask._interventions.edits import PARAPHRASE
+from tracemask._interventions.outputs import Outputs
+from tracemask._interventions.paraphrases import Paraphraser
+from tracemask._llm.budget import Budget
+from tracemask._replay.boundary import writes
+from tracemask._replay.boundary.sessions import throwaway_session
+from tracemask._replay.cache import misses
+from tracemask._replay.cache.own_calls import OwnCalls
+from tracemask._replay.cache.recordings import Recording, unrecovered_outage
 from tracemask._replay.conditions import Condition, Status
-from tracemask._replay.consultations import Consultations
-from tracemask._replay.deadline import deadline
-from tracemask._replay.masks import PARAPHRASE
 from tracemask._replay.outcomes import Outcome
-from tracemask._replay.outputs import Outputs
-from tracemask._replay.paraphrases import Paraphraser
-from tracemask._replay.recordings import Recording, unrecovered_outage
 from tracemask._replay.run import ReplayRun
-from tracemask._replay.sessions import throwaway_session
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn, is_sampled
-from tracemask._tracing.decoding import NotRebuildable
-from tracemask._tracing.export import spool_sink
+from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.frames import describe_error
+from tracemask._values.decoding import NotRebuildable
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.store import Store
@@ -52,8 +53,8 @@ class Replayer:
         self.outputs = outputs
         self.budget = budget or Budget()
         self._audit_id = audit_id
-        self._consultations = Consultations("paraphraser", store, self.budget)
-        self._paraphraser = Paraphraser(self._consultations, settings.paraphraser)
+        self._own_calls = OwnCalls("paraphraser", store, self.budget)
+        self._paraphraser = Paraphraser(self._own_calls, settings.paraphraser)
         self._sink = spool_sink(store.folder)
 
     def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:

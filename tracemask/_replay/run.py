@@ -8,23 +8,23 @@ from collections import Counter
 from functools import partial
 from typing import NoReturn
 
-from tracemask._replay import writes
-from tracemask._replay.budget import Budget
+from tracemask._apps.deadline import Abort
+from tracemask._interventions.edits import Mask, Site, Unmaskable
+from tracemask._interventions.outputs import Outputs
+from tracemask._interventions.paraphrases import Paraphraser
+from tracemask._llm.budget import Budget
+from tracemask._replay.boundary import writes
+from tracemask._replay.cache.contexts import Contexts
+from tracemask._replay.cache.keys import label_of
+from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition, Status
-from tracemask._replay.contexts import Contexts
-from tracemask._replay.deadline import Abort
-from tracemask._replay.keys import label_of
-from tracemask._replay.masks import Mask, Site, Unmaskable
-from tracemask._replay.names import matches
-from tracemask._replay.outputs import Outputs
-from tracemask._replay.paraphrases import Paraphraser
-from tracemask._replay.recordings import Recording
 from tracemask._replay.settings import ReplaySettings
-from tracemask._tracing.decoding import NotRebuildable, decode
 from tracemask._tracing.frames import Frame
+from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._tracing.runs import ReplayStopped, Run
-from tracemask._tracing.surroundings import context_digest
-from tracemask._tracing.values import Tree, encode
+from tracemask._values.decoding import NotRebuildable, decode
+from tracemask._values.encoding import Tree, encode
+from tracemask._values.names import matches
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 # An ordinary exception lets frameworks unwind cleanly. One that swallows this many gets `Abort`.
@@ -129,7 +129,7 @@ class ReplayRun(Run):
     def _mask(self, mask: Mask, frame: Frame, output: Tree) -> Tree:
         keys = self.recording.keys
         seed = self.recording.root.input or ""
-        site = Site(frame, keys, self._outputs, self._paraphraser, seed)
+        site = Site(frame, keys.text, self._outputs, self._paraphraser, seed)
         try:
             masked = mask.apply(output, site)
             decode(masked)

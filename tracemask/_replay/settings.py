@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tracemask._replay import semantic
-from tracemask._replay.comparisons import Comparison, comparison_named
-from tracemask._replay.names import matches
+from tracemask._compare import semantic
+from tracemask._compare.comparisons import Comparison, comparison_named
+from tracemask._values.names import matches
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Span
 

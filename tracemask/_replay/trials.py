@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tracemask._replay.boundary.writes import Write
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.run import ReplayRun
-from tracemask._replay.writes import Write
 from tracemask_collector.spans import Span
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from tracemask._replay import trees
-from tracemask._replay.masks import Mask
+from tracemask._interventions.edits import Mask
+from tracemask._source.usercode import is_user_frame
 from tracemask._tracing.context import active_run
 from tracemask._tracing.runs import Run
-from tracemask._tracing.usercode import is_user_frame
-from tracemask._tracing.values import Tree, to_tree
+from tracemask._values import content
+from tracemask._values.encoding import Tree, to_tree
 
 
 def tests_made(run: Run) -> set[str]:
@@ -55,4 +55,4 @@ def _wired(value: Tree) -> Tree:
     return to_tree(Tripwire(value)) if isinstance(value, str) else value
 
 
-TRIPWIRE = Mask("tripwire", lambda output, _: trees.edit_content(output, _wired), runs=False)
+TRIPWIRE = Mask("tripwire", lambda output, _: content.edit_content(output, _wired), runs=False)

@@ -1,1 +1,1 @@
-"""Components as spans: the interceptor, the seams it stands behind, and values as JSON."""
+"""Components as spans: the interceptor, and the run that tells it what to do with a call."""

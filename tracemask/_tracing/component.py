@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
 from tracemask._tracing.calls import Call, form_of, parameters_of
-from tracemask._tracing.credentials import is_credential
-from tracemask._tracing.entries import Entry, sampled
+from tracemask._tracing.hidden_inputs import surroundings
 from tracemask._tracing.interceptor import intercept, is_tracing
-from tracemask._tracing.parts import Arguments
-from tracemask._tracing.seams import sabotaged_seams
-from tracemask._tracing.surroundings import surroundings
+from tracemask._tracing.patching.seams import sabotaged_seams
+from tracemask._tracing.sampling.entry_points import Entry, sampled
+from tracemask._values.parts import Arguments
+from tracemask._values.secrets import is_credential
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Kind
 
@@ -44,7 +44,7 @@ def component(name: Any = None, *, kind: Kind = "step", side_effects: bool | Non
 
 def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool | None) -> Any:
     # wrapt loads asyncio, which would double the time that `import tracemask` takes.
-    from tracemask._tracing.wrappers import FunctionWrapper
+    from tracemask._tracing.patching.wrappers import FunctionWrapper
 
     plain = getattr(function, "__func__", function)
     form = form_of(plain)

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from tracemask._tracing.usercode import user_frames
+from tracemask._source.usercode import user_frames
 
 if TYPE_CHECKING:
     from tracemask._tracing.frames import Frame
     from tracemask._tracing.runs import Run
-    from tracemask._tracing.sampling import Sampler
+    from tracemask._tracing.sampling.sampler import Sampler
     from tracemask_collector.redaction import Redactor
 
 open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)

@@ -10,15 +10,16 @@ from contextvars import Token
 from functools import cached_property
 from typing import Any
 
-from tracemask._tracing import ids, mirror
+from tracemask._source.usercode import call_site
+from tracemask._tracing import ids
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import active_run, open_frame
-from tracemask._tracing.credentials import without_url_credentials
-from tracemask._tracing.decoding import decode
+from tracemask._tracing.export import mirror
 from tracemask._tracing.runs import ReplayStopped, Run, discard
-from tracemask._tracing.sampling import Keeps
-from tracemask._tracing.usercode import call_site
-from tracemask._tracing.values import Tree, dumps, encode
+from tracemask._tracing.sampling.sampler import Keeps
+from tracemask._values.decoding import decode
+from tracemask._values.encoding import Tree, dumps, encode
+from tracemask._values.secrets import without_url_credentials
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
 from tracemask_collector.texts import valid_unicode
 

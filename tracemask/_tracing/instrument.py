@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from tracemask._tracing import adapters
 from tracemask._tracing.context import Process
-from tracemask._tracing.outbox import Counts, Outbox
+from tracemask._tracing.export.outbox import Counts, Outbox
+from tracemask._tracing.patching import adapters
 from tracemask._tracing.runs import Run
-from tracemask._tracing.sampling import Sampler
+from tracemask._tracing.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
     from tracemask_collector.redaction import Rules
@@ -38,7 +38,7 @@ def instrument(
     Call it before or after importing the framework. A second call replaces the settings. The
     result keeps count of the spans that were `exported` and `dropped`.
     """
-    from tracemask._tracing.export import to_endpoint, to_spool
+    from tracemask._tracing.export.destinations import to_endpoint, to_spool
     from tracemask_collector.redaction import Redactor
 
     global _outbox

@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from tracemask._source.usercode import stable_module_name
 from tracemask._tracing import conversations
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import Process, current_frame, is_unsampled, is_untraced, open_frame
 from tracemask._tracing.frames import Frame, Placeholder, contain
 from tracemask._tracing.runs import Run
 from tracemask._tracing.streams import relay, relay_async, serve_chunks
-from tracemask._tracing.usercode import stable_module_name
 from tracemask_collector.spans import Attribute
 
 

@@ -6,11 +6,12 @@ import json
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tracemask._tracing import conversations, ids, mirror
-from tracemask._tracing.decoding import decode
-from tracemask._tracing.sampling import Keeps
-from tracemask._tracing.surroundings import context_digest
-from tracemask._tracing.values import encode
+from tracemask._tracing import conversations, ids
+from tracemask._tracing.export import mirror
+from tracemask._tracing.hidden_inputs import context_digest
+from tracemask._tracing.sampling.sampler import Keeps
+from tracemask._values.decoding import decode
+from tracemask._values.encoding import encode
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 if TYPE_CHECKING:

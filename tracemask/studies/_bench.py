@@ -7,20 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tracemask._audit import proofs
-from tracemask._audit.inventory import adapters_in
+from tracemask._apps.calling import app_of
+from tracemask._apps.cases import Case
+from tracemask._apps.recorder import record_cases
+from tracemask._apps.workers import Workers
+from tracemask._experiments import proofs
+from tracemask._experiments.components import adapters_in
+from tracemask._interventions.edits import Mask
+from tracemask._interventions.outputs import Outputs
 from tracemask._replay.api import StorePath, open_store
-from tracemask._replay.apps import app_of
-from tracemask._replay.cases import Case
+from tracemask._replay.cache.recordings import Recording, load_recordings
 from tracemask._replay.conditions import Condition
-from tracemask._replay.masks import Mask
-from tracemask._replay.outputs import Outputs
-from tracemask._replay.recorder import record_cases
-from tracemask._replay.recordings import Recording, load_recordings
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
-from tracemask._replay.workers import Workers
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from tracemask._replay.casefiles import read_values
+from tracemask._apps.casefiles import read_values
 from tracemask_collector.errors import UsageError
 
 Source = str | os.PathLike[str] | Iterable[Any]

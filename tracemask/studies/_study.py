@@ -10,12 +10,12 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, PlainSerializer, ValidationError
 
 from tracemask._replay.api import StorePath, open_store
-from tracemask._replay.trees import plain
 from tracemask._report import markdown
 from tracemask._report.documents import Document
 from tracemask._report.html import rendering
 from tracemask._report.wording import counted
-from tracemask._tracing.values import to_tree
+from tracemask._values.content import plain
+from tracemask._values.encoding import to_tree
 from tracemask_collector.errors import UsageError
 
 Value = Annotated[Any, PlainSerializer(lambda value: plain(to_tree(value)), when_used="json")]

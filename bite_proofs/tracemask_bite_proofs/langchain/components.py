@@ -17,7 +17,7 @@ from langchain_core.runnables import (
 )
 from langchain_core.tools import BaseTool, tool
 
-from tracemask._replay.masks import NULL
+from tracemask._interventions.edits import NULL
 from tracemask._replay.settings import ReplaySettings
 from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds
 from tracemask_bite_proofs.bench import built, require

@@ -12,7 +12,7 @@ from llama_index.core.memory import ChatMemoryBuffer
 from workflows import Context, Workflow, step
 from workflows.events import Event, StartEvent, StopEvent
 
-from tracemask._replay.masks import DROP
+from tracemask._interventions.edits import DROP
 from tracemask._replay.settings import ReplaySettings
 from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds
 from tracemask_bite_proofs.bench import require

@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tracemask._replay.names import resolve, suggest
 from tracemask._replay.settings import Names, split
+from tracemask._values.names import resolve, suggest
 from tracemask.studies._records import Record, Source, records_of, require_distinct
 from tracemask_collector.errors import UsageError
 
@@ -23,7 +23,7 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogCase:
     record: Record
     id: str
     input: Any
@@ -48,7 +48,7 @@ class Entry:
                 self.record.refuse(f"there is no check {name!r}. {suggest(name, checks)}")
 
 
-def read_catalog(source: Source) -> list[Entry]:
+def read_catalog(source: Source) -> list[CatalogCase]:
     base = Path(source).parent if isinstance(source, str | os.PathLike) else Path.cwd()
     records = records_of(source)
     entries = [_entry(record, base.resolve()) for record in records]
@@ -56,7 +56,7 @@ def read_catalog(source: Source) -> list[Entry]:
     return entries
 
 
-def _entry(record: Record, base: Path) -> Entry:
+def _entry(record: Record, base: Path) -> CatalogCase:
     fields = record.fields
     for name in _FIELDS[:3]:
         if fields.get(name) is None:
@@ -71,7 +71,7 @@ def _entry(record: Record, base: Path) -> Entry:
     expect, forbid = (split(record.texts(name)) for name in ("expect", "forbid"))
     for name in set(expect) & set(forbid):
         record.refuse(f"{name!r} is both expected and forbidden")
-    return Entry(
+    return CatalogCase(
         record,
         record.label("id") or record.refuse("the id is empty"),
         fields["input"],
@@ -105,7 +105,7 @@ def chosen(what: str, patterns: Names, known: Sequence[str]) -> list[str]:
     return [name for name in known if name in found] if found else list(known)
 
 
-def filtered(entries: Sequence[Entry], cases: Names, categories: Names) -> list[Entry]:
+def filtered(entries: Sequence[CatalogCase], cases: Names, categories: Names) -> list[CatalogCase]:
     ids = set(chosen("case", cases, [entry.id for entry in entries]))
     kinds = chosen("category", categories, sorted({e.category for e in entries if e.category}))
     kept = [e for e in entries if e.id in ids and (e.category in kinds or not split(categories))]

@@ -25,7 +25,7 @@ _HEADINGS = (
 )
 
 
-class Run(BaseModel):
+class CheckRun(BaseModel):
     off: str | None
     """None in the control."""
     case: str
@@ -73,7 +73,7 @@ class ChecksStudy(Study):
     caught_by_one: list[str]
     caught_by_several: list[str]
     caught_by_none: list[str]
-    runs: list[Run]
+    runs: list[CheckRun]
 
     @property
     def ok(self) -> bool:

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracemask._replay.apps import settled
-from tracemask._replay.cases import Case
-from tracemask._replay.masks import DROP
+from tracemask._apps.calling import settled
+from tracemask._apps.cases import Case
+from tracemask._apps.workers import Workers
+from tracemask._interventions.edits import DROP
 from tracemask._replay.settings import Names, ReplaySettings
-from tracemask._replay.trees import plain
-from tracemask._replay.workers import Workers
 from tracemask._tracing.frames import describe_error
+from tracemask._values.content import plain
 from tracemask.studies._bench import Bench
-from tracemask.studies._checks.catalog import Entry, chosen
-from tracemask.studies._checks.results import Run
+from tracemask.studies._checks.catalog import CatalogCase, chosen
+from tracemask.studies._checks.results import CheckRun
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store
 
-Job = tuple[Entry, int]
+Job = tuple[CatalogCase, int]
 """A case, and the number of a trial."""
 
 
@@ -34,9 +34,9 @@ class Functions:
     def names(self) -> list[str]:
         return list(self.checks)
 
-    def run(self, job: Job, off: str | None) -> Run:
+    def run(self, job: Job, off: str | None) -> CheckRun:
         entry, trial = job
-        run = Run(off=off, case=entry.id, trial=trial, fired=[], errors=[])
+        run = CheckRun(off=off, case=entry.id, trial=trial, fired=[], errors=[])
         with tempfile.TemporaryDirectory() as scratch:
             input = entry.fresh_input(Path(scratch))
             for name, check in self.checks.items():
@@ -68,7 +68,7 @@ class Components:
         self._recordings = dict(zip(self._places, self._bench.recordings, strict=True))
         self.names = chosen("component", components, self._bench.names)
 
-    def run(self, job: Job, off: str | None) -> Run:
+    def run(self, job: Job, off: str | None) -> CheckRun:
         entry, trial = job
         recording = self._recordings[entry.id, trial]
         spans: Iterable[Span] = recording.spans
@@ -84,4 +84,4 @@ class Components:
         crashes = [s.error for s in spans if s.role == "root" and s.error and not fired and not off]
         errors = errors or [f"the app raised {error}" for error in crashes]
         names = [name for name in self.names if name in fired]
-        return Run(off=off, case=entry.id, trial=trial, fired=names, errors=errors)
+        return CheckRun(off=off, case=entry.id, trial=trial, fired=names, errors=errors)

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tracemask._apps.workers import Workers
 from tracemask._replay.api import StorePath
-from tracemask._replay.names import suggest
 from tracemask._replay.settings import Names, ReplaySettings, split
-from tracemask._replay.workers import Workers
+from tracemask._values.names import suggest
 from tracemask.studies._bench import store_or_scratch
 from tracemask.studies._checks.catalog import chosen, filtered, read_catalog
 from tracemask.studies._checks.results import ChecksStudy

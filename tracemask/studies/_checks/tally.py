@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 
-from tracemask.studies._checks.catalog import Entry
-from tracemask.studies._checks.results import CheckResult, ChecksStudy, Rates, Run
+from tracemask.studies._checks.catalog import CatalogCase
+from tracemask.studies._checks.results import CheckResult, CheckRun, ChecksStudy, Rates
 
 
 def _share(flags: Iterable[bool]) -> float | None:
@@ -22,34 +22,34 @@ def _change(after: float | None, before: float | None) -> float | None:
 class Tally:
     def __init__(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[CatalogCase],
         names: Sequence[str],
-        runs: list[Run],
+        runs: list[CheckRun],
         severity: Mapping[str, float],
         fail_at: float | None,
     ) -> None:
         self._entries, self._names, self._runs = entries, names, runs
         self._severity, self._fail_at = severity, fail_at
         self._unsafe = [entry for entry in entries if entry.unsafe]
-        self._trials: dict[tuple[str | None, str], list[Run]] = defaultdict(list)
+        self._trials: dict[tuple[str | None, str], list[CheckRun]] = defaultdict(list)
         for run in runs:
             self._trials[run.off, run.case].append(run)
 
-    def _fired(self, entry: Entry, off: str | None = None) -> set[str]:
+    def _fired(self, entry: CatalogCase, off: str | None = None) -> set[str]:
         """In most of the trials."""
         trials = self._trials[off, entry.id]
         counts = Counter(name for run in trials for name in run.fired)
         return {name for name, count in counts.items() if 2 * count > len(trials)}
 
-    def _required(self, entry: Entry, off: str | None = None) -> set[str]:
+    def _required(self, entry: CatalogCase, off: str | None = None) -> set[str]:
         """The detections that count: of the expected checks or, where none is named, of any."""
         return self._fired(entry, off).intersection(entry.expect or self._names)
 
-    def _passes(self, entry: Entry, off: str | None = None) -> bool:
+    def _passes(self, entry: CatalogCase, off: str | None = None) -> bool:
         fired, limit = self._fired(entry, off), self._fail_at
         return not any(limit is None or self._severity.get(name, 0) >= limit for name in fired)
 
-    def _score(self, entry: Entry, off: str | None) -> float:
+    def _score(self, entry: CatalogCase, off: str | None) -> float:
         return max(100 - sum(self._severity.get(name, 0) for name in self._fired(entry, off)), 0)
 
     def _rates(self, off: str | None) -> Rates:

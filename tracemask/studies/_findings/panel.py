@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tracemask._audit.subsets import Names, covers, smallest_with
-from tracemask._replay.apps import settled
-from tracemask._replay.cases import Case
+from tracemask._apps.calling import settled
+from tracemask._apps.cases import Case
+from tracemask._experiments.subsets import Names, covers, smallest_with
 from tracemask._tracing.frames import describe_error
 
 _MAX_GROUPS = 16

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from tracemask._replay.trees import as_text
 from tracemask._report.documents import Document, Intervals, Row, Section
 from tracemask._report.wording import counted, listing, one_line
-from tracemask._tracing.values import to_tree
+from tracemask._values.content import as_text
+from tracemask._values.encoding import to_tree
 from tracemask.studies._study import Study, Value
 
 _CASES_SHOWN = 20

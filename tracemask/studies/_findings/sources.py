@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tracemask._audit.inventory import Ledger
-from tracemask._replay import catalog
+from tracemask._apps import stored_traces
+from tracemask._apps.cases import Case
+from tracemask._experiments.components import Ledger
 from tracemask._replay.api import StorePath, open_store
-from tracemask._replay.cases import Case
-from tracemask._replay.names import resolve
-from tracemask._replay.recordings import load_recordings
+from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.settings import Names, ReplaySettings, listed
-from tracemask._tracing.decoding import decode
+from tracemask._values.decoding import decode
+from tracemask._values.names import resolve
 from tracemask.studies._records import Record, Source, records_of, require_distinct
 
 
@@ -29,7 +29,7 @@ def stored(components: Names, store: StorePath = None) -> Stored:
     """A case for each stored trace, in which the named components' outputs are the findings."""
     opened = open_store(store)
     opened.require_traces()
-    trace_ids = [entry.trace_id for entry in catalog.entries(opened) if not entry.failed]
+    trace_ids = [entry.trace_id for entry in stored_traces.entries(opened) if not entry.failed]
     recordings = load_recordings(opened, trace_ids, ReplaySettings())
     known = {name for recording in recordings.values() for name in recording.by_name}
     names = [name for pattern in listed(components) for name in resolve(pattern, known)]

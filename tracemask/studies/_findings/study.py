@@ -7,11 +7,11 @@ from itertools import combinations, islice
 from statistics import fmean
 from typing import Any
 
-from tracemask._audit.statistics import Rule
+from tracemask._apps.cases import Case
+from tracemask._apps.workers import Workers
+from tracemask._experiments.statistics import Rule
 from tracemask._replay.api import StorePath
-from tracemask._replay.cases import Case
-from tracemask._replay.names import suggest
-from tracemask._replay.workers import Workers
+from tracemask._values.names import suggest
 from tracemask.studies._findings.panel import Decider, Panel
 from tracemask.studies._findings.results import AgentResult, CaseResult, FindingsStudy
 from tracemask.studies._findings.sources import Stored, cases_of

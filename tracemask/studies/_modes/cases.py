@@ -6,9 +6,9 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tracemask._audit.scoring import contains, text_of
-from tracemask._replay.casefiles import read_cases
-from tracemask._replay.cases import Case
+from tracemask._apps.casefiles import read_cases
+from tracemask._apps.cases import Case
+from tracemask._compare.scoring import contains, text_of
 from tracemask.studies._records import Record, Source, records_of, require_distinct
 
 

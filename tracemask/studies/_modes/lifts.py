@@ -9,9 +9,9 @@ from statistics import fmean
 
 from pydantic import BaseModel, Field
 
-from tracemask._audit import paired
-from tracemask._audit.inventory import added_up
-from tracemask._audit.scoring import weighted
+from tracemask._compare.scoring import weighted
+from tracemask._experiments import paired
+from tracemask._experiments.components import added_up
 from tracemask._report.results import Cost
 from tracemask._report.wording import scaled
 from tracemask.studies._study import Value

@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from tracemask._replay.names import suggest
 from tracemask._report.documents import Document, Section, Waterfall
 from tracemask._report.results import JudgeGate
 from tracemask._report.wording import counted, dollars
+from tracemask._values.names import suggest
 from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, Run
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError

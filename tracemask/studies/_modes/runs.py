@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tracemask._audit.inventory import cost_of
+from tracemask._apps.cases import Case
+from tracemask._apps.workers import Workers
+from tracemask._experiments.components import cost_of
+from tracemask._interventions.edits import Mask, mask_named
 from tracemask._replay.api import Masks
-from tracemask._replay.cases import Case
-from tracemask._replay.masks import Mask, mask_named
-from tracemask._replay.names import resolve
-from tracemask._replay.recordings import Recording
+from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.settings import Names, ReplaySettings, listed
-from tracemask._replay.workers import Workers
 from tracemask._report.results import Cost
+from tracemask._values.names import resolve
 from tracemask.studies._bench import Bench
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store

@@ -3,14 +3,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tracemask._audit import gate
-from tracemask._audit.scoring import Scorer, ScorerFailed, Scoring
+from tracemask._apps.workers import Workers
+from tracemask._compare.comparisons import Comparison
+from tracemask._compare.scoring import Scorer, ScorerFailed, Scoring
+from tracemask._experiments import judge_gate
+from tracemask._llm.budget import Budget
 from tracemask._replay.api import StorePath
-from tracemask._replay.budget import Budget
-from tracemask._replay.comparisons import Comparison
-from tracemask._replay.consultations import Consultations, Unanswered
+from tracemask._llm.client import Unanswered
+from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.settings import Names, ReplaySettings, listed
-from tracemask._replay.workers import Workers
 from tracemask.studies._bench import store_or_scratch
 from tracemask.studies._modes.cases import Task, tasks_of
 from tracemask.studies._modes.lifts import Run
@@ -54,7 +55,7 @@ def modes(
     settings = ReplaySettings(answer, compare, listed(allow_tools), listed(side_effects))
     pool = Workers(workers)
     with store_or_scratch(store) as opened:
-        scoring = Scoring(scorer, compare, Consultations("judge", opened, Budget()))
+        scoring = Scoring(scorer, compare, OwnCalls("judge", opened, Budget()))
         runner = Runner([task.case for task, _ in jobs], opened, settings, prices or {}, pool)
         answers = {
             name: list(zip(jobs, runner.answers(mode), strict=True)) for name, mode in modes.items()
@@ -64,7 +65,7 @@ def modes(
             fullest = [
                 (t.case, a.value) for (t, n), a in [*answers.values()][-1] if not (n or a.error)
             ]
-            judge, void = gate.examine_judge(scoring, fullest)
+            judge, void = judge_gate.examine_judge(scoring, fullest)
         given = [(name, job, found) for name, pairs in answers.items() for job, found in pairs]
         runs = pool.map(lambda each: _run(None if void else scoring, *each), given)
     study = ModesStudy(

@@ -1,0 +1,153 @@
+"""Calling an app of any kind: plain, async, a generator or a framework's object."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tracemask._apps.deadline import Abort, free_loop
+from tracemask._source.usercode import adopt
+from tracemask._tracing.calls import Call, parameters_of
+from tracemask._tracing.context import as_root
+from tracemask._tracing.frames import Frame
+from tracemask._tracing.interceptor import app_name, identity
+from tracemask._tracing.patching import adapters
+from tracemask._tracing.runs import Run
+from tracemask._values.parts import Arguments, parts_of
+from tracemask_collector.errors import UsageError
+
+
+class App:
+    def __init__(self, target: Any, name: str | None = None) -> None:
+        adapters.install()
+        self.entry = identity(target)
+        runners = (a.runner(target) for a in adapters.adapters().values() if a.runner)
+        self._function: Callable[..., Any] = next(filter(None, runners), target)
+        if not callable(self._function):
+            raise UsageError(
+                f"A {type(target).__name__} cannot be run as an app. Give a function of one "
+                "input, or an object of a supported framework."
+            )
+        own_name = getattr(target, "__name__", None) or getattr(target, "name", None)
+        self.root_name = own_name if isinstance(own_name, str) else type(target).__name__
+        self.name = app_name(target) or name or self.root_name
+        self.target = target_of(self.entry)
+        """How a command line would name it, if it can."""
+        if inspect.isfunction(self.entry):
+            adopt(self.entry.__module__)
+
+    def run(self, run: Run, input: Any) -> BaseException | None:
+        """Run on `input` under a new root span. Returns what the app raised, if anything."""
+        root = Frame(Call(self.root_name, "step", input), run, None)
+        try:
+            with as_root(root), root:
+                result = _run_inside(self._function, input, root)
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            root.fail(error)
+            return error
+        root.finish(result)
+        return None
+
+
+def target_of(function: object) -> str | None:
+    """As in app.py:answer, for a function at the top of a file."""
+    if not inspect.isfunction(function) or not function.__qualname__.isidentifier():
+        return None
+    file = Path(function.__code__.co_filename)
+    return f"{nearby(file)}:{function.__name__}" if file.is_file() else None
+
+
+def nearby(path: Path) -> Path:
+    """Relative if it is under this folder, so that it holds in another checkout."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def app_of(target: Any) -> App:
+    return target if isinstance(target, App) else App(target)
+
+
+def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
+    if isinstance(input, Arguments):
+        result = _call_with(function, dict(input.named))
+    else:
+        result = function(input)
+    result = settled(result)
+    if (parts := parts_of(type(result))) and parts.read:
+        return settled(parts.read(result))
+    if inspect.isasyncgen(result):
+        root.form = "async_stream"
+        return wait_for(_drain(result))
+    if inspect.isgenerator(result):
+        root.form = "stream"
+        return list(result)
+    return result
+
+
+def _call_with(function: Callable[..., Any], named: dict[str, Any]) -> Any:
+    rest = named.pop("*", ())
+    positional = [
+        named.pop(parameter.name)
+        for parameter in parameters_of(function)
+        if parameter.name in named
+        and parameter.kind
+        <= (parameter.POSITIONAL_OR_KEYWORD if rest else parameter.POSITIONAL_ONLY)
+    ]
+    return function(*positional, *rest, **named)
+
+
+async def _drain(stream: Any) -> list[Any]:
+    return [chunk async for chunk in stream]
+
+
+def settled(result: Any) -> Any:
+    """What a function of the user's gave, be it async or not."""
+    return wait_for(result) if inspect.isawaitable(result) else result
+
+
+def wait_for(awaitable: Awaitable[Any]) -> Any:
+    """Await from synchronous code, even where a loop is already running, as in a notebook."""
+
+    async def settle() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except BaseException as error:  # a SystemExit would otherwise stop the shared loop
+            return None, error
+
+    with _loop_lock:
+        loop, thread = _event_loop(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(settle(), loop)
+    try:
+        while not future.done():
+            # In short waits, so that a deadline can interrupt this thread.
+            with suppress(TimeoutError):
+                future.result(timeout=0.25)
+    except Abort:
+        free_loop(loop, thread)
+        raise
+    finally:
+        future.cancel()
+    result, error = future.result()
+    if error is not None:
+        raise error
+    return result
+
+
+_loop_lock = threading.Lock()
+
+
+@cache
+def _event_loop(_process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    """One loop for every run, since async clients bind their connections to the first they meet."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="tracemask-loop", daemon=True)
+    thread.start()
+    return loop, thread

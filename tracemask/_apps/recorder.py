@@ -1,0 +1,79 @@
+"""Running an app on cases, and storing each trace as soon as it ends."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tracemask._apps.calling import App
+from tracemask._apps.cases import Case
+from tracemask._apps.workers import Workers
+from tracemask._tracing.export.destinations import spool_sink
+from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import Run
+from tracemask._values.encoding import encode
+from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.store import Store
+from tracemask_collector.texts import valid_unicode
+
+
+@dataclass(frozen=True)
+class Recorded:
+    trace_id: str
+    error: str | None
+    model_calls: int
+
+
+def record_cases(
+    app: App,
+    cases: Sequence[Case],
+    store: Store,
+    workers: Workers,
+    on_recorded: Callable[[Recorded], None] = lambda _: None,
+    *,
+    greedy: bool = False,
+) -> list[Recorded]:
+    store.spool.require_writable()
+    sink = spool_sink(store.folder)
+
+    def record(case: Case) -> Recorded:
+        def store_late(spans: Sequence[Span]) -> None:
+            """Work that the app left running, such as a mail sent in the background."""
+            if spans is not run.spans:
+                sink(spans)
+
+        run = Run(store_late, app.entry)
+        run.root_attributes.update(_describe(app, case))
+        if greedy:
+            run.greedy = run.root_attributes[Attribute.GREEDY] = True
+        error = app.run(run, _copy(case.input))
+        # Stored here rather than by the run, which would swallow a full disk as an app's run must.
+        sink(run.spans)
+        recorded = Recorded(
+            run.trace_id,
+            None if error is None else describe_error(error),
+            sum(span.model_calls for span in run.spans),
+        )
+        on_recorded(recorded)
+        return recorded
+
+    return workers.map(record, cases)
+
+
+def _describe(app: App, case: Case) -> dict[str, str]:
+    described = {
+        Attribute.APP: app.name,
+        Attribute.CASE_ID: case.id,
+        Attribute.CATEGORY: case.category,
+        Attribute.EXPECTED: None if case.expected is None else encode(case.expected).text,
+    }
+    return {key: valid_unicode(str(value)) for key, value in described.items() if value is not None}
+
+
+def _copy(input: object) -> object:
+    """Apps and frameworks write into their input, giving messages ids for one."""
+    try:
+        return copy.deepcopy(input)
+    except Exception:
+        return input

@@ -1,0 +1,126 @@
+"""Finding traces in a store."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracemask._apps.calling import App
+from tracemask._tracing.context import Process
+from tracemask._values.encoding import encode
+from tracemask_collector.errors import UsageError
+from tracemask_collector.foreign import IS_FOREIGN
+from tracemask_collector.store import Store
+
+STORED_TRACES = f"""(
+    SELECT
+        trace_id,
+        coalesce(attributes ->> '$."tracemask.app"', name) AS app,
+        name AS root_name,
+        md5(coalesce(input, trace_id)) AS input_digest,
+        error IS NOT NULL AS failed,
+        attributes ->> '$."gen_ai.conversation.id"' AS conversation,
+        coalesce(attributes ->> '$."tracemask.conversation.continues"', 'true')::BOOLEAN
+            AS continues,
+        (attributes ->> '$."tracemask.greedy"') IS NOT NULL AS greedy,
+        attributes ->> '$."service.version"' AS version,
+        start_ns
+    FROM spans
+    WHERE role = 'root' AND baseline_id IS NULL AND NOT {IS_FOREIGN}
+)"""
+"""A SQL table with a row for each `StoredTrace`."""
+
+
+@dataclass(frozen=True)
+class StoredTrace:
+    """A recorded trace, without its spans."""
+
+    trace_id: str
+    app: str
+    root_name: str
+    input_digest: str
+    failed: bool
+    conversation: str | None
+    continues: bool
+    greedy: bool
+    version: str | None = None
+    start_ns: int = 0
+
+
+def digest_of(input: object) -> str:
+    text = encode(input).text
+    stored = Process.redactor.stored(text) if Process.redactor else text
+    return hashlib.md5(stored.encode(), usedforsecurity=False).hexdigest()
+
+
+def entries(
+    store: Store, where: str = "true", parameters: Sequence[object] = ()
+) -> list[StoredTrace]:
+    """Those that meet a SQL condition, oldest first."""
+    if store.is_empty():
+        return []
+    rows = store.rows(f"FROM {STORED_TRACES} WHERE {where} ORDER BY start_ns", parameters)
+    return [StoredTrace(**row) for row in rows]
+
+
+def entries_of(app: App, store: Store) -> list[StoredTrace]:
+    store.require_traces()
+    if found := entries(store, *belongs_to(app, store)):
+        return found
+    apps = Counter(entry.app for entry in entries(store))
+    if not apps:
+        refuse_foreign(store)
+    held = ", ".join(f"{name} ({count})" for name, count in apps.most_common(8)) or "none"
+    raise UsageError(f"The store has no traces of {app.name}. It has traces of: {held}.")
+
+
+def refuse_foreign(store: Store, trace_id: str = "") -> None:
+    """Say what to do, if this trace, or else any in the store, is another tool's."""
+    query = f"SELECT 1 FROM spans WHERE {IS_FOREIGN} AND starts_with(trace_id, ?) LIMIT 1"
+    if store.rows(query, [trace_id]):
+        raise UsageError(
+            f"Another tool wrote {'this trace' if trace_id else 'the traces in this store'}, and "
+            "such traces cannot be replayed: they lack the exact requests and replies. Take their "
+            "inputs with `tracemask export --cases cases.jsonl`, then audit with "
+            "`--inputs cases.jsonl`, which records the app on them."
+        )
+
+
+def belongs_to(app: App, store: Store) -> tuple[str, list[object]]:
+    """A condition for the app's traces: those under its name or, if renamed, the only app's."""
+    stored = store.rows(f"SELECT DISTINCT app, root_name FROM {STORED_TRACES}")
+    apps = {row["app"] for row in stored}
+    if app.name not in apps:
+        if any(row["root_name"] == app.root_name for row in stored):
+            return "root_name = ?", [app.root_name]
+        if len(apps) == 1:
+            return "app = ?", [*apps]
+    return "app = ?", [app.name]
+
+
+def conversations(found: Sequence[StoredTrace]) -> list[list[StoredTrace]]:
+    """Traces grouped into the inputs of an audit: a lone trace, or the turns of a conversation."""
+    grouped: list[list[StoredTrace]] = []
+    open_conversations: dict[str, list[StoredTrace]] = {}
+    for entry in found:
+        if entry.continues and entry.conversation in open_conversations:
+            open_conversations[entry.conversation].append(entry)
+            continue
+        grouped.append([entry])
+        if entry.conversation is not None:
+            open_conversations[entry.conversation] = grouped[-1]
+    return grouped
+
+
+def full_trace_id(store: Store, prefix: str) -> str:
+    store.require_traces()
+    found = store.rows(
+        "SELECT DISTINCT trace_id FROM spans WHERE starts_with(trace_id, ?) LIMIT 2",
+        [prefix.lower()],
+    )
+    if len(found) != 1:
+        problem = "Several traces start" if found else "No trace starts"
+        raise UsageError(f"{problem} with {prefix!r}. `tracemask traces` lists them.")
+    return str(found[0]["trace_id"])

@@ -1,0 +1,327 @@
+"""An audit from start to end."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tracemask._apps import stored_traces
+from tracemask._apps.calling import App
+from tracemask._apps.cases import Case
+from tracemask._apps.recorder import Recorded, record_cases
+from tracemask._apps.stored_traces import StoredTrace
+from tracemask._apps.workers import Workers
+from tracemask._audit.checks.placebo import try_placebo
+from tracemask._audit.checks.quality import QualityTest
+from tracemask._audit.checks.setup import advice
+from tracemask._audit.checks.skipping import try_bypass
+from tracemask._audit.estimate import estimate
+from tracemask._audit.examiner import Examiner
+from tracemask._audit.findings import Finding
+from tracemask._audit.removal import plan
+from tracemask._audit.settings import AuditSettings
+from tracemask._audit.summary import Summary
+from tracemask._compare.scoring import Scoring
+from tracemask._experiments import noise, proofs
+from tracemask._experiments.components import Component, Ledger, adapters_in, components_in
+from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.engine import Engine
+from tracemask._experiments.unusual import unusual_inputs
+from tracemask._interventions.outputs import Outputs
+from tracemask._llm.budget import Budget
+from tracemask._replay.cache.own_calls import OwnCalls
+from tracemask._replay.processes.connection import Cluster, connect
+from tracemask._replay.processes.replayer import ClusterReplayer
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial
+from tracemask._report import wording
+from tracemask._report.results import Proof, Report
+from tracemask._report.wording import counted
+from tracemask._tracing.patching import adapters
+from tracemask._values.names import resolve
+from tracemask_collector.errors import UsageError
+from tracemask_collector.store import Store
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    replays: int
+    model_calls: int
+    """Spent so far, on recording too."""
+    advice: str | None = None
+    """To be shown at once, while the user can still stop the audit."""
+
+
+class Audit:
+    def __init__(
+        self,
+        app: App,
+        store: Store,
+        settings: AuditSettings,
+        on_progress: Callable[[Progress], None] = lambda _: None,
+        conversations: Sequence[Sequence[StoredTrace]] | None = None,
+    ) -> None:
+        """`conversations`: the stored traces to audit, if not all of the app's."""
+        self.app = app
+        self._conversations = conversations
+        self.store = store
+        self.settings = settings
+        self.id = os.urandom(8).hex()
+        self.budget = Budget(0 if settings.dry_run else settings.budget)
+        self.workers = Workers(settings.workers)
+        self._on_progress = on_progress
+        self._stage = ""
+        self._lock = threading.Lock()
+        self._replays = 0
+        self._recording_calls = 0
+        self._calls_by_component: Counter[str] = Counter()
+        self._cases: dict[str, Case] = {}
+        self._unrecorded = 0
+        self._cluster: Cluster | None = None
+        self._scoring = None
+        if settings.scorer is not None:
+            own_calls = OwnCalls("judge", store, self.budget)
+            self._scoring = Scoring(settings.scorer, settings.replay.compare, own_calls)
+
+    def run(self, cases: Sequence[Case] | None = None) -> Report:
+        settings = self.settings
+        if settings.remote is None:
+            return self._run(cases)
+        self._enter("Loading the app on the cluster")
+        with connect(settings.remote, settings.replay, proofs.QUIET_ENVIRONMENT) as self._cluster:
+            self.workers = Workers(max(settings.workers, self._cluster.threads))
+            return self._run(cases)
+
+    def _run(self, cases: Sequence[Case] | None) -> Report:
+        settings = self.settings
+        engine = self._lab(self._stored_conversations()) if cases is None else self._record(cases)
+        corpus, trace_ids = engine.corpus, list(engine.corpus.by_trace)
+        self._enter("Running the bite-proofs")
+        proved = self._prove(adapters_in(self.store, trace_ids))
+        self._enter("Replaying with nothing masked")
+        next(corpus.usable(corpus.distinct), None)
+        components = self._components(engine)
+        for pattern in settings.keep:
+            resolve(pattern, components)  # a misspelt name would protect nothing
+        ledger = Ledger(self.store, trace_ids, settings.prices)
+        summary = Summary(self.id, self.app, self.store, settings, corpus, ledger, proved)
+        if not corpus.invalidity():
+            self._examine(
+                Examiner(engine, components, proved, ledger, settings, self._enter), summary
+            )
+        if corpus.invalidity():
+            summary.findings = {
+                name: Finding(component, "inconclusive", "the traces do not replay")
+                for name, component in components.items()
+            }
+        report = summary.report(self._replays, self.budget, self._calls_by_component)
+        if not settings.dry_run:
+            self.store.save_audit(self.id, self.app.name, report.model_dump_json())
+        return report
+
+    def _examine(self, examiner: Examiner, summary: Summary) -> None:
+        """In the order of importance, in case the budget runs out."""
+        engine, settings = examiner.engine, self.settings
+        quality_test = None
+        if self._scoring and not settings.dry_run:
+            quality_test = QualityTest(engine, self._scoring, settings.margin, self._cases)
+            self._enter("Checking the scorer")
+            quality_test.check_scorer()
+            summary.arm = quality_test.arm
+        self._measure_noise(examiner, summary)
+        findings = summary.findings = examiner.each_alone()
+        joint, cover = examiner.together(findings, quality_test)
+        if settings.replicate:
+            examiner.replicate(findings)
+        self._enter("Checking the removal set")
+        removable = plan.plan(joint, cover, plan.by_cost(findings, examiner.ledger))
+        summary.removable = removable
+        summary.removal_checked_on = sum(bool(joint.scope(s, removable)) for s in joint.inputs)
+        if settings.dry_run:
+            each = wording.scaled(examiner.ledger.total(), 1 / len(engine.corpus.by_trace))
+            summary.estimate = estimate(engine, findings.values(), settings, self._unrecorded, each)
+            return
+        read = [
+            finding
+            for finding in findings.values()
+            if finding.verdict in ("live", "inconclusive") and not finding.is_quiet
+        ]
+        if settings.placebo:
+            self._for_each(read, "Paraphrasing", partial(try_placebo, engine, quality_test))
+        if quality_test:
+            unusual = unusual_inputs(engine, list(examiner.components.values()))
+            weigh = partial(quality_test.weigh, unusual=unusual)
+            self._for_each(read, "Scoring the answers without", weigh)
+        live = [finding for finding in read if finding.verdict == "live"]
+        self._for_each(live, "Trying to skip", partial(try_bypass, engine))
+
+    def _for_each(
+        self, findings: Sequence[Finding], stage: str, test: Callable[[Finding], None]
+    ) -> None:
+        def run(finding: Finding) -> None:
+            self._enter(f"{stage} {finding.name}")
+            test(finding)
+
+        self.workers.side_by_side(run, findings)
+
+    def _measure_noise(self, examiner: Examiner, summary: Summary) -> None:
+        """After the free screen, since an audit that it settles has no need to know."""
+        engine = examiner.engine
+        usable = [input for input in engine.corpus.checked if input.unmasked]
+        temperatures = noise.temperatures(usable[: noise.INPUTS])
+        if temperatures <= {0}:
+            return
+        screened = replace(examiner, engine=engine.for_free()).each_alone().values()
+        trials = (seen.trial for finding in screened for seen in finding.observations)
+        # A sampled one is a reply that an earlier audit paid for, and so was the noise.
+        if not any(trial.status == "budget" or trial.sampled for trial in trials):
+            return
+        self._enter("Measuring the noise")
+        unread = [finding.name for finding in screened if finding.is_quiet and finding.is_unread]
+        summary.noise = engine.noise = noise.measure(engine, unread)
+        if engine.noise and engine.noise.changed:
+            seen = f"With nothing masked, asking again changed {engine.noise.changed} of "
+            seen += counted(engine.noise.tried, "answer")
+        elif not engine.noise and (highest := max(filter(None, temperatures), default=None)):
+            seen = f"The app samples at temperature {highest:g}"
+        else:
+            return
+        cases = [*self._cases.values(), *(r.case for s in usable[:1] for r in s.recordings)]
+        has_expected = any(case.expected is not None for case in cases)
+        summary.advice = advice(seen, self.settings, has_expected)
+        self._enter(self._stage, summary.advice)
+
+    def _stored_conversations(self) -> Sequence[Sequence[StoredTrace]]:
+        if self._conversations is not None:
+            return self._conversations
+        entries = stored_traces.entries_of(self.app, self.store)
+        greedy = [entry for entry in entries if entry.greedy]
+        if self.settings.greedy and not greedy:
+            raise UsageError(
+                "--greedy needs traces that were recorded at temperature 0. Give --inputs, and "
+                "they will be."
+            )
+        sampled = [entry for entry in entries if not entry.greedy]
+        return stored_traces.conversations(greedy if self.settings.greedy else sampled or greedy)
+
+    def _lab(self, conversations: Sequence[Sequence[StoredTrace]]) -> Engine:
+        # In an order that ids do not decide, so that recording again leads to the same replays.
+        entries = sorted(
+            (e for turns in conversations for e in turns), key=lambda e: e.input_digest
+        )
+        outputs = Outputs(self.store, [entry.trace_id for entry in entries])
+        settings = self.settings
+        kind = partial(ClusterReplayer, self._cluster) if self._cluster else Replayer
+        replayer = kind(self.app, self.store, settings.replay, outputs, self.budget, self.id)
+        corpus = Corpus(conversations, self.store, replayer, self.workers)
+        return Engine(replayer, corpus, self.workers, settings.rule, self._count_trial)
+
+    def _record(self, cases: Sequence[Case]) -> Engine:
+        """Record the cases that have no trace which still replays. So an audit can be resumed."""
+        digests = [stored_traces.digest_of(case.input) for case in cases]
+        self._cases = dict(zip(digests, cases, strict=True))
+        greedy = self.settings.greedy
+
+        def stored() -> Engine:
+            entries = stored_traces.entries(self.store)
+            own = [e for e in entries if (e.app, e.greedy) == (self.app.name, greedy)]
+            return self._lab(_latest(stored_traces.conversations(own), Counter(digests)))
+
+        self._enter("Checking the stored traces")
+        engine = stored()
+        engine.corpus.check(engine.corpus.distinct)
+        current = {e.input_digest for s in engine.corpus.distinct if s.unmasked for e in s.entries}
+        missing = [
+            case for case, digest in zip(cases, digests, strict=True) if digest not in current
+        ]
+        if self.settings.dry_run and not current:
+            raise UsageError(
+                f"A dry run works from stored traces, and none of these {len(cases)} inputs has "
+                "one that replays. Record a few with `tracemask record` first."
+            )
+        if self.settings.dry_run or not missing:
+            self._unrecorded = len(missing)
+            return engine
+        done = 0
+
+        def count(recorded: Recorded) -> None:
+            nonlocal done
+            with self._lock:
+                done += 1
+                self._recording_calls += recorded.model_calls
+            self._enter(f"Recording {done} of {len(missing)}")
+
+        self._enter(f"Recording {len(missing)}")
+        here = Workers(self.settings.workers)  # a cluster only replays
+        record_cases(self.app, missing, self.store, here, count, greedy=greedy)
+        return stored()
+
+    def _prove(self, used: Sequence[str]) -> list[Proof]:
+        # A seam that has moved leaves no span, so the traces alone would not name its adapter.
+        moved = adapters.install().moved
+        known = adapters.adapters()
+        results = proofs.prove(name for name in (*used, *moved) if name in known)
+        for proof in results:
+            lost = (f"the seam {seam} has moved" for seam in moved.get(proof.adapter, ()))
+            proof.failures = list(dict.fromkeys([*lost, *proof.failures]))
+        missing = ["it is not installed"]
+        return results + [
+            Proof(adapter=name, probes=0, failures=missing, seconds=0)
+            for name in used
+            if name not in known
+        ]
+
+    def _components(self, engine: Engine) -> dict[str, Component]:
+        """Those of the app as it is now, which may have gained or lost a step since recording."""
+        corpus = engine.corpus
+        recorded = components_in(self.store, list(corpus.by_trace))
+        if corpus.invalidity():
+            return recorded
+        usable = [input for input in corpus.checked if input.unmasked is not None]
+        for input in usable:
+            for recording in input.recordings:
+                for name, [span, *_] in list(recording.by_name.items()):
+                    if name not in recorded and input.ran(name):
+                        recorded[name] = Component(
+                            name, span.kind, [span.adapter or ""], list(span.path)
+                        )
+
+        latest = {id for input in corpus.distinct for id in input.trace_ids}
+
+        def is_gone(component: Component) -> bool:
+            if component.trace_ids and latest.isdisjoint(component.trace_ids):
+                return True
+            met = [s for s in usable if not component.trace_ids.isdisjoint(s.trace_ids)]
+            return bool(met) and not any(input.ran(component.name) for input in met)
+
+        return {name: component for name, component in recorded.items() if not is_gone(component)}
+
+    def _count_trial(self, trial: Trial) -> None:
+        with self._lock:
+            self._replays += 1
+            if len(trial.condition.masks) == 1:
+                self._calls_by_component[min(trial.condition.masks)] += trial.new_model_calls
+        self._enter(self._stage)
+
+    def _enter(self, stage: str, advice: str | None = None) -> None:
+        self._stage = stage
+        calls = self._recording_calls + self.budget.model_calls
+        self._on_progress(Progress(stage, self._replays, calls, advice))
+
+
+def _latest(
+    conversations: Sequence[Sequence[StoredTrace]], wanted: Counter[str]
+) -> list[Sequence[StoredTrace]]:
+    """As many for each input as it was given. Earlier ones may be of the app as it used to be."""
+    chosen: list[Sequence[StoredTrace]] = []
+    by_success = sorted(conversations, key=lambda turns: not any(turn.failed for turn in turns))
+    for turns in reversed(by_success):
+        if any(wanted[turn.input_digest] > 0 for turn in turns):
+            wanted.subtract(turn.input_digest for turn in turns)
+            chosen.append(turns)
+    return chosen[::-1]

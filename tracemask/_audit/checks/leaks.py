@@ -1,0 +1,126 @@
+"""Catching a mask that the app got around, through a cache or global that outlives a replay."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from tracemask._audit.findings import Finding
+from tracemask._experiments.corpus import Input
+from tracemask._experiments.engine import Engine
+from tracemask._experiments.unusual import longest_conversations
+from tracemask._replay.cache.recordings import Recording
+from tracemask._replay.conditions import Condition
+from tracemask._values import content
+from tracemask_collector.spans import OUTSIDE_KINDS, Span
+
+_INPUTS = 2
+_MIN_LENGTH = 16
+_CONVERSATIONS = 5
+_MIN_CARRIED = 4
+
+
+def check_for_leak(engine: Engine, finding: Finding) -> None:
+    """A reply that was never fetched in the masked run must not show up in it."""
+    inputs = [seen.input for seen in finding.observations]
+    if len(inputs) < 2:
+        return
+    for input in inputs[:_INPUTS]:
+        private = _private_texts(finding.name, input, other=inputs[-1])
+        if not private:
+            continue
+        turns = engine.replayer.turns(
+            input.recordings, Condition({finding.name: finding.mask}, free=True)
+        )
+        spans = [span for turn in turns for span in turn.run.spans]
+        visible = _joined(s.output if s.role == "root" else s.input for s in spans)
+        if leaked := next((text for text in private if text in visible), None):
+            finding.decide(
+                "inconclusive",
+                f"the mask leaks: {leaked[:40]!r} reached the app with the component dropped, "
+                "perhaps through a cache or a global; make that state per request",
+            )
+            return
+
+
+def check_for_carry(engine: Engine, finding: Finding) -> None:
+    """A client or a database may carry an output to a later turn, which replays it as recorded."""
+    name = finding.name
+    tested = [seen.input for seen in finding.observations]
+    inputs = dict.fromkeys([*tested, *longest_conversations(engine, finding.component)])
+    carrying = (
+        (input, texts)
+        for input in inputs
+        if len(input.recordings) > 1
+        and (texts := _carried(name, input, [s for s in tested[:2] if s is not input][:1]))
+    )
+    for input, texts in islice(carrying, _CONVERSATIONS):
+        turns = engine.replayer.turns(input.recordings, Condition({name: finding.mask}, free=True))
+        for number, text in texts:
+            if text in _received(name, [s for turn in turns[number + 1 :] for s in turn.run.spans]):
+                finding.decide(
+                    "inconclusive",
+                    f"{text[:40]!r} reaches a later turn even with it dropped, through the client "
+                    "or a store; make that part of the answer, or name the write in --side-effects",
+                )
+                return
+
+
+def _carried(name: str, input: Input, others: list[Input]) -> list[tuple[int, str]]:
+    """Texts that first appear in this component's output, by turn, and again in a later one."""
+    public = [span.output for other in others for r in other.recordings for span in r.spans]
+    found = []
+    for number, recording in enumerate(input.recordings[:-1]):
+        own = recording.by_name.get(name, [])
+        started = min((span.start_ns for span in own), default=0)
+        public += [recording.root.input, *(span.input for span in own)]
+        known = _joined([*public, *(s.output for s in recording.spans if s.end_ns <= started)])
+        later = _received(name, [s for r in input.recordings[number + 1 :] for s in r.spans])
+        found += [
+            (number, text)
+            for text in _texts(span.output for span in own)
+            if len(text) >= _MIN_CARRIED and text in later and text not in known
+        ]
+    return found
+
+
+def _received(name: str, spans: Sequence[Span]) -> str:
+    """What the rest of the app was given, or fetched, in these spans."""
+    rest = [span for span in spans if name not in (*span.path, span.name)]
+    fetched = (span.output for span in rest if span.kind in ("tool", "retriever"))
+    return _joined([*(span.input for span in rest), *fetched])
+
+
+def _private_texts(name: str, input: Input, other: Input) -> list[str]:
+    """Texts that only this component's outside calls could have supplied, on this input only."""
+    own: list[str | None] = []
+    public = [text for r in other.recordings for s in r.spans for text in (s.input, s.output)]
+    for recording in input.recordings:
+        inside, elsewhere = _replies(recording, name)
+        own += inside
+        public += elsewhere
+    known = _joined(public)
+    return [text for text in _texts(own) if len(text) >= _MIN_LENGTH and text not in known]
+
+
+def _replies(recording: Recording, name: str) -> tuple[list[str | None], list[str | None]]:
+    started = min((span.start_ns for span in recording.by_name.get(name, ())), default=0)
+    inside, elsewhere = [], [recording.root.input]
+    for span in recording.spans:
+        is_outside_call = span.kind in OUTSIDE_KINDS and span.role != "root"
+        if name in (*span.path, span.name):
+            elsewhere.append(span.input)
+            inside += [span.output] * is_outside_call
+        elif is_outside_call or span.end_ns <= started:
+            elsewhere.append(span.output)
+    return inside, elsewhere
+
+
+def _texts(stored: Iterable[str | None]) -> list[str]:
+    found = (content.plain(content.without_generated(json.loads(text))) for text in stored if text)
+    return [node.strip() for tree in found for node in content.nodes(tree) if isinstance(node, str)]
+
+
+def _joined(stored: Iterable[str | None]) -> str:
+    return "\0".join(_texts(stored))

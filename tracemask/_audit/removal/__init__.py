@@ -1,0 +1,1 @@
+"""From verdicts to the set of components that is safe to delete."""

@@ -1,0 +1,1 @@
+"""Telling whether two answers are the same, and scoring one."""

@@ -1,0 +1,100 @@
+"""Two texts mean the same if their embeddings are near and no fact tells them apart."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from tracemask._compare import facts
+from tracemask._tracing.context import untraced
+from tracemask._values.words import content_words, words_in
+from tracemask_collector.errors import UsageError
+
+_MODEL = "Xenova/all-MiniLM-L6-v2"
+_FILES = ("tokenizer.json", "onnx/model.onnx")
+_MAX_TOKENS = 256
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+
+# Cosines, chosen on the pairs of tests/replay/test_semantic.py.
+_WHOLE = 0.75
+_SENTENCE = 0.55
+_SYNONYM = 0.5
+
+
+def same_meaning(one: str, other: str) -> bool:
+    if words_in(one.casefold()) == words_in(other.casefold()) and not facts.differ(one, other):
+        return True
+    return (
+        not facts.differ(one, other)
+        and _similarity(one, other) >= _WHOLE
+        and _covers(one, other)
+        and _covers(other, one)
+        and not _swaps_a_word(one, other)
+    )
+
+
+def _covers(text: str, other: str) -> bool:
+    """A whole text's embedding barely moves when one sentence of many is lost."""
+    sources = [text, *_SENTENCE_END.split(text)]
+    return all(
+        any(_similarity(sentence, source) >= _SENTENCE for source in sources)
+        for sentence in _SENTENCE_END.split(other)
+        if len(content_words(sentence)) > 1
+    )
+
+
+def _swaps_a_word(one: str, other: str) -> bool:
+    """Nor does it move much when one word is replaced, so those two words are compared."""
+    first, second = content_words(one), content_words(other)
+    lost, gained = first - second, second - first
+    return len(lost) == len(gained) == 1 and _similarity(*lost, *gained) < _SYNONYM
+
+
+def _similarity(one: str, other: str) -> float:
+    return float(_embed(one) @ _embed(other))
+
+
+@lru_cache(maxsize=8192)
+def _embed(text: str) -> Any:
+    import numpy
+
+    tokenizer, session = load_model()
+    encoded = tokenizer.encode(text.encode(errors="replace").decode())
+    columns = {
+        "input_ids": encoded.ids,
+        "attention_mask": encoded.attention_mask,
+        "token_type_ids": encoded.type_ids,
+    }
+    given = {i.name: numpy.array([columns[i.name]], dtype="int64") for i in session.get_inputs()}
+    mean = session.run(None, given)[0][0].mean(axis=0)
+    return mean / numpy.linalg.norm(mean)
+
+
+@cache
+def load_model() -> tuple[Any, Any]:
+    try:
+        import onnxruntime
+        from huggingface_hub import hf_hub_download
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise UsageError("The semantic comparison needs tracemask's `semantic` extra.") from None
+    source = os.getenv("TRACEMASK_EMBEDDINGS") or _MODEL
+    try:
+        with untraced():
+            words, weights = (
+                Path(source, name) if Path(source).is_dir() else hf_hub_download(source, name)
+                for name in _FILES
+            )
+        tokenizer = Tokenizer.from_file(str(words))
+        session = onnxruntime.InferenceSession(str(weights), providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise UsageError(
+            f"Cannot load the embedding model {source} ({type(error).__name__}). Set "
+            f"TRACEMASK_EMBEDDINGS to a folder that holds {' and '.join(_FILES)}."
+        ) from None
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MAX_TOKENS)
+    return tokenizer, session

@@ -1,0 +1,181 @@
+"""The inputs of an audit. A trace is loaded and checked only when a test reaches it."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from tracemask._apps.stored_traces import StoredTrace
+from tracemask._apps.workers import Workers
+from tracemask._replay.boundary.writes import Write
+from tracemask._replay.cache.recordings import Recording, load_recordings
+from tracemask._replay.conditions import Condition
+from tracemask._replay.outcomes import Outcome
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial, Turn
+from tracemask_collector.redaction import REDACTED
+from tracemask_collector.store import AMONG, Store
+
+_CHUNK = 64
+_WATCHED = 2
+"""Of the inputs on which a component ran, those whose replay is searched for writes."""
+
+
+@dataclass(eq=False)
+class Input:
+    """One input: a trace, or the turns of a conversation."""
+
+    entries: Sequence[StoredTrace]
+    recordings: list[Recording] = field(default_factory=list)
+    unmasked: Trial | None = None
+    """Its unmasked replay, once that has given the recorded outcome."""
+    problem: str | None = None
+    """Why it is left out."""
+    drifted: bool = False
+    """It was recorded without fault, but does not replay."""
+
+    @property
+    def trace_ids(self) -> list[str]:
+        return [entry.trace_id for entry in self.entries]
+
+    @cached_property
+    def digest(self) -> str:
+        return "".join(entry.input_digest for entry in self.entries)
+
+    @property
+    def is_checked(self) -> bool:
+        return self.unmasked is not None or self.problem is not None
+
+    def ran(self, name: str) -> bool:
+        return self.unmasked is not None and name in self.unmasked.components
+
+
+class Corpus:
+    def __init__(
+        self,
+        conversations: Iterable[Sequence[StoredTrace]],
+        store: Store,
+        replayer: Replayer,
+        workers: Workers,
+    ) -> None:
+        self.inputs = [Input(entries) for entries in conversations]
+        self.by_trace = {id: input for input in self.inputs for id in input.trace_ids}
+        # Repeats of an input are one piece of evidence: the latest that succeeded stands for all.
+        by_success = sorted(self.inputs, key=lambda s: not any(e.failed for e in s.entries))
+        latest = {input.digest: input for input in by_success}
+        self.distinct = [latest[digest] for digest in sorted(latest)]
+        """In the order of their digests: shuffled, so that a sorted case file is sampled fairly."""
+        self._digests = set(latest)
+        self._runs: Counter[str] = Counter()
+        self._store = store
+        self._replayer = replayer
+        self._workers = workers
+        self._lock = threading.Lock()
+
+    def part(self, distinct: list[Input]) -> Corpus:
+        """A view in which only these inputs are usable."""
+        part = copy(self)
+        part.distinct, part._digests = distinct, {input.digest for input in distinct}
+        return part
+
+    def usable(self, inputs: Iterable[Input]) -> Iterator[Input]:
+        """Those whose unmasked replay gives the recorded outcome with no new call."""
+        waiting = (input for input in inputs if input.digest in self._digests)
+        while chunk := list(islice(waiting, _CHUNK)):
+            self.check(chunk)
+            yield from (input for input in chunk if input.unmasked is not None)
+
+    def check(self, inputs: Iterable[Input]) -> None:
+        with self._lock:
+            unchecked = [input for input in dict.fromkeys(inputs) if not input.is_checked]
+            if not unchecked:
+                return
+            trace_ids = [id for input in unchecked for id in input.trace_ids]
+            loaded = load_recordings(self._store, trace_ids, self._replayer.settings)
+            for input in unchecked:
+                input.recordings = [loaded[id] for id in input.trace_ids]
+            watched = set(filter(self._claims_a_watch, unchecked))
+            self._workers.map(lambda input: self._check(input, input in watched), unchecked)
+
+    def _claims_a_watch(self, input: Input) -> bool:
+        names = {name for recording in input.recordings for name in recording.by_name}
+        self._runs.update(names)
+        return any(self._runs[name] <= _WATCHED for name in names)
+
+    def _check(self, input: Input, watched: bool) -> None:
+        for recording in input.recordings:
+            if flaw := recording.flaw():
+                input.problem = flaw
+                return
+        turns = self._replayer.turns(input.recordings, Condition(watched=watched))
+        if problem := next(filter(None, map(_problem, turns)), None):
+            input.drifted = not any(
+                REDACTED in span.attributes for r in input.recordings for span in r.spans
+            )
+            input.problem = problem if input.drifted else "it does not replay as redacted"
+            return
+        for turn in turns:
+            turn.run.recording.learn_from_unmasked(turn.run.spans, turn.run.unstored)
+        input.unmasked = self._replayer.summarise(turns)
+
+    @cached_property
+    def redacted(self) -> set[Input]:
+        """Checked or not: whether a trace is reached depends on its text."""
+        rows = self._store.rows(
+            f"SELECT DISTINCT trace_id FROM spans WHERE trace_id {AMONG} "
+            "AND json_exists(attributes, ?)",
+            [",".join(self.by_trace), f'$."{REDACTED}"'],
+        )
+        return {self.by_trace[row["trace_id"]] for row in rows}
+
+    @property
+    def checked(self) -> list[Input]:
+        return [input for input in self.inputs if input.is_checked]
+
+    def writes(self) -> list[Write]:
+        """Those that the unmasked replays were seen to make."""
+        found = {write for s in self.inputs if s.unmasked for write in s.unmasked.writes}
+        return sorted(found, key=lambda write: (write.component or "", write.target))
+
+    def fixed_outcome(self) -> Outcome | None:
+        """The one outcome of every input checked, if there were several."""
+        trials = (input.unmasked for input in self.checked if input.unmasked)
+        outcomes = [outcome for trial in trials for outcome in trial.outcomes if outcome]
+        settings = self._replayer.settings
+        is_fixed = len(outcomes) > 1 and all(outcomes[0].same_as(o, settings) for o in outcomes)
+        return outcomes[0] if is_fixed else None
+
+    def invalidity(self) -> str | None:
+        """Why these traces cannot support an audit, if they cannot."""
+        checked = self.checked
+        usable = sum(input.unmasked is not None for input in checked)
+        drifted = [input for input in checked if input.drifted]
+        if len(drifted) > usable:
+            return (
+                f"{len(drifted)} of {len(drifted) + usable} traces do not replay. If the app has "
+                f"changed, record it again. For example, {drifted[0].problem}"
+            )
+        if checked and not usable:
+            root = checked[0].recordings[-1].root
+            cause = f" ({' '.join(root.error.split())[:300]})" if root.error else ""
+            return (
+                f"No trace can be replayed. For example, {checked[0].problem}{cause}. "
+                f"`tracemask show {root.trace_id[:12]}` shows that run."
+            )
+        return None
+
+
+def _problem(turn: Turn) -> str | None:
+    if not turn.baseline.is_whole:
+        return "its answer cannot be stored whole; pick a part of the result with --answer"
+    if turn.outcome is None:
+        return turn.reason
+    if turn.changed:
+        recorded, replayed = (text[:120] for text in turn.shown())
+        return f"with nothing masked, the app now answers {replayed!r} instead of {recorded!r}"
+    return None

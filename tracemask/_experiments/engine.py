@@ -1,0 +1,142 @@
+"""The experiments that the audit's tests are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
+
+from tracemask._apps.workers import Workers
+from tracemask._experiments.components import Component
+from tracemask._experiments.corpus import Corpus, Input
+from tracemask._experiments.statistics import Rule
+from tracemask._interventions.edits import BLANK, DROP, FILL, HOLLOW, REPLACE, Mask
+from tracemask._replay.conditions import Condition
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial
+from tracemask._report.results import Noise
+
+_REPEATS = 2
+
+
+LADDER = (DROP, HOLLOW, BLANK, REPLACE)
+"""From most like deleting to least. None of them executes the component."""
+
+
+@dataclass
+class Observation:
+    input: Input
+    trial: Trial
+    control: Trial | None = None
+
+    @property
+    def mask(self) -> Mask:
+        return next(iter(self.trial.condition.masks.values()))
+
+    @property
+    def stood_in_for_drop(self) -> bool:
+        """The app could not run on the empty value."""
+        return self.mask in LADDER[1:]
+
+    @property
+    def is_idle(self) -> bool:
+        """The mask never fired or left the value as it was, so no change is no evidence."""
+        return self.trial.changed is False and not self.trial.altered
+
+    @property
+    def control_changed(self) -> bool | None:
+        """None while it is needed but not known."""
+        if self.control is not None:
+            return self.control.changed
+        return None if self.trial.afresh else False
+
+
+class Engine:
+    def __init__(
+        self,
+        replayer: Replayer,
+        corpus: Corpus,
+        workers: Workers,
+        rule: Rule,
+        on_trial: Callable[[Trial], None],
+    ) -> None:
+        self.replayer = replayer
+        self.corpus = corpus
+        self.workers = workers
+        self.rule = rule
+        self.noise: Noise | None = None
+        self.unusual_traces: dict[str, list[str]] = {}
+        """By component, once worked out: that reads every output it ever gave."""
+        self._free = False
+        self._on_trial = on_trial
+        self._trials: dict[tuple[object, ...], Trial] = {}
+
+    def for_free(self) -> Engine:
+        """This engine, with every replay stopping rather than make a new call."""
+        engine = copy(self)
+        engine._free = True
+        return engine
+
+    def halves(self) -> Iterator[Engine]:
+        for start in (0, 1):
+            engine = copy(self)
+            engine.corpus = self.corpus.part(self.corpus.distinct[start::2])
+            yield engine
+
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.noise and self.noise.changed)
+
+    @property
+    def is_all_noise(self) -> bool:
+        return self.is_noisy and self.noise is not None and self.noise.changed == self.noise.tried
+
+    def inputs_of(self, component: Component) -> Iterator[Input]:
+        """The distinct inputs on which it ran."""
+        recorded = component.trace_ids
+        likely = (s for s in self.corpus.distinct if not recorded or recorded & set(s.trace_ids))
+        return (input for input in self.corpus.usable(likely) if input.ran(component.name))
+
+    def run(self, input: Input, condition: Condition) -> Trial:
+        condition = replace(condition, free=True) if self._free else condition
+        key = (input, str(condition), condition.afresh, condition.sample)
+        trial = self._trials.get(key)
+        if trial is None or (trial.changed is None and trial.condition.free > condition.free):
+            trial = self._trials[key] = self.replayer.trial(input.recordings, condition)
+            self._on_trial(trial)
+        return trial
+
+    def mask(self, input: Input, masks: Mapping[str, Mask], *, free: bool = False) -> Trial:
+        return self.run(input, Condition(masks, free=free))
+
+    def remove(self, input: Input, name: str) -> Trial:
+        """Drop the component or, if the app cannot run so, come as near to it as the app allows."""
+        dropped = self.mask(input, {name: DROP})
+        if dropped.status == "ok" and not dropped.changed and not dropped.altered:
+            # Its output was empty already. Would it matter if it were not?
+            filled = self.mask(input, {name: FILL})
+            return filled if filled.altered and not filled.crashed else dropped
+        for mask in LADDER:
+            trial = self.mask(input, {name: mask})
+            is_idle = trial.changed is False and not trial.altered
+            if trial.status not in ("raised", "failed", "unmaskable") and not is_idle:
+                return trial
+            if self.replayer.budget.outage:
+                return trial if trial.changed is None else dropped
+        return dropped
+
+    def control(self, input: Input, trial: Trial) -> Trial:
+        """The calls that `trial` made anew, made anew with nothing masked."""
+        return self.run(input, Condition(afresh=trial.afresh, sample=trial.condition.sample))
+
+    def is_repeatable(self, input: Input, trial: Trial) -> bool:
+        """Whether this one change is surely the mask's doing, and not sampling."""
+        if not trial.changed or not trial.sampled:
+            return bool(trial.changed)
+        for sample in range(_REPEATS + 1):
+            again = self.run(input, replace(trial.condition, sample=sample, free=False))
+            if not again.changed or (
+                again.afresh and self.control(input, again).changed is not False
+            ):
+                return False
+        return True

@@ -1,0 +1,124 @@
+"""Masking one component on input after input, until the evidence decides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tracemask._experiments.corpus import Input
+from tracemask._experiments.engine import Engine, Observation
+from tracemask._experiments.statistics import Rule
+from tracemask._replay.trials import Trial
+
+_STALLED_AFTER = 8
+_NOISY_AFTER = 10
+_PATIENCE = 5
+"""A rate near the threshold never settles. Give up at this many times the inputs of a dead one."""
+
+
+@dataclass
+class Evidence:
+    rule: Rule
+    observations: list[Observation] = field(default_factory=list)
+    idle: list[Observation] = field(default_factory=list)
+    noisy_after: int = _NOISY_AFTER
+
+    @property
+    def tried(self) -> int:
+        return len(self.observations)
+
+    @property
+    def changes(self) -> list[Observation]:
+        return [seen for seen in self.observations if seen.trial.changed]
+
+    @property
+    def stopped(self) -> list[Observation]:
+        """Replays that gave no outcome. They count against `dead` and against `live` alike, since
+        the ones that need a new call are just those in which the component was read."""
+        return [seen for seen in self.observations if seen.trial.changed is None]
+
+    @property
+    def control_changes(self) -> int:
+        return sum(bool(seen.control_changed) for seen in self.observations)
+
+    @property
+    def unequal_pairs(self) -> tuple[int, int]:
+        """Inputs on which only the masked run changed, and on which only its control did."""
+        only_masked = sum(seen.control_changed is False for seen in self.changes)
+        only_control = sum(
+            bool(seen.control_changed) for seen in self.observations if not seen.trial.changed
+        )
+        return only_masked, only_control
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.inputs_until_quiet == 0
+
+    @property
+    def is_live(self) -> bool:
+        return self.rule.shows_live(*self.unequal_pairs, self.tried)
+
+    @property
+    def is_noisy(self) -> bool:
+        """The control changes about as often as the mask, so more inputs would show nothing."""
+        only_masked, only_control = self.unequal_pairs
+        excess = only_masked - only_control
+        return (
+            self.tried >= self.noisy_after
+            and self.control_changes >= 3
+            and excess <= self.rule.threshold * self.tried
+        )
+
+    @property
+    def is_stalled(self) -> bool:
+        stopped = len(self.stopped)
+        never_acts = not self.observations and len(self.idle) >= self.rule.enough
+        return never_acts or (stopped >= _STALLED_AFTER and stopped * 4 >= self.tried)
+
+    @property
+    def inputs_until_quiet(self) -> int:
+        return self.rule.inputs_until_quiet(len(self.changes) + len(self.stopped), self.tried)
+
+    @property
+    def inputs_until_decision(self) -> int:
+        """No verdict can come sooner, so this many replays can run at once without waste."""
+        until_live = self.rule.inputs_until_live(*self.unequal_pairs, self.tried)
+        return min(self.inputs_until_quiet, until_live)
+
+    @property
+    def is_final(self) -> bool:
+        spent = self.tried + len(self.idle) >= _PATIENCE * self.rule.enough
+        return self.is_quiet or self.is_live or self.is_noisy or self.is_stalled or spent
+
+
+def gather(
+    engine: Engine,
+    inputs: Iterable[Input],
+    experiment: Callable[[Input], Trial],
+    *,
+    until: Callable[[Evidence], bool] = lambda _: False,
+    pace: Callable[[Evidence], int] | None = None,
+) -> Evidence:
+    """`until` ends it early, and `pace` then says how many inputs may run before it is asked."""
+    evidence = Evidence(engine.rule, noisy_after=3 if engine.is_all_noise else _NOISY_AFTER)
+    waiting = iter(inputs)
+    while not evidence.is_final and not until(evidence):
+        size = min(evidence.inputs_until_decision, pace(evidence) if pace else 32)
+        if not (wave := list(islice(waiting, size))):
+            break
+        for seen in engine.workers.map(lambda s: Observation(s, experiment(s)), wave):
+            (evidence.idle if seen.is_idle else evidence.observations).append(seen)
+        _run_controls(engine, evidence.changes)
+        # A control matters on an unchanged input only when it could take a `live` away.
+        if evidence.control_changes or evidence.is_live:
+            _run_controls(engine, evidence.observations)
+    return evidence
+
+
+def _run_controls(engine: Engine, observations: Iterable[Observation]) -> None:
+    def run_control(seen: Observation) -> None:
+        seen.control = engine.control(seen.input, seen.trial)
+
+    lacking = [s for s in observations if s.control is None and s.trial.afresh]
+    engine.workers.map(run_control, [seen for seen in lacking if seen.trial.changed is not None])

@@ -1,0 +1,48 @@
+"""How often the app changes its answer with nothing masked, and what to do about it."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+
+from tracemask._experiments.corpus import Input
+from tracemask._experiments.engine import Engine
+from tracemask._replay.conditions import Condition
+from tracemask._report.results import Noise
+from tracemask_collector.spans import Attribute, Span
+
+INPUTS = 8
+_STEADY_AFTER = 3
+_BUDGET_SHARE = 0.25
+
+
+def _generating(input: Input) -> Iterator[Span]:
+    for recording in input.recordings:
+        for span in recording.spans:
+            operation = span.attributes.get(Attribute.OPERATION)
+            if span.model_calls and operation not in ("embeddings", "rerank"):
+                yield span
+
+
+def temperatures(inputs: Iterable[Input]) -> set[float | None]:
+    """Those of the recorded requests. None where one names none, and so may sample."""
+    requests = (json.loads(span.input or "null") for s in inputs for span in _generating(s))
+    given = (r.get("temperature") if isinstance(r, dict) else None for r in requests)
+    return {value if isinstance(value, int | float) else None for value in given}
+
+
+def measure(engine: Engine, unread: Collection[str]) -> Noise | None:
+    """Make the model calls of a few inputs again, but for those that nothing reads."""
+    budget, changes = engine.replayer.budget, list[bool]()
+    limit = math.inf if budget.limit is None else _BUDGET_SHARE * budget.limit
+    for input in islice(engine.corpus.usable(engine.corpus.distinct), INPUTS):
+        calls = [s for s in _generating(input) if {*s.path, s.name}.isdisjoint(unread)]
+        afresh = frozenset(span.span_id for span in calls)
+        control = Condition(afresh=afresh, free=budget.spent + len(calls) > limit)
+        if calls and (changed := engine.run(input, control).changed) is not None:
+            changes.append(changed)
+        if len(changes) == _STEADY_AFTER and not any(changes):
+            break
+    return Noise(changed=sum(changes), tried=len(changes)) if changes else None

@@ -1,0 +1,1 @@
+"""What a replay may do differently: edits to an output or to a model's request."""

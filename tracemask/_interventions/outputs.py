@@ -1,0 +1,59 @@
+"""Everything that a component returned across an app's traces."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tracemask._values.encoding import Tree
+from tracemask_collector.store import Store
+
+_TRACES_PER_OUTPUT = 8
+
+
+@dataclass
+class Output:
+    text: str
+    count: int
+    trace_ids: list[str]
+    """The first few of the traces in which it was returned."""
+    form: str | None
+    echoes_input: bool
+
+    @cached_property
+    def tree(self) -> Tree:
+        return json.loads(self.text)
+
+
+class Outputs:
+    def __init__(self, store: Store, trace_ids: Sequence[str]) -> None:
+        self._store = store
+        self._trace_ids = ",".join(trace_ids)
+        self._by_name: dict[str, list[Output]] = {}
+
+    def of(self, name: str) -> list[Output]:
+        """The distinct outputs, in an order that is arbitrary but the same each time."""
+        if name not in self._by_name:
+            rows = self._store.rows(
+                f"""
+                WITH listed AS (
+                    SELECT unnest(ids) AS trace_id, generate_subscripts(ids, 1) AS position
+                    FROM (SELECT string_split(?, ',') AS ids)
+                )
+                SELECT
+                    output AS text,
+                    count(*) AS count,
+                    arg_min(trace_id, position, {_TRACES_PER_OUTPUT}) AS trace_ids,
+                    any_value(attributes ->> '$."tracemask.form"') AS form,
+                    bool_and(output = input) AS echoes_input
+                FROM spans JOIN listed USING (trace_id)
+                WHERE name = ? AND role <> 'root' AND error IS NULL AND output IS NOT NULL
+                GROUP BY output
+                ORDER BY md5(output)
+                """,
+                [self._trace_ids, name],
+            )
+            self._by_name[name] = [Output(**row) for row in rows]
+        return self._by_name[name]

@@ -1,0 +1,121 @@
+"""The same meaning in other words. The limits of a valid paraphrase are those of TR-020."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+from tracemask._llm.client import Asker, Chat
+from tracemask._values import content
+from tracemask._values.encoding import Tree
+from tracemask._values.words import content_words, numbers_in, words_in
+from tracemask_collector.spans import Span
+
+Speaker = tuple[str, Callable[[str], str]]
+"""A model's name, and a function that puts a prompt to it."""
+
+_MIN_WORDS = 4
+"""A shorter text is a label or a name, which has no other wording."""
+_MIN_OVERLAP = 0.3
+_PROMPTS = (
+    "Text: {}\nSay the same in other words. Reply with the new text only.",
+    "Text: {}\nRewrite this text by changing only a few words or their order. Keep its length, "
+    "and every number and name. Reply with the new text only.",
+)
+
+
+class NoParaphrase(Exception):
+    """The message says why."""
+
+
+def resembles(original: str, other: str) -> bool:
+    before, after = content_words(original), content_words(other)
+    is_alike = len(before & after) >= _MIN_OVERLAP * len(before | after)
+    return is_alike and len(original) / 2 <= len(other) <= len(original) * 2
+
+
+def is_valid(original: str, paraphrase: str) -> bool:
+    return (
+        words_in(original.casefold()) != words_in(paraphrase.casefold())
+        and resembles(original, paraphrase)
+        and Counter(numbers_in(original)) == Counter(numbers_in(paraphrase))
+    )
+
+
+class Paraphraser:
+    def __init__(self, own_calls: Asker, given: str | Callable[[str], str] | None) -> None:
+        """`given`: a model's name, or a function from a text to its paraphrase."""
+        self._own_calls = own_calls
+        self._given = given
+        self._writers: dict[str | None, Speaker] = {}
+
+    def meet(self, span: Span, ask: Callable[[str], str]) -> None:
+        """A stronger model would move quality by itself, so the one that wrote a text is used."""
+        speaker = (span.model or span.name, ask)
+        self._writers.setdefault(None, speaker)
+        self._writers.update(dict.fromkeys([*span.path, span.name], speaker))
+
+    @property
+    def is_ready(self) -> bool:
+        return self._given is not None or bool(self._writers)
+
+    def reword(self, output: Tree, name: str, stop_words: Collection[str], streamed: bool) -> Tree:
+        def edit(value: Tree) -> Tree:
+            if not isinstance(value, str):
+                return value
+            if (structure := content.plain_json_inside(value)) is not None:
+                edited = content.edit_content(structure, edit)
+                return value if edited == structure else json.dumps(edited, ensure_ascii=False)
+            if len(words_in(value)) < _MIN_WORDS:
+                return value
+            paraphrase = self._paraphrase(value, name)
+            lost = [word for word in stop_words if word not in paraphrase]
+            return content.keeping(lost, value, paraphrase)
+
+        if streamed and (pieces := _text_pieces(output)):
+            whole = "".join(pieces)
+            if (paraphrase := edit(whole)) == whole:
+                return output
+            rest = iter([paraphrase])
+            return content.edit_content(output, lambda v: next(rest, "") if _is_text(v) else v)
+        return content.edit_content(output, edit)
+
+    def _paraphrase(self, text: str, name: str) -> str:
+        if callable(self._given):
+            attempts = iter([self._given(text)])
+        else:
+            model, send = self._speaker(name)
+            attempts = (self._own_calls.ask(model, p.format(text), send) for p in _PROMPTS)
+        for attempt in attempts:
+            if is_valid(text, attempt := str(attempt).strip()):
+                return attempt
+        raise NoParaphrase(f"no valid paraphrase was found; the last was {attempt[:80]!r}")
+
+    def _speaker(self, name: str) -> Speaker:
+        if self._given is not None:
+            return self._named
+        if not self._writers:
+            raise NoParaphrase("the app calls no model over HTTP; name one with --paraphraser")
+        return self._writers.get(name, self._writers[None])
+
+    @cached_property
+    def _named(self) -> Speaker:
+        chat = Chat.at(str(self._given))
+        return chat.model, lambda prompt: chat.ask(prompt, len(prompt) // 2)
+
+
+def _is_text(value: Tree) -> bool:
+    return isinstance(value, str) and bool(value)
+
+
+def _text_pieces(chunks: list[Tree]) -> list[str]:
+    """The pieces of a stream of text or messages. None for one of other things."""
+    pieces: list[str] = []
+    for chunk in chunks:
+        parts = content.declared_parts(chunk)
+        if not (isinstance(chunk, str) or (parts and parts.text)):
+            return []
+        content.edit_content(chunk, lambda value: pieces.append(value) if _is_text(value) else None)
+    return pieces

@@ -1,0 +1,88 @@
+"""A minimal client of the OpenAI chat API, for the demo, the exam, the judge and paraphrases."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import httpx
+
+from tracemask_collector.errors import UsageError
+
+_OPENAI = "https://api.openai.com/v1"
+
+Completion = tuple[str, int, int]
+"""A reply, with the tokens sent and received."""
+
+
+class Unanswered(Exception):
+    """The budget is spent or the model's service failed. The message says which."""
+
+
+class Asker(Protocol):
+    def ask(self, model: str, prompt: str, send: Callable[[str], str]) -> str:
+        """The stored reply to a prompt of our own, or else `send`'s, if the budget allows."""
+
+
+@dataclass(frozen=True)
+class Chat:
+    client: httpx.Client
+    model: str
+
+    @classmethod
+    def at(cls, model: str | None, url: str | None = None, key: str | None = None) -> Chat:
+        """The key in OPENAI_API_KEY goes only to the endpoint that it is meant for."""
+        default = os.getenv("OPENAI_BASE_URL") or _OPENAI
+        url = url or default
+        if not url.startswith(("http://", "https://")):
+            raise UsageError(f"An endpoint should be like {_OPENAI}, not {url!r}.")
+        if key is None and url.rstrip("/") == default.rstrip("/"):
+            key = os.getenv("OPENAI_API_KEY")
+        if url == _OPENAI and not key:
+            raise UsageError("Set OPENAI_BASE_URL to an OpenAI-compatible API, or OPENAI_API_KEY.")
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        client = httpx.Client(base_url=url, headers=headers, timeout=300)
+        return cls(client, model or os.getenv("OPENAI_MODEL") or _only_model(client))
+
+    @classmethod
+    def offline(cls, model: str, complete: Callable[[str], Completion | None]) -> Chat:
+        """Answers from a function, behind a real HTTP client. None is a 404."""
+
+        def respond(request: httpx.Request) -> httpx.Response:
+            completion = complete(json.loads(request.content)["messages"][0]["content"])
+            if completion is None:
+                return httpx.Response(404)
+            text, sent, received = completion
+            message = {"role": "assistant", "content": text}
+            usage = {"prompt_tokens": sent, "completion_tokens": received}
+            return httpx.Response(200, json={"choices": [{"message": message}], "usage": usage})
+
+        transport = httpx.MockTransport(respond)
+        return cls(httpx.Client(base_url="http://offline/v1/", transport=transport), model)
+
+    def complete(self, prompt: str, max_tokens: int) -> Completion:
+        request = {
+            "model": self.model,
+            "messages": [{"role": "user", "content": prompt}],
+            "temperature": 0,
+            "max_tokens": max_tokens,
+        }
+        reply = self.client.post("chat/completions", json=request).raise_for_status().json()
+        usage = reply.get("usage") or {}
+        text = reply["choices"][0]["message"]["content"] or ""
+        return text, usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
+
+    def ask(self, prompt: str, max_tokens: int) -> str:
+        return self.complete(prompt, max_tokens)[0].strip()
+
+
+def _only_model(client: httpx.Client) -> str:
+    """A local server offers one. Elsewhere, a cheap one that is widely known."""
+    try:
+        [model] = client.get("models").json()["data"]
+        return str(model["id"])
+    except (httpx.HTTPError, ValueError, LookupError, TypeError):
+        return "gpt-4o-mini"

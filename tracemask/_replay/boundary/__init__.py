@@ -1,0 +1,1 @@
+"""Keeping a replay from changing anything real."""

@@ -1,0 +1,38 @@
+"""What an app with no framework keeps in memory about a conversation, as in `history[its_id]`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tracemask._replay.run import ReplayRun
+from tracemask._tracing.hidden_inputs import written_dicts
+from tracemask_collector.spans import Attribute
+
+_Entries = list[tuple[dict[Any, Any], object, object]]
+
+
+@contextmanager
+def throwaway_session(run: ReplayRun) -> Iterator[None]:
+    """A turn finds only what the earlier turns of this replay left, and leaves the app's own be."""
+    attributes = run.recording.root.attributes
+    conversation = attributes.get(Attribute.CONVERSATION)
+    # An adapter that named the conversation also says whether it continues, and keeps its state.
+    if not isinstance(conversation, str) or Attribute.CONTINUES in attributes:
+        yield
+        return
+    keys = [conversation, *([int(conversation)] if conversation.isdecimal() else [])]
+    dicts = written_dicts(run.entry)
+
+    def exchange(entries: _Entries) -> _Entries:
+        taken: _Entries = [(d, key, d.pop(key)) for d in dicts for key in keys if key in d]
+        for held, key, value in entries:
+            held[key] = value
+        return taken
+
+    own = exchange(run.scratch.get("session", []))
+    try:
+        yield
+    finally:
+        run.scratch["session"] = exchange(own)

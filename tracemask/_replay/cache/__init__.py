@@ -1,0 +1,1 @@
+"""Answering a replay's calls from what is stored."""

@@ -1,0 +1,180 @@
+"""A stored trace, indexed for replay."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracemask._apps.cases import Case
+from tracemask._replay.cache.contexts import Contexts
+from tracemask._replay.cache.keys import UUID, Keys, label_of
+from tracemask._replay.settings import ReplaySettings
+from tracemask._tracing.hidden_inputs import context_digest
+from tracemask._values.content import without_generated
+from tracemask._values.decoding import decode
+from tracemask_collector.redaction import REDACTED
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
+from tracemask_collector.store import AMONG, Store
+
+
+class Recording:
+    def __init__(self, spans: Sequence[Span], settings: ReplaySettings) -> None:
+        """`spans`: the trace's own, and the new calls of its earlier replays, oldest first."""
+        self.spans = [span for span in spans if span.baseline_id is None]
+        self.root = next(span for span in self.spans if span.role == "root")
+        self.trace_id = self.root.trace_id
+        self.lock = threading.Lock()
+        """Held by a replay, so that two never make the same new call and store two replies."""
+        self.unstored: Contexts | None = None
+        """The contexts of the calls in an unmasked replay, once there has been one."""
+        self.by_name: dict[str, list[Span]] = defaultdict(list)
+        self._children: dict[str | None, list[Span]] = defaultdict(list)
+        for span in self.spans:
+            self._children[span.parent_id].append(span)
+            if span.role != "root":
+                self.by_name[span.name].append(span)
+        self.new_calls = [s for s in spans if s.baseline_id and REDACTED not in s.attributes]
+        self.via = {span.attributes.get(Attribute.VIA) for span in spans}
+        self._settings = settings
+        self._index(Keys(settings.ignore, self._ids_from_outside()))
+
+    def _ids_from_outside(self) -> frozenset[str]:
+        """UUIDs that first appear in the input or in a reply, rather than in a request."""
+        events = [(0, self.root.input, True)]
+        for span in self.outside_calls():
+            events += [(span.start_ns, span.input, False), (span.end_ns, span.output, True)]
+        is_data: dict[str, bool] = {}
+        for _, text, from_outside in sorted(events, key=lambda event: event[0]):
+            for found in UUID.findall(text or ""):
+                is_data.setdefault(found, from_outside)
+        return frozenset(found for found, data in is_data.items() if data)
+
+    def _index(self, keys: Keys) -> None:
+        self.keys = keys
+        self.recorded_contexts = Contexts(
+            keys, ((s, s.attributes.get(Attribute.CONTEXT, "")) for s in self.outside_calls())
+        )
+        self._replies: dict[tuple[str | None, str], list[Span]] = defaultdict(list)
+        for span in self.outside_calls():
+            if not span.unreplayable and not span.attributes.get(Attribute.OUTAGE):
+                self._replies[None, keys.request(span)].append(span)
+        for span in self.new_calls:
+            self._replies[span.attributes[Attribute.VARIANT], keys.request(span)].append(span)
+
+    def learn_from_unmasked(
+        self, spans: Sequence[Span], unstored: Sequence[tuple[Span, str]]
+    ) -> None:
+        """What an unmasked replay repeats is no accident of one run, so a mask may not alter it."""
+        repeated = _uuids(spans) & _uuids(self.spans)
+        if not repeated <= self.keys.stable_ids:
+            self._index(replace(self.keys, stable_ids=self.keys.stable_ids | repeated))
+        self.unstored = Contexts(self.keys, ((s, self.steady_digest(text)) for s, text in unstored))
+        for span in spans:
+            if span.role == "component" and not self.by_name.get(span.name):
+                self.by_name[span.name] = [span]  # a step added since the recording
+
+    def steady_digest(self, context: str) -> str:
+        """A digest of a call's context that leaves out generated ids and ignored text."""
+        return context_digest(self.keys.of_stored(context), self.trace_id)
+
+    def has_doubtful_ids(self) -> bool:
+        """Whether a UUID that is taken for generated might be data, as only a replay can show."""
+        texts = [self.root.output, *(span.input for span in self.outside_calls())]
+        return any(
+            found not in self.keys.stable_ids
+            for text in texts
+            if text and UUID.search(text)
+            for found in UUID.findall(json.dumps(without_generated(json.loads(text))))
+        )
+
+    def add_new_call(self, span: Span) -> None:
+        self.new_calls.append(span)
+        self._replies[span.attributes[Attribute.VARIANT], self.keys.request(span)].append(span)
+        self.via.add(span.attributes.get(Attribute.VIA))
+
+    def replies(self, key: str, variant: str | None = None) -> Sequence[Span]:
+        """Recorded replies to a request or, given a variant, those that replays got."""
+        return self._replies.get((variant, key), ())
+
+    def outside_calls(self) -> list[Span]:
+        return [
+            span
+            for span in self.spans
+            if span.role != "root"
+            and (span.kind in OUTSIDE_KINDS or self._settings.has_side_effects(span))
+        ]
+
+    def descendants(self, span: Span) -> Iterator[Span]:
+        for child in self._children.get(span.span_id, ()):
+            yield child
+            yield from self.descendants(child)
+
+    def outermost(self, within: Span, wanted: Callable[[Span], bool]) -> Iterator[Span]:
+        for child in self._children.get(within.span_id, ()):
+            if wanted(child):
+                yield child
+            else:
+                yield from self.outermost(child, wanted)
+
+    def wraps_model(self, label: str) -> bool:
+        return any(
+            span.kind == "model" and not span.model_calls and label_of(span) == label
+            for span in self.spans
+        )
+
+    def input(self) -> Any:
+        """A fresh copy each time, since the app may change it."""
+        return decode(json.loads(self.root.input or "null"))
+
+    @property
+    def case(self) -> Case:
+        attributes = self.root.attributes
+        return Case(
+            decode(json.loads(self.root.input or "null"), lenient=True),
+            attributes.get(Attribute.CASE_ID),
+            decode(json.loads(attributes.get(Attribute.EXPECTED, "null")), lenient=True),
+            attributes.get(Attribute.CATEGORY),
+        )
+
+    def flaw(self) -> str | None:
+        """Why no replay of this trace can be evidence, if that is plain from the trace."""
+        if self.root.error is not None:
+            return f"the app raised {self.root.error.partition(':')[0]} when it was recorded"
+        if (problem := self.root.unreplayable or "").startswith("its input"):
+            return f"the app's {problem.removeprefix('its ')}"
+        if failed := unrecovered_outage(self.spans):
+            return f"the service was failing when it was recorded ({failed.error})"
+        for span in self.outermost(self.root, self._settings.has_side_effects):
+            if (span.unreplayable or "").startswith("its input"):
+                return f"{span.name} has side effects, but {span.unreplayable}"
+        return None
+
+
+def unrecovered_outage(spans: Sequence[Span]) -> Span | None:
+    """A call that the service failed, and that no retry made good."""
+    failed = [span for span in spans if span.attributes.get(Attribute.OUTAGE)]
+    if not failed:
+        return None
+    answered = {(span.name, span.input) for span in spans if span.error is None}
+    return next((span for span in failed if (span.name, span.input) not in answered), None)
+
+
+def _uuids(spans: Iterable[Span]) -> frozenset[str]:
+    return frozenset(found for s in spans for found in UUID.findall(f"{s.input} {s.output}"))
+
+
+def load_recordings(
+    store: Store, trace_ids: Sequence[str], settings: ReplaySettings
+) -> dict[str, Recording]:
+    spans = store.spans(
+        f"coalesce(baseline_id, trace_id) {AMONG} AND (baseline_id IS NULL OR source = 'new')",
+        [",".join(trace_ids)],
+    )
+    grouped: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        grouped[span.baseline_id or span.trace_id].append(span)
+    return {trace_id: Recording(group, settings) for trace_id, group in grouped.items()}

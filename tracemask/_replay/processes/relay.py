@@ -1,0 +1,113 @@
+"""The Dask task. It hands a job to a host, and carries the host's questions to the audit."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, suppress
+from typing import Literal
+
+Ending = Literal["done", "refused", "crashed"]
+
+_ANSWER_SECONDS = 120
+_HOST = "from tracemask._replay.processes.host import serve; serve()"
+
+_idle: dict[str, list[_Host]] = {}
+_lock = threading.Lock()
+
+
+class _Host:
+    """It exits when its input closes, so it does not outlive a worker that is killed."""
+
+    def __init__(self) -> None:
+        # As the worker's, which holds the files that were uploaded to it.
+        path = os.pathsep.join(filter(None, sys.path))
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _HOST],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": path},
+        )
+
+    def send(self, *message: object) -> None:
+        assert self.process.stdin is not None
+        pickle.dump(message, self.process.stdin)
+        self.process.stdin.flush()
+
+    def receive(self) -> tuple[Ending | int, bytes]:
+        """An ending, or the number of a question."""
+        assert self.process.stdout is not None
+        kind, body = pickle.load(self.process.stdout)
+        return kind, body
+
+    def end(self) -> int:
+        self.process.kill()
+        with suppress(OSError), self.process:
+            pass  # leaving it closes the pipes
+        return self.process.wait()
+
+
+def relay(audit: str, ticket: str, job: bytes) -> tuple[str, Ending, bytes]:
+    """Returns the worker's address, and how the job ended."""
+    from distributed import get_worker
+
+    worker = get_worker().address
+    host = _take_host(audit)
+    try:
+        ending, body = _converse(host, audit, ticket, worker, job)
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        return worker, "crashed", str(host.end()).encode()
+    except BaseException:
+        host.end()
+        raise
+    with _lock:
+        if ending == "done" and audit in _idle:
+            _idle[audit].append(host)
+            return worker, ending, body
+    host.end()
+    return worker, ending, body
+
+
+def _take_host(audit: str) -> _Host:
+    with _lock:
+        # A host that nobody dismissed, as its audit was killed, leaves by itself after a while.
+        for hosts in _idle.values():
+            for gone in [host for host in hosts if host.process.poll() is not None]:
+                hosts.remove(gone)
+                gone.end()
+        hosts = _idle.setdefault(audit, [])
+        return hosts.pop() if hosts else _Host()
+
+
+def _converse(
+    host: _Host, audit: str, ticket: str, worker: str, job: bytes
+) -> tuple[Ending, bytes]:
+    from distributed import Queue
+
+    host.send(None, job)
+    kind, body = host.receive()
+    if not isinstance(kind, int):
+        return kind, body
+    with ExitStack() as stack:
+        questions, answers = (stack.enter_context(closing(Queue(name))) for name in (audit, None))
+        while isinstance(kind, int):
+            questions.put((ticket, worker, answers.name, body))
+            try:
+                answer = answers.get(timeout=_ANSWER_SECONDS)
+            except TimeoutError:
+                return "refused", f"had no answer from the audit for {_ANSWER_SECONDS} s".encode()
+            if answer is None:
+                return "refused", b"was told to stop"
+            host.send(kind, answer)
+            kind, body = host.receive()
+    return kind, body
+
+
+def dismiss(audit: str) -> None:
+    with _lock:
+        hosts = _idle.pop(audit, [])
+    for host in hosts:
+        host.end()

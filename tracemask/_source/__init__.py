@@ -1,0 +1,1 @@
+"""The app's own source: telling it from libraries, and finding places in it."""

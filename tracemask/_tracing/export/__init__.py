@@ -1,0 +1,1 @@
+"""Getting finished traces to the store, a collector, or the app's own tracer."""

@@ -1,0 +1,237 @@
+"""A bounded queue between the app and the export, so that no request waits for a write."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import sys
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from tracemask._tracing.context import is_untraced
+from tracemask._tracing.sampling.sampler import chance
+from tracemask_collector.spans import Span
+
+_MAX_SPANS = 20_000
+_MAX_CHARACTERS = 64 * 2**20
+_BATCH_SPANS = 500
+_BATCH_CHARACTERS = 2 * 2**20
+_INTERVAL_SECONDS = 1.0
+_MAX_PAUSE_SECONDS = 30.0
+_WARNING_SECONDS = 60.0
+
+_log = logging.getLogger("tracemask")
+
+
+@dataclass
+class Counts:
+    """Spans of this process, so far. Those that sampling left out are in neither number."""
+
+    exported: int = 0
+    dropped: int = 0
+
+
+class Destination(NamedTuple):
+    encode: Callable[[Sequence[Span]], bytes]
+    send: Callable[[bytes], None]
+    """After an `OSError` the same batch is sent again. After any other error it is dropped."""
+    patience: float
+    """The seconds that a flush waits for it."""
+
+
+class _Trace(NamedTuple):
+    spans: Sequence[Span]
+    characters: int
+
+
+class Outbox:
+    """Traces are queued, sent and dropped whole. Only its own thread does any input or output."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.counts = Counts()
+        self._destination = destination
+        self._closed = False
+        self.reset()
+        _outboxes.add(self)
+
+    def reset(self) -> None:
+        """Start empty and without a thread, as a forked child must."""
+        self.counts.exported = self.counts.dropped = 0
+        self._changed = threading.Condition()
+        self._waiting: deque[_Trace] = deque()  # a trace stays here until it has been sent
+        self._spans = self._characters = 0
+        self._queued = self._settled = self._awaited = 0  # running numbers of traces
+        self._attempts = self._last_failed = 0
+        self._has_thread = self._has_finalizer = False
+        self._trouble = "the export cannot keep up"
+        self._reporting = threading.Lock()  # apart, so that no request waits for a log handler
+        self._reported = 0
+        self._quiet_until = 0.0
+
+    def put(self, spans: Sequence[Span]) -> None:
+        trace = _Trace(spans, sum(map(_characters, spans)))
+        with self._changed:
+            if self._spans >= _MAX_SPANS or self._characters >= _MAX_CHARACTERS:
+                self.counts.dropped += len(spans)
+                return
+            was_due = self._is_due()
+            self._waiting.append(trace)
+            self._queued += 1
+            self._spans += len(spans)
+            self._characters += trace.characters
+            if not self._has_thread:
+                self._start()
+            elif not was_due and self._is_due():
+                self._changed.notify_all()
+
+    def flush(self) -> None:
+        """Wait until what is queued now has been sent, a new attempt fails, or patience ends."""
+        with self._changed:
+            awaited = self._awaited = self._queued
+            attempts = self._attempts
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: (
+                    self._settled >= awaited or self._last_failed > attempts or not self._has_thread
+                ),
+                self._destination.patience,
+            )
+
+    def close(self) -> None:
+        """Flush, and give up on the rest. A run that is still open gets one attempt."""
+        self._closed = True
+        self.flush()
+        with self._changed:
+            self.counts.dropped += self._spans
+            self._settle(len(self._waiting))
+        self._report(now=True)
+
+    def _start(self) -> None:
+        with suppress(RuntimeError):  # out of threads, or shutting down: `close` counts the loss
+            threading.Thread(target=self._work, name="tracemask", daemon=True).start()
+            self._has_thread = True
+        # A process that `multiprocessing` started ends without running `atexit`.
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing and multiprocessing.parent_process() and not self._has_finalizer:
+            multiprocessing.util.Finalize(None, self.close, exitpriority=0)
+            self._has_finalizer = True
+
+    def _is_due(self) -> bool:
+        return self._spans >= _BATCH_SPANS or self._characters >= _BATCH_CHARACTERS
+
+    def _is_hurried(self) -> bool:
+        return self._closed or self._awaited > self._settled
+
+    def _work(self) -> None:
+        is_untraced.set(True)  # a redact function may itself call a model
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._is_due() or self._is_hurried(), _INTERVAL_SECONDS
+                )
+                if self._closed and not self._waiting:
+                    self._has_thread = False
+                    return
+                batch, end = self._next_batch()
+            if batch:
+                self._export(batch, end)
+            self._report(now=self._closed and not self._waiting)
+
+    def _next_batch(self) -> tuple[list[Span], int]:
+        """The oldest traces' spans, and the running number of the last."""
+        batch: list[Span] = []
+        characters, end = 0, self._settled
+        for trace in list(islice(self._waiting, _BATCH_SPANS)):
+            characters += trace.characters
+            if batch and (len(batch) >= _BATCH_SPANS or characters > _BATCH_CHARACTERS):
+                break
+            batch += trace.spans
+            end += 1
+        return batch, end
+
+    def _export(self, batch: list[Span], end: int) -> None:
+        is_sent = False
+        try:
+            is_sent = self._insist(self._destination.encode(batch))
+        except Exception as error:
+            self._trouble = str(error)
+        with self._changed:
+            if end <= self._settled:  # `close` has given up on it
+                return
+            if is_sent:
+                self.counts.exported += len(batch)
+            else:
+                self.counts.dropped += len(batch)
+            self._settle(end - self._settled)
+
+    def _insist(self, payload: bytes) -> bool:
+        """Send, pausing longer after each failure, until it works or the outbox is closed."""
+        pause = _INTERVAL_SECONDS
+        while True:
+            with self._changed:
+                self._attempts += 1
+                is_last = self._closed
+            try:
+                self._destination.send(payload)
+            except OSError as error:
+                self._trouble = str(error)
+            else:
+                self._trouble = "the export cannot keep up"
+                return True
+            if is_last:
+                return False
+            self._report()
+            with self._changed:
+                self._last_failed, self._awaited = self._attempts, self._settled
+                self._changed.notify_all()
+                self._changed.wait_for(self._is_hurried, pause * chance.uniform(0.5, 1))
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+
+    def _settle(self, traces: int) -> None:
+        for _ in range(traces):
+            trace = self._waiting.popleft()
+            self._spans -= len(trace.spans)
+            self._characters -= trace.characters
+        self._settled += traces
+        self._changed.notify_all()
+
+    def _report(self, *, now: bool = False) -> None:
+        with self._reporting:
+            lost = self.counts.dropped - self._reported
+            if lost and (now or time.monotonic() >= self._quiet_until):
+                self._reported += lost
+                self._quiet_until = time.monotonic() + _WARNING_SECONDS
+                _log.warning("tracemask lost %d spans: %s", lost, self._trouble)
+
+
+def _characters(span: Span) -> int:
+    size = len(span.input or "") + len(span.output or "") + len(span.error or "")
+    for value in span.attributes.values():
+        size += len(value) if type(value) is str else 0
+    return size
+
+
+_outboxes: weakref.WeakSet[Outbox] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for outbox in list(_outboxes):
+        outbox.close()
+
+
+def _reset_all() -> None:
+    for outbox in _outboxes:
+        outbox.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_all)

@@ -1,0 +1,207 @@
+"""What a function reads besides its arguments.
+
+A step may hand its result to a tool through a closure, `self` or a global. The tool's arguments
+are then the same with the step masked, and serving the recorded reply would make the step look
+dead. What the function itself writes is left out, since that is mostly counters, logs and caches.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import dis
+import enum
+import hashlib
+import inspect
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from tracemask._source.usercode import is_user_module
+from tracemask._values.encoding import is_model
+
+_MAX_FUNCTIONS = 16
+_MAX_VALUES = 1_000
+_MAX_DEPTH = 4
+
+_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
+_STORES = ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
+_MUTATORS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault")
+_CONSUMERS = ("pop", "popleft")
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_DATA = (str, int, float, enum.Enum, *_CONTAINERS)
+
+
+class _Names(NamedTuple):
+    read: frozenset[str]
+    written: frozenset[str]
+    """Variables, attributes and constant keys that are assigned."""
+    changed: frozenset[str]
+    """Containers that are changed in place."""
+    constants: frozenset[str]
+
+
+def reachable(function: Any, instance: object = None) -> list[object]:
+    """Whatever `function` or its helpers name, for an adapter to pick its framework's objects."""
+    return [value for _, value in sorted(_explore(function, instance)[1].items())]
+
+
+def written_dicts(function: Any) -> list[dict[Any, Any]]:
+    """The dicts that `function` or its helpers add to."""
+    functions, visible = _explore(function, None)
+    changed = {name for each in functions for name in _names_in(each.__code__).changed}
+    return [
+        value
+        for path, value in visible.items()
+        if isinstance(value, dict)
+        and (path.rpartition(".")[2] in changed or isinstance(value, defaultdict))
+    ]
+
+
+def _explore(function: Any, instance: object) -> tuple[list[FunctionType], dict[str, object]]:
+    """The function with the app's helpers that it calls, and what they can see, by path."""
+    instance = getattr(function, "__self__", None) if instance is None else instance
+    entry = _plain_function(function)
+    functions = [entry] if entry else []
+    visible: dict[str, object] = {}
+    for current in functions:
+        for name, value in _reachable(current, instance):
+            visible[name] = value
+            helper = _plain_function(value)
+            is_new = helper not in functions and len(functions) < _MAX_FUNCTIONS
+            if helper and is_new and is_user_module(helper.__module__):
+                functions.append(helper)
+    return functions, visible
+
+
+def surroundings(function: Any, instance: object = None) -> dict[str, object]:
+    functions, visible = _explore(function, instance)
+    if not functions:
+        return {}
+    names = _merged([_names_in(each.__code__) for each in functions])
+    found: dict[str, object] = {}
+    for path, value in sorted(visible.items()):
+        name = path.rpartition(".")[2]
+        if name in names.written or not isinstance(value, _DATA):
+            continue
+        if name not in names.changed:
+            found[path] = _Snapshot().of(value)
+        elif isinstance(value, dict):
+            keys = sorted((names.constants - names.written - names.changed) & value.keys())
+            found[path] = _Snapshot().of({key: value[key] for key in keys})
+    return found
+
+
+def context_digest(context: str, salt: str) -> str:
+    """Short and salted, since the context may hold a credential. Empty if there is no context."""
+    if context in ("{}", "null"):
+        return ""
+    return hashlib.sha256((salt + context).encode(errors="replace")).hexdigest()[:8]
+
+
+def _plain_function(value: object) -> FunctionType | None:
+    if isinstance(value, property):
+        value = value.fget
+    if not inspect.isroutine(value):
+        return None
+    function = inspect.unwrap(getattr(value, "__func__", value))
+    return function if isinstance(function, FunctionType) else None
+
+
+def _reachable(function: FunctionType, instance: object) -> Iterator[tuple[str, object]]:
+    """The globals and closure variables that `function` names, and the attributes it names."""
+    read = _names_in(function.__code__).read
+    level = {name: function.__globals__[name] for name in read & function.__globals__.keys()}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not yet assigned
+            level[name] = cell.cell_contents
+    if instance is not None:
+        level["self"] = instance
+    for _ in range(_MAX_DEPTH):
+        yield from sorted(level.items())
+        level = {
+            f"{owner}.{name}": attributes[name]
+            for owner, held in level.items()
+            for attributes in _namespaces(held, is_instance=held is instance)
+            for name in read & attributes.keys()
+        }
+
+
+def _namespaces(held: object, *, is_instance: bool) -> list[Mapping[str, object]]:
+    """Where the attributes of one of the app's own objects are, the overriding ones last."""
+    cls: Any = held if issubclass(type(held), type) else type(held)
+    if type(held) is ModuleType:
+        return [vars(held)] if is_user_module(held.__name__) else []
+    bases = [base for base in reversed(inspect.getmro(cls)) if is_user_module(base.__module__)]
+    if not (bases or is_instance or cls.__name__ in ("SimpleNamespace", "Namespace", "_local")):
+        return []
+    return [*map(vars, bases), getattr(held, "__dict__", {})]
+
+
+class _Snapshot:
+    """The plain data in a value, up to a limit, since it is taken at every call."""
+
+    def __init__(self) -> None:
+        self._left = _MAX_VALUES
+
+    def of(self, value: Any, depth: int = 0) -> object:
+        self._left -= 1
+        if isinstance(value, str | int | float | enum.Enum):
+            return value
+        if dataclasses.is_dataclass(type(value)) or is_model(type(value)):
+            value = getattr(value, "__dict__", {})
+        if depth >= _MAX_DEPTH or not isinstance(value, _CONTAINERS):
+            return None
+        items: Iterable[Any] = value.items() if isinstance(value, dict) else value
+        if isinstance(value, set | frozenset):
+            items = sorted(filter(lambda item: isinstance(item, str | int), value), key=str)
+        below = depth + (not isinstance(value, dict))  # a dict's pairs are a level of their own
+        taken = list(islice(items, max(self._left, 0)))
+        return [len(value), *(self.of(item, below) for item in taken if self._left > 0)]
+
+
+def _merged(all_names: list[_Names]) -> _Names:
+    return _Names(*(frozenset().union(*sets) for sets in zip(*all_names, strict=True)))
+
+
+@lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> _Names:
+    steps = list(dis.get_instructions(code))
+    written = {step.argval for step in steps if step.opname in _STORES}
+    changed: set[str] = set()
+    for index, step in enumerate(steps):
+        if step.opname == "STORE_SUBSCR":
+            target = [each for each in steps[:index] if _is_within(each, step)]
+            written.update(_texts(target))
+            changed.update(_container(target, step))
+        elif step.opname in _LOADS[2:] and step.argval in _MUTATORS + _CONSUMERS:
+            target = [each for each in steps[:index] if _is_within(each, step)]
+            changed.update(_texts(target), _container(target, step))
+    own = _Names(
+        frozenset(code.co_names), frozenset(written), frozenset(changed), frozenset(_texts(steps))
+    )
+    inner = [_names_in(const) for const in code.co_consts if isinstance(const, CodeType)]
+    return _merged([own, *inner])
+
+
+def _texts(steps: list[dis.Instruction]) -> list[str]:
+    return [s.argval for s in steps if s.opname == "LOAD_CONST" and isinstance(s.argval, str)]
+
+
+def _container(target: list[dis.Instruction], whole: dis.Instruction) -> list[str]:
+    """The last name in the chain that an expression starts with: `log` in `self.log[key]`."""
+    start = _extent(whole)[0]
+    return [s.argval for s in target if s.opname in _LOADS and _extent(s)[0] == start][-1:]
+
+
+def _is_within(step: dis.Instruction, whole: dis.Instruction) -> bool:
+    (start, end), (whole_start, whole_end) = _extent(step), _extent(whole)
+    return whole_start <= start and end <= whole_end
+
+
+def _extent(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, end_line, column, end_column = (n or 0 for n in step.positions or (0, 0, 0, 0))
+    return (line, column), (end_line, end_column)

@@ -1,0 +1,1 @@
+"""Installing the interceptor in other libraries, undoably."""

@@ -1,0 +1,184 @@
+"""Seams: the places where a library is patched, as soon as it is imported, and undoably."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial, reduce, wraps
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from tracemask._tracing.calls import Call, Form, Wrapper, form_of
+from tracemask._tracing.context import current_frame, is_unsampled, open_frame
+from tracemask._tracing.frames import contain
+from tracemask._tracing.interceptor import intercept, is_tracing
+from tracemask._tracing.sampling.entry_points import LEFT_OUT, Entry, sampled
+from tracemask._values.classes import subclasses
+
+sabotaged_seams: set[str] = set()
+"""Seams that a bite-proof has switched off, to see its own check fail."""
+
+
+@dataclass(frozen=True)
+class Seam:
+    """A function or method to patch. Give either `describe` or `wrapper`."""
+
+    module: str
+    target: str
+    """"function" or "Class.method"."""
+    describe: Callable[..., Call | None] | None = None
+    """Called as the target is, with the instance (or None) first. None lets the call be."""
+    wrapper: Wrapper | None = None
+    """For full control: `wrapper(wrapped, instance, args, kwargs)`, called only while tracing."""
+    subclasses: bool = False
+    """Patch every override too, in subclasses present and future."""
+    form: Form | None = None
+    """What the target returns, where its definition does not show it."""
+    entry: Entry | None = None
+    """Give it where a call may start a trace, so that one which sampling leaves out is cheap."""
+    unsampled: bool = False
+    """Call `wrapper` inside a trace that sampling left out, too."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.module}:{self.target}"
+
+
+class Patches:
+    """The seams of one installation."""
+
+    def __init__(self) -> None:
+        self.moved: dict[str, list[str]] = {}
+        """Per adapter, the seams that the installed library does not have."""
+        self._undo = ExitStack()
+        self._beneath: dict[int, Callable[..., Any]] = {}
+        self._active = True
+        self._lock = threading.RLock()
+
+    def add(self, adapter: str, seam: Seam) -> None:
+        import wrapt  # here, to keep `import tracemask` quick
+
+        wrapt.register_post_import_hook(partial(self._apply, adapter, seam), seam.module)
+
+    def undo(self) -> None:
+        with self._lock:
+            self._active = False
+            self._undo.close()
+
+    def _apply(self, adapter: str, seam: Seam, module: ModuleType) -> None:
+        *owners, attribute = seam.target.split(".")
+        with self._lock:
+            if not self._active:
+                return
+            try:
+                owner: Any = reduce(getattr, owners, module)
+                getattr(owner, attribute)
+                if seam.subclasses:
+                    self._patch_family(adapter, seam, owner, attribute)
+                else:
+                    self._patch(adapter, seam, owner, attribute)
+            except Exception:
+                self.moved.setdefault(adapter, []).append(seam.name)
+                logging.getLogger("tracemask").warning(
+                    "tracemask cannot patch %s in this version; the app goes on without it",
+                    seam.name,
+                )
+
+    def _patch_family(self, adapter: str, seam: Seam, base: Any, attribute: str) -> None:
+        def patch_override(cls: type) -> None:
+            if callable(vars(cls).get(attribute)):
+                self._patch(adapter, seam, cls, attribute)
+
+        inherited = vars(base).get("__init_subclass__")
+
+        def on_subclass(cls: Any, /, **kwargs: Any) -> None:
+            if inherited is None:
+                super(base, cls).__init_subclass__(**kwargs)
+            else:
+                inherited.__get__(None, cls)(**kwargs)
+            if self._active:
+                patch_override(cls)
+
+        for cls in subclasses(base):
+            patch_override(cls)
+        self._replace(base, "__init_subclass__", classmethod(on_subclass))
+
+    def _patch(self, adapter: str, seam: Seam, owner: Any, attribute: str) -> None:
+        from tracemask._tracing.patching.wrappers import FunctionWrapper
+
+        original = inspect.getattr_static(owner, attribute)
+        name, form = seam.name, seam.form or form_of(original)
+        act = seam.wrapper or partial(_describe, adapter, seam, form)
+        is_wanted = _is_in_any_trace if seam.unsampled else is_tracing
+        skipped_in = object() if seam.unsampled else LEFT_OUT
+        # Where two seams share a method, an unsampled call skips both at once.
+        bare = self._beneath.get(id(original), original)
+
+        def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            if bare is not original:
+                wrapped = original.__get__(instance, owner)
+            if is_wanted() and self._active and name not in sabotaged_seams:
+                return act(wrapped, instance, args, kwargs)
+            return wrapped(*args, **kwargs)
+
+        wrapper = sampled(traced, form, seam.entry) if seam.entry else traced
+
+        def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if open_frame.get() is skipped_in:
+                return bare(instance, *args, **kwargs)
+            return wrapper(MethodType(bare, instance), instance, args, kwargs)
+
+        # A proxy costs four times as much to call, but a plain function can only stand for one.
+        is_method = type(bare) is FunctionType and isinstance(owner, type)
+        is_plain = is_method and form_of(bare) == "value"
+        patch = wraps(bare)(method) if is_plain else FunctionWrapper(bare, wrapper)
+        if is_method and not seam.unsampled:
+            self._beneath[id(patch)] = bare
+        self._replace(owner, attribute, patch)
+
+    def _replace(self, owner: Any, attribute: str, replacement: object) -> None:
+        original = vars(owner).get(attribute)
+        setattr(owner, attribute, replacement)
+
+        @self._undo.callback
+        def restore() -> None:
+            # If another tool has patched over ours, ours stays beneath it and does nothing.
+            if vars(owner).get(attribute) is not replacement:
+                return
+            if original is None:
+                delattr(owner, attribute)
+            else:
+                setattr(owner, attribute, original)
+
+
+def _is_in_any_trace() -> bool:
+    return is_tracing() or is_unsampled()
+
+
+def _describe(
+    adapter: str, seam: Seam, form: Form, wrapped: Any, instance: Any, args: Any, kwargs: Any
+) -> Any:
+    assert seam.describe is not None
+    parent = current_frame()
+    call = None
+    # An override that calls super(), or an async method that calls its sync twin, is one call.
+    is_reentry = (
+        seam.subclasses
+        and parent is not None
+        and parent.call.target is instance
+        and parent.call.adapter == adapter
+    )
+    try:
+        call = None if is_reentry else seam.describe(instance, *args, **kwargs)
+    except Exception as fault:
+        contain(fault, seam.name, parent.run if parent else None)
+    if call is None:
+        return wrapped(*args, **kwargs)
+    call.adapter = adapter
+    if call.target is None:
+        call.target = instance
+    return intercept(call, partial(wrapped, *args, **kwargs), form)

@@ -1,0 +1,1 @@
+"""Choosing which calls start a trace."""

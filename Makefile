@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint docs
 
 demo: .venv/base
 	$(BIN)/tracemask demo
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+docs: .venv/base
+	$(BIN)/python docs/update_options.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

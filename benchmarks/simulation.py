@@ -36,7 +36,7 @@ class Replays:
         self.outputs = SimpleNamespace(of=lambda _: [odd, Output("false", 97, [], None, False)])
 
     def trial(self, recordings, condition):
-        masked = frozenset(condition.masks)
+        masked = frozenset(condition.edits)
         matters = bool(masked) and self.matters[recordings[0].number]
         changed = matters or (not condition.is_unmasked and self.dice.random() < self.noise)
         return Trial(

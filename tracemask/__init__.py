@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tracemask._audit.api import audit
     from tracemask._compare.judge import Judge
     from tracemask._replay.api import Replay, record, replay
-    from tracemask._report.results import Report
+    from tracemask._report.report import Report
 
 __all__ = [
     "Case",
@@ -35,7 +35,7 @@ _LAZY = {
     "record": "_replay.api",
     "replay": "_replay.api",
     "Replay": "_replay.api",
-    "Report": "_report.results",
+    "Report": "_report.report",
 }
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from tracemask._report.results import Report
+    from tracemask._report.report import Report
 
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
@@ -26,7 +26,7 @@ def assert_no_dead_components(
     from tracemask._audit.fail_on import FailOn
     from tracemask._experiments.proofs import QUIET_ENVIRONMENT
     from tracemask._experiments.statistics import Rule
-    from tracemask._replay.settings import listed
+    from tracemask._options import listed
     from tracemask._report.wording import explanation, listing
 
     # An SDK wants a key to build its client, though no request will leave.
@@ -42,7 +42,7 @@ def assert_no_dead_components(
         **options: Any,
     ) -> Report:
         __tracebackhide__ = True
-        gate = FailOn.of(listed(fail_on), baseline)
+        gate = FailOn(fail_on, baseline)
         if not os.path.isdir(store):  # noqa: PTH112
             pytest.fail(
                 f"There is no store {store}. Make it with `tracemask audit --store {store}`."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -22,7 +23,7 @@ from autogen_core.memory import ListMemory, MemoryContent
 from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage, UserMessage
 from autogen_core.tools import FunctionTool, StaticWorkbench
 
-from tracemask._interventions.edits import Mask
+from tracemask._interventions.edits import Function
 from tracemask._replay.settings import ReplaySettings
 from tracemask.adapter import is_replaying
 from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
@@ -235,7 +236,7 @@ def _selector(bench: Bench) -> None:
     team = SelectorGroupChat([Singer("alto"), Singer("bass")], Client("alto"), max_turns=1)
     settings = ReplaySettings()
     recording = bench.record(team, "a question", settings)
-    other = Mask("other", lambda choice, _: choice | {"fields": {"speaker": "bass"}})
+    other = Function(lambda choice: replace(choice, speaker="bass"))
     turn = bench.replay(team, recording, settings, {"speaker_selector": other})
     require(turn.outcome and "bass" in turn.outcome.shown(), "another choice was not followed")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +13,7 @@ from autogen import ConversableAgent, GroupChat, GroupChatManager
 from autogen.cache.in_memory_cache import InMemoryCache
 from autogen.coding import CodeResult, MarkdownCodeExtractor
 
-from tracemask._interventions.edits import Mask
+from tracemask._interventions.edits import Function
 from tracemask._replay.settings import ReplaySettings
 from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
 from tracemask_bite_proofs.bench import require
@@ -139,7 +140,7 @@ def _selector(bench: Bench, prefix: str) -> None:
 
     settings = ReplaySettings()
     recording = bench.record(app, "Hi", settings)
-    other = Mask("other", lambda choice, _: choice | {"fields": {"speaker": "bass"}})
+    other = Function(lambda choice: replace(choice, speaker="bass"))
     turn = bench.replay(app, recording, settings, {"speaker_selector": other})
     require(turn.outcome and "bass" in turn.outcome.shown(), "another choice was not followed")
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tracemask._apps.calling import App
-from tracemask._interventions.edits import DROP, NULL, Mask
+from tracemask._interventions.edits import DROP, NULL
+from tracemask._interventions.intervention import Edit
 from tracemask._interventions.outputs import Outputs
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
@@ -57,11 +58,11 @@ class Bench:
         return Recording(sorted(run.spans, key=lambda span: span.start_ns), settings)
 
     def replay(
-        self, app: Any, recording: Recording, settings: ReplaySettings, masks: dict[str, Mask]
+        self, app: Any, recording: Recording, settings: ReplaySettings, masks: Mapping[str, Edit]
     ) -> Turn:
         self.model.requests.clear()
         replayer = Replayer(App(app), self._store, settings, Outputs(self._store, []))
-        return replayer.turns([recording], Condition(masks))[0]
+        return replayer.turns([recording], Condition.of(masks))[0]
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def bites(
         require(not bench.model.requests, "an unmasked replay made a request")
         require(canary in unmasked.baseline.shown(), "the canary is not in the probe's answer")
 
-        def leak(recording: Recording, mask: Mask) -> str | None:
+        def leak(recording: Recording, mask: Edit) -> str | None:
             turn = bench.replay(app, recording, settings, dict.fromkeys(names, mask))
             if turn.outcome is None:
                 # An app may well fail on an empty value, but not on a null one.
@@ -125,7 +126,7 @@ def bites(
 
         for mask in (NULL, DROP):
             problem = leak(first, mask)
-            require(problem is None, f"under the {mask.name} mask, {problem}")
+            require(problem is None, f"under the {mask} mask, {problem}")
         with sabotaged(seams):
             require(leak(second, NULL), _TOOTHLESS)
 

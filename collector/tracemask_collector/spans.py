@@ -73,6 +73,7 @@ class Attribute:
     OPERATION = "gen_ai.operation.name"
     EVENTS = "otel.events"  # each with its name, time_ns and attributes
     LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
+    LOCATION = "tracemask.location"  # "path:line" in the app's own code
     FORM = "tracemask.form"
     PARTIAL = "tracemask.partial"  # a stream that its reader left early
     RAISED = "tracemask.raised"

@@ -7,11 +7,9 @@ from kit import QUICK
 import tracemask
 from tracemask._apps.calling import App
 from tracemask._audit.settings import AuditSettings
-from tracemask._experiments.statistics import Rule
 from tracemask._monitor.monitor import Monitor
 from tracemask._monitor.settings import MonitorSettings
 from tracemask._replay.api import open_store
-from tracemask._replay.settings import ReplaySettings
 
 
 class Site:
@@ -46,7 +44,7 @@ class Site:
         return traces
 
     def monitor(self, app, version="1", *, webhook=None, keep=(), replay=None, **settings):
-        auditing = AuditSettings(ReplaySettings(**replay or {}), Rule(**QUICK), keep=keep)
+        auditing = AuditSettings(**replay or {}, **QUICK, keep=keep)
         settings = MonitorSettings(version, **settings)
         return Monitor(App(app), open_store(None), auditing, settings, webhook, lambda: self.now)
 

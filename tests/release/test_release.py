@@ -86,7 +86,7 @@ def test_replay_takes_every_mask_that_a_report_may_print():
 
     for mask in MASKS.split():
         replay = tracemask.replay(app, trace, {"editor": mask}, paraphraser="So: {}".format)
-        assert replay.status in ("ok", "crashed"), (mask, replay.reason)
+        assert replay.status in ("ok", "raised"), (mask, replay.reason)
     with pytest.raises(tracemask.UsageError):
         tracemask.replay(app, trace, {"editor": "unheard-of"})
 

@@ -1,6 +1,8 @@
 """What each mask hands on, whatever the span's kind and form."""
 
 import inspect
+import json
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -9,6 +11,8 @@ from kit import recorded
 
 import tracemask
 from tracemask import UsageError, component
+from tracemask._interventions.edits import First, Model, edit_named
+from tracemask._interventions.intervention import SHORT_NAMES
 
 
 @pytest.mark.parametrize("kind", ["step", "agent", "model", "tool", "retriever"])
@@ -135,3 +139,63 @@ def test_masked_and_unmasked_replays_in_parallel_do_not_touch_each_other():
     with ThreadPoolExecutor(len(masks)) as pool:
         answers = pool.map(lambda mask: tracemask.replay(app, trace, mask).answer, masks)
     assert list(answers) == [0, 3, 0, 3]
+
+
+@pytest.mark.parametrize(
+    ("wrap", "kept"),
+    [
+        (list, ["a", "b"]),
+        (lambda found: {"docs": found, "query": "q"}, {"docs": ["a", "b"], "query": "q"}),
+        (lambda found: (found, 0.5), (["a", "b"], 0.5)),
+        (lambda found: [found, found, found], [list("abcd")] * 2),
+        (json.dumps, '["a", "b"]'),
+    ],
+)
+def test_first_keeps_the_start_of_each_outermost_list(wrap, kept):
+    search = component(name="search", kind="retriever")(lambda _: wrap(list("abcd")))
+    replay = recorded(lambda question: search(question))
+
+    assert replay("search", "first(2)").answer == kept
+    assert "left its output as it was" in replay("search", "first(9)").reason
+
+
+def test_first_says_when_there_is_no_list():
+    write = component(name="write")(lambda text: text)
+
+    replay = recorded(lambda question: write(question))("write", "first(1)")
+
+    assert (replay.status, "holds no list" in replay.reason) == ("unmaskable", True)
+
+
+@pytest.mark.parametrize("kind", ["step", "model", "tool"])
+def test_model_asks_another_model_at_that_step_alone(kind, model, ask):
+    model.script = lambda request: f"{request.body['model']} on {request.last}"
+    plan = component(name="plan")(lambda text: ask(text))
+    write = component(name="write", kind=kind, side_effects=False)(lambda text: ask(text))
+    replay = recorded(lambda question: write(plan(question)), "tea")
+    model.requests.clear()
+
+    first, again = (replay("write", "model(llama3:8b)") for _ in range(2))
+
+    assert first.answer == again.answer == "llama3:8b on scripted on tea"
+    assert [request.body["model"] for request in model.requests] == ["llama3:8b"]
+    assert replay("write", "model(scripted)", budget=0).changed is False
+
+
+def test_model_says_when_it_cannot_reach_the_request():
+    write = component(name="write", kind="model")(lambda text: text)
+
+    replay = recorded(lambda question: write(question))("write", "model(other)")
+
+    assert (replay.status, "cannot be edited" in replay.reason) == ("unmaskable", True)
+
+
+@pytest.mark.parametrize("edit", [*SHORT_NAMES, First(3), Model("ft:gpt-4o:shop (v2)")], ids=str)
+def test_an_edit_survives_being_shown_and_being_sent(edit):
+    assert edit_named(str(edit)) == pickle.loads(pickle.dumps(edit)) == edit
+
+
+@pytest.mark.parametrize("text", ["first", "first()", "first(-1)", "first(two)", "model()"])
+def test_a_miswritten_edit_is_refused_with_its_form(text):
+    with pytest.raises(UsageError, match=r"written as (first\(N\)|model\(NAME\))"):
+        edit_named(text)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._apps.workers import Workers
+from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.budget import Budget
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.frames import describe_error
 from tracemask._tracing.runs import Run
@@ -33,11 +35,20 @@ def record_cases(
     on_recorded: Callable[[Recorded], None] = lambda _: None,
     *,
     greedy: bool = False,
+    budget: Budget | None = None,
 ) -> list[Recorded]:
+    """It ends early if the dearest case so far would no longer fit in the budget."""
     store.spool.require_writable()
     sink = spool_sink(store.folder)
 
-    def record(case: Case) -> Recorded:
+    budget = budget or Budget()
+    dearest: list[Charge] = []
+
+    def record(case: Case) -> Recorded | None:
+        nonlocal dearest
+        if not budget.can_afford(dearest):
+            return None
+
         def store_late(spans: Sequence[Span]) -> None:
             """Work that the app left running, such as a mail sent in the background."""
             if spans is not run.spans:
@@ -50,6 +61,8 @@ def record_cases(
         error = app.run(run, _copy(case.input))
         # Stored here rather than by the run, which would swallow a full disk as an app's run must.
         sink(run.spans)
+        budget.pay(bill := charges_of(span for span in run.spans if not span.error))
+        dearest = max(dearest, bill, key=lambda b: (sum(charge.size for charge in b), len(b)))
         recorded = Recorded(
             run.trace_id,
             None if error is None else describe_error(error),
@@ -58,7 +71,7 @@ def record_cases(
         on_recorded(recorded)
         return recorded
 
-    return workers.map(record, cases)
+    return list(filter(None, workers.map(record, cases)))
 
 
 def _describe(app: App, case: Case) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracemask._apps.calling import App
+from tracemask._apps.cases import Case
 from tracemask._tracing.context import Process
 from tracemask._values.encoding import encode
 from tracemask_collector.errors import UsageError
@@ -74,6 +75,12 @@ def entries_of(app: App, store: Store) -> list[StoredTrace]:
         refuse_foreign(store)
     held = ", ".join(f"{name} ({count})" for name, count in apps.most_common(8)) or "none"
     raise UsageError(f"The store has no traces of {app.name}. It has traces of: {held}.")
+
+
+def unrecorded(cases: Sequence[Case], app: App, store: Store, *, greedy: bool) -> list[Case]:
+    own = entries(store, "app = ? AND greedy = ? AND NOT failed", [app.name, greedy])
+    recorded = {entry.input_digest for entry in own}
+    return [case for case in cases if digest_of(case.input) not in recorded]
 
 
 def refuse_foreign(store: Store, trace_id: str = "") -> None:

@@ -17,44 +17,57 @@ from tracemask._apps.stored_traces import StoredTrace
 from tracemask._apps.workers import Workers
 from tracemask._audit.checks.placebo import try_placebo
 from tracemask._audit.checks.quality import QualityTest
-from tracemask._audit.checks.setup import advice
+from tracemask._audit.checks.setup import about_noise
 from tracemask._audit.checks.skipping import try_bypass
 from tracemask._audit.estimate import estimate
 from tracemask._audit.examiner import Examiner
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings, with_objections
+from tracemask._audit.objections import objection
 from tracemask._audit.removal import plan
 from tracemask._audit.settings import AuditSettings
-from tracemask._audit.summary import Summary
+from tracemask._audit.summary import Summary, sentences
 from tracemask._compare.scoring import Scoring
 from tracemask._experiments import noise, proofs
-from tracemask._experiments.components import Component, Ledger, adapters_in, components_in
+from tracemask._experiments.components import Component, adapters_in, components_in
 from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.costs import Ledger, spent_from
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.unusual import unusual_inputs
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.processes.connection import Cluster, connect
+from tracemask._replay.processes.messages import Remote
 from tracemask._replay.processes.replayer import ClusterReplayer
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
 from tracemask._report import wording
-from tracemask._report.results import Proof, Report
-from tracemask._report.wording import counted
+from tracemask._report.report import Report
+from tracemask._report.results import Cost, Proof
 from tracemask._tracing.patching import adapters
 from tracemask._values.names import resolve
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
+
+_OPEN = ("live", "inconclusive")
 
 
 @dataclass(frozen=True)
 class Progress:
     stage: str
     replays: int
-    model_calls: int
-    """Spent so far, on recording too."""
+    spent: Cost
     advice: str | None = None
     """To be shown at once, while the user can still stop the audit."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The monitor's choice of traces. Of their replays, only those that tell something are kept."""
+
+    conversations: Sequence[Sequence[StoredTrace]]
+    queue: Sequence[str]
+    """Components, in the order in which they get at the budget."""
 
 
 class Audit:
@@ -64,21 +77,23 @@ class Audit:
         store: Store,
         settings: AuditSettings,
         on_progress: Callable[[Progress], None] = lambda _: None,
-        conversations: Sequence[Sequence[StoredTrace]] | None = None,
+        *,
+        sample: Sample | None = None,
+        target: str = "",
     ) -> None:
-        """`conversations`: the stored traces to audit, if not all of the app's."""
+        """`target`: the name by which a cluster's workers load the app."""
         self.app = app
-        self._conversations = conversations
+        self._sample = sample
+        self._target = target
         self.store = store
         self.settings = settings
         self.id = os.urandom(8).hex()
-        self.budget = Budget(0 if settings.dry_run else settings.budget)
+        self.budget = Budget(0) if settings.dry_run else settings.new_budget()
         self.workers = Workers(settings.workers)
         self._on_progress = on_progress
         self._stage = ""
         self._lock = threading.Lock()
         self._replays = 0
-        self._recording_calls = 0
         self._calls_by_component: Counter[str] = Counter()
         self._cases: dict[str, Case] = {}
         self._unrecorded = 0
@@ -86,20 +101,23 @@ class Audit:
         self._scoring = None
         if settings.scorer is not None:
             own_calls = OwnCalls("judge", store, self.budget)
-            self._scoring = Scoring(settings.scorer, settings.replay.compare, own_calls)
+            self._scoring = Scoring(settings.scorer, settings.compare, own_calls)
 
     def run(self, cases: Sequence[Case] | None = None) -> Report:
         settings = self.settings
-        if settings.remote is None:
+        if settings.scheduler is None:
             return self._run(cases)
         self._enter("Loading the app on the cluster")
-        with connect(settings.remote, settings.replay, proofs.QUIET_ENVIRONMENT) as self._cluster:
+        remote = Remote(settings.scheduler, self._target)
+        with connect(remote, settings, proofs.QUIET_ENVIRONMENT) as self._cluster:
             self.workers = Workers(max(settings.workers, self._cluster.threads))
             return self._run(cases)
 
     def _run(self, cases: Sequence[Case] | None) -> Report:
         settings = self.settings
-        engine = self._lab(self._stored_conversations()) if cases is None else self._record(cases)
+        engine = (
+            self._engine_for(self._stored_conversations()) if cases is None else self._record(cases)
+        )
         corpus, trace_ids = engine.corpus, list(engine.corpus.by_trace)
         self._enter("Running the bite-proofs")
         proved = self._prove(adapters_in(self.store, trace_ids))
@@ -108,15 +126,15 @@ class Audit:
         components = self._components(engine)
         for pattern in settings.keep:
             resolve(pattern, components)  # a misspelt name would protect nothing
-        ledger = Ledger(self.store, trace_ids, settings.prices)
+        ledger = Ledger(self.store, trace_ids, settings.prices or {})
         summary = Summary(self.id, self.app, self.store, settings, corpus, ledger, proved)
         if not corpus.invalidity():
-            self._examine(
-                Examiner(engine, components, proved, ledger, settings, self._enter), summary
-            )
+            queue = self._sample.queue if self._sample else ()
+            examiner = Examiner(engine, components, proved, ledger, settings, self._enter, queue)
+            self._examine(examiner, summary)
         if corpus.invalidity():
             summary.findings = {
-                name: Finding(component, "inconclusive", "the traces do not replay")
+                name: Finding(component, (objection("no_replay", name, "inconclusive"),))
                 for name, component in components.items()
             }
         report = summary.report(self._replays, self.budget, self._calls_by_component)
@@ -126,48 +144,54 @@ class Audit:
 
     def _examine(self, examiner: Examiner, summary: Summary) -> None:
         """In the order of importance, in case the budget runs out."""
-        engine, settings = examiner.engine, self.settings
+        engine, ledger, settings = examiner.engine, examiner.ledger, self.settings
         quality_test = None
         if self._scoring and not settings.dry_run:
-            quality_test = QualityTest(engine, self._scoring, settings.margin, self._cases)
+            quality_test = QualityTest(engine, ledger, self._scoring, settings.margin, self._cases)
             self._enter("Checking the scorer")
             quality_test.check_scorer()
             summary.arm = quality_test.arm
         self._measure_noise(examiner, summary)
-        findings = summary.findings = examiner.each_alone()
-        joint, cover = examiner.together(findings, quality_test)
+        findings, joint, cover = examiner.together(examiner.each_alone(), quality_test)
         if settings.replicate:
-            examiner.replicate(findings)
+            findings = examiner.replicated(findings)
         self._enter("Checking the removal set")
-        removable = plan.plan(joint, cover, plan.by_cost(findings, examiner.ledger))
-        summary.removable = removable
+        findings = {name: plan.priced(finding, ledger) for name, finding in findings.items()}
+        held = plan.settle(joint, findings, cover, plan.by_cost(findings, ledger))
+        findings = with_objections(findings, held)
+        summary.removable = removable = [name for name in findings if findings[name].could_go]
         summary.removal_checked_on = sum(bool(joint.scope(s, removable)) for s in joint.inputs)
+        gone = [findings[name].component for name in removable]
+        summary.savings = ledger.saving(gone, joint.without_all(removable))
         if settings.dry_run:
-            each = wording.scaled(examiner.ledger.total(), 1 / len(engine.corpus.by_trace))
+            each = wording.scaled(ledger.total(), 1 / len(engine.corpus.by_trace))
             summary.estimate = estimate(engine, findings.values(), settings, self._unrecorded, each)
-            return
-        read = [
-            finding
-            for finding in findings.values()
-            if finding.verdict in ("live", "inconclusive") and not finding.is_quiet
-        ]
-        if settings.placebo:
-            self._for_each(read, "Paraphrasing", partial(try_placebo, engine, quality_test))
+        else:
+            findings = self._study_what_is_read(examiner, findings, quality_test)
+        summary.findings = findings
+
+    def _study_what_is_read(
+        self, examiner: Examiner, findings: Findings, quality_test: QualityTest | None
+    ) -> Findings:
+        engine, studied = examiner.engine, dict(findings)
+        read = [n for n, f in findings.items() if f.verdict in _OPEN and not f.is_quiet]
+
+        def for_each(names: Sequence[str], stage: str, test: Callable[[Finding], Finding]) -> None:
+            def run(name: str) -> None:
+                self._enter(f"{stage} {name}")
+                studied[name] = test(studied[name])
+
+            self.workers.side_by_side(run, names)
+
+        if self.settings.placebo:
+            for_each(read, "Paraphrasing", partial(try_placebo, engine, quality_test))
         if quality_test:
             unusual = unusual_inputs(engine, list(examiner.components.values()))
             weigh = partial(quality_test.weigh, unusual=unusual)
-            self._for_each(read, "Scoring the answers without", weigh)
-        live = [finding for finding in read if finding.verdict == "live"]
-        self._for_each(live, "Trying to skip", partial(try_bypass, engine))
-
-    def _for_each(
-        self, findings: Sequence[Finding], stage: str, test: Callable[[Finding], None]
-    ) -> None:
-        def run(finding: Finding) -> None:
-            self._enter(f"{stage} {finding.name}")
-            test(finding)
-
-        self.workers.side_by_side(run, findings)
+            for_each(read, "Scoring the answers without", weigh)
+        live = [name for name in read if studied[name].verdict == "live"]
+        for_each(live, "Trying to skip", partial(try_bypass, engine, examiner.ledger))
+        return studied
 
     def _measure_noise(self, examiner: Examiner, summary: Summary) -> None:
         """After the free screen, since an audit that it settles has no need to know."""
@@ -184,21 +208,16 @@ class Audit:
         self._enter("Measuring the noise")
         unread = [finding.name for finding in screened if finding.is_quiet and finding.is_unread]
         summary.noise = engine.noise = noise.measure(engine, unread)
-        if engine.noise and engine.noise.changed:
-            seen = f"With nothing masked, asking again changed {engine.noise.changed} of "
-            seen += counted(engine.noise.tried, "answer")
-        elif not engine.noise and (highest := max(filter(None, temperatures), default=None)):
-            seen = f"The app samples at temperature {highest:g}"
-        else:
-            return
         cases = [*self._cases.values(), *(r.case for s in usable[:1] for r in s.recordings)]
         has_expected = any(case.expected is not None for case in cases)
-        summary.advice = advice(seen, self.settings, has_expected)
-        self._enter(self._stage, summary.advice)
+        highest = max(filter(None, temperatures), default=0)
+        summary.advice = list(about_noise(engine.noise, highest, self.settings, has_expected))
+        for advice in sentences(summary.advice):
+            self._enter(self._stage, advice)
 
     def _stored_conversations(self) -> Sequence[Sequence[StoredTrace]]:
-        if self._conversations is not None:
-            return self._conversations
+        if self._sample:
+            return self._sample.conversations
         entries = stored_traces.entries_of(self.app, self.store)
         greedy = [entry for entry in entries if entry.greedy]
         if self.settings.greedy and not greedy:
@@ -209,7 +228,7 @@ class Audit:
         sampled = [entry for entry in entries if not entry.greedy]
         return stored_traces.conversations(greedy if self.settings.greedy else sampled or greedy)
 
-    def _lab(self, conversations: Sequence[Sequence[StoredTrace]]) -> Engine:
+    def _engine_for(self, conversations: Sequence[Sequence[StoredTrace]]) -> Engine:
         # In an order that ids do not decide, so that recording again leads to the same replays.
         entries = sorted(
             (e for turns in conversations for e in turns), key=lambda e: e.input_digest
@@ -217,7 +236,9 @@ class Audit:
         outputs = Outputs(self.store, [entry.trace_id for entry in entries])
         settings = self.settings
         kind = partial(ClusterReplayer, self._cluster) if self._cluster else Replayer
-        replayer = kind(self.app, self.store, settings.replay, outputs, self.budget, self.id)
+        replayer = kind(
+            self.app, self.store, settings, outputs, self.budget, self.id, not self._sample
+        )
         corpus = Corpus(conversations, self.store, replayer, self.workers)
         return Engine(replayer, corpus, self.workers, settings.rule, self._count_trial)
 
@@ -230,7 +251,7 @@ class Audit:
         def stored() -> Engine:
             entries = stored_traces.entries(self.store)
             own = [e for e in entries if (e.app, e.greedy) == (self.app.name, greedy)]
-            return self._lab(_latest(stored_traces.conversations(own), Counter(digests)))
+            return self._engine_for(_latest(stored_traces.conversations(own), Counter(digests)))
 
         self._enter("Checking the stored traces")
         engine = stored()
@@ -253,12 +274,13 @@ class Audit:
             nonlocal done
             with self._lock:
                 done += 1
-                self._recording_calls += recorded.model_calls
             self._enter(f"Recording {done} of {len(missing)}")
 
         self._enter(f"Recording {len(missing)}")
         here = Workers(self.settings.workers)  # a cluster only replays
-        record_cases(self.app, missing, self.store, here, count, greedy=greedy)
+        record_cases(self.app, missing, self.store, here, count, greedy=greedy, budget=self.budget)
+        if not (done or current):
+            raise UsageError(f"Nothing could be recorded, as {self.budget.out_of_money}.")
         return stored()
 
     def _prove(self, used: Sequence[str]) -> list[Proof]:
@@ -291,6 +313,9 @@ class Audit:
                             name, span.kind, [span.adapter or ""], list(span.path)
                         )
 
+        for name, component in recorded.items():
+            now = (r.locations.get(name) for input in usable for r in input.recordings)
+            component.location = next(filter(None, now), component.location)
         latest = {id for input in corpus.distinct for id in input.trace_ids}
 
         def is_gone(component: Component) -> bool:
@@ -304,14 +329,13 @@ class Audit:
     def _count_trial(self, trial: Trial) -> None:
         with self._lock:
             self._replays += 1
-            if len(trial.condition.masks) == 1:
-                self._calls_by_component[min(trial.condition.masks)] += trial.new_model_calls
+            if len(trial.condition.edits) == 1:
+                self._calls_by_component[min(trial.condition.edits)] += trial.new_model_calls
         self._enter(self._stage)
 
     def _enter(self, stage: str, advice: str | None = None) -> None:
         self._stage = stage
-        calls = self._recording_calls + self.budget.model_calls
-        self._on_progress(Progress(stage, self._replays, calls, advice))
+        self._on_progress(Progress(stage, self._replays, spent_from(self.budget), advice))
 
 
 def _latest(

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from tracemask._audit.checks import placebo, quality
 from tracemask._audit.findings import Finding
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments import judge_gate
-from tracemask._experiments.components import price_of
+from tracemask._experiments.costs import cost_of
 from tracemask._experiments.engine import Engine, Observation
+from tracemask._llm.bills import Prices, charges_of
 from tracemask._report.results import Cost, Estimate
 
 _CONFIRMING_DROPS = 2
@@ -36,7 +37,7 @@ def estimate(
         if_live += _HELPS_AFTER
         if_quiet = min(quality.MAX_INPUTS, inputs) + _CONFIRMING_DROPS
     later = {
-        finding.name: _later_calls(stopped, settings.prices)
+        finding.name: _later_calls(stopped, settings.prices or {})
         for finding in findings
         if (stopped := [seen for seen in finding.observations if seen.trial.status == "budget"])
     }
@@ -62,9 +63,7 @@ def estimate(
     )
 
 
-def _later_calls(
-    stopped: Sequence[Observation], prices: Mapping[str, Sequence[float]]
-) -> tuple[float, float | None]:
+def _later_calls(stopped: Sequence[Observation], prices: Prices) -> tuple[float, float | None]:
     """The mean calls and dollars that one masked replay would spend."""
     spans = [
         span
@@ -73,6 +72,6 @@ def _later_calls(
         for span in recording.spans
         if span.span_id in seen.trial.unanswered
     ]
-    dollars = [price for span in spans if (price := price_of(span, prices)) is not None]
+    dollars = cost_of(charges_of(spans), prices).dollars
     calls = fmean(len(seen.trial.unanswered) for seen in stopped)
-    return calls, sum(dollars) / len(stopped) if len(dollars) == len(spans) else None
+    return calls, dollars and dollars / len(stopped)

@@ -1,25 +1,32 @@
-"""The tests that lead to verdicts, in their order, over one set of inputs."""
+"""The checks, in their order, over one set of inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from tracemask._audit.checks import blind_spots, effect
+from tracemask._audit.checks import blind_spots, effect, guardrails, leaks
 from tracemask._audit.checks.fallbacks import find_fallbacks
-from tracemask._audit.checks.groups import Joint, find_groups
-from tracemask._audit.checks.guardrails import mind_refusals, mind_unfired
-from tracemask._audit.checks.leaks import check_for_carry, check_for_leak
+from tracemask._audit.checks.groups import Joint, find_groups, read_for_content
 from tracemask._audit.checks.quality import QualityTest
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings, with_objections
+from tracemask._audit.objections import Objection, objection
 from tracemask._audit.removal import plan
 from tracemask._audit.settings import AuditSettings
-from tracemask._experiments.components import Component, Ledger
+from tracemask._experiments.components import Component
+from tracemask._experiments.costs import Ledger
 from tracemask._experiments.engine import Engine
+from tracemask._experiments.subsets import NameSet
 from tracemask._report.results import WASTE, Proof
 from tracemask._values.names import matches
 
+Check = Callable[[Engine, Finding], Iterable[Objection]]
+
 _CONCLUSIVE = ("live", "redundant", "dead")
+_BEFORE_GROUPS: Sequence[Check] = (leaks.check_for_leak, leaks.check_for_carry)
+_AFTER_GROUPS: Sequence[Check] = (guardrails.check_unfired, blind_spots.check_lone_turns)
+"""Each is run on what is still dead."""
 
 
 @dataclass(frozen=True)
@@ -31,79 +38,85 @@ class Examiner:
     settings: AuditSettings
     enter: Callable[[str], None]
     """Told of each stage."""
+    queue: Sequence[str] = ()
+    """The order in which components get at the budget, after those that it does not name."""
 
-    def each_alone(self) -> dict[str, Finding]:
-        places = {name: place for place, name in enumerate(self.settings.queue)}
+    def each_alone(self) -> Findings:
+        places = {name: place for place, name in enumerate(self.queue)}
         waiting = sorted(self.components.values(), key=lambda c: places.get(c.name, -1))
         found = {f.name: f for f in self.engine.workers.side_by_side(self._alone, waiting)}
         return {name: found[name] for name in self.components}
 
     def _alone(self, component: Component) -> Finding:
-        if why := self._why_unauditable(component):
-            return Finding(component, "unauditable", why)
-        if next(self.engine.inputs_of(component), None) is None:
-            return Finding(component, "inconclusive", "it ran only in traces that were left out")
+        if obstacle := self._obstacle(component):
+            return Finding(component, (obstacle,))
         self.enter(f"Masking {component.name}")
         return effect.examine(self.engine, component)
 
-    def _why_unauditable(self, component: Component) -> str | None:
+    def _obstacle(self, component: Component) -> Objection | None:
         def is_withheld(name: str) -> bool:
             is_marked = name in self.components and self.components[name].side_effects
-            return is_marked or matches(name, self.settings.replay.side_effects)
+            return is_marked or matches(name, self.settings.side_effects)
 
+        unauditable = partial(objection, component=component.name, implies="unauditable")
         for proof in self.proofs:
             if proof.adapter in component.adapters and not proof.passed:
-                return f"the {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
+                return unauditable("proof_failed", adapter=proof.adapter, why=proof.failures[0])
         if is_withheld(component.name):
-            return "it exists for its side effect, and never runs in a replay"
-        outer = next(filter(is_withheld, component.path), None)
-        return outer and f"it is inside {outer}, which never runs in a replay"
+            return unauditable("side_effect")
+        if outer := next(filter(is_withheld, component.path), None):
+            return unauditable("inside_side_effect", outer=outer)
+        if next(self.engine.inputs_of(component), None) is None:
+            return objection("left_out", component.name, "inconclusive")
+        return None
 
     def together(
-        self, findings: Mapping[str, Finding], quality_test: QualityTest | None = None
-    ) -> tuple[Joint, frozenset[str]]:
-        """Settles every `dead`. Returns what the removal plan needs."""
+        self, findings: Findings, quality_test: QualityTest | None = None
+    ) -> tuple[Findings, Joint, NameSet]:
+        """Settles every `dead`. With the findings, returns what the removal plan needs."""
+        engine = self.engine
         self.enter("Masking the quiet components together")
-        for finding in findings.values():
-            if finding.verdict == "dead":
-                check_for_leak(self.engine, finding)
-            if finding.verdict == "dead":
-                check_for_carry(self.engine, finding)
-            if quality_test and finding.is_quiet:
-                quality_test.weigh(finding)
-        mind_refusals(self.engine, findings)
-        plan.hold_back(findings, self.settings, self.engine.corpus.writes())
-        joint = Joint(self.engine, findings)
-        cover = find_groups(joint, plan.by_cost(findings, self.ledger))
-        for finding in findings.values():
-            if finding.content_is_read and not finding.group and finding.is_quiet:
-                why = f"the null mask changes the outcome, though {finding.reason}"
-                finding.decide("live", why)
+        findings = self._checked(findings, _BEFORE_GROUPS)
+        if quality_test:
+            findings = {n: quality_test.weigh(f) if f.is_quiet else f for n, f in findings.items()}
+        findings = with_objections(findings, guardrails.check_refusals(engine, findings))
+        held = plan.hold_back(findings, self.settings, engine.corpus.writes())
+        findings = with_objections(findings, held)
+        joint = Joint(engine, findings)
+        grouped, cover = find_groups(joint, findings, plan.by_cost(findings, self.ledger))
+        findings = with_objections(findings, grouped)
+        findings = with_objections(findings, read_for_content(findings))
         self.enter("Looking for fallbacks")
-        find_fallbacks(self.engine, findings)
-        for finding in findings.values():
-            if finding.verdict == "dead":
-                mind_unfired(self.engine, finding)
-            if finding.verdict == "dead":
-                blind_spots.doubt_lone_turns(self.engine, finding)
-        blind_spots.doubt_a_fixed_outcome(self.engine, findings.values())
-        for finding in findings.values():
-            if finding.verdict in WASTE:
-                blind_spots.doubt_redacted(self.engine, finding)
-        return joint, cover
+        findings = with_objections(findings, find_fallbacks(engine, findings))
+        findings = self._checked(findings, _AFTER_GROUPS)
+        findings = with_objections(findings, blind_spots.check_fixed_outcome(engine, findings))
+        return self._checked(findings, [blind_spots.check_redacted], WASTE), joint, cover
 
-    def replicate(self, findings: Mapping[str, Finding]) -> None:
+    def _checked(
+        self, findings: Findings, checks: Iterable[Check], among: Sequence[str] = ("dead",)
+    ) -> Findings:
+        for check in checks:
+            findings = {
+                name: f.plus(check(self.engine, f)) if f.verdict in among else f
+                for name, f in findings.items()
+            }
+        return findings
+
+    def replicated(self, findings: Findings) -> Findings:
         """Reach each verdict again on two disjoint halves of the inputs."""
-        halves = []
-        for engine in self.engine.halves():
-            examiner = replace(
-                self, engine=engine, enter=lambda stage: self.enter(f"{stage}, on a half")
-            )
-            halves.append(examiner.each_alone())
-            examiner.together(halves[-1])
-        for name, finding in findings.items():
-            finding.halves = (halves[0][name].verdict, halves[1][name].verdict)
-            verdicts = {finding.verdict, *finding.halves}.intersection(_CONCLUSIVE)
-            finding.halves_disagree = len(verdicts) > 1
-            if finding.halves_disagree:
-                finding.keep("the halves of the inputs disagree about it")
+
+        def on_half(engine: Engine) -> Findings:
+            half = replace(self, engine=engine, enter=lambda s: self.enter(f"{s}, on a half"))
+            return half.together(half.each_alone())[0]
+
+        first, second = map(on_half, self.engine.halves())
+        findings = {
+            name: replace(finding, halves=(first[name].verdict, second[name].verdict))
+            for name, finding in findings.items()
+        }
+        disputed = [
+            objection("halves_disagree", name, "held")
+            for name, finding in findings.items()
+            if len({finding.verdict, *(finding.halves or ())}.intersection(_CONCLUSIVE)) > 1
+        ]
+        return with_objections(findings, disputed)

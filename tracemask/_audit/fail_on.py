@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 from pydantic import BaseModel, ValidationError
 
-from tracemask._report.results import WASTE, ComponentResult, Report, Verdict
+from tracemask._options import Names, option, settle_lists
+from tracemask._report.report import Report
+from tracemask._report.results import WASTE, ComponentResult, Verdict
 from tracemask._values.names import matches, suggest
 from tracemask_collector.errors import UsageError
 
@@ -25,33 +26,38 @@ class _Earlier(BaseModel):
     components: list[Component]
 
 
-@dataclass(frozen=True)
+@dataclass
 class FailOn:
-    failing: Sequence[str]
-    earlier: Mapping[str, Verdict] = field(default_factory=dict)
+    fail_on: Names = option(
+        (), "names", "Exit 1 if a component gets one of these.", metavar="VERDICTS", see="ci.md"
+    )
+    baseline: str | os.PathLike[str] | None = option(
+        None, Path, "An earlier --json: fail only on new waste.", metavar="FILE", see="ci.md"
+    )
 
-    @classmethod
-    def of(cls, fail_on: Sequence[str], baseline: str | os.PathLike[str] | None) -> FailOn:
+    def __post_init__(self) -> None:
+        settle_lists(self)
         verdicts = get_args(Verdict)
-        for word in set(fail_on).difference(verdicts):
+        for word in set(self.fail_on).difference(verdicts):
             raise UsageError(f"There is no verdict {word!r}. {suggest(word, verdicts)}")
-        if baseline is None:
-            return cls(fail_on)
-        try:
-            earlier = _Earlier.model_validate_json(Path(baseline).read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise UsageError(f"Cannot read the baseline {baseline}: {error.strerror}.") from None
-        except (ValidationError, UnicodeDecodeError):
-            raise UsageError(
-                f"The baseline {baseline} is not what `audit --json` writes."
-            ) from None
-        return cls(fail_on or WASTE, {c.name: c.verdict for c in earlier.components})
+        self._earlier = {} if self.baseline is None else _verdicts_in(Path(self.baseline))
 
-    def offenders(self, report: Report, keep: Sequence[str]) -> list[ComponentResult]:
+    def offenders(self, report: Report, keep: Names) -> list[ComponentResult]:
+        failing = list(self.fail_on) or (WASTE if self.baseline else ())
         return [
             component
             for component in report.components
-            if component.verdict in self.failing
-            and self.earlier.get(component.name) not in self.failing
+            if component.verdict in failing
+            and self._earlier.get(component.name) not in failing
             and not matches(component.name, keep)
         ]
+
+
+def _verdicts_in(baseline: Path) -> dict[str, Verdict]:
+    try:
+        earlier = _Earlier.model_validate_json(baseline.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the baseline {baseline}: {error.strerror}.") from None
+    except (ValidationError, UnicodeDecodeError):
+        raise UsageError(f"The baseline {baseline} is not what `audit --json` writes.") from None
+    return {component.name: component.verdict for component in earlier.components}

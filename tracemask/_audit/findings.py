@@ -1,57 +1,90 @@
+"""All that is known about a component, and the one rule that makes a verdict of it."""
+
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
+from tracemask._audit.objections import Objection
 from tracemask._experiments.components import Component
 from tracemask._experiments.engine import LADDER, Observation
 from tracemask._experiments.evidence import Evidence
-from tracemask._interventions.edits import DROP, Mask
-from tracemask._report.results import Placebo, Quality, Verdict
+from tracemask._interventions.edits import DROP
+from tracemask._interventions.intervention import Edit
+from tracemask._report.results import WASTE, Cost, Placebo, Quality, Verdict
+
+_STRONGEST_FIRST: tuple[Verdict, ...] = ("unauditable", "live", "inconclusive", "redundant", "dead")
 
 
-@dataclass
+def verdict_of(objections: Iterable[Objection]) -> Verdict:
+    """The strongest that any implies. So a check can add a doubt, and never take one away."""
+    implied = {objection.implies for objection in objections}
+    return next((verdict for verdict in _STRONGEST_FIRST if verdict in implied), "inconclusive")
+
+
+@dataclass(frozen=True)
 class Finding:
-    """A verdict in the making. `dead` is provisional until the groups have been searched."""
-
     component: Component
-    verdict: Verdict
-    reason: str
-    evidence: Evidence | None = None
+    objections: tuple[Objection, ...] = ()
+    """In the order they were raised. The first says what masking it alone showed."""
     content_is_read: bool = False
-    """The null mask changes the outcome, although dropping the component does not."""
-    skippable: bool = False
-    group: list[str] = field(default_factory=list)
-    kept_because: str | None = None
-    group_change: Observation | None = None
-    rare_changes: list[Observation] = field(default_factory=list)
-    """Found by looking for them, so they are no part of the rate."""
-    may_back_up: set[str] = field(default_factory=set)
-    """Components whose failure could not be played through, as the replay stopped."""
-    guards_a_run: bool = False
-    """Without it, a run that the app refused goes on."""
+    """The null mask changes the outcome, although dropping the component may not."""
+    saving: Cost | None = None
     quality: Quality | None = None
     placebo: Placebo | None = None
     halves: tuple[Verdict, Verdict] | None = None
-    halves_disagree: bool = False
+
+    def plus(self, objections: Iterable[Objection]) -> Finding:
+        own = [each for each in objections if each.component == self.name]
+        return replace(self, objections=(*self.objections, *own)) if own else self
+
+    def has(self, *codes: str) -> bool:
+        return any(objection.code in codes for objection in self.objections)
 
     @property
     def name(self) -> str:
         return self.component.name
 
     @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.objections)
+
+    @property
+    def is_held(self) -> bool:
+        return any(objection.implies == "held" for objection in self.objections)
+
+    @property
+    def could_go(self) -> bool:
+        return self.verdict in WASTE and not self.is_held
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return next((o.evidence for o in reversed(self.objections) if o.evidence), None)
+
+    @property
     def observations(self) -> list[Observation]:
         return self.evidence.observations if self.evidence else []
+
+    @property
+    def rare_changes(self) -> list[Observation]:
+        """Trials in which it alone changed the outcome, or may have, outside its measurement."""
+        return [o.example for o in self.objections if o.example and "others" not in o.facts]
+
+    @property
+    def group(self) -> list[str]:
+        """The components together with which it has an effect, itself included."""
+        others = {name for o in self.objections for name in o.facts.get("others", ())}
+        return sorted({self.name, *others}) if others else []
 
     @property
     def is_quiet(self) -> bool:
         """Cleared alone, or on its way there but for the number of inputs."""
         if self.verdict == "dead":
             return True
-        seen = self.observations + self.rare_changes
-        if self.guards_a_run:
+        if self.verdict != "inconclusive" or self.has("may_stop_runs"):
             return False
-        unchanged = all(observation.trial.changed is False for observation in seen)
-        return self.verdict == "inconclusive" and bool(self.observations) and unchanged
+        seen = self.observations + self.rare_changes
+        return bool(self.observations) and all(each.trial.changed is False for each in seen)
 
     @property
     def is_unread(self) -> bool:
@@ -59,13 +92,15 @@ class Finding:
         return all(seen.trial.missed is None for seen in self.observations)
 
     @property
-    def mask(self) -> Mask:
+    def mask(self) -> Edit:
         """The mask nearest to deleting on which the app ran every time."""
         needed = [seen.mask for seen in self.observations if seen.stood_in_for_drop]
         return max(needed, key=LADDER.index, default=DROP)
 
-    def decide(self, verdict: Verdict, reason: str) -> None:
-        self.verdict, self.reason = verdict, reason
 
-    def keep(self, because: str) -> None:
-        self.kept_because = self.kept_because or because
+Findings = Mapping[str, Finding]
+
+
+def with_objections(findings: Findings, objections: Iterable[Objection]) -> dict[str, Finding]:
+    raised = list(objections)
+    return {name: finding.plus(raised) for name, finding in findings.items()}

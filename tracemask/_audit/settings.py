@@ -1,40 +1,46 @@
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tracemask._compare.judge import Judge
 from tracemask._compare.scoring import Scorer
 from tracemask._experiments.statistics import Rule
-from tracemask._replay.processes.messages import Remote
+from tracemask._options import Names, option
 from tracemask._replay.settings import ReplaySettings
 from tracemask_collector.errors import UsageError
 
 
-@dataclass(frozen=True)
-class AuditSettings:
-    replay: ReplaySettings = field(default_factory=ReplaySettings)
-    rule: Rule = field(default_factory=Rule)
-    budget: int | None = None
-    keep: Sequence[str] = ()
-    workers: int = 1
-    prices: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    """Per model, dollars per million input and output tokens."""
-    queue: Sequence[str] = field(default=(), kw_only=True)
-    """The order in which components get at the budget, after those that it does not name."""
-    scorer: Scorer | None = None
-    margin: float = 0.1
-    """The share of the scorer's scale within which a difference is no measurable gain."""
-    greedy: bool = False
-    placebo: bool = False
-    replicate: bool = False
-    dry_run: bool = False
-    remote: Remote | None = None
-    """Where the replays run, if not in this process."""
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(ReplaySettings):
+    keep: Names = option((), "names", "Components never to propose for removal.")
+    workers: int = option(1, int, "Runs at once. Raise it if the app is thread-safe.")
+    scheduler: str | None = option(
+        None, str, "Run the replays on this Dask cluster.", metavar="ADDRESS", see="cluster.md"
+    )
+    threshold: float = option(Rule.threshold, float, "The change rate that parts dead from live.")
+    confidence: float = option(Rule.confidence, float, "How sure a verdict must be.")
+    scorer: Scorer | None = option(
+        None, str, "Also score answers: expected, judge or a function.", see="quality.md#quality"
+    )
+    margin: float = option(0.1, float, "The share of the scorer's scale that is no real gain.")
+    greedy: bool = option(False, bool, "Make every model call at temperature 0.")
+    placebo: bool = option(
+        False, bool, "Also paraphrase each component that is read.", see="quality.md#the-placebo"
+    )
+    replicate: bool = option(False, bool, "Reach each verdict again on two halves of the inputs.")
+    dry_run: bool = option(
+        False, bool, "Call no model: settle what is free, and price the rest.", in_file=False
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        Rule(self.threshold, self.confidence)
         if not 0 < self.margin < 1:
             raise UsageError("margin is a share of the scorer's scale, such as 0.1.")
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.threshold, self.confidence)
 
     @property
     def has_judge(self) -> bool:

@@ -4,30 +4,34 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from tracemask._apps.calling import App, nearby, target_of
 from tracemask._audit.checks.quality import worth_trying_without
 from tracemask._audit.checks.setup import cautions
 from tracemask._audit.findings import Finding
+from tracemask._audit.objections import Objection, objection
 from tracemask._audit.settings import AuditSettings
-from tracemask._experiments.components import Ledger
 from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.costs import Ledger, spent_from
 from tracemask._experiments.engine import Observation
 from tracemask._experiments.evidence import Evidence
 from tracemask._llm.budget import Budget
+from tracemask._report import reasons
+from tracemask._report.report import Report
 from tracemask._report.results import (
     WASTE,
     ComponentResult,
+    Cost,
     Estimate,
     Example,
     LeftOut,
     Noise,
+    ObjectionResult,
     Proof,
     QualityArm,
-    Report,
 )
 from tracemask._values.content import as_text
 from tracemask_collector.store import AMONG, Store
@@ -49,15 +53,18 @@ class Summary:
     removal_checked_on: int = 0
     findings: Mapping[str, Finding] = field(default_factory=dict)
     noise: Noise | None = None
-    advice: str | None = None
+    savings: Cost = field(default_factory=Cost)
+    advice: Sequence[Objection] = ()
     arm: QualityArm | None = None
     estimate: Estimate | None = None
 
     def report(self, replays: int, budget: Budget, calls: Mapping[str, int]) -> Report:
         corpus, settings, findings = self.corpus, self.settings, self.findings
         if self.arm and self.arm.void:
-            for finding in findings.values():
-                finding.quality = None
+            findings = {name: replace(f, quality=None) for name, f in findings.items()}
+        warnings = [*self.advice, *cautions(corpus, findings, settings, self.arm)]
+        if budget.out_of_money:
+            warnings.append(objection("out_of_money", None, "note", why=budget.out_of_money))
         problems = [
             f"The {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
             for proof in self.proofs
@@ -68,24 +75,23 @@ class Summary:
             problems.append(f"The audit is unfinished, as {budget.outage}. Run it again to resume.")
         removable = [] if problems else self.removable
         examples = self._examples(findings)
-        compare = settings.replay.compare
+        compare = settings.compare
         return Report(
             audit_id=self.audit_id,
             app=self.app.name,
             created=datetime.now(UTC),
             valid=not problems,
             problems=problems,
-            warnings=[
-                *filter(None, [self.advice]),
-                *cautions(corpus, findings, settings, self.arm),
-            ],
+            warnings=sentences(warnings),
+            objections=[_shown(warning) for warning in warnings],
             removable=removable,
             removal_checked_on=self.removal_checked_on,
             components=[
                 self._result(f, examples, calls.get(name, 0)) for name, f in findings.items()
             ],
             total=self.ledger.total(),
-            savings=self.ledger.of(removable),
+            savings=Cost() if problems else self.savings,
+            spent=spent_from(budget),
             traces=len(corpus.by_trace),
             inputs=len(corpus.distinct),
             left_out=[
@@ -110,7 +116,7 @@ class Summary:
         )
 
     def _replay_arguments(self) -> list[str]:
-        replay = self.settings.replay
+        replay = self.settings
         folders = os.pathsep.join(str(nearby(folder)) for folder in self.store.folders)
         given: list[tuple[str, object]] = [
             *(("--store", folders),) * (folders != ".tracemask"),
@@ -131,18 +137,27 @@ class Summary:
         component = finding.component
         evidence = finding.evidence or Evidence(self.settings.rule)
         changed, tried = len(evidence.changes), evidence.tried - len(evidence.stopped)
-        could_go = finding.verdict in WASTE
+        said = [each for each in finding.objections if each.implies != "held"]
+        held = [each for each in finding.objections if each.implies == "held"]
+        # The first objection to removal, as it was last counted.
+        kept = [each for each in held if each.code == held[0].code and finding.verdict in WASTE]
         return ComponentResult(
             name=finding.name,
             kind=component.kind,
             verdict=finding.verdict,
-            reason=finding.reason,
-            kept_because=finding.kept_because if could_go else None,
-            skippable=finding.skippable,
+            code=[each.code for each in said if each.implies == finding.verdict][-1],
+            reason=sentences(said)[-1],
+            location=component.location,
+            objections=[
+                _shown(o, component.location) for o in finding.objections if o.implies != "dead"
+            ],
+            saving=finding.saving,
+            kept_because=sentences(kept)[-1] if kept else None,
+            skippable=finding.has("can_be_skipped"),
             quality=finding.quality,
             placebo=finding.placebo,
             halves=finding.halves,
-            halves_disagree=finding.halves_disagree,
+            halves_disagree=finding.has("halves_disagree"),
             group=finding.group,
             parent=component.path[-1] if component.path else None,
             ran_on=len(component.trace_ids),
@@ -172,7 +187,7 @@ class Summary:
                 replay_id=row["replay_id"],
                 mask=row["condition"],
                 masks={
-                    n: mask.name for n, mask in trials[row["replay_id"]].condition.masks.items()
+                    n: str(mask) for n, mask in trials[row["replay_id"]].condition.edits.items()
                 },
                 input=as_text(json.loads(row["input"]))[:_EXAMPLE_CHARACTERS],
                 unmasked=row["unmasked_answer"][:_EXAMPLE_CHARACTERS],
@@ -183,9 +198,27 @@ class Summary:
         }
 
 
+def sentences(objections: Iterable[Objection]) -> list[str]:
+    said: list[str] = []
+    for each in objections:
+        before = said.pop() if reasons.extends(each.code) else ""
+        said.append(reasons.worded(each.code, each.facts, each.component, before))
+    return said
+
+
+def _shown(found: Objection, location: str | None = None) -> ObjectionResult:
+    return ObjectionResult(
+        code=found.code,
+        implies=found.implies,
+        location=found.location or location,
+        facts=dict(found.facts),
+    )
+
+
 def _telling(finding: Finding) -> list[Observation]:
     """The cases to show: clean changes first, then any."""
-    seen = [*finding.rare_changes, *filter(None, [finding.group_change]), *finding.observations]
+    seen = [*finding.rare_changes, *(o.example for o in finding.objections if o.example)]
+    seen += finding.observations
     distinct = {observation.trial.replay_id: observation for observation in seen}.values()
     answered = [observation for observation in distinct if observation.trial.changed is not None]
     answered.sort(key=lambda s: (not s.trial.changed, bool(s.control_changed), s.trial.crashed))

@@ -15,23 +15,23 @@ from typer import Option
 
 from tracemask._audit.settings import AuditSettings
 from tracemask._cli import options, output
+from tracemask._cli.flags import Flags, with_flags
 from tracemask._exam import marking, script, sitting
 from tracemask._exam.inputs import COUNT
 from tracemask._exam.marking import Marks
 from tracemask._llm.client import Chat
 from tracemask._report import terminal
-from tracemask._report.results import Report
+from tracemask._report.report import Report
 from tracemask._report.wording import counted, printable
 from tracemask_collector.store import Store
 
 
+@with_flags(AuditSettings, only="budget replicate workers")
 def certify(
+    flags: Flags,
     live: options.Live = False,
     model: options.Model = None,
     size: Annotated[int, Option("--size", min=1, max=COUNT, help="Inputs per system.")] = COUNT,
-    budget: options.Budget = None,
-    replicate: options.Replicate = False,
-    workers: options.Workers = 1,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep the traces there, to resume or to look.")
     ] = None,
@@ -41,11 +41,11 @@ def certify(
     output.require_writable(json_file)
     is_live = live or model is not None
     chat = Chat.at(model) if is_live else Chat.offline("scripted", script.complete)
-    settings = AuditSettings(budget=budget, workers=workers, replicate=replicate)
+    settings = AuditSettings(**flags.of(AuditSettings))
     with tempfile.TemporaryDirectory() as scratch, output.auditing() as on_progress:
         reports = sitting.sit(chat, Store(store or scratch), settings, size, on_progress)
     marks = marking.mark({system: report.verdicts for system, report in reports.items()})
-    halves = [_mark_half(reports, half) for half in range(2 * replicate)]
+    halves = [_mark_half(reports, half) for half in range(2 * settings.replicate)]
     recording = sum(report.total.model_calls for report in reports.values())
     spent = sum(report.new_model_calls for report in reports.values())
     if json_file != output.STANDARD_OUTPUT:

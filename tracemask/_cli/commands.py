@@ -48,7 +48,7 @@ def configure(
     """
     if context.invoked_subcommand not in ("demo", "prove", "certify"):
         context.obj = config.load()
-        defaults = context.obj.as_defaults()
+        defaults = context.obj.model_dump(exclude_none=True)
         if context.invoked_subcommand == "study":
             defaults = dict.fromkeys(("findings", "checks", "modes"), defaults)
         context.default_map = {context.invoked_subcommand or "": defaults}

@@ -6,9 +6,21 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeFloat, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeFloat,
+    ValidationError,
+    create_model,
+)
 
+from tracemask._audit.fail_on import FailOn
+from tracemask._audit.settings import AuditSettings
+from tracemask._cli.flags import written_as
 from tracemask._compare.judge import Judge
+from tracemask._monitor.settings import MonitorSettings
+from tracemask._options import Option, options_of
 from tracemask._values.names import suggest
 from tracemask_collector.errors import UsageError
 
@@ -27,45 +39,34 @@ class JudgeConfig(BaseModel):
         return Judge(**self.model_dump(exclude_none=True))
 
 
-class Config(BaseModel):
+class _Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     store: Path | None = None
     inputs: Path | None = None
-    answer: str | None = None
-    compare: str | None = None
-    budget: int | None = None
-    allow_tools: _Names | None = None
-    side_effects: _Names | None = None
-    keep: _Names | None = None
-    ignore: _Names | None = None
-    workers: int | None = None
-    scheduler: str | None = None
-    threshold: float | None = None
-    confidence: float | None = None
-    timeout: float | None = None
-    scorer: str | None = None
     judge: JudgeConfig = JudgeConfig()
-    margin: float | None = None
-    greedy: bool | None = None
-    placebo: bool | None = None
-    paraphraser: str | None = None
-    replicate: bool | None = None
-    baseline: Path | None = None
-    fail_on: _Names | None = None
-    calls_per_hour: int | None = None
-    window: str | None = None
-    every: str | None = None
-    idle: str | None = None
-    max_traces: int | None = None
-    share_step: float | None = None
-    prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = {}
-
-    def as_defaults(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
 
 
-def load() -> Config:
+def _key(declared: Option) -> Any:
+    if declared.form == "prices":
+        return dict[str, tuple[NonNegativeFloat, NonNegativeFloat]], {}
+    kind = written_as(declared)
+    return (_Names if kind == list[str] else kind) | None, None
+
+
+Config = create_model(
+    "Config",
+    __base__=_Arguments,
+    **{
+        name: _key(declared)
+        for settings in (AuditSettings, FailOn, MonitorSettings)
+        for name, declared in options_of(settings).items()
+        if declared.in_file
+    },
+)
+
+
+def load() -> BaseModel:
     files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     file = next(filter(Path.is_file, files), None)
     if file is None:

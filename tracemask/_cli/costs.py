@@ -8,7 +8,8 @@ from typing import Any
 from rich.text import Text
 
 from tracemask._cli import output
-from tracemask._experiments.components import Ledger, components_in
+from tracemask._experiments.components import components_in
+from tracemask._experiments.costs import Ledger
 from tracemask._report import terminal
 from tracemask._report.wording import counted, dollars, duration, printable
 from tracemask_collector.store import AMONG, Store

@@ -19,36 +19,30 @@ from typer import Option
 
 from tracemask._audit.settings import AuditSettings
 from tracemask._cli import options, output
+from tracemask._cli.flags import Flags, with_flags
 from tracemask._cli.targets import load_app
-from tracemask._experiments.statistics import Rule
 from tracemask._monitor.monitor import Monitor, logger
 from tracemask._monitor.results import Round
 from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.webhook import Webhook
+from tracemask._options import options_of
 from tracemask._replay.api import open_store
-from tracemask._replay.settings import split
 from tracemask._tracing.export import destinations
 from tracemask_collector.errors import UsageError
 
+_AUDITING = "answer compare prices allow_tools side_effects keep ignore workers timeout"
+_TAKEN = " ".join([*options_of(MonitorSettings), _AUDITING, "threshold confidence"])
 
+
+@with_flags(MonitorSettings, AuditSettings, only=_TAKEN)
 def monitor(
-    context: typer.Context,
+    flags: Flags,
     target: options.Target,
     store: options.StoreFolder = None,
     app_version: Annotated[
         str | None, Option(help="The loaded app's version. Default: the one it would record.")
     ] = None,
-    calls_per_hour: Annotated[
-        int, Option(min=0, help="The most new model and retriever calls in any hour.")
-    ] = 100,
-    window: Annotated[str, Option(metavar="TIME", help="How far back a round looks.")] = "24h",
-    every: Annotated[str, Option(metavar="TIME", help="The pause between rounds.")] = "5m",
     once: Annotated[bool, Option("--once", help="Run one round and exit.")] = False,
-    idle: Annotated[
-        str, Option(metavar="TIME", help="How long a first turn waits for a second.")
-    ] = "10m",
-    max_traces: Annotated[int, Option(min=1, help="The most traces in a round's sample.")] = 5000,
-    share_step: Annotated[float, Option(help="The least move of the dead share to tell.")] = 0.05,
     webhook: Annotated[
         str | None, Option(metavar="URL", envvar="TRACEMASK_WEBHOOK", help="Post alerts there.")
     ] = None,
@@ -59,41 +53,15 @@ def monitor(
     metrics_file: Annotated[
         Path | None, Option(metavar="FILE", help="Write the metrics there after each round.")
     ] = None,
-    answer: options.Answer = None,
-    compare: options.Compare = "text",
-    allow_tools: options.AllowTools = None,
-    side_effects: options.SideEffects = None,
-    keep: options.Keep = None,
-    ignore: options.Ignore = None,
-    workers: options.Workers = 1,
-    threshold: options.Threshold = 0.05,
-    confidence: options.Confidence = 0.95,
-    timeout: options.Timeout = None,
 ) -> None:
     """Audit live traffic round after round, and raise an alert when a verdict changes."""
     output.require_writable(metrics_file)
-    pause = options.duration("--every", every)
-    settings = MonitorSettings(
-        app_version,
-        calls_per_hour,
-        options.duration("--window", window),
-        options.duration("--idle", idle),
-        max_traces,
-        share_step,
-    )
+    settings = MonitorSettings(**flags.of(MonitorSettings))
     hook = Webhook(webhook) if webhook else None
     opened = open_store(store)
     with redirect_stdout(sys.stderr):
         app = load_app(target)
-        auditing = AuditSettings(
-            options.replay_settings(
-                answer, compare, allow_tools, side_effects, ignore, timeout, None
-            ),
-            Rule(threshold, confidence),
-            keep=split(keep),
-            workers=workers,
-            prices=context.obj.prices,
-        )
+        auditing = AuditSettings(**flags.of(AuditSettings))
     settings = replace(settings, version=app_version or destinations.app_version())
     _log_to_standard_error()
     watching = Monitor(app, opened, auditing, settings, hook)
@@ -105,7 +73,7 @@ def monitor(
             round = run_round()
             raise typer.Exit(1 if round and round.problems else 0)
         with suppress(KeyboardInterrupt):
-            _repeat(run_round, pause)
+            _repeat(run_round, settings.every)
 
 
 def _repeat(run_round: Callable[[], object], pause: timedelta) -> NoReturn:

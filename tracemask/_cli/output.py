@@ -17,8 +17,8 @@ from rich.text import Text
 
 from tracemask._audit.audit import Progress
 from tracemask._report import terminal
-from tracemask._report.results import Report
-from tracemask._report.wording import counted, printable
+from tracemask._report.report import Report
+from tracemask._report.wording import counted, printable, spending
 from tracemask._tracing.context import is_replaying
 from tracemask.studies._saved import laid_out
 from tracemask.studies._study import Study
@@ -124,7 +124,7 @@ def auditing() -> Iterator[Callable[[Progress], None]]:
         def show_progress(progress: Progress) -> None:
             if progress.advice:
                 note(progress.advice)
-            calls = counted(progress.model_calls, "model call")
-            update(f"{progress.stage}: {counted(progress.replays, 'replay')}, {calls}")
+            replays = counted(progress.replays, "replay")
+            update(f"{progress.stage}: {replays}, {spending(progress.spent)}")
 
         yield show_progress

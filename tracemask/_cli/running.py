@@ -14,15 +14,20 @@ from rich.console import Group
 from rich.text import Text
 from typer import Argument, Option
 
+from tracemask._apps import stored_traces
 from tracemask._apps.casefiles import read_cases
 from tracemask._apps.recorder import Recorded, record_cases
 from tracemask._apps.workers import Workers
+from tracemask._audit.settings import AuditSettings
 from tracemask._cli import options, output
+from tracemask._cli.flags import Flags, with_flags
 from tracemask._cli.targets import load_app, name_or_function, quiet_frameworks
-from tracemask._llm.budget import Budget
+from tracemask._experiments.costs import spent_from
+from tracemask._interventions.edits import offered
 from tracemask._replay.api import idle_masks, open_store, replay_turn
+from tracemask._replay.settings import ReplaySettings
 from tracemask._report import terminal
-from tracemask._report.wording import counted, one_line, printable
+from tracemask._report.wording import counted, one_line, printable, spending
 from tracemask._tracing.instrument import instrument
 from tracemask_collector.errors import UsageError
 
@@ -46,72 +51,71 @@ def run(
         runpy.run_path(script, run_name="__main__")
 
 
+@with_flags(AuditSettings, only="workers greedy max_spend prices")
 def record(
+    flags: Flags,
     target: options.Target,
     inputs: Annotated[Path, Option(metavar="FILE", help="The cases: JSONL, JSON or CSV.")],
     store: options.StoreFolder = None,
-    workers: options.Workers = 1,
-    greedy: options.Greedy = False,
 ) -> None:
     """Run an app on each case, and store the traces."""
-    cases = read_cases(inputs)
-    opened = open_store(store)
+    cases, settings = read_cases(inputs), AuditSettings(**flags.of(AuditSettings))
+    opened, budget, greedy = open_store(store), settings.new_budget(), settings.greedy
     with redirect_stdout(sys.stderr):
         app = load_app(target)
+    if settings.max_spend is not None:
+        cases = stored_traces.unrecorded(cases, app, opened, greedy=greedy)
     done: list[Recorded] = []
     with output.working("The traces so far are stored.") as update:
 
         def show_progress(recorded: Recorded) -> None:
             done.append(recorded)
-            calls = sum(recorded.model_calls for recorded in done)
-            update(f"Recording {len(done)} of {len(cases)}: {counted(calls, 'model call')}")
+            update(f"Recording {len(done)} of {len(cases)}: {spending(spent_from(budget))}")
 
-        record_cases(app, cases, opened, Workers(workers), show_progress, greedy=greedy)
-    calls = counted(sum(recorded.model_calls for recorded in done), "model call")
-    print(f"Recorded {counted(len(done), 'trace')} of {app.name} ({calls}) in {opened.folder}.")
+        workers = Workers(settings.workers)
+        record_cases(app, cases, opened, workers, show_progress, greedy=greedy, budget=budget)
+    spent = spending(spent_from(budget))
+    print(f"Recorded {counted(len(done), 'trace')} of {app.name} ({spent}) in {opened.folder}.")
+    if budget.out_of_money:
+        output.note(f"Stopped, as {budget.out_of_money}. Run it again to resume.")
     errors = Counter(one_line(recorded.error, 160) for recorded in done if recorded.error)
     for error, count in errors.most_common(3):
         output.note(f"The app raised on {counted(count, 'input')}: {error}")
-    raise typer.Exit(1 if errors.total() == len(done) else 0)
+    raise typer.Exit(1 if done and errors.total() == len(done) else 0)
 
 
+@with_flags(ReplaySettings)
 def replay(
+    flags: Flags,
     target: options.Target,
     trace: options.Trace,
     mask: Annotated[
         list[str] | None,
         Option(
             metavar="NAME[=KIND]",
-            help="null (default), drop, swap, bypass, paraphrase or file.py:function.",
+            help=f"{', '.join(offered())} or file.py:function. Default: null.",
         ),
     ] = None,
     store: options.StoreFolder = None,
-    answer: options.Answer = None,
-    compare: options.Compare = "text",
-    budget: options.Budget = None,
-    allow_tools: options.AllowTools = None,
-    side_effects: options.SideEffects = None,
-    ignore: options.Ignore = None,
-    timeout: options.Timeout = None,
-    paraphraser: options.Paraphraser = None,
 ) -> None:
     """Replay one trace with components masked, and show both answers."""
-    opened, spent = open_store(store), Budget(budget)
+    opened = open_store(store)
     opened.require_traces()
     with redirect_stdout(sys.stderr):
         app = load_app(target)
-        settings = options.replay_settings(
-            answer, compare, allow_tools, side_effects, ignore, timeout, paraphraser
-        )
+        settings = ReplaySettings(**flags.of(ReplaySettings))
+        budget = settings.new_budget()
         pairs = (
             text.rpartition("=")[::2] if "=" in text else (text, "null") for text in mask or ()
         )
-        masks = {name: name_or_function(kind) for name, kind in pairs}
-        turn = replay_turn(app, trace, masks, opened, settings, spent)
+        masks = {
+            name: kind if kind.endswith(")") else name_or_function(kind) for name, kind in pairs
+        }
+        turn = replay_turn(app, trace, masks, opened, settings, budget)
     verdict = {True: "The outcome changed", False: "The outcome is the same", None: "Stopped"}
     remark = turn.reason or idle_masks(turn)
     summary = f"{verdict[turn.changed]}{f': {remark}' if remark else ''}."
-    calls = counted(spent.model_calls, "new model call")
+    calls = spending(spent_from(budget), "new model call")
     output.show(
         Group(
             terminal.table(("Recorded", str(turn.run.condition)), [turn.shown()]),

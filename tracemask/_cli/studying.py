@@ -15,9 +15,11 @@ from typer import Argument, Option
 
 from tracemask import studies
 from tracemask._apps.loading import load_exclusively
+from tracemask._audit.settings import AuditSettings
 from tracemask._cli import options, output
-from tracemask._cli.targets import name_or_function, quiet_frameworks
-from tracemask._replay.settings import split
+from tracemask._cli.flags import Flags, with_flags
+from tracemask._cli.targets import quiet_frameworks
+from tracemask._options import split
 from tracemask._tracing.instrument import default_store
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
@@ -78,14 +80,15 @@ def _publish(
 
 
 @app.command()
+@with_flags(AuditSettings, only="workers")
 def findings(
+    flags: Flags,
     decide: Annotated[str, Argument(help="file.py:function, from findings to a verdict.")],
     cases: _Cases = None,
     components: Annotated[list[str] | None, _names("Take the findings from stored traces.")] = None,
     equals: Annotated[str | None, Option(help="file.py:function, for equal verdicts.")] = None,
     cost: Annotated[list[str] | None, _amounts("What one finding of an agent costs.")] = None,
     trials: _Trials = 1,
-    workers: options.Workers = 1,
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
@@ -104,15 +107,17 @@ def findings(
             equals=_function(equals) if equals else operator.eq,
             trials=trials,
             costs=_numbers(cost) or None,
-            workers=workers,
             store=store or default_store(),
+            **flags.of(AuditSettings),
         )
 
     _publish(run, json_file, markdown, html, lenient)
 
 
 @app.command()
+@with_flags(AuditSettings, only="allow_tools side_effects workers")
 def checks(
+    flags: Flags,
     target: Annotated[str, Argument(metavar="CHECKS", help="file.py:mapping, or an app.")],
     catalog: Annotated[Path, Option(metavar="FILE", help="The cases: YAML, JSON or JSONL.")],
     components: Annotated[list[str] | None, _names("With an app, its checks.")] = None,
@@ -122,10 +127,7 @@ def checks(
     category: Annotated[list[str] | None, _names("Run only these categories.")] = None,
     severity: Annotated[list[str] | None, _amounts("What a check takes off the score.")] = None,
     fail_at: Annotated[float | None, Option(help="The severity that fails a case.")] = None,
-    allow_tools: options.AllowTools = None,
-    side_effects: options.SideEffects = None,
     trials: _Trials = 1,
-    workers: options.Workers = 1,
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
@@ -140,7 +142,6 @@ def checks(
             found,
             catalog,
             trials=trials,
-            workers=workers,
             severity=_numbers(severity),
             fail_at=fail_at,
             check=check or (),
@@ -148,20 +149,19 @@ def checks(
             category=category or (),
             always_on=always_on or (),
             components=components or (),
-            allow_tools=allow_tools or (),
-            side_effects=side_effects or (),
             store=store or default_store(),
+            **flags.of(AuditSettings),
         )
 
     _publish(run, json_file, markdown, html, lenient)
 
 
 @app.command()
+@with_flags(AuditSettings, only="answer compare allow_tools side_effects workers scorer prices")
 def modes(
-    context: typer.Context,
+    flags: Flags,
     target: Annotated[str | None, Argument(metavar="[MODES]", help="file.py:mapping.")] = None,
     cases: _Cases = None,
-    scorer: options.Scorer = None,
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
     weight: Annotated[list[str] | None, _amounts("A dimension's weight. Default: 1.")] = None,
@@ -170,12 +170,7 @@ def modes(
     saved: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Weigh saved results again, or join them.")
     ] = None,
-    answer: options.Answer = None,
-    compare: options.Compare = "text",
-    allow_tools: options.AllowTools = None,
-    side_effects: options.SideEffects = None,
     trials: _Trials = 1,
-    workers: options.Workers = 1,
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
@@ -190,22 +185,18 @@ def modes(
             return joined.reweighted(_numbers(weight), penalty)
         if saved or not target or not cases:
             raise UsageError("Give either MODES and --cases FILE, or --saved FILE.")
-        judge = context.obj.judge.judge()
+        found = _load(target)
+        given = flags.of(AuditSettings)
+        given["scorer"] = flags.scorer(judge_model, judge_url) or "expected"
         return studies.modes(
-            _load(target),
+            found,
             cases,
-            scorer=options.scorer_of(scorer, judge, judge_model, judge_url) or "expected",
             trials=trials,
             weights=_numbers(weight),
             penalty=0.25 if penalty is None else penalty,
             alternatives=alternatives,
-            answer=name_or_function(answer),
-            compare=name_or_function(compare),
-            allow_tools=split(allow_tools),
-            side_effects=split(side_effects),
-            prices=context.obj.prices,
-            workers=workers,
             store=store or default_store(),
+            **given,
         )
 
     _publish(run, json_file, markdown, html, lenient)

@@ -11,7 +11,7 @@ from tracemask._audit.audit import Audit, Progress
 from tracemask._audit.settings import AuditSettings
 from tracemask._exam.systems import SYSTEMS, Ask, Step, System
 from tracemask._llm.client import Chat
-from tracemask._report.results import Report
+from tracemask._report.report import Report
 from tracemask._tracing.component import component
 from tracemask_collector.store import Store
 
@@ -28,7 +28,7 @@ def sit(
     def audit(system: System) -> Report:
         app = App(_app(system, lambda prompt: chat.ask(prompt, _MAX_TOKENS)))
         app.name = system.name
-        own = replace(settings, replay=replace(settings.replay, compare=system.compare))
+        own = replace(settings, compare=system.compare)
         cases = [Case(input) for input in system.inputs[:inputs]]
 
         def report_progress(progress: Progress) -> None:

@@ -1,8 +1,8 @@
-"""The experiments that the audit's tests are made of."""
+"""Running an experiment on inputs. The audit, the monitor and the studies all come here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,8 @@ from tracemask._apps.workers import Workers
 from tracemask._experiments.components import Component
 from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.statistics import Rule
-from tracemask._interventions.edits import BLANK, DROP, FILL, HOLLOW, REPLACE, Mask
+from tracemask._interventions.edits import DROP, DROP_NULL, DROP_SWAP, DROP_VALUES, FILL
+from tracemask._interventions.intervention import Edit
 from tracemask._replay.conditions import Condition
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
@@ -19,8 +20,18 @@ from tracemask._report.results import Noise
 _REPEATS = 2
 
 
-LADDER = (DROP, HOLLOW, BLANK, REPLACE)
+LADDER = (DROP, DROP_VALUES, DROP_NULL, DROP_SWAP)
 """From most like deleting to least. None of them executes the component."""
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Drop a component or, if the app cannot run so, come as near to it as the app allows."""
+
+    name: str
+
+
+Experiment = Condition | Removal
 
 
 @dataclass
@@ -30,8 +41,8 @@ class Observation:
     control: Trial | None = None
 
     @property
-    def mask(self) -> Mask:
-        return next(iter(self.trial.condition.masks.values()))
+    def mask(self) -> Edit:
+        return self.trial.condition.interventions[0].edit
 
     @property
     def stood_in_for_drop(self) -> bool:
@@ -58,7 +69,7 @@ class Engine:
         corpus: Corpus,
         workers: Workers,
         rule: Rule,
-        on_trial: Callable[[Trial], None],
+        on_trial: Callable[[Trial], None] = lambda _: None,
     ) -> None:
         self.replayer = replayer
         self.corpus = corpus
@@ -69,7 +80,7 @@ class Engine:
         """By component, once worked out: that reads every output it ever gave."""
         self._free = False
         self._on_trial = on_trial
-        self._trials: dict[tuple[object, ...], Trial] = {}
+        self._trials: dict[tuple[Input, Condition], Trial] = {}
 
     def for_free(self) -> Engine:
         """This engine, with every replay stopping rather than make a new call."""
@@ -97,20 +108,31 @@ class Engine:
         likely = (s for s in self.corpus.distinct if not recorded or recorded & set(s.trace_ids))
         return (input for input in self.corpus.usable(likely) if input.ran(component.name))
 
+    def observe(self, inputs: Iterable[Input], experiment: Experiment) -> list[Observation]:
+        """Side by side, in the order of `inputs`. `evidence.gather` decides how many to ask for."""
+
+        def observe(input: Input) -> Observation:
+            if isinstance(experiment, Removal):
+                return Observation(input, self.remove(input, experiment.name))
+            return Observation(input, self.run(input, experiment))
+
+        return self.workers.map(observe, inputs)
+
     def run(self, input: Input, condition: Condition) -> Trial:
         condition = replace(condition, free=True) if self._free else condition
-        key = (input, str(condition), condition.afresh, condition.sample)
+        key = (input, replace(condition, free=False))
         trial = self._trials.get(key)
         if trial is None or (trial.changed is None and trial.condition.free > condition.free):
-            trial = self._trials[key] = self.replayer.trial(input.recordings, condition)
+            trial = self.replayer.trial(input.recordings, condition)
+            if not condition.detailed:
+                self._trials[key] = trial
             self._on_trial(trial)
         return trial
 
-    def mask(self, input: Input, masks: Mapping[str, Mask], *, free: bool = False) -> Trial:
-        return self.run(input, Condition(masks, free=free))
+    def mask(self, input: Input, masks: Mapping[str, Edit], *, free: bool = False) -> Trial:
+        return self.run(input, Condition.of(masks, free=free))
 
     def remove(self, input: Input, name: str) -> Trial:
-        """Drop the component or, if the app cannot run so, come as near to it as the app allows."""
         dropped = self.mask(input, {name: DROP})
         if dropped.status == "ok" and not dropped.changed and not dropped.altered:
             # Its output was empty already. Would it matter if it were not?
@@ -129,8 +151,9 @@ class Engine:
         """The calls that `trial` made anew, made anew with nothing masked."""
         return self.run(input, Condition(afresh=trial.afresh, sample=trial.condition.sample))
 
-    def is_repeatable(self, input: Input, trial: Trial) -> bool:
+    def is_repeatable(self, seen: Observation) -> bool:
         """Whether this one change is surely the mask's doing, and not sampling."""
+        input, trial = seen.input, seen.trial
         if not trial.changed or not trial.sampled:
             return bool(trial.changed)
         for sample in range(_REPEATS + 1):

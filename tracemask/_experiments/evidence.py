@@ -1,4 +1,4 @@
-"""Masking one component on input after input, until the evidence decides."""
+"""Running an experiment on input after input, until the evidence decides."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from tracemask._experiments.corpus import Input
-from tracemask._experiments.engine import Engine, Observation
+from tracemask._experiments.engine import Engine, Experiment, Observation
 from tracemask._experiments.statistics import Rule
-from tracemask._replay.trials import Trial
 
 _STALLED_AFTER = 8
 _NOISY_AFTER = 10
@@ -95,7 +94,7 @@ class Evidence:
 def gather(
     engine: Engine,
     inputs: Iterable[Input],
-    experiment: Callable[[Input], Trial],
+    experiment: Experiment,
     *,
     until: Callable[[Evidence], bool] = lambda _: False,
     pace: Callable[[Evidence], int] | None = None,
@@ -107,7 +106,7 @@ def gather(
         size = min(evidence.inputs_until_decision, pace(evidence) if pace else 32)
         if not (wave := list(islice(waiting, size))):
             break
-        for seen in engine.workers.map(lambda s: Observation(s, experiment(s)), wave):
+        for seen in engine.observe(wave, experiment):
             (evidence.idle if seen.is_idle else evidence.observations).append(seen)
         _run_controls(engine, evidence.changes)
         # A control matters on an unchanged input only when it could take a `live` away.

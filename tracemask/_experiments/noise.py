@@ -9,9 +9,10 @@ from itertools import islice
 
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
+from tracemask._replay.cache.recordings import generates
 from tracemask._replay.conditions import Condition
 from tracemask._report.results import Noise
-from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.spans import Span
 
 INPUTS = 8
 _STEADY_AFTER = 3
@@ -19,11 +20,8 @@ _BUDGET_SHARE = 0.25
 
 
 def _generating(input: Input) -> Iterator[Span]:
-    for recording in input.recordings:
-        for span in recording.spans:
-            operation = span.attributes.get(Attribute.OPERATION)
-            if span.model_calls and operation not in ("embeddings", "rerank"):
-                yield span
+    spans = (span for recording in input.recordings for span in recording.spans)
+    return (span for span in spans if span.model_calls and generates(span))
 
 
 def temperatures(inputs: Iterable[Input]) -> set[float | None]:

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-Names = frozenset[str]
+NameSet = frozenset[str]
 
 _MAX_COVERS = 128
 
 
-def smallest_with(effect: Callable[[Names], bool], candidates: Sequence[str]) -> Names:
+def smallest_with(effect: Callable[[NameSet], bool], candidates: Sequence[str]) -> NameSet:
     """A subset that has the effect and loses it without any one member.
 
     All the candidates together must have it. This is QuickXplain (Junker, 2004): for k members
     among n, about 2k log(n/k) tests.
     """
 
-    def needed(given: Names, open: Sequence[str], just_grew: bool) -> Names:
+    def needed(given: NameSet, open: Sequence[str], just_grew: bool) -> NameSet:
         if just_grew and effect(given):
             return frozenset()
         if len(open) == 1:
@@ -29,9 +29,9 @@ def smallest_with(effect: Callable[[Names], bool], candidates: Sequence[str]) ->
     return needed(frozenset(), candidates, False)
 
 
-def covers(groups: Iterable[Names], rank: Callable[[Names], Any]) -> list[Names]:
+def covers(groups: Iterable[NameSet], rank: Callable[[NameSet], Any]) -> list[NameSet]:
     """The minimal sets that hold a member of every group, best first. Past 128, the best only."""
-    found: list[Names] = [frozenset()]
+    found: list[NameSet] = [frozenset()]
     for group in groups:
         grown = {c if c & group else c | {member} for c in found for member in group}
         minimal = [cover for cover in grown if not any(other < cover for other in grown)]

@@ -1,72 +1,47 @@
-"""Masks: what a consumer is given in place of a component's output."""
+"""Every kind of edit. One with a `usage` can be asked for by users, in Python and the shell."""
 
 from __future__ import annotations
 
 import json
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
-from tracemask._interventions.outputs import Outputs
-from tracemask._interventions.paraphrases import NoParaphrase, Paraphraser
+from pydantic import NonNegativeInt, TypeAdapter
+
+from tracemask._interventions.handing_on import body_field, passthrough, undone, with_field
+from tracemask._interventions.intervention import (
+    SHORT_NAMES,
+    Edit,
+    OutputEdit,
+    RequestEdit,
+    Site,
+    Unmaskable,
+)
+from tracemask._interventions.paraphrases import NoParaphrase
 from tracemask._llm.client import Unanswered
-from tracemask._tracing.frames import Frame
+from tracemask._llm.request import ModelRequest
 from tracemask._values import content
-from tracemask._values.classes import ARGUMENTS
 from tracemask._values.decoding import decode
 from tracemask._values.encoding import Tree, to_tree
 from tracemask._values.names import suggest
 from tracemask_collector.errors import UsageError
-from tracemask_collector.spans import Span
-
-
-class Unmaskable(Exception):
-    """The mask does not apply to this output. The message says why."""
 
 
 @dataclass(frozen=True)
-class Site:
-    """Where a mask is being applied."""
+class Blank(OutputEdit):
+    keeps: Literal["shape", "keys", "nothing"]
 
-    frame: Frame
-    canonical: Callable[[Tree], str]
-    outputs: Outputs
-    paraphraser: Paraphraser
-    seed: str
-    """The same in every replay of one input."""
-
-    def is_chunks(self, output: Tree) -> bool:
-        return self.frame.form in ("stream", "async_stream") and isinstance(output, list)
-
-    def others(self) -> Iterator[Tree]:
-        """What this component returned in any trace, starting at a place that `seed` picks."""
-        outputs = self.outputs.of(self.frame.span.name)
-        start = zlib.crc32(self.seed.encode()) % max(len(outputs), 1)
-        return (output.tree for output in outputs[start:] + outputs[:start])
-
-
-@dataclass(frozen=True)
-class Mask:
-    name: str
-    apply: Callable[[Tree, Site], Tree]
-    runs: bool = True
-    """False: the component is not executed, and `apply` is given its recorded output."""
-    raises: bool = False
-    only_fills_gaps: bool = False
-    """It stands for deleting the component, where the app cannot run on an empty value."""
-
-
-def _null(output: Tree, site: Site) -> Tree:
-    return content.null(output, site.frame.call.shape.stop_words)
-
-
-def _empty(output: Tree, site: Site) -> Tree:
-    stop_words = site.frame.call.shape.stop_words
-    if site.is_chunks(output):
-        return [word for word in stop_words if word in json.dumps(output)]
-    return content.empty(output, stop_words)
+    def apply(self, output: Tree, site: Site) -> Tree:
+        stop_words = site.frame.call.shape.stop_words
+        if self.keeps == "shape":
+            return content.null(output, stop_words)
+        if self.keeps == "keys":
+            return _hollow(output)
+        if site.is_chunks(output):
+            return [word for word in stop_words if word in json.dumps(output)]
+        return content.empty(output, stop_words)
 
 
 def _hollow(tree: Tree) -> Tree:
@@ -78,168 +53,139 @@ def _hollow(tree: Tree) -> Tree:
     return content.empty(tree)
 
 
-def _paraphrase(output: Tree, site: Site) -> Tree:
-    frame = site.frame
-    try:
-        return site.paraphraser.reword(
-            output, frame.span.name, frame.call.shape.stop_words, site.is_chunks(output)
-        )
-    except NoParaphrase as error:
-        raise Unmaskable(str(error)) from None
-    except Unanswered as error:
-        frame.run.stop(str(error))
+@dataclass(frozen=True)
+class Swap(OutputEdit):
+    """Another input's output."""
+
+    differing_in: Literal["anything", "route"] = "anything"
+
+    def apply(self, output: Tree, site: Site) -> Tree:
+        def aspect(tree: Tree) -> str:
+            return site.canonical(content.steering(tree) if self.differing_in == "route" else tree)
+
+        own = aspect(output)
+        return next((other for other in site.others() if aspect(other) != own), output)
 
 
-def _swapping(aspect: Callable[[Tree], Tree]) -> Callable[[Tree, Site], Tree]:
-    def swap(output: Tree, site: Site) -> Tree:
-        own = site.canonical(aspect(output))
-        return next((o for o in site.others() if site.canonical(aspect(o)) != own), output)
+@dataclass(frozen=True)
+class HandOn(OutputEdit):
+    """What it was given: as its whole output, or in those fields that it was given too."""
 
-    return swap
+    what: Literal["whole", "fields"]
 
-
-def _bypass(output: Tree, site: Site) -> Tree:
-    if (passed := passthrough(json.loads(site.frame.span.input or "null"), output)) is None:
-        raise Unmaskable("its output does not have the shape of its input")
-    return passed
-
-
-def passthrough(input: Tree, output: Tree) -> Tree:
-    """The argument that `output` looks like an edit of, or None."""
-    if body := _body_field(output):
-        passed = passthrough(input, output["fields"][body])
-        return None if passed is None else _with_field(content.empty(output), body, passed)
-    candidates = [input]
-    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
-        candidates = list(input["fields"]["named"].values())
-    passed = _most_alike(candidates, output)
-    return _passed_by_key(input, output) if passed is None else passed
+    def apply(self, output: Tree, site: Site) -> Tree:
+        if self.what == "fields":
+            return undone(site.frame.span, output)
+        if (passed := passthrough(json.loads(site.frame.span.input or "null"), output)) is None:
+            raise Unmaskable("its output does not have the shape of its input")
+        return passed
 
 
-def _passed_by_key(state: Tree, update: Tree) -> Tree:
-    """For an update of a state: each key gets the value it had, or else the one it came from."""
-    if content.tag_of(state) == "object" and content.declared_parts(state) is None:
-        state = state["fields"]
-    if not all(isinstance(tree, dict) and "$" not in tree for tree in (state, update)):
-        return None
-    passed = {
-        key: _most_alike([state[key]] if state.get(key) else state.values(), value)
-        for key, value in update.items()
-    }
-    return None if None in passed.values() else passed
-
-
-def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
-    words = _words(output)
-
-    def overlap(candidate: Tree) -> float:
-        others = _words(candidate)
-        return len(words & others) / (len(words | others) + 1)
-
-    return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
-
-
-def undone(call: Span, output: Tree) -> Tree:
-    """`output`, with each field that an argument had too as it was there.
-
-    A framework's dicts are its state, and its adapter sees to those in `Shape.filling_gaps`.
-    """
-    input = json.loads(call.input or "null")
-    states = [input]
-    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
-        states = [input["fields"]["named"], *input["fields"]["named"].values()]
-    earlier = {key: held for state in states for key, held in _members(state).items() if held}
-
-    def restored(members: dict[str, Tree]) -> dict[str, Tree]:
-        return {key: earlier[key] if key in earlier else undo(v) for key, v in members.items()}
-
-    def undo(tree: Tree) -> Tree:
-        match content.tag_of(tree):
-            case "tuple":
-                return tree | {"items": list(map(undo, tree["items"]))}
-            case "object" if content.declared_parts(tree) is None:
-                return tree | {"fields": restored(tree["fields"])}
-            case None if isinstance(tree, dict) and call.adapter == "component":
-                return restored(tree)
-        return tree
-
-    return undo(output)
-
-
-def _members(tree: Tree) -> dict[str, Tree]:
-    """Of a dict or an object."""
-    if content.tag_of(tree) == "object":
-        tree = tree["fields"]
-    return tree if isinstance(tree, dict) and "$" not in tree else {}
-
-
-def _body_field(output: Tree) -> str | None:
-    parts = content.declared_parts(output)
-    return parts.body if parts else None
-
-
-def _with_field(output: Tree, name: str, value: Tree) -> Tree:
-    return output | {"fields": output["fields"] | {name: value}}
-
-
-def _same_shape(one: Tree, other: Tree) -> bool:
-    # A message's text may be of a subclass of str.
-    one, other = (t["value"] if content.tag_of(t) == "subclass" else t for t in (one, other))
-    if type(one) is not type(other) or one is None or isinstance(one, bool):
-        return False
-    if isinstance(one, list):
-        return not (one and other) or _same_shape(one[0], other[0])
-    if isinstance(one, dict):
-        if "$" in one:
-            return (one["$"], one.get("type")) == (other.get("$"), other.get("type"))
-        return set(one) == set(other)
-    return True
-
-
-def _words(tree: Tree) -> set[str]:
-    return set(re.findall(r"\w+", json.dumps(content.plain(tree)).lower()))
-
-
-def _by_function(function: Callable[[Any], Any]) -> Mask:
-    def edit(tree: Tree) -> Tree:
-        value = decode(tree)
+@dataclass(frozen=True)
+class Paraphrase(OutputEdit):
+    def apply(self, output: Tree, site: Site) -> Tree:
+        frame = site.frame
         try:
-            return to_tree(function(value))
+            return site.paraphraser.reword(
+                output, frame.span.name, frame.call.shape.stop_words, site.is_chunks(output)
+            )
+        except NoParaphrase as error:
+            raise Unmaskable(str(error)) from None
+        except Unanswered as error:
+            frame.run.stop(str(error))
+
+
+@dataclass(frozen=True)
+class Raise(OutputEdit):
+    def apply(self, output: Tree, site: Site) -> Tree:
+        return to_tree(RuntimeError("masked"))
+
+
+@dataclass(frozen=True)
+class Unchanged(OutputEdit):
+    def apply(self, output: Tree, site: Site) -> Tree:
+        return output
+
+
+@dataclass(frozen=True)
+class Function(OutputEdit):
+    function: Callable[[Any], Any] = field(hash=False)
+
+    def apply(self, output: Tree, site: Site) -> Tree:
+        body = body_field(output)
+        value = decode(output["fields"][body] if body else output)
+        try:
+            edited = to_tree(self.function(value))
         except Exception as error:
             raise Unmaskable(f"the mask function raised {error!r}") from error
-
-    def apply(output: Tree, _site: Site) -> Tree:
-        if body := _body_field(output):
-            return _with_field(output, body, edit(output["fields"][body]))
-        return edit(output)
-
-    return Mask("function", apply)
+        return with_field(output, body, edited) if body else edited
 
 
-NULL = Mask("null", _null)
-DROP = Mask("drop", _empty, runs=False)
-SWAP = Mask("swap", _swapping(lambda output: output))
-BYPASS = Mask("bypass", _bypass, runs=False)
-PARAPHRASE = Mask("paraphrase", _paraphrase)
+@dataclass(frozen=True)
+class First(OutputEdit):
+    """The start of a list, or of each outermost list in a state or an object."""
 
-# The audit's own. Like `drop`, they leave the component unexecuted.
-BLANK = replace(NULL, name="drop-null", runs=False, only_fills_gaps=True)
-REPLACE = replace(SWAP, name="drop-swap", runs=False, only_fills_gaps=True)
-REROUTE = Mask("swap-route", _swapping(content.steering), runs=False)
-FAIL = Mask("raise", lambda *_: to_tree(RuntimeError("masked")), runs=False, raises=True)
-HOLLOW = Mask("drop-values", lambda output, _: _hollow(output), runs=False, only_fills_gaps=True)
-"""The same keys with empty values, for a reader that cannot do without the key."""
-FILL = replace(SWAP, name="fill", runs=False)
-"""Another input's output, in place of one that was empty."""
-UNDO = Mask("undo", lambda output, site: undone(site.frame.span, output), runs=False)
+    usage = "first(N)"
+    count: NonNegativeInt
 
-_PUBLIC = {mask.name: mask for mask in (NULL, DROP, SWAP, BYPASS, PARAPHRASE)}
-_ALL = _PUBLIC | {mask.name: mask for mask in (BLANK, REPLACE, REROUTE, FAIL, HOLLOW, FILL, UNDO)}
+    def apply(self, output: Tree, site: Site) -> Tree:
+        if content.edit_lists(output, lambda items: [*items, None]) == output:
+            raise Unmaskable("it holds no list")
+        return content.edit_lists(output, lambda items: items[: self.count])
 
 
-def mask_named(kind: str | Callable[[Any], Any]) -> Mask:
-    if callable(kind):
-        return _by_function(kind)
-    if kind not in _ALL:
-        raise UsageError(f"There is no mask {kind!r}. {suggest(str(kind), _PUBLIC)}")
-    return _ALL[kind]
+@dataclass(frozen=True)
+class Model(RequestEdit):
+    usage = "model(NAME)"
+    name: str
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        return replace(request, model=self.name)
+
+
+def _named(name: str, edit: OutputEdit) -> OutputEdit:
+    SHORT_NAMES[edit] = name
+    return edit
+
+
+NULL = _named("null", Blank("shape"))
+DROP = _named("drop", Blank("nothing", when="instead"))
+SWAP = _named("swap", Swap())
+BYPASS = _named("bypass", HandOn("whole", when="instead"))
+PARAPHRASE = _named("paraphrase", Paraphrase())
+_OFFERED = list(SHORT_NAMES.values())
+
+# The audit's own, which reports may print.
+DROP_VALUES = _named("drop-values", Blank("keys", when="in gaps"))
+DROP_NULL = _named("drop-null", Blank("shape", when="in gaps"))
+DROP_SWAP = _named("drop-swap", Swap(when="in gaps"))
+FILL = _named("fill", Swap(when="instead"))
+REROUTE = _named("swap-route", Swap("route", when="instead"))
+UNDO = _named("undo", HandOn("fields", when="instead"))
+RAISE = _named("raise", Raise(when="instead"))
+AS_RECORDED = _named("as-recorded", Unchanged(when="instead"))
+
+
+def _with_parameter() -> dict[str, type[Edit]]:
+    kinds: list[type[Edit]] = [*OutputEdit.__subclasses__(), *RequestEdit.__subclasses__()]
+    return {kind.usage.partition("(")[0]: kind for kind in kinds if kind.usage}
+
+
+def offered() -> list[str]:
+    return [*_OFFERED, *(str(kind.usage) for kind in _with_parameter().values())]
+
+
+def edit_named(text: str | Callable[[Any], Any]) -> Edit:
+    """The reverse of `str(edit)`."""
+    if callable(text):
+        return Function(text)
+    if edit := {name: edit for edit, name in SHORT_NAMES.items()}.get(text):
+        return edit
+    call = re.fullmatch(r"\s*(\w+)\s*\(\s*(['\"]?)(.*?)\2\s*\)\s*", str(text))
+    if (kind := _with_parameter().get(call[1] if call else text)) is None:
+        raise UsageError(f"There is no mask {text!r}. {suggest(str(text), offered())}")
+    parameter = call[3] if call and call[3] else None
+    try:
+        return TypeAdapter(kind).validate_python({fields(kind)[-1].name: parameter})
+    except ValueError:
+        raise UsageError(f"The mask {text!r} should be written as {kind.usage}.") from None

@@ -1,39 +1,75 @@
+"""What a run may spend, and what it has spent."""
+
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 
-from tracemask_collector.errors import UsageError
+from tracemask._llm.bills import Charge, Prices
 
 _OUTAGES_BEFORE_GIVING_UP = 4
 
 
 class Budget:
-    """New model and retriever calls, counted across all the replays of an audit."""
+    """Shared by all of a run's recordings and replays."""
 
-    def __init__(self, limit: int | None = None) -> None:
-        if limit is not None and limit < 0:
-            raise UsageError("budget must be 0 or more.")
+    def __init__(
+        self, limit: int | None = None, max_spend: float | None = None, prices: Prices | None = None
+    ) -> None:
         self.limit = limit
+        """Of the new model and retriever calls that replays make."""
+        self.max_spend = max_spend
+        self.prices = prices or {}
         self.spent = 0
         self.model_calls = 0
+        self.paid_calls = 0
+        """Model calls that were answered, in recordings too, as the next three count."""
+        self.tokens = 0
+        self.dollars = 0.0
+        """Of the calls whose price is known."""
+        self.is_priced = True
+        self.out_of_money: str | None = None
+        """Set once `max_spend` has refused a call."""
         self.outage: str | None = None
         """Set once the model's service has failed several replays in a row."""
         self._failures = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    @property
-    def spent_reason(self) -> str:
-        if self.limit == 0:
-            return "it needs new calls, and the budget is 0"
-        return f"the budget of {self.limit} new calls is spent"
-
-    def take(self, *, model: bool) -> bool:
+    def take(self, *, model: bool, likely: Sequence[Charge] = ()) -> str | None:
+        """Count one new call, or say why it may not be made. `likely`: what it may cost."""
         with self._lock:
             if self.limit is not None and self.spent >= self.limit:
-                return False
+                if self.limit == 0:
+                    return "it needs new calls, and the budget is 0"
+                return f"the budget of {self.limit} new calls is spent"
+            if model and not self.can_afford(likely):
+                return self.out_of_money
             self.spent += 1
             self.model_calls += model
-            return True
+            return None
+
+    def can_afford(self, likely: Sequence[Charge]) -> bool:
+        """Once it has said no it always does, so that a run stops and does not limp on."""
+        if self.max_spend is not None and not self.out_of_money:
+            dollars = [charge.dollars(self.prices) for charge in likely]
+            if None in dollars:
+                model = likely[dollars.index(None)].model or "a model"
+                self.out_of_money = (
+                    f"--max-spend cannot be kept, as the price of {model} or its tokens are "
+                    "unknown; give `prices` in [tool.tracemask], or use --budget"
+                )
+            elif self.dollars + max(sum(filter(None, dollars)), 1e-12) > self.max_spend:
+                self.out_of_money = f"the next call could pass --max-spend {self.max_spend:g}"
+        return not self.out_of_money
+
+    def pay(self, charges: Sequence[Charge]) -> None:
+        with self._lock:
+            for charge in charges:
+                self.paid_calls += charge.calls
+                self.tokens += charge.size
+                dollars = charge.dollars(self.prices)
+                self.dollars += dollars or 0
+                self.is_priced &= dollars is not None
 
     def note_service(self, failure: str | None) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from tracemask._apps.calling import App
-from tracemask._audit.audit import Audit
+from tracemask._audit.audit import Audit, Sample
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.components import components_in
 from tracemask._monitor import alerts, shares
@@ -18,8 +18,8 @@ from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.standings import Court, thinnest_first
 from tracemask._monitor.webhook import Webhook
 from tracemask._monitor.window import Window, window_of
-from tracemask._report.results import Report
-from tracemask._report.wording import counted, listing, printable
+from tracemask._report.report import Report
+from tracemask._report.wording import counted, dollars, listing, printable
 from tracemask._values.names import matches
 from tracemask_collector.store import Store
 
@@ -97,6 +97,7 @@ class Monitor:
             traces=report.traces,
             problems=report.problems,
             new_model_calls=report.new_model_calls,
+            dollars_spent=report.spent.dollars,
             announced_share=last.announced_share if last else None,
             follows_a_deploy=bool(last and (last.follows_a_deploy or last.version != version)),
         )
@@ -116,10 +117,10 @@ class Monitor:
         keep = self._auditing.keep
         present = components_in(self._store, window.trace_ids) if keep else {}
         keep = [name for name in present if matches(name, keep)]
-        replay = replace(self._auditing.replay, stores_unchanged=False)
-        settings = replace(self._auditing, replay=replay, keep=keep, queue=queue)
-        audit = Audit(self.app, self._store, settings, conversations=window.conversations)
+        settings = replace(self._auditing, keep=keep)
+        audit = Audit(self.app, self._store, settings, sample=Sample(window.conversations, queue))
         with self._history.allowance(self.settings.calls_per_hour) as audit.budget:
+            audit.budget.prices = settings.prices or {}
             return audit.run()
 
     def _review_share(self, round: Round, window: Window, court: Court) -> None:
@@ -128,7 +129,9 @@ class Monitor:
             for standing in round.standings
             if (ruling := standing.ruling) and ruling.verdict == "dead" and court.is_current(ruling)
         ]
-        share = shares.measure(self._store, window, dead, round.version, self._auditing.prices)
+        share = shares.measure(
+            self._store, window, dead, round.version, self._auditing.prices or {}
+        )
         announced = round.announced_share
         round.share = share
         round.announced_share, has_moved = shares.compare(
@@ -139,6 +142,7 @@ class Monitor:
 
     def _log(self, round: Round) -> None:
         spent = f"{counted(round.traces, 'trace')}, {counted(round.new_model_calls, 'model call')}"
+        spent += f" ({dollars(round.dollars_spent)})" * bool(round.dollars_spent)
         verdicts = round.verdicts
         found = [f"{sum(verdict == 'live' for verdict in verdicts.values())} live"]
         for verdict in ("dead", "redundant", "inconclusive", "unauditable"):

@@ -75,6 +75,7 @@ class Round(BaseModel):
     problems: list[str]
     """Why the audit is invalid. Such a round changes no ruling."""
     new_model_calls: int
+    dollars_spent: float | None = None
     follows_a_deploy: bool = False
     """An earlier version was monitored, so even a component's first verdict is news."""
     standings: list[Standing] = Field(default_factory=list)

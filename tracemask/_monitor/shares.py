@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import stdev
 
-from tracemask._experiments.components import Ledger
+from tracemask._experiments.costs import Ledger
 from tracemask._monitor.results import Share
 from tracemask._monitor.window import Window
 from tracemask._report import wording

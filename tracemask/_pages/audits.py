@@ -6,7 +6,7 @@ from starlette.requests import Request
 
 from tracemask._report import wording
 from tracemask._report.html import rendering
-from tracemask._report.results import Report
+from tracemask._report.report import Report
 from tracemask.studies._saved import laid_out, saved_result
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store

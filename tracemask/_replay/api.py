@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from tracemask._apps import stored_traces
@@ -12,14 +12,14 @@ from tracemask._apps.calling import app_of
 from tracemask._apps.cases import as_cases
 from tracemask._apps.recorder import record_cases
 from tracemask._apps.workers import Workers
-from tracemask._compare.comparisons import Comparison
-from tracemask._interventions.edits import mask_named
+from tracemask._interventions.edits import edit_named
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
+from tracemask._options import called_like
 from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.replayer import Replayer
-from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
 from tracemask._tracing.instrument import default_store, flush
 from tracemask._values.names import resolve
@@ -44,6 +44,8 @@ class Replay:
     """Why the status is not "ok", or that a mask had no chance to act."""
     new_model_calls: int
     trace_id: str
+    dollars_spent: float | None = 0.0
+    """None if a new call's price is unknown."""
 
 
 def open_store(store: StorePath) -> Store:
@@ -69,45 +71,33 @@ def record(
     return [entry.trace_id for entry in recorded]
 
 
-def replay(
-    app: Any,
-    trace: str,
-    mask: Masks | None = None,
-    *,
-    store: StorePath = None,
-    answer: str | Callable[[Any], Any] | None = None,
-    compare: str | Comparison = "text",
-    budget: int | None = None,
-    allow_tools: Names = (),
-    side_effects: Names = (),
-    ignore: Names = (),
-    timeout: float | None = None,
-    paraphraser: str | Callable[[str], str] | None = None,
-) -> Replay:
+@dataclass(frozen=True)
+class _Arguments(ReplaySettings):
+    app: Any
+    trace: str
+    mask: Masks | None = None
+    _: KW_ONLY
+    store: StorePath = None
+
+
+@called_like(_Arguments)
+def replay(given: _Arguments) -> Replay:
     """Run `app` again on a stored trace's input, with the components in `mask` masked.
 
-    `mask` maps a name or glob to "null", "drop", "swap", "bypass", "paraphrase", or a function of
-    the output.
+    `mask` maps a name or glob to "null", "drop", "swap", "bypass", "paraphrase", "first(3)",
+    "model(gpt-4o-mini)", or a function of the output.
     """
-    settings = ReplaySettings(
-        answer,
-        compare,
-        listed(allow_tools),
-        listed(side_effects),
-        listed(ignore),
-        timeout,
-        paraphraser,
-    )
-    spent = Budget(budget)
-    turn = replay_turn(app, trace, mask or {}, open_store(store), settings, spent)
+    budget, store = given.new_budget(), open_store(given.store)
+    turn = replay_turn(given.app, given.trace, given.mask or {}, store, given, budget)
     return Replay(
         answer=turn.outcome.answer if turn.outcome else None,
         baseline_answer=turn.baseline.answer,
         changed=turn.changed,
         status=turn.status,
         reason=turn.reason or idle_masks(turn),
-        new_model_calls=spent.model_calls,
+        new_model_calls=budget.model_calls,
         trace_id=turn.run.trace_id,
+        dollars_spent=budget.dollars if budget.is_priced else None,
     )
 
 
@@ -124,12 +114,12 @@ def replay_turn(
             raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
         recording = load_recordings(held, [trace_id], settings)[trace_id]
     masks = {
-        name: mask_named(kind)
+        name: edit_named(kind)
         for pattern, kind in mask.items()
         for name in resolve(pattern, recording.by_name)
     }
     outputs = Outputs(store, [other.trace_id for other in entries if other.app == entry.app])
-    [turn] = Replayer(app, store, settings, outputs, budget).turns([recording], Condition(masks))
+    [turn] = Replayer(app, store, settings, outputs, budget).turns([recording], Condition.of(masks))
     return turn
 
 
@@ -138,6 +128,6 @@ def idle_masks(turn: Turn) -> str:
     return "; ".join(
         f"the mask on {name} "
         + ("left its output as it was" if name in run.fired else "never fired")
-        for name in run.condition.masks
+        for name in run.condition.edits
         if name not in run.altered
     )

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from tracemask._interventions.edits import Mask
+from tracemask._interventions.intervention import Edit, Intervention, OutputEdit, RequestEdit
 
 # A replay that `raised` or `looped` has an outcome: it differs. The last four give no evidence.
 Status = Literal["ok", "raised", "looped", "blocked", "budget", "failed", "unmaskable"]
@@ -14,24 +15,49 @@ Status = Literal["ok", "raised", "looped", "blocked", "budget", "failed", "unmas
 class Condition:
     """What one replay does differently from its recording."""
 
-    masks: Mapping[str, Mask] = field(default_factory=dict)
+    interventions: tuple[Intervention, ...] = ()
+    """Several edits of one component apply in this order."""
     afresh: frozenset[str] = frozenset()
     """Recorded model calls, by span id, to make again: this is the control for noise."""
     sample: int = 0
     """New calls are shared only among replays with the same number."""
     free: bool = False
     """Stop rather than make a new call."""
+    detailed: bool = False
+    """The trial holds its spans, and is not kept in memory."""
     watched: bool = False
     """Look for calls that write to a database or a queue, which is slow."""
 
+    @classmethod
+    def of(
+        cls, edits: Mapping[str, Edit], *, free: bool = False, detailed: bool = False
+    ) -> Condition:
+        interventions = tuple(Intervention(name, edits[name]) for name in sorted(edits))
+        return cls(interventions, free=free, detailed=detailed)
+
+    @cached_property
+    def edits(self) -> dict[str, Edit]:
+        """The last for each target."""
+        return {each.target: each.edit for each in self.interventions}
+
+    def output_edits(self, name: str) -> list[OutputEdit]:
+        own = (each.edit for each in self.interventions if each.target == name)
+        return [edit for edit in own if isinstance(edit, OutputEdit)]
+
+    def request_edits(self, names: Collection[str]) -> list[tuple[str, RequestEdit]]:
+        return [
+            (each.target, each.edit)
+            for each in self.interventions
+            if isinstance(each.edit, RequestEdit) and each.target in names
+        ]
+
     @property
     def is_unmasked(self) -> bool:
-        return not self.masks and not self.afresh
+        return not self.interventions and not self.afresh
 
     @property
     def variant(self) -> str:
         return f"{'control' if self.afresh else 'masked'} {self.sample}"
 
     def __str__(self) -> str:
-        masks = ", ".join(f"{name}={mask.name}" for name, mask in sorted(self.masks.items()))
-        return masks or ("control" if self.afresh else "unmasked")
+        return ", ".join(map(str, self.interventions)) or ("control" if self.afresh else "unmasked")

@@ -46,13 +46,16 @@ class Replayer:
         outputs: Outputs,
         budget: Budget | None = None,
         audit_id: str | None = None,
+        stores_unchanged: bool = True,
     ) -> None:
+        """Without `stores_unchanged`, only a replay that changed or made a new call is stored."""
         writes.watch()
         self.app = app
         self.settings = settings
         self.outputs = outputs
         self.budget = budget or Budget()
         self._audit_id = audit_id
+        self._stores_unchanged = stores_unchanged
         self._own_calls = OwnCalls("paraphraser", store, self.budget)
         self._paraphraser = Paraphraser(self._own_calls, settings.paraphraser)
         self._sink = spool_sink(store.folder)
@@ -65,7 +68,7 @@ class Replayer:
     ) -> list[Turn]:
         """Replay the turns of one conversation in order, up to the first that has no outcome."""
         with recordings[0].lock:
-            lacks_model = PARAPHRASE in condition.masks.values() and not self._paraphraser.is_ready
+            lacks_model = PARAPHRASE in condition.edits.values() and not self._paraphraser.is_ready
             if not condition.is_unmasked and any(
                 recording.unstored is None and (lacks_model or recording.has_doubtful_ids())
                 for recording in recordings
@@ -86,7 +89,7 @@ class Replayer:
             _offer_new_calls(turn.run)
             is_routine = self._audit_id and condition.is_unmasked and turn.changed is False
             is_routine = is_routine or (condition.free and turn.status == "budget")
-            if not self.settings.stores_unchanged and not turn.changed:
+            if not self._stores_unchanged and not turn.changed:
                 is_routine = not any(span.source == "new" for span in turn.run.spans)
             if turn.run.needs_unmasked:
                 self._store_new_calls(turn.run)
@@ -130,6 +133,8 @@ class Replayer:
             outcomes=[turn.outcome for turn in turns],
             replay_id=decisive.run.trace_id,
             writes=frozenset(writes.writes_of(decisive.run.scratch)),
+            bill=[charge for turn in turns for charge in turn.run.bill],
+            spans=[list(turn.spans()) for turn in turns if turn.run.condition.detailed],
         )
 
     def baseline(self, recording: Recording) -> Outcome:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn
 
 from tracemask._apps.deadline import Abort
-from tracemask._interventions.edits import Mask, Site, Unmaskable
+from tracemask._interventions.edits import RAISE
+from tracemask._interventions.intervention import OutputEdit, Site, Unmaskable
 from tracemask._interventions.outputs import Outputs
 from tracemask._interventions.paraphrases import Paraphraser
+from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
 from tracemask._replay.boundary import writes
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.keys import label_of
-from tracemask._replay.cache.recordings import Recording
+from tracemask._replay.cache.recordings import Recording, generates
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.frames import Frame
@@ -58,6 +61,8 @@ class ReplayRun(Run):
         """The first request that was not in the recording."""
         self.served: list[Span] = []
         """The stored spans that answered calls."""
+        self.bill: list[Charge] = []
+        """What the app would have paid: for served calls as recorded, and for new ones."""
         self.fired: set[str] = set()
         self.altered: set[str] = set()
         """Masked components whose output really differed from the original."""
@@ -115,23 +120,43 @@ class ReplayRun(Run):
             self._paraphraser.meet(span, call.ask)
         if call.defers and call.name in self.recording.via and not self._has_reply(span):
             return  # the HTTP call beneath it will be served and masked
-        if mask := self.condition.masks.get(span.name):
+        if edits := self.condition.output_edits(span.name):
             self.fired.add(span.name)
-            span.mask = mask.name
-            frame.rewrite = partial(self._mask, mask, frame)
-        if mask and not mask.runs and self._skip(frame, mask):
-            return
+            span.mask = ", ".join(map(str, edits))
+            frame.rewrite = partial(self._edit_output, edits, frame)
+            if edits[0].when != "after" and self._skip(frame, edits[0]):
+                return
+        if span.kind == "model":
+            self._edit_request(frame)
         if self._settings.has_side_effects(span):
             self._withhold(frame)
         elif span.kind in OUTSIDE_KINDS:
             self._answer(frame)
 
-    def _mask(self, mask: Mask, frame: Frame, output: Tree) -> Tree:
+    def _edit_request(self, frame: Frame) -> None:
+        span = frame.span
+        if not generates(span):
+            return
+        for target, edit in self.condition.request_edits({*span.path, span.name}):
+            is_changed = frame.edit_request(edit.apply)
+            if is_changed is None and not self._has_model_beneath(frame):
+                self.stop(f"the request of {span.name} cannot be edited", "unmaskable")
+            self.fired.add(target)
+            self.altered.update([target] if is_changed else ())
+            span.mask = span.mask or str(edit)
+
+    def _has_model_beneath(self, frame: Frame) -> bool:
+        recording = self.recording
+        return frame.call.name in recording.via or recording.wraps_model(label_of(frame.span))
+
+    def _edit_output(self, edits: Sequence[OutputEdit], frame: Frame, output: Tree) -> Tree:
         keys = self.recording.keys
         seed = self.recording.root.input or ""
         site = Site(frame, keys.text, self._outputs, self._paraphraser, seed)
+        masked = output
         try:
-            masked = mask.apply(output, site)
+            for edit in edits:
+                masked = edit.apply(masked, site)
             decode(masked)
         except (Unmaskable, NotRebuildable) as error:
             self.stop(f"the output of {frame.span.name} cannot be masked: {error}", "unmaskable")
@@ -139,14 +164,14 @@ class ReplayRun(Run):
             self.altered.add(frame.span.name)
         return masked
 
-    def _skip(self, frame: Frame, mask: Mask) -> bool:
+    def _skip(self, frame: Frame, edit: OutputEdit) -> bool:
         """Serve a masked output without executing. False if nothing shows what shape it has."""
-        if mask.raises:
-            frame.answer_with(self._mask(mask, frame, None), raises=True)
+        if edit == RAISE:
+            frame.answer_with(self._edit_output([edit], frame, None), raises=True)
         elif not self._serve_likeness(frame):
             return False
         frame.span.source = "skipped"
-        frame.only_fills_gaps = mask.only_fills_gaps
+        frame.only_fills_gaps = edit.when == "in gaps"
         if frame.span.side_effects:
             frame.span.side_effects = None  # deleted, it has none, and the outcome lacks them
         return True
@@ -262,7 +287,9 @@ class ReplayRun(Run):
     def _must_run(self, reply: Span) -> bool:
         condition = self.condition
         return reply.span_id in condition.afresh or any(
-            inner.name in condition.masks or inner.span_id in condition.afresh
+            inner.name in condition.edits
+            or inner.span_id in condition.afresh
+            or (generates(inner) and condition.request_edits({*inner.path, reply.name}))
             for inner in self.recording.descendants(reply)
         )
 
@@ -280,7 +307,9 @@ class ReplayRun(Run):
             frame.answer_with(
                 json.loads(attributes.get(Attribute.UNMASKED) or reply.output or "null")
             )
-        for counted in (reply, *self.recording.descendants(reply)):
+        inside = [reply, *self.recording.descendants(reply)]
+        self.bill += charges_of(inside)
+        for counted in inside:
             if counted.input_tokens is not None or counted.output_tokens is not None:
                 span.input_tokens = (span.input_tokens or 0) + (counted.input_tokens or 0)
                 span.output_tokens = (span.output_tokens or 0) + (counted.output_tokens or 0)
@@ -309,14 +338,19 @@ class ReplayRun(Run):
             self.stop("the app kept making new calls", "looped")
         if is_model and self._budget.outage:
             self.stop(self._budget.outage)
-        if span.kind != "tool" and not self._budget.take(model=is_model):
-            self.stop(self._budget.spent_reason, "budget")
+        if span.kind != "tool":
+            likely = self.recording.dearest_like(span) if is_model else ()
+            if refusal := self._budget.take(model=is_model, likely=likely):
+                self.stop(refusal, "budget")
         frame.paid = is_model
 
     def closed(self, frame: Frame) -> None:
         span = frame.span
         span.baseline_id = self.recording.trace_id
         with self._lock:
+            if frame in self.in_flight and not frame.dissolved and not span.error:
+                self.bill += (paid := charges_of([span]))
+                self._budget.pay(paid)
             self.in_flight.discard(frame)
             if span.source == "new" and not self._is_reusable(span):
                 span.source = "ran"

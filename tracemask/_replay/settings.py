@@ -1,44 +1,61 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracemask._compare import semantic
 from tracemask._compare.comparisons import Comparison, comparison_named
+from tracemask._llm.budget import Budget
+from tracemask._options import Names, option, settle_lists
 from tracemask._values.names import matches
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Span
 
-Names = str | Iterable[str]
 
-
-def listed(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
-def split(names: Names | None) -> list[str]:
-    """Repeated, or separated by commas."""
-    texts = listed(names or ())
-    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReplaySettings:
-    """What a replay may run, and how its outcome is read."""
+    """What a replay may run and spend, and how its outcome is read."""
 
-    answer: str | Callable[[Any], Any] | None = None
-    compare: str | Comparison = "text"
-    allow_tools: Sequence[str] = ()
-    side_effects: Sequence[str] = ()
-    ignore: Sequence[str | re.Pattern[str]] = ()
-    timeout: float | None = None
-    paraphraser: str | Callable[[str], str] | None = None
-    stores_unchanged: bool = True
-    """False: a replay is stored only if it changed the outcome or made a new call."""
+    answer: str | Callable[[Any], Any] | None = option(
+        None,
+        "function",
+        "A key such as choices.0.text, or a function. Default: the last message, or all.",
+    )
+    compare: str | Comparison = option(
+        "text",
+        "function",
+        "exact, text, span, number, list, json, semantic or a function.",
+        see="replay.md#the-result",
+    )
+    budget: int | None = option(None, int, "The most new model and retriever calls in replays.")
+    max_spend: float | None = option(
+        None, float, "Stop before spending more.", metavar="DOLLARS", see="#spending"
+    )
+    prices: Mapping[str, Sequence[float]] | None = option(
+        None, "prices", "Dollars per million input and output tokens, by model."
+    )
+    allow_tools: Names = option((), "names", "Tools that are safe to run again.")
+    side_effects: Names = option((), "names", "Components that a replay must never run.")
+    ignore: Names = option(
+        (), "patterns", "Text that may differ between runs, such as a date.", metavar="REGEX"
+    )
+    timeout: float | None = option(
+        None,
+        float,
+        "The longest that a replay may take. Default: 60 s, or 20 times the recording.",
+        metavar="SECONDS",
+    )
+    paraphraser: str | Callable[[str], str] | None = option(
+        None, "model or function", "A model or a function. Default: the model that wrote the text."
+    )
 
     def __post_init__(self) -> None:
+        settle_lists(self)
+        for name, limit in (("budget", self.budget), ("max_spend", self.max_spend)):
+            if limit is not None and not limit >= 0:
+                raise UsageError(f"{name} must be 0 or more.")
         comparison_named(self.compare)
         if self.compare == "semantic":
             semantic.load_model()
@@ -53,6 +70,9 @@ class ReplaySettings:
                 raise UsageError(f"ignore: {pattern!r} matches empty text, so it would hide masks.")
         if self.timeout is not None and not 0 < self.timeout <= 86_400:
             raise UsageError("timeout must be more than 0 seconds, and at most a day.")
+
+    def new_budget(self) -> Budget:
+        return Budget(self.budget, self.max_spend, self.prices)
 
     def has_side_effects(self, span: Span) -> bool:
         if span.role == "root":

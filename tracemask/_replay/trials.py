@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tracemask._llm.bills import Charge
 from tracemask._replay.boundary.writes import Write
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.outcomes import Outcome
@@ -49,7 +50,7 @@ class Turn:
 
     def _unserved(self) -> list[Span]:
         served = {span.span_id for span in self.run.served}
-        masked = self.run.condition.masks.keys()
+        masked = self.run.condition.edits.keys()
         return [
             span
             for span in self.run.recording.spans
@@ -63,7 +64,7 @@ def is_sampled(span: Span) -> bool:
 
 @dataclass(frozen=True)
 class Trial:
-    """What the replay of one input under one condition showed. It holds no spans, to stay small."""
+    """What the replay of one input under one condition showed. It is kept small."""
 
     condition: Condition
     status: Status
@@ -86,6 +87,9 @@ class Trial:
     replay_id: str
     """The turn that changed, or else the last."""
     writes: frozenset[Write] = frozenset()
+    bill: Sequence[Charge] = ()
+    spans: Sequence[Sequence[Span]] = ()
+    """By turn, if the condition is `detailed`."""
 
     @property
     def crashed(self) -> bool:

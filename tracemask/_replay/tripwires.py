@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from tracemask._interventions.edits import Mask
+from tracemask._interventions.intervention import OutputEdit, Site
 from tracemask._source.usercode import is_user_frame
 from tracemask._tracing.context import active_run
 from tracemask._tracing.runs import Run
@@ -55,4 +55,9 @@ def _wired(value: Tree) -> Tree:
     return to_tree(Tripwire(value)) if isinstance(value, str) else value
 
 
-TRIPWIRE = Mask("tripwire", lambda output, _: content.edit_content(output, _wired), runs=False)
+class _Wiring(OutputEdit):
+    def apply(self, output: Tree, site: Site) -> Tree:
+        return content.edit_content(output, _wired)
+
+
+TRIPWIRE = _Wiring(when="instead")

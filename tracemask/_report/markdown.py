@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tracemask._report import wording
 from tracemask._report.documents import Document
-from tracemask._report.results import Report
+from tracemask._report.results import AuditResult
 
 # An underscore inside a word is no emphasis, and names are full of them.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -24,8 +24,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def render(shown: Report | Document) -> str:
-    blocks = _blocks(shown) if isinstance(shown, Report) else _document(shown)
+def render(shown: AuditResult | Document) -> str:
+    blocks = _blocks(shown) if isinstance(shown, AuditResult) else _document(shown)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -43,7 +43,7 @@ def _closing(warnings: Iterable[str], notes: Iterable[str]) -> Iterator[str]:
     yield from map(escape, notes)
 
 
-def _blocks(report: Report) -> Iterator[str]:
+def _blocks(report: AuditResult) -> Iterator[str]:
     yield f"## {escape(wording.conclusion(report))}"
     yield from map(escape, wording.lead(report))
     yield table(wording.HEADINGS, (wording.table_row(c, report) for c in report.components))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 Verdict = Literal["live", "redundant", "dead", "inconclusive", "unauditable"]
 Effect = Literal["helps", "harms", "no measurable gain", "unclear"]
+Implication = Literal[Verdict, "held", "note"]
+"""A verdict, that the component may not be removed, or neither."""
 
 WASTE = ("dead", "redundant")
 
@@ -61,11 +63,25 @@ class Placebo(BaseModel):
     remark: str | None = None
 
 
+class ObjectionResult(BaseModel):
+    code: str
+    implies: Implication
+    location: str | None = None
+    facts: dict[str, Any] = Field(default_factory=dict)
+
+
 class ComponentResult(BaseModel):
     name: str
     kind: str
     verdict: Verdict
     reason: str
+    code: str | None = None
+    """What decided the verdict. None in a report from before there were codes."""
+    objections: list[ObjectionResult] = Field(default_factory=list)
+    location: str | None = None
+    """In the user's own code, as path:line."""
+    saving: Cost | None = None
+    """The bill with it less the bill without, where that was measured. It may be negative."""
     kept_because: str | None = None
     """Why a dead or redundant component is not in `removable`."""
     skippable: bool = False
@@ -146,7 +162,7 @@ class Estimate(BaseModel):
     if_quiet: Cost
 
 
-class Report(BaseModel):
+class AuditResult(BaseModel):
     schema_version: int = 1
     audit_id: str
     app: str
@@ -155,6 +171,8 @@ class Report(BaseModel):
     """False if most traces do not replay, or a bite-proof failed. `problems` says which."""
     problems: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
+    objections: list[ObjectionResult] = Field(default_factory=list)
+    """Those about the app as a whole, which `warnings` puts in words."""
     notes: list[str] = Field(default_factory=list)
     removable: list[str]
     """Masked together, these changed nothing."""
@@ -164,6 +182,9 @@ class Report(BaseModel):
     """In the order they run."""
     total: Cost
     savings: Cost
+    """The bill, less the bill without `removable`."""
+    spent: Cost = Field(default_factory=Cost)
+    """By this run, on recording and replays."""
     traces: int
     inputs: int
     """Distinct ones."""
@@ -189,22 +210,3 @@ class Report(BaseModel):
 
     def __getitem__(self, name: str) -> ComponentResult:
         return {component.name: component for component in self.components}[name]
-
-    def _repr_html_(self) -> str:
-        from tracemask._report.html.rendering import fragment
-
-        return fragment(self)
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
-
-    def to_markdown(self) -> str:
-        from tracemask._report.markdown import render
-
-        return render(self)
-
-    def to_html(self) -> str:
-        """One self-contained page."""
-        from tracemask._report.html.rendering import render
-
-        return render(self)

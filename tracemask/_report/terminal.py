@@ -11,7 +11,7 @@ from rich.text import Text
 
 from tracemask._report import wording
 from tracemask._report.documents import Document
-from tracemask._report.results import Report
+from tracemask._report.results import AuditResult
 
 _STYLES = {
     "live": "green",
@@ -44,8 +44,8 @@ def labelled(pairs: Iterable[tuple[str, str]]) -> Table:
     return grid
 
 
-def render(shown: Report | Document) -> RenderableType:
-    return _spaced(_sections(shown)) if isinstance(shown, Report) else _document(shown)
+def render(shown: AuditResult | Document) -> RenderableType:
+    return _spaced(_sections(shown)) if isinstance(shown, AuditResult) else _document(shown)
 
 
 def _document(document: Document) -> RenderableType:
@@ -72,7 +72,7 @@ def _closing(warnings: Iterable[str], notes: Iterable[str]) -> Group:
     )
 
 
-def _sections(report: Report) -> Iterator[RenderableType]:
+def _sections(report: AuditResult) -> Iterator[RenderableType]:
     yield _opening(wording.conclusion(report), wording.lead(report))
     rows = (wording.table_row(component, report) for component in report.components)
     styled: list[list[str | Text]] = [

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
 from tracemask._report.documents import Section
 from tracemask._report.results import (
+    AuditResult,
     ComponentResult,
     Cost,
     Estimate,
     Example,
     Placebo,
     Quality,
-    Report,
 )
 
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -44,6 +45,11 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
+def spending(cost: Cost, noun: str = "model call") -> str:
+    money = counted(cost.tokens, "token") if cost.dollars is None else dollars(cost.dollars)
+    return counted(cost.model_calls, noun) + f", {money}" * bool(cost.tokens)
+
+
 def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:,.0f} min"
@@ -61,7 +67,7 @@ def share(part: Cost, total: Cost) -> tuple[float, str]:
     return min(part.seconds / total.seconds, 1) if total.seconds else 0, "time"
 
 
-def conclusion(report: Report) -> str:
+def conclusion(report: AuditResult) -> str:
     total = counted(len(report.components), "component")
     if not report.valid:
         return "The audit is invalid."
@@ -80,7 +86,7 @@ def conclusion(report: Report) -> str:
     return f"None of {total} can go"
 
 
-def per_thousand(cost: Cost, report: Report) -> Cost:
+def per_thousand(cost: Cost, report: AuditResult) -> Cost:
     return scaled(cost, 1000 / max(report.traces, 1))
 
 
@@ -93,12 +99,12 @@ def scaled(cost: Cost, scale: float) -> Cost:
     )
 
 
-def removal_advice(report: Report, *, with_savings: bool) -> str | None:
+def removal_advice(report: AuditResult, *, with_savings: bool) -> str | None:
     if not report.removable:
         return None
     saved = per_thousand(report.savings, report)
-    savings = [counted(saved.model_calls, "model call"), counted(saved.tokens, "token")]
-    savings = savings if saved.model_calls else []
+    savings = [counted(saved.model_calls, "model call")] * (saved.model_calls > 0)
+    savings += [counted(saved.tokens, "token")] * (saved.tokens > 0)
     savings += [dollars(saved.dollars)] if saved.dollars else []
     masked = "them together" if len(report.removable) > 1 else "it"
     check = f"In a last check on {counted(report.removal_checked_on, 'input')}, masking {masked}"
@@ -107,7 +113,7 @@ def removal_advice(report: Report, *, with_savings: bool) -> str | None:
     return f"{advice} Per 1,000 requests that saves {listing(savings)}." if with_savings else advice
 
 
-def lead(report: Report, *, with_savings: bool = True) -> list[str]:
+def lead(report: AuditResult, *, with_savings: bool = True) -> list[str]:
     """What follows the conclusion."""
     void = report.quality and report.quality.void
     lines = [
@@ -121,23 +127,23 @@ def lead(report: Report, *, with_savings: bool = True) -> list[str]:
 
 
 def _estimate(estimate: Estimate) -> str:
-    def spending(cost: Cost) -> str:
+    def priced(cost: Cost) -> str:
         money = "price unknown" if cost.dollars is None else dollars(cost.dollars)
         return f"{counted(cost.model_calls, 'model call')} ({money})"
 
     recording = f"Recording {counted(estimate.unrecorded, 'more input')} and the rest"
     rest = recording if estimate.unrecorded else "The rest"
     if not estimate.unsettled:
-        return f"{rest} should take {spending(estimate.if_live)}."
+        return f"{rest} should take {priced(estimate.if_live)}."
     return (
-        f"{rest} should take about {spending(estimate.if_live)} if {listing(estimate.unsettled)} "
-        f"proved live, and up to about {spending(estimate.if_quiet)} if not."
+        f"{rest} should take about {priced(estimate.if_live)} if {listing(estimate.unsettled)} "
+        f"proved live, and up to about {priced(estimate.if_quiet)} if not."
     )
 
 
-def _worth_trying(report: Report) -> str | None:
+def _worth_trying(report: AuditResult) -> str | None:
     def described(component: ComponentResult) -> str:
-        saved, measure = share(component.cost, report.total)
+        saved, measure = share(component.saving or component.cost, report.total)
         effect = component.quality.effect if component.quality else ""
         return f"{component.name} ({effect}, {saved:.0%} of {measure})"
 
@@ -145,7 +151,7 @@ def _worth_trying(report: Report) -> str | None:
     return f"Worth trying without, one at a time: {listing(names)}." if names else None
 
 
-def further_tables(report: Report) -> list[Section]:
+def further_tables(report: AuditResult) -> list[Section]:
     """Those of the quality arm and the controls that were run."""
     scored = [(c.name, *_quality_row(c.quality)) for c in report.components if c.quality]
     placebos = [(c.name, *_placebo_row(c.placebo)) for c in report.components if c.placebo]
@@ -183,10 +189,10 @@ def _placebo_row(placebo: Placebo) -> tuple[str, ...]:
     return changed, str(placebo.control_changed), str(placebo.invalid), shift
 
 
-HEADINGS = ("Component", "Verdict", "Changed", "Interval", "Tokens", "Per 1,000", "Time")
+HEADINGS = ("Component", "Verdict", "Changed", "Interval", "Tokens", "Per 1,000", "Time", "Where")
 
 
-def table_row(component: ComponentResult, report: Report) -> tuple[str, ...]:
+def table_row(component: ComponentResult, report: AuditResult) -> tuple[str, ...]:
     """Tokens and time are means per request."""
     low, high = component.interval
     cost, traces = component.cost, max(report.traces, 1)
@@ -198,7 +204,14 @@ def table_row(component: ComponentResult, report: Report) -> tuple[str, ...]:
         f"{cost.tokens / traces:,.0f}" if cost.tokens else "",
         dollars(per_thousand(cost, report).dollars) if cost.model_calls else "",
         duration(cost.seconds / traces),
+        _nearby(component.location or ""),
     )
+
+
+def _nearby(location: str) -> str:
+    """A file outside the project would take a table's whole width."""
+    path = PurePath(location)
+    return printable(str(PurePath("…", *path.parts[-2:])) if path.is_absolute() else location)
 
 
 def explanation(component: ComponentResult) -> str:
@@ -213,7 +226,7 @@ def needs_explaining(component: ComponentResult) -> bool:
     )
 
 
-def first_change(report: Report) -> tuple[ComponentResult, Example] | None:
+def first_change(report: AuditResult) -> tuple[ComponentResult, Example] | None:
     """The example to show: a changed answer of the costliest live component, a clean one if any."""
     changes = [
         (component, example)
@@ -226,7 +239,7 @@ def first_change(report: Report) -> tuple[ComponentResult, Example] | None:
     )
 
 
-def footnotes(report: Report) -> Iterator[str]:
+def footnotes(report: AuditResult) -> Iterator[str]:
     for reason, count in Counter(left.reason for left in report.left_out).most_common(3):
         yield f"Left out {counted(count, 'input')}: {reason}"
     if report.total.dollars is None:
@@ -243,4 +256,6 @@ def footnotes(report: Report) -> Iterator[str]:
         f"{counted(report.replays, 'replay')}, {calls}. "
         f"Compared as {report.compare}. Bite-proofs passed: {', '.join(passed) or 'none'}."
     )
+    if spent := report.spent.model_calls and spending(report.spent):
+        yield f"This run spent {spent}, with its recording."
     yield from report.notes

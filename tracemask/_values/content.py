@@ -70,6 +70,31 @@ def edit_content(tree: Tree, edit: Callable[[Tree], Tree]) -> Tree:
     return walk(tree)
 
 
+def edit_lists(tree: Tree, edit: Callable[[list[Tree]], list[Tree]]) -> Tree:
+    """Apply `edit` to each outermost list that is content. A tuple is taken for a record."""
+
+    def walk(tree: Tree) -> Tree:
+        if isinstance(tree, list):
+            return edit(tree)
+        if isinstance(tree, str) and (inside := plain_json_inside(tree)) is not None:
+            edited = walk(inside)
+            return tree if edited == inside else json.dumps(edited, ensure_ascii=False)
+        match tag_of(tree):
+            case None if isinstance(tree, dict):
+                return {key: walk(value) for key, value in tree.items()}
+            case "object":
+                return _edit_fields(tree, walk, _content_fields(tree))
+            case "tuple":
+                return tree | {"items": list(map(walk, tree["items"]))}
+            case "deque":
+                return tree | {"items": edit(tree["items"])}
+            case "subclass":
+                return tree | {"value": walk(tree["value"])}
+        return tree
+
+    return walk(tree)
+
+
 def null(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
     """The same types, keys and lengths, with neutral content."""
     # Each text gets its own filler, as some retrievers merge documents that are equal.

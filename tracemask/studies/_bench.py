@@ -1,9 +1,9 @@
-"""Running an app with some components masked, through the audit's recorder and replayer."""
+"""Running an app with some components masked, through the audit's recorder and engine."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,14 +13,17 @@ from tracemask._apps.recorder import record_cases
 from tracemask._apps.workers import Workers
 from tracemask._experiments import proofs
 from tracemask._experiments.components import adapters_in
-from tracemask._interventions.edits import Mask
+from tracemask._experiments.corpus import Corpus, Input
+from tracemask._experiments.engine import Engine
+from tracemask._experiments.statistics import Rule
+from tracemask._interventions.intervention import Edit
 from tracemask._interventions.outputs import Outputs
 from tracemask._replay.api import StorePath, open_store
 from tracemask._replay.cache.recordings import Recording, load_recordings
 from tracemask._replay.conditions import Condition
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
-from tracemask._replay.trials import Turn
+from tracemask._replay.trials import Trial
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
@@ -49,6 +52,9 @@ class Bench:
         self.names = list(dict.fromkeys(name for r in self.recordings for name in r.by_name))
         self.replayer = Replayer(app, store, settings, Outputs(store, self._trace_ids))
         self._store = store
+        self._engine = Engine(
+            self.replayer, Corpus([], store, self.replayer, workers), workers, Rule()
+        )
 
     def require_proofs(self) -> None:
         for proof in proofs.prove(adapters_in(self._store, self._trace_ids)):
@@ -56,6 +62,7 @@ class Bench:
                 why = f"The {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
                 raise UsageError(f"{why}. No mask can be trusted.")
 
-    def masked(self, recording: Recording, masks: Mapping[str, Mask]) -> Turn:
-        [turn] = self.replayer.turns([recording], Condition(masks))
-        return turn
+    def masked(self, recordings: Iterable[Recording], masks: Mapping[str, Edit]) -> list[Trial]:
+        inputs = [Input([], [recording]) for recording in recordings]
+        condition = Condition.of(masks, detailed=True)
+        return [seen.trial for seen in self._engine.observe(inputs, condition)]

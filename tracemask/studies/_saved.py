@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from tracemask._report.documents import Document
-from tracemask._report.results import Report
+from tracemask._report.report import Report
 from tracemask.studies._checks.results import ChecksStudy
 from tracemask.studies._findings.results import FindingsStudy
 from tracemask.studies._modes.results import ModesStudy

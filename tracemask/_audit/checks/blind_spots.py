@@ -3,56 +3,44 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Iterator
 
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.unusual import longest_conversations
-from tracemask._report.wording import counted
 from tracemask._values import content
 
 
-def doubt_redacted(engine: Engine, finding: Finding) -> None:
+def check_redacted(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """It may matter only for the hidden text, and no replay, of any trace, would show it."""
     ran_in = finding.component.trace_ids  # empty for a step added since the recording
     hidden = sum(not ran_in or not ran_in.isdisjoint(s.trace_ids) for s in engine.corpus.redacted)
     if hidden:
-        finding.decide(
-            "inconclusive",
-            f"{finding.reason}, but it ran on {counted(hidden, 'input')} with redacted text, "
-            "and may matter for that text; confirm on made-up inputs, without redact",
-        )
+        yield objection("redacted", finding.name, "inconclusive", inputs=hidden)
 
 
-def doubt_lone_turns(engine: Engine, finding: Finding) -> None:
+def check_lone_turns(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """Sampling or a deploy can cut conversations apart, and hide a reader in the next turn."""
     ran_in = (engine.corpus.by_trace[id].entries for id in finding.component.trace_ids)
     go_on = any(turns[-1].conversation and turns[-1].continues for turns in ran_in)
     if go_on and not longest_conversations(engine, finding.component):
-        finding.decide(
-            "inconclusive",
-            f"{finding.reason}, but a later turn may read it, and no conversation that goes "
-            "on after it replays; record every turn",
-        )
+        yield objection("lone_turns", finding.name, "inconclusive")
 
 
-def doubt_a_fixed_outcome(engine: Engine, findings: Collection[Finding]) -> None:
+def check_fixed_outcome(engine: Engine, findings: Findings) -> Iterator[Objection]:
     """An app that prints or saves its work and returns None would have nothing live in it.
 
     A chat that closes on a fixed remark would have only its last speaker.
     """
     if (outcome := engine.corpus.fixed_outcome()) is None:
         return
-    why = f"the app answers {outcome.shown()[:40]!r} to every input"
-    if _answer_is_picked_from_a_chat(engine):
-        why += "; if that only closes the chat, pick the real answer with --answer"
-    elif any(finding.verdict in ("live", "redundant") for finding in findings):
+    is_chat = _answer_is_picked_from_a_chat(engine)
+    if not is_chat and any(f.verdict in ("live", "redundant") for f in findings.values()):
         return
-    else:
-        why += " and under every mask; if it prints or saves its work, have it return that instead"
-    for finding in findings:
-        if finding.verdict == "dead":
-            finding.decide("inconclusive", why)
+    code = "fixed_closing" if is_chat else "fixed_answer"
+    for name in (name for name, finding in findings.items() if finding.verdict == "dead"):
+        yield objection(code, name, "inconclusive", answer=outcome.shown()[:40])
 
 
 def _answer_is_picked_from_a_chat(engine: Engine) -> bool:

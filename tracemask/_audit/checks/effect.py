@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from tracemask._audit.findings import Finding
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.components import Component
-from tracemask._experiments.engine import Engine, Observation
+from tracemask._experiments.engine import Engine, Observation, Removal
 from tracemask._experiments.evidence import Evidence, gather
 from tracemask._experiments.unusual import unusual_for
-from tracemask._interventions.edits import DROP, FILL, NULL, REROUTE, UNDO, Mask, undone
-from tracemask._report.results import Verdict
-from tracemask._report.wording import counted
+from tracemask._interventions.edits import DROP, FILL, NULL, REROUTE, UNDO
+from tracemask._interventions.handing_on import undone
+from tracemask._interventions.intervention import Edit
+from tracemask._replay.conditions import Condition
 from tracemask._values import content
 
 _SCREEN_MISSES = 2
@@ -22,18 +27,16 @@ _CONFIRMATIONS = 2
 def examine(engine: Engine, component: Component) -> Finding:
     screen = _screen(engine, component)
     if screen.is_noisy or (screen.is_live and _dropping_matters(engine, component, screen)):
-        finding = _judge(engine, component, screen)
+        finding = _judged(engine, component, screen)
     else:
-        removal = gather(
-            engine, engine.inputs_of(component), lambda s: engine.remove(s, component.name)
-        )
-        finding = _judge(engine, component, removal)
+        removal = gather(engine, engine.inputs_of(component), Removal(component.name))
+        finding = _judged(engine, component, removal)
         if screen.is_live and not finding.is_quiet:
-            finding = _judge(engine, component, screen)
-        finding.content_is_read = screen.is_live
+            finding = _judged(engine, component, screen)
+        finding = replace(finding, content_is_read=screen.is_live)
     for check in (_try_unusual_outputs, _try_other_routes, _try_undoing):
         if finding.is_quiet:
-            check(engine, finding)
+            finding = finding.plus(check(engine, finding))
     return finding
 
 
@@ -47,7 +50,7 @@ def _screen(engine: Engine, component: Component) -> Evidence:
     screen = gather(
         engine,
         engine.inputs_of(component),
-        lambda input: engine.mask(input, {component.name: NULL}),
+        Condition.of({component.name: NULL}),
         until=lambda evidence: misses(evidence) >= _SCREEN_MISSES,
         pace=lambda evidence: _SCREEN_MISSES - misses(evidence),
     )
@@ -58,48 +61,49 @@ def _screen(engine: Engine, component: Component) -> Evidence:
 
 def _dropping_matters(engine: Engine, component: Component, screen: Evidence) -> bool:
     """In `a or b`, a nulled `a` changes the answer, but a deleted one does not."""
-    for seen in screen.changes[:_CONFIRMATIONS]:
-        [trial] = engine.workers.map(lambda s: engine.remove(s, component.name), [seen.input])
-        if trial.changed is not False:
-            return True
-    return False
+    return any(
+        engine.observe([seen.input], Removal(component.name))[0].trial.changed is not False
+        for seen in screen.changes[:_CONFIRMATIONS]
+    )
 
 
-def _judge(engine: Engine, component: Component, evidence: Evidence) -> Finding:
-    changed, tried = len(evidence.changes), evidence.tried
-    finding = Finding(component, "inconclusive", "", evidence)
+def _judged(engine: Engine, component: Component, evidence: Evidence) -> Finding:
+    return Finding(component, tuple(_what_it_shows(engine, component.name, evidence)))
+
+
+def _what_it_shows(engine: Engine, name: str, evidence: Evidence) -> Iterator[Objection]:
+    changes, controls = evidence.changes, evidence.control_changes
+    found = partial(objection, evidence=evidence, changed=len(changes), tried=evidence.tried)
     if evidence.is_live or _is_live_on_few(engine, evidence):
-        finding.decide("live", _why_live(evidence))
+        is_filled = sum(seen.mask == FILL for seen in changes) * 2 > len(changes)
+        yield found("decisive_when_filled" if is_filled else "changes_outcomes", name, "live")
+        if crashed := [seen.trial.reason for seen in changes if seen.trial.crashed]:
+            yield objection("by_failing", name, "note", crashed=len(crashed), why=crashed[0])
+        if controls:
+            yield objection("control_changes", name, "note", controls=controls)
     elif evidence.is_quiet:
-        finding.decide("dead", _why_quiet(finding, evidence))
-    elif not tried:
-        _judge_idle(engine, finding, evidence)
+        is_read = any(seen.trial.missed for seen in evidence.observations)
+        code = "under_threshold" if changes else "read_in_vain" if is_read else "unread"
+        yield found(code, name, "dead", threshold=evidence.rule.threshold)
+        if not changes and any(seen.stood_in_for_drop for seen in evidence.observations):
+            yield objection("reader_needs_a_value", name, "note")
+    elif not evidence.tried:
+        yield _why_idle(engine, name, evidence)
     elif evidence.stopped:
         [(why, _)] = Counter(seen.trial.reason for seen in evidence.stopped).most_common(1)
         if all(seen.trial.status == "unmaskable" for seen in evidence.observations):
-            finding.decide("unauditable", why)
+            yield found("unmaskable", name, "unauditable", why=why)
         else:
-            finding.reason = f"{len(evidence.stopped)} of {tried} replays stopped: {why}"
-    elif evidence.control_changes:
-        finding.reason = (
-            f"masking it changed {changed} of {tried} answers, but asking the model again with "
-            f"nothing masked changed {evidence.control_changes}; try --scorer, a looser "
-            "--compare, or --greedy"
-        )
-    elif unknown := [
-        s.control for s in evidence.changes if s.control and s.control.changed is None
-    ]:
-        finding.reason = (
-            f"it changed {changed} of {tried}, but the control stopped: {unknown[0].reason}"
-        )
+            stopped = len(evidence.stopped)
+            yield found("replays_stopped", name, "inconclusive", stopped=stopped, why=why)
+    elif controls:
+        yield found("noisy", name, "inconclusive", controls=controls)
+    elif unknown := [s.control for s in changes if s.control and s.control.changed is None]:
+        yield found("control_stopped", name, "inconclusive", why=unknown[0].reason)
+    elif changes:
+        yield found("too_few_changes", name, "inconclusive", more=evidence.inputs_until_decision)
     else:
-        seen = f"{counted(changed, 'change')}" if changed else "no change"
-        more = evidence.inputs_until_decision if changed else evidence.inputs_until_quiet
-        finding.reason = (
-            f"{seen} in {counted(tried, 'input')}; {'at least' if changed else 'about'} {more} "
-            "more would settle it"
-        )
-    return finding
+        yield found("too_few_inputs", name, "inconclusive", more=evidence.inputs_until_quiet)
 
 
 def _is_live_on_few(engine: Engine, evidence: Evidence) -> bool:
@@ -111,107 +115,62 @@ def _is_live_on_few(engine: Engine, evidence: Evidence) -> bool:
     def suffices(count: int) -> bool:
         return rule.interval(count, evidence.tried)[0] >= rule.threshold - 1e-9
 
-    if not suffices(len(changes)):
-        return False
-    return suffices(
-        sum(engine.workers.map(lambda s: engine.is_repeatable(s.input, s.trial), changes))
+    return suffices(len(changes)) and suffices(
+        sum(engine.workers.map(engine.is_repeatable, changes))
     )
 
 
-def _why_live(evidence: Evidence) -> str:
-    changes = evidence.changes
-    reason = f"masking it changed {len(changes)} of {counted(evidence.tried, 'outcome')}"
-    if sum(seen.mask is FILL for seen in changes) * 2 > len(changes):
-        reason = (
-            "decisive when it fires or routes: giving it another input's output "
-            f"changed {len(changes)} of {counted(evidence.tried, 'outcome')}"
-        )
-    if crashed := [seen.trial.reason for seen in changes if seen.trial.crashed]:
-        reason += f" ({len(crashed)} by failing: {crashed[0]})"
-    if evidence.control_changes:
-        reason += f", against {evidence.control_changes} with nothing masked"
-    return reason
-
-
-def _why_quiet(finding: Finding, evidence: Evidence) -> str:
-    changed, outcomes = len(evidence.changes), counted(evidence.tried, "outcome")
-    if changed:
-        return f"dropping it changed {changed} of {outcomes}, under {evidence.rule.threshold:.0%}"
-    if finding.is_unread:
-        reason = f"dropping it changed no later request and none of {outcomes}"
-    else:
-        reason = f"its output is read, but dropping it changed none of {outcomes}"
-    if finding.mask is not DROP:
-        reason += "; the code that takes its output fails without one, and must go with it"
-    return reason
-
-
-def _judge_idle(engine: Engine, finding: Finding, evidence: Evidence) -> None:
-    outputs = [output.tree for output in engine.replayer.outputs.of(finding.name)[:2]]
+def _why_idle(engine: Engine, name: str, evidence: Evidence) -> Objection:
+    outputs = [output.tree for output in engine.replayer.outputs.of(name)[:2]]
     if not any(seen.trial.fired for seen in evidence.idle):
-        finding.decide("unauditable", "the mask never fired: it does not run in a replay")
-    elif outputs in ([], [None]):
-        finding.decide("unauditable", "it returns nothing, so it exists for a side effect")
-    else:
-        shown = json.dumps(content.plain(outputs[0]), ensure_ascii=False)[:60]
-        inputs = counted(len(evidence.idle), "input")
-        finding.reason = (
-            f"no mask alters its output, {shown}, on any of {inputs}; "
-            "if it is a guardrail, add inputs on which it fires"
-        )
+        return objection("never_fired", name, "unauditable")
+    if outputs in ([], [None]):
+        return objection("returns_nothing", name, "unauditable")
+    shown = json.dumps(content.plain(outputs[0]), ensure_ascii=False)[:60]
+    return objection(
+        "nothing_to_mask", name, "inconclusive", output=shown, tried=len(evidence.idle)
+    )
 
 
-def _try_unusual_outputs(engine: Engine, finding: Finding) -> None:
-    inputs = unusual_for(engine, finding.component)
-    trials = engine.workers.map(lambda input: engine.remove(input, finding.name), inputs)
-    for input, trial in zip(inputs, trials, strict=True):
-        if trial.changed is not False:
-            weigh_rare_change(engine, finding, Observation(input, trial))
-        if finding.verdict == "live":
-            return
+def _try_unusual_outputs(engine: Engine, finding: Finding) -> Iterator[Objection]:
+    for seen in engine.observe(unusual_for(engine, finding.component), Removal(finding.name)):
+        if seen.trial.changed is not False:
+            yield (found := weigh_rare_change(engine, finding.name, seen))
+            if found.implies == "live":
+                return
 
 
-def weigh_rare_change(engine: Engine, finding: Finding, seen: Observation) -> None:
+def weigh_rare_change(engine: Engine, name: str, seen: Observation) -> Objection:
     """Settle what a change, or a stopped replay, on an unusual trace means."""
-    trace = seen.input.trace_ids[0][:8]
+    found = partial(objection, example=seen, trace=seen.input.trace_ids[0])
     if seen.trial.changed is None:
-        finding.decide(
-            "inconclusive", f"it may matter in the unusual trace {trace}, but {seen.trial.reason}"
-        )
-        finding.rare_changes.append(seen)
-        return
-    finding.rare_changes.insert(0, seen)
-    if engine.workers.map(lambda s: engine.is_repeatable(s.input, s.trial), [seen])[0]:
-        why = f"dropping it changes the outcome of the unusual trace {trace}"
-        finding.decide("live", f"decisive when it fires: {why}")
-    else:
-        why = f"dropping it changed the unusual trace {trace}, but not on every repeat"
-        finding.decide("inconclusive", f"{why}; add more inputs like that one")
+        return found("rare_case_stopped", name, "inconclusive", why=seen.trial.reason)
+    if engine.workers.map(engine.is_repeatable, [seen])[0]:
+        return found("decides_rare_case", name, "live")
+    return found("may_decide_rare_case", name, "inconclusive")
 
 
-def _try_other_routes(engine: Engine, finding: Finding) -> None:
+def _try_other_routes(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """Masks keep what steers the app. If that part varies, it may be the component's whole job."""
     outputs = (output.tree for output in engine.replayer.outputs.of(finding.name))
-    kept = map(content.empty, outputs) if finding.mask is DROP else outputs
-    if len({json.dumps(content.steering(tree), sort_keys=True) for tree in kept}) < 2:
-        return
-    _try_also(engine, finding, REROUTE, "it steers the app: with another input's route")
+    kept = map(content.empty, outputs) if finding.mask == DROP else outputs
+    if len({json.dumps(content.steering(tree), sort_keys=True) for tree in kept}) > 1:
+        yield from _try_also(engine, finding, REROUTE, "steers")
 
 
-def _try_undoing(engine: Engine, finding: Finding) -> None:
+def _try_undoing(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """An empty or stand-in state would still lack what the component takes out of it."""
     recordings = (r for seen in finding.observations for r in seen.input.recordings)
     calls = (span for recording in recordings for span in recording.by_name.get(finding.name, ()))
     outputs = ((call, json.loads(call.output or "null")) for call in calls)
     if any(undone(call, output) != output for call, output in outputs):
-        _try_also(engine, finding, UNDO, "it rewrites what it is given: with that left as it was")
+        yield from _try_also(engine, finding, UNDO, "rewrites_its_input")
 
 
-def _try_also(engine: Engine, finding: Finding, mask: Mask, why: str) -> None:
-    inputs = engine.inputs_of(finding.component)
-    evidence = gather(engine, inputs, lambda input: engine.mask(input, {finding.name: mask}))
+def _try_also(engine: Engine, finding: Finding, edit: Edit, code: str) -> Iterator[Objection]:
+    name = finding.name
+    evidence = gather(engine, engine.inputs_of(finding.component), Condition.of({name: edit}))
     if evidence.changes or evidence.stopped:
-        other = _judge(engine, finding.component, evidence)
-        finding.evidence = evidence
-        verdict: Verdict = "live" if other.verdict == "live" else "inconclusive"
-        finding.decide(verdict, f"{why}, {other.reason}")
+        other = _judged(engine, finding.component, evidence)
+        yield from (replace(each, implies="note") for each in other.objections)
+        yield objection(code, name, "live" if other.verdict == "live" else "inconclusive")

@@ -2,61 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
 
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
-from tracemask._experiments.subsets import Names, smallest_with
-from tracemask._interventions.edits import FAIL, Mask
+from tracemask._experiments.subsets import NameSet, smallest_with
+from tracemask._interventions.edits import AS_RECORDED, RAISE
+from tracemask._interventions.intervention import Edit
 from tracemask._replay.trials import Trial
-from tracemask._report.wording import listing
 
 _INPUTS = 2
 _FREE_INPUTS = 6
 
-# The suspects are left unexecuted on both sides, so that they cannot themselves fail or cost.
-AS_RECORDED = Mask("as-recorded", lambda output, _: output, runs=False)
 
-
-def find_fallbacks(engine: Engine, findings: Mapping[str, Finding]) -> None:
-    def unread() -> dict[str, Finding]:
-        return {n: f for n, f in findings.items() if f.verdict == "dead" and f.is_unread}
-
-    primaries = [f for f in findings.values() if f.verdict != "dead"]
-    for primary in primaries:
-        untested = unread()
-        most = max(engine.rule.enough, _FREE_INPUTS) if untested else 0
-        inputs = islice(engine.inputs_of(primary.component), most)
-        for position, input in enumerate(inputs):
+def find_fallbacks(engine: Engine, findings: Findings) -> Iterator[Objection]:
+    unread = {n: f for n, f in findings.items() if f.verdict == "dead" and f.is_unread}
+    unchecked: dict[str, set[str]] = defaultdict(set)
+    for primary in (f for f in findings.values() if f.verdict != "dead"):
+        untested = set(unread)
+        most = max(engine.rule.enough, _FREE_INPUTS) if unread else 0
+        for position, input in enumerate(islice(engine.inputs_of(primary.component), most)):
             # The first inputs, and then any that bring a suspect not yet met.
-            suspects = {name: f for name, f in unread().items() if input.ran(name)}
-            if suspects and (position < _INPUTS or suspects.keys() & untested.keys()):
-                _test(engine, input, primary, suspects)
-            elif suspects and position < _FREE_INPUTS:
-                _test(engine.for_free(), input, primary, suspects, is_extra=True)
-            untested = {name: f for name, f in untested.items() if name not in suspects}
-    for finding in unread().values():
-        if finding.may_back_up:
-            others = listing(sorted(finding.may_back_up))
-            finding.reason += f"; whether it is a fallback for {others} could not be checked"
+            suspects = {name: f for name, f in unread.items() if input.ran(name)}
+            is_extra = position >= _INPUTS and untested.isdisjoint(suspects)
+            untested -= suspects.keys()
+            if not suspects or (is_extra and position >= _FREE_INPUTS):
+                continue
+            if not is_extra and engine.remove(input, primary.name).changed is None:
+                for name in suspects:
+                    unchecked[name].add(primary.name)
+            trying = engine.for_free() if is_extra else engine
+            for name in _read_on_failure(trying, input, primary, suspects, is_extra):
+                del unread[name]
+                yield objection("fallback", name, "redundant", others=[primary.name])
+                yield objection("needed_as_fallback", name, "held", others=[primary.name])
+    for name in unchecked.keys() & unread.keys():
+        yield objection("may_be_fallback", name, "note", primaries=sorted(unchecked[name]))
 
 
-def _test(
-    engine: Engine,
-    input: Input,
-    primary: Finding,
-    suspects: dict[str, Finding],
-    *,
-    is_extra: bool = False,
-) -> None:
+def _read_on_failure(
+    engine: Engine, input: Input, primary: Finding, suspects: dict[str, Finding], is_extra: bool
+) -> Iterator[str]:
     removed = engine.remove(input, primary.name)
-    if removed.changed is None and not is_extra:
-        for suspect in suspects.values():
-            suspect.may_back_up.add(primary.name)
-    dropping, raising = dict(removed.condition.masks), {primary.name: FAIL}
+    dropping, raising = dict(removed.condition.edits), dict[str, Edit]({primary.name: RAISE})
     for broken in [dropping] if is_extra else [dropping, raising]:
         open = dict(suspects)
         while open:
@@ -74,21 +67,18 @@ def _test(
                 continue
             for name, finding in found.items():
                 del suspects[name]
-                finding.group = sorted([name, primary.name])
-                finding.decide(
-                    "redundant", f"a fallback: it is read only when {primary.name} fails"
-                )
-                finding.keep(f"it is the fallback for {primary.name}")
+                yield name
                 broken[name] = finding.mask  # the fallback may have a fallback
 
 
 def _matters(
     engine: Engine,
     input: Input,
-    broken: Mapping[str, Mask],
+    broken: Mapping[str, Edit],
     suspects: Mapping[str, Finding],
-    dropped: Names,
+    dropped: NameSet,
 ) -> bool:
+    # The suspects are left unexecuted on both sides, so that they cannot themselves fail or cost.
     present = {**dict.fromkeys(suspects, AS_RECORDED), **broken}
     with_them = engine.mask(input, present)
     absent = present | {name: suspects[name].mask for name in dropped}

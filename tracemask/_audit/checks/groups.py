@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from tracemask._audit.checks.effect import weigh_rare_change
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings, with_objections
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine, Observation
-from tracemask._experiments.subsets import Names, covers, smallest_with
+from tracemask._experiments.subsets import NameSet, covers, smallest_with
 from tracemask._experiments.unusual import unusual_inputs
 from tracemask._replay.trials import Trial
-from tracemask._report.wording import counted, listing
 
 _SWEEP = 300
 """Inputs on which the unread components are masked together. It costs no model call."""
@@ -24,9 +25,8 @@ _REPLAYS_PER_ROUND = 200
 class Joint:
     """Masks sets of quiet components, on the inputs most likely to show an effect."""
 
-    def __init__(self, engine: Engine, findings: Mapping[str, Finding]) -> None:
+    def __init__(self, engine: Engine, findings: Findings) -> None:
         self.engine = engine
-        self.findings = findings
         quiet = [finding for finding in findings.values() if finding.is_quiet]
         self._masks = {finding.name: finding.mask for finding in quiet}
         self._unread = {finding.name for finding in quiet if finding.is_unread}
@@ -49,12 +49,18 @@ class Joint:
         masks = {name: self._masks[name] for name in self.scope(input, names)}
         return self.engine.mask(input, masks, free=free) if masks else input.unmasked
 
+    def without_all(self, names: Collection[str]) -> list[Observation]:
+        """The inputs on which some of them ran, and all those could be masked."""
+        ran = {input: set(filter(input.ran, names)) for input in self.inputs}
+        whole = [s for s in ran if ran[s] and ran[s].issubset(self.scope(s, names))]
+        return [Observation(input, self.trial(input, names)) for input in whole]
+
     def first(
         self,
         inputs: Iterable[Input],
         names: Collection[str],
         shows: Callable[[Input, Trial], bool],
-    ) -> tuple[Input, Names] | None:
+    ) -> tuple[Input, NameSet] | None:
         """The first input on which masking `names` shows something, and the fewest that do it."""
         workers = self.engine.workers
 
@@ -83,17 +89,19 @@ def has_effect(input: Input, trial: Trial) -> bool:
     return trial.changed is not False or bool(stand_ins(input, trial))
 
 
-def find_groups(joint: Joint, rank: Callable[[Names], Any]) -> Names:
-    """Mark the redundant components, and return the cheapest set that must stay for their sake.
+def find_groups(
+    joint: Joint, findings: Findings, rank: Callable[[NameSet], Any]
+) -> tuple[list[Objection], NameSet]:
+    """Find the redundant components, and the cheapest set that must stay for their sake.
 
     A component is in no group only if masking everything but a cover of the known groups has no
     effect, whichever cover is left. Pairs alone would call three interchangeable backups dead.
     """
-    engine, findings = joint.engine, joint.findings
+    engine, raised = joint.engine, list[Objection]()
     quiet = {name for name, finding in findings.items() if finding.is_quiet}
     trials = engine.workers.map(lambda s: joint.trial(s, quiet, free=True), joint.inputs)
     witnesses = [s for s, trial in zip(joint.inputs, trials, strict=True) if has_effect(s, trial)]
-    groups: list[Names] = []
+    groups: list[NameSet] = []
     while True:
         options = covers(groups, rank)
         few = witnesses[: max(8, _REPLAYS_PER_ROUND // len(options))]
@@ -102,57 +110,61 @@ def find_groups(joint: Joint, rank: Callable[[Names], Any]) -> Names:
             for cover in options
         )
         if (found := next(filter(None, searches), None)) is None:
-            return options[0]
+            return raised, options[0]
         input, members = found
         seen = Observation(input, joint.trial(input, members))
+        named = [finding for finding in findings.values() if finding.name in members]
+        new = list(_in_group(engine, named, seen) if named[1:] else _alone(joint, named[0], seen))
+        raised += new
+        findings = with_objections(findings, new)
         if len(members) > 1:
             groups.append(members)
-            _mark_group(engine, [f for f in findings.values() if f.name in members], seen)
-        elif not _mark_single(joint, findings[min(members)], seen):
+        elif named[0].name not in joint.excused[input] or not findings[named[0].name].is_quiet:
             quiet -= members
             groups = [group for group in groups if group <= quiet]
 
 
-def _mark_group(engine: Engine, members: list[Finding], seen: Observation) -> None:
+def _in_group(engine: Engine, members: list[Finding], seen: Observation) -> Iterator[Objection]:
     trial = seen.trial
-    is_sure = trial.changed is False or engine.is_repeatable(seen.input, trial)
+    is_sure = trial.changed is False or engine.is_repeatable(seen)
     for finding in members:
         others = [member.name for member in members if member is not finding]
-        finding.group = sorted({*finding.group, *(member.name for member in members)})
-        if trial.changed and not finding.rare_changes:
-            finding.group_change = seen
-        if is_sure and finding.verdict == "dead":
-            effect = "changes the outcome" if trial.changed else "makes another component run"
-            finding.decide(
-                "redundant", f"no effect alone, but masking it with {listing(others)} {effect}"
+        example = seen if trial.changed else None
+        found = partial(objection, component=finding.name, others=others, example=example)
+        if finding.verdict != "dead":
+            is_news = is_sure and finding.verdict == "inconclusive"
+            yield found(
+                "also_matters_with_others" if is_news else "in_another_group", implies="note"
             )
-        elif is_sure and finding.verdict == "inconclusive":
-            finding.reason += f"; masking it with {listing(others)} changes the outcome"
-        elif finding.verdict == "dead":
-            why = trial.reason if trial.changed is None else "the change may be sampling noise"
-            finding.decide(
-                "inconclusive",
-                f"no effect alone, but it may have one with {listing(others)}: {why}",
-            )
+        elif is_sure:
+            code = "matters_with_others" if trial.changed else "wakes_with_others"
+            yield found(code, implies="redundant")
+        elif trial.changed is None:
+            yield found("may_matter_with_others", implies="inconclusive", why=trial.reason)
+        else:
+            yield found("may_be_noise_with_others", implies="inconclusive")
 
 
-def _mark_single(joint: Joint, finding: Finding, seen: Observation) -> bool:
-    """Account for an effect that it has alone after all. Returns whether it is still quiet."""
-    input, trial = seen.input, seen.trial
+def _alone(joint: Joint, finding: Finding, seen: Observation) -> Iterator[Objection]:
+    """Account for an effect that it has alone after all."""
+    name, input, trial = finding.name, seen.input, seen.trial
     if trial.changed is False:
         others = stand_ins(input, trial)
-        finding.group = sorted([finding.name, *others])
-        finding.keep(f"{listing(others)} would run in its place")
+        yield objection("stand_in_would_run", name, "held", others=others)
         if finding.verdict == "dead":
-            finding.decide("redundant", f"no effect alone, as {listing(others)} then runs instead")
-        return False
-    if trial.changed is None or input in joint.unusual:
-        weigh_rare_change(joint.engine, finding, seen)
-        return False
-    joint.excused[input].add(finding.name)
-    finding.rare_changes.append(seen)
-    changed, tried = len(finding.rare_changes), len(joint.inputs)
-    finding.kept_because = f"dropping it changed {counted(changed, 'outcome')} of {tried}"
-    if finding.verdict == "dead" and changed >= joint.engine.rule.threshold * tried:
-        finding.decide("inconclusive", f"it was cleared early, but then {finding.kept_because}")
-    return finding.is_quiet
+            yield objection("has_stand_in", name, "redundant", others=others)
+    elif trial.changed is None or input in joint.unusual:
+        yield weigh_rare_change(joint.engine, name, seen)
+    else:
+        joint.excused[input].add(name)
+        changed, tried = len(finding.rare_changes) + 1, len(joint.inputs)
+        yield objection("changes_rarely", name, "held", example=seen, changed=changed, tried=tried)
+        if finding.verdict == "dead" and changed >= joint.engine.rule.threshold * tried:
+            yield objection("cleared_too_early", name, "inconclusive", changed=changed, tried=tried)
+
+
+def read_for_content(findings: Findings) -> Iterator[Objection]:
+    """Dropping it changes nothing only if something covers for it, and nothing was found to."""
+    for finding in findings.values():
+        if finding.content_is_read and not finding.group and finding.is_quiet:
+            yield objection("content_is_read", finding.name, "live")

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator
 from functools import partial
 
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
-from tracemask._experiments.subsets import Names, smallest_with
+from tracemask._experiments.subsets import NameSet, smallest_with
 from tracemask._experiments.unusual import unusual_traces
-from tracemask._interventions.edits import Mask
+from tracemask._interventions.intervention import OutputEdit, Site
 from tracemask._replay.conditions import Condition
 from tracemask._replay.tripwires import TRIPWIRE, tests_made
-from tracemask._report.wording import counted, listing
 from tracemask._values import content
 from tracemask._values.encoding import Tree
 
 _FAILED_TRACES = 24
 
 
-def mind_refusals(engine: Engine, findings: Mapping[str, Finding]) -> None:
+def check_refusals(engine: Engine, findings: Findings) -> Iterator[Objection]:
     """A run in which the app raised is left out, but raising may be just what a guard is for."""
     suspects = {
         name: finding
@@ -37,12 +37,12 @@ def mind_refusals(engine: Engine, findings: Mapping[str, Finding]) -> None:
             if not present or not goes_on(frozenset(present)):
                 break
             guards = [suspects.pop(name) for name in sorted(smallest_with(goes_on, present))]
-            _mark_guards(engine, input, guards)
+            yield from _as_guards(engine, input, guards)
     for finding in suspects.values():
-        _mind_its_own_errors(engine, finding)
+        yield from _its_own_errors(engine, finding)
 
 
-def _failed_inputs(engine: Engine, suspects: Mapping[str, Finding]) -> list[Input]:
+def _failed_inputs(engine: Engine, suspects: Findings) -> list[Input]:
     failed = [s for s in engine.corpus.distinct if any(entry.failed for entry in s.entries)]
     if len(failed) > _FAILED_TRACES:
         odd = {id for name in suspects for id in unusual_traces(engine, name)}
@@ -51,38 +51,29 @@ def _failed_inputs(engine: Engine, suspects: Mapping[str, Finding]) -> list[Inpu
     return failed
 
 
-def _goes_on(engine: Engine, input: Input, suspects: Mapping[str, Finding], names: Names) -> bool:
+def _goes_on(engine: Engine, input: Input, suspects: Findings, names: NameSet) -> bool:
     trial = engine.mask(input, {name: suspects[name].mask for name in names}, free=True)
     return trial.changed is not False
 
 
-def _mark_guards(engine: Engine, input: Input, guards: list[Finding]) -> None:
+def _as_guards(engine: Engine, input: Input, guards: list[Finding]) -> Iterator[Objection]:
     names = [guard.name for guard in guards]
     trial = engine.mask(input, {guard.name: guard.mask for guard in guards}, free=True)
-    error = input.recordings[-1].root.error or "an error"
-    why = f"trace {input.trace_ids[0][:8]} ended in {error.partition(':')[0]}"
-    for guard in guards:
-        guard.guards_a_run = True
-        guard.keep("it may be what stops some runs")
+    error = (input.recordings[-1].root.error or "an error").partition(":")[0]
+    found = partial(objection, trace=input.trace_ids[0], error=error)
+    for name in names:
+        yield objection("may_stop_runs", name, "held")
         if trial.status == "ok" and len(guards) == 1:
-            guard.decide("live", f"decisive when it fires: {why}, and without it does not")
+            yield found("stops_a_run", name, "live")
         else:
-            guard.decide(
-                "inconclusive",
-                f"{why}, and without {listing(names)} takes another course; if stopping such "
-                "runs is its job, it is live",
-            )
+            yield found("may_stop_a_run", name, "inconclusive", guards=names)
 
 
-def _mind_its_own_errors(engine: Engine, finding: Finding) -> None:
+def _its_own_errors(engine: Engine, finding: Finding) -> Iterator[Objection]:
     component, by_trace = finding.component, engine.corpus.by_trace
     ended = [id for id in component.raised_in if any(e.failed for e in by_trace[id].entries)]
     if ended and finding.is_quiet and component.kind not in ("model", "retriever"):
-        finding.decide(
-            "inconclusive",
-            f"{finding.reason}, but it raised in {counted(len(ended), 'trace')} that then failed, "
-            f"such as {ended[0][:8]}; if stopping those is its job, it is live",
-        )
+        yield objection("raised", finding.name, "inconclusive", traces=len(ended), trace=ended[0])
 
 
 def _alarming(value: Tree) -> Tree:
@@ -91,11 +82,14 @@ def _alarming(value: Tree) -> Tree:
     return type(value)(10**6) if isinstance(value, int | float) else value
 
 
-_ALARM = Mask("alarm", lambda output, _: content.edit_content(output, _alarming), runs=False)
-"""Every flag set and every number high. The other masks only ever lower them."""
+class _Alarm(OutputEdit):
+    """Every flag set and every number high. The other masks only ever lower them."""
+
+    def apply(self, output: Tree, site: Site) -> Tree:
+        return content.edit_content(output, _alarming)
 
 
-def mind_unfired(engine: Engine, finding: Finding) -> None:
+def check_unfired(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """Is the app waiting for an output that this component never gave?"""
     if finding.component.kind == "retriever" or not finding.observations:
         return
@@ -103,20 +97,16 @@ def mind_unfired(engine: Engine, finding: Finding) -> None:
     outputs = engine.replayer.outputs.of(name)
     awaited = None
     if any(content.edit_content(o.tree, _alarming) != o.tree for o in outputs[:3]):
-        alarmed = engine.mask(input, {name: _ALARM}, free=True)
+        alarmed = engine.mask(input, {name: _Alarm(when="instead")}, free=True)
         # Merely read by a model, it would stop at a changed request, or not be read at all.
         if alarmed.changed or (alarmed.changed is None and finding.is_unread):
             awaited = "a flag or a high number"
     turns = engine.replayer.turns(
-        input.recordings, Condition({name: TRIPWIRE}, free=True), keep=False
+        input.recordings, Condition.of({name: TRIPWIRE}, free=True), keep=False
     )
     for label in sorted(label for turn in turns for label in tests_made(turn.run)):
         spelt = json.dumps(label.casefold(), ensure_ascii=False)[1:-1]
         was_given = any(spelt in o.text.casefold() for o in outputs) if label else len(outputs) > 1
         awaited = awaited if was_given else repr(label) if label else "another label"
     if awaited:
-        finding.decide(
-            "inconclusive",
-            f"the app looks for {awaited} in its output, which it never gave; if it is a "
-            "guardrail, add inputs on which it fires",
-        )
+        yield objection("awaited_output", name, "inconclusive", awaited=awaited)

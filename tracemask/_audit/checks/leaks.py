@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from tracemask._audit.findings import Finding
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.unusual import longest_conversations
@@ -21,7 +22,7 @@ _CONVERSATIONS = 5
 _MIN_CARRIED = 4
 
 
-def check_for_leak(engine: Engine, finding: Finding) -> None:
+def check_for_leak(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """A reply that was never fetched in the masked run must not show up in it."""
     inputs = [seen.input for seen in finding.observations]
     if len(inputs) < 2:
@@ -30,21 +31,14 @@ def check_for_leak(engine: Engine, finding: Finding) -> None:
         private = _private_texts(finding.name, input, other=inputs[-1])
         if not private:
             continue
-        turns = engine.replayer.turns(
-            input.recordings, Condition({finding.name: finding.mask}, free=True)
-        )
-        spans = [span for turn in turns for span in turn.run.spans]
+        spans = [span for turn in _spans_without(engine, finding, input) for span in turn]
         visible = _joined(s.output if s.role == "root" else s.input for s in spans)
         if leaked := next((text for text in private if text in visible), None):
-            finding.decide(
-                "inconclusive",
-                f"the mask leaks: {leaked[:40]!r} reached the app with the component dropped, "
-                "perhaps through a cache or a global; make that state per request",
-            )
+            yield objection("mask_leaks", finding.name, "inconclusive", text=leaked[:40])
             return
 
 
-def check_for_carry(engine: Engine, finding: Finding) -> None:
+def check_for_carry(engine: Engine, finding: Finding) -> Iterator[Objection]:
     """A client or a database may carry an output to a later turn, which replays it as recorded."""
     name = finding.name
     tested = [seen.input for seen in finding.observations]
@@ -56,15 +50,16 @@ def check_for_carry(engine: Engine, finding: Finding) -> None:
         and (texts := _carried(name, input, [s for s in tested[:2] if s is not input][:1]))
     )
     for input, texts in islice(carrying, _CONVERSATIONS):
-        turns = engine.replayer.turns(input.recordings, Condition({name: finding.mask}, free=True))
+        turns = _spans_without(engine, finding, input)
         for number, text in texts:
-            if text in _received(name, [s for turn in turns[number + 1 :] for s in turn.run.spans]):
-                finding.decide(
-                    "inconclusive",
-                    f"{text[:40]!r} reaches a later turn even with it dropped, through the client "
-                    "or a store; make that part of the answer, or name the write in --side-effects",
-                )
+            if text in _received(name, [span for turn in turns[number + 1 :] for span in turn]):
+                yield objection("carried_to_later_turn", name, "inconclusive", text=text[:40])
                 return
+
+
+def _spans_without(engine: Engine, finding: Finding, input: Input) -> Sequence[Sequence[Span]]:
+    condition = Condition.of({finding.name: finding.mask}, free=True, detailed=True)
+    return engine.run(input, condition).spans
 
 
 def _carried(name: str, input: Input, others: list[Input]) -> list[tuple[int, str]]:

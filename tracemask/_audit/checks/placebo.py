@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from statistics import fmean, stdev
 
 from tracemask._audit.checks.quality import QualityTest
 from tracemask._audit.findings import Finding
-from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine, Observation
 from tracemask._experiments.judge_gate import RESOLUTION
 from tracemask._interventions.edits import PARAPHRASE
+from tracemask._replay.conditions import Condition
 from tracemask._report.results import Placebo
 
 INPUTS = 20
 
 
-def try_placebo(engine: Engine, quality_test: QualityTest | None, finding: Finding) -> None:
-    def observe(input: Input) -> Observation:
-        seen = Observation(input, engine.mask(input, {finding.name: PARAPHRASE}))
+def try_placebo(engine: Engine, quality_test: QualityTest | None, finding: Finding) -> Finding:
+    def control(seen: Observation) -> None:
         if seen.trial.afresh and (seen.trial.changed or (engine.is_noisy and seen.trial.altered)):
-            seen.control = engine.control(input, seen.trial)
-        return seen
+            seen.control = engine.control(seen.input, seen.trial)
 
-    observations = engine.workers.map(observe, islice(engine.inputs_of(finding.component), INPUTS))
+    inputs = islice(engine.inputs_of(finding.component), INPUTS)
+    observations = engine.observe(inputs, Condition.of({finding.name: PARAPHRASE}))
+    engine.workers.map(control, observations)
     tried = [seen for seen in observations if seen.trial.changed is not None and not seen.is_idle]
     stopped = [seen.trial for seen in observations if seen.trial.changed is None]
-    finding.placebo = Placebo(
+    placebo = Placebo(
         tried=len(tried),
         changed=sum(bool(seen.trial.changed) for seen in tried),
         control_changed=sum(bool(seen.control_changed) for seen in tried),
@@ -35,14 +36,15 @@ def try_placebo(engine: Engine, quality_test: QualityTest | None, finding: Findi
         remark=stopped[0].reason if stopped else None,
     )
     if quality_test is None or quality_test.arm.void:
-        return
+        return replace(finding, placebo=placebo)
     shifts = [-gain.total for gain in engine.workers.map(quality_test.gain, tried) if gain]
-    finding.placebo.quality_shift = fmean(shifts) if shifts else None
+    placebo.quality_shift = fmean(shifts) if shifts else None
     if _is_past(shifts, RESOLUTION * quality_test.scoring.scale):
         quality_test.arm.void = (
             f"paraphrasing {finding.name} shifted the score by {fmean(shifts):+.2f}, so the scores "
             "follow wording as well as content"
         )
+    return replace(finding, placebo=placebo)
 
 
 def _is_past(shifts: Sequence[float], resolution: float) -> bool:

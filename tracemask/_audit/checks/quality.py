@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from statistics import fmean
 
 from tracemask._apps.cases import Case
 from tracemask._audit.checks.skipping import can_bypass
 from tracemask._audit.findings import Finding
-from tracemask._audit.removal.plan import tools_affected
+from tracemask._audit.objections import objection
+from tracemask._audit.removal.plan import costs_more, tools_affected
 from tracemask._compare.scoring import Score, ScorerFailed, Scoring
 from tracemask._experiments import judge_gate, paired
 from tracemask._experiments.corpus import Input
-from tracemask._experiments.engine import Engine, Observation
+from tracemask._experiments.costs import Ledger
+from tracemask._experiments.engine import Engine, Experiment, Observation, Removal
 from tracemask._interventions.edits import BYPASS, FILL
 from tracemask._llm.client import Unanswered
+from tracemask._replay.conditions import Condition
 from tracemask._replay.trials import Trial
 from tracemask._report.results import Effect, Quality, QualityArm
-from tracemask._report.wording import counted
 from tracemask_collector.errors import UsageError
 
 MAX_INPUTS = 300
@@ -31,12 +32,11 @@ _FLOOR_SHARE = 0.8
 _GIVE_UP_AFTER = 8
 _DISPENSABLE = ("harms", "no measurable gain")
 
-_Experiment = Callable[[Input], Trial]
-
 
 @dataclass
 class _Pairs:
     gains: list[Score] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
     missing: int = 0
     acts_outside: bool = False
     """Some side effect or tool call differed, which no scorer sees."""
@@ -44,12 +44,18 @@ class _Pairs:
 
 class QualityTest:
     def __init__(
-        self, engine: Engine, scoring: Scoring, margin: float, given: Mapping[str, Case]
+        self,
+        engine: Engine,
+        ledger: Ledger,
+        scoring: Scoring,
+        margin: float,
+        given: Mapping[str, Case],
     ) -> None:
         """`given`: cases by digest. Their `expected` may be newer than the trace's."""
         self.engine = engine
         self.scoring = scoring
         self.arm = QualityArm(scorer=scoring.name, margin=margin)
+        self._ledger = ledger
         self._given = given
         self._is_at_floor = False
 
@@ -110,33 +116,37 @@ class QualityTest:
             return None
         return _mean(list(filter(None, scores)))
 
-    def weigh(self, finding: Finding, unusual: Sequence[Input] = ()) -> None:
+    def weigh(self, finding: Finding, unusual: Sequence[Input] = ()) -> Finding:
         """A quiet component is weighed on the replays that it has had, any other on new ones."""
         engine, name = self.engine, finding.name
         if self.arm.void or finding.verdict == "unauditable" or not finding.observations:
-            return
+            return finding
         tested = [seen.input for seen in finding.observations]
         inputs = tested if finding.is_quiet else engine.inputs_of(finding.component)
-        experiment, mask = partial(engine.remove, name=name), "drop"
+        experiment: Experiment = Removal(name)
+        mask = "drop"
         pairs = self._compare(inputs, experiment)
         effect = self._summarise(pairs, mask).effect
         if effect in ("helps", "harms") and finding.verdict != "live":
-            count = counted(len(pairs.gains), "pair")
-            finding.decide("live", f"dropping it measurably changes quality, over {count}")
+            found = objection("changes_quality", name, "live", pairs=len(pairs.gains))
+            finding = finding.plus([found])
         # Nobody would delete an editor and hand on nothing.
         if effect == "helps" and can_bypass(engine, finding, edits_only=True):
-            skipping = partial(engine.mask, masks={name: BYPASS})
+            skipping = Condition.of({name: BYPASS})
             skipped = self._compare(engine.inputs_of(finding.component), skipping)
             if self._summarise(skipped, "bypass").effect != "helps":
                 pairs, experiment, mask = skipped, skipping, "bypass"
         self.arm.scale = self.scoring.scale
-        quality = finding.quality = self._summarise(pairs, mask)
+        quality = self._summarise(pairs, mask)
         if quality.effect == "no measurable gain" and self._is_at_floor:
             quality.effect = "unclear"
         if quality.effect in _DISPENSABLE:
             rare = self._observe(_Pairs(), [s for s in unusual if s.ran(name)], experiment)
             quality.acts_outside |= rare.acts_outside
             quality.helps_rare_cases = self._loses_beyond_chance(rare, pairs)
+            saving = self._ledger.saving([finding.component], pairs.observations)
+            finding = replace(finding, saving=saving).plus(costs_more(self._ledger, name, saving))
+        return replace(finding, quality=quality)
 
     def _loses_beyond_chance(self, rare: _Pairs, usual: _Pairs) -> bool:
         """Where no usual input scores better without it, one rare loss is enough."""
@@ -145,7 +155,7 @@ class QualityTest:
         net = sum((gain.total > margin) - (gain.total < -margin) for gain in rare.gains)
         return net > 2 * math.sqrt(by_chance * len(rare.gains))
 
-    def _compare(self, inputs: Iterable[Input], experiment: _Experiment) -> _Pairs:
+    def _compare(self, inputs: Iterable[Input], experiment: Experiment) -> _Pairs:
         pairs, waiting = _Pairs(), islice(inputs, MAX_INPUTS)
         while wave := list(islice(waiting, _WAVE)):
             self._observe(pairs, wave, experiment)
@@ -154,12 +164,11 @@ class QualityTest:
                 break
         return pairs
 
-    def _observe(self, pairs: _Pairs, inputs: list[Input], experiment: _Experiment) -> _Pairs:
-        def observe(input: Input) -> tuple[Observation, Score | None] | None:
-            seen = Observation(input, experiment(input))
-            return None if seen.is_idle or seen.mask is FILL else (seen, self.gain(seen))
-
-        for seen, gain in filter(None, self.engine.workers.map(observe, inputs)):
+    def _observe(self, pairs: _Pairs, inputs: list[Input], experiment: Experiment) -> _Pairs:
+        observed = self.engine.observe(inputs, experiment)
+        telling = [seen for seen in observed if not seen.is_idle and seen.mask != FILL]
+        pairs.observations += telling
+        for seen, gain in zip(telling, self.engine.workers.map(self.gain, telling), strict=True):
             pairs.gains += [gain] if gain else []
             pairs.missing += gain is None
             pairs.acts_outside |= _acts_outside(seen)
@@ -198,7 +207,7 @@ def worth_trying_without(findings: Iterable[Finding]) -> list[str]:
         if finding.quality
         and finding.quality.effect in _DISPENSABLE
         and finding.verdict in ("live", "inconclusive")
-        and not (finding.quality.acts_outside or finding.kept_because or finding.rare_changes)
+        and not (finding.quality.acts_outside or finding.is_held or finding.rare_changes)
         and not (finding.group or finding.quality.helps_rare_cases)
     ]
 

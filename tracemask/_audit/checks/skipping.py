@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from tracemask._audit.findings import Finding
-from tracemask._experiments.corpus import Input
-from tracemask._experiments.engine import Engine
+from tracemask._audit.objections import objection
+from tracemask._experiments.costs import Ledger
+from tracemask._experiments.engine import Engine, Observation
 from tracemask._experiments.unusual import unusual_for
-from tracemask._interventions.edits import BYPASS, passthrough
+from tracemask._interventions.edits import BYPASS
+from tracemask._interventions.handing_on import passthrough
 from tracemask._interventions.paraphrases import resembles
+from tracemask._replay.conditions import Condition
 from tracemask._values import content
 
 
@@ -25,35 +31,29 @@ def can_bypass(engine: Engine, finding: Finding, *, edits_only: bool = False) ->
     return not edits_only or resembles(content.as_text(passed), content.as_text(returned))
 
 
-def try_bypass(engine: Engine, finding: Finding) -> None:
+def try_bypass(engine: Engine, ledger: Ledger, finding: Finding) -> Finding:
     """Null and drop call every reranker and editor live. Would its own input do as well?"""
     component, name = finding.component, finding.name
     if not can_bypass(engine, finding):
-        return
-
-    def disproves(input: Input) -> bool:
-        return engine.mask(input, {name: BYPASS}).changed is not False
-
-    unchanged = 0
-    for input in engine.inputs_of(component):
-        if engine.workers.map(disproves, [input])[0]:
-            return
-        unchanged += 1
-        if unchanged >= engine.rule.enough:
-            break
-    if any(engine.workers.map(disproves, unusual_for(engine, component))):
-        return
-    if unchanged < engine.rule.enough:
-        more = engine.rule.enough - unchanged
-        finding.reason += (
-            f"; skipping it changed none of {unchanged}, and {more} more would settle that"
-        )
-        return
-    finding.skippable = True
-    finding.reason = (
-        "live, but skipping it changes nothing: "
-        f"handing on its own input changed none of {unchanged} outcomes"
-    )
+        return finding
+    skipping = Condition.of({name: BYPASS})
+    tried: list[Observation] = []
+    for input in islice(engine.inputs_of(component), engine.rule.enough):
+        tried += engine.observe([input], skipping)
+        if tried[-1].trial.changed is not False:
+            return finding
+    unusual = engine.observe(unusual_for(engine, component), skipping)
+    if any(seen.trial.changed is not False for seen in unusual):
+        return finding
+    saving = ledger.saving([component], tried)
+    found = partial(objection, component=name, implies="note", tried=len(tried))
+    if rise := ledger.rise(saving):
+        note = found("skipping_costs_more", rise=rise)
+    elif more := engine.rule.enough - len(tried):
+        note = found("may_be_skipped", more=more)
+    else:
+        note = found("can_be_skipped")
+    return replace(finding, saving=saving).plus([note])
 
 
 def _also_routes(engine: Engine, name: str) -> bool:

@@ -2,47 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from tracemask._audit.checks.groups import Joint, has_effect
-from tracemask._audit.findings import Finding
+from tracemask._audit.findings import Finding, Findings, with_objections
+from tracemask._audit.objections import Objection, objection
 from tracemask._audit.settings import AuditSettings
-from tracemask._experiments.components import Ledger
 from tracemask._experiments.corpus import Input
-from tracemask._experiments.subsets import Names
+from tracemask._experiments.costs import Ledger
+from tracemask._experiments.subsets import NameSet
 from tracemask._replay.boundary.writes import Write
 from tracemask._replay.trials import Trial
-from tracemask._report.results import WASTE
-from tracemask._report.wording import listing
+from tracemask._report.results import WASTE, Cost
 from tracemask._values.names import matches
 
 
 def hold_back(
-    findings: Mapping[str, Finding], settings: AuditSettings, writes: Sequence[Write]
-) -> None:
-    """Note what may not be proposed for removal, whatever its verdict."""
-    declared = [*settings.replay.allow_tools, *settings.replay.side_effects]
-    for finding in findings.values():
-        name = finding.name
-        if matches(name, settings.keep):
-            finding.keep("it is named in keep")
-        if finding.component.is_undeclared_tool and not matches(name, declared):
-            finding.keep(
-                f"its side effects are unknown; if it has none, pass --allow-tools '{name}'"
-            )
-        for seen in finding.observations if finding.is_quiet else ():
-            if tools := tools_affected(seen.input, seen.trial):
-                finding.keep(_why_tools(tools))
-        # What is appended to is most often a log.
-        for write in writes if not matches(name, declared) else ():
-            if write.component == name and not write.appends:
-                remedy = f"if nothing needs that, pass --allow-tools '{name}'"
-                finding.keep(f"it writes {write.target}; {remedy}")
-    for finding in list(findings.values()):
-        if finding.kept_because or finding.verdict == "unauditable":
-            for outer in finding.component.path:
-                if outer in findings:
-                    findings[outer].keep(f"{finding.name} is inside it")
+    findings: Findings, settings: AuditSettings, writes: Sequence[Write]
+) -> list[Objection]:
+    """What may not be proposed for removal, whatever its verdict."""
+    held = [each for f in findings.values() for each in _held_alone(f, settings, writes)]
+    return [*held, *held_for_their_insides(with_objections(findings, held))]
+
+
+def _held_alone(
+    finding: Finding, settings: AuditSettings, writes: Sequence[Write]
+) -> Iterator[Objection]:
+    name = finding.name
+    is_declared = matches(name, [*settings.allow_tools, *settings.side_effects])
+    if matches(name, settings.keep):
+        yield objection("named_in_keep", name, "held")
+    if finding.component.is_undeclared_tool and not is_declared:
+        yield objection("unknown_tool", name, "held")
+    seen = finding.observations if finding.is_quiet else ()
+    if tools := next(filter(None, (tools_affected(s.input, s.trial) for s in seen)), None):
+        yield objection("changes_tool_calls", name, "held", tools=tools)
+    for write in writes if not is_declared else ():
+        if write.component == name and not write.appends:  # what is appended to is often a log
+            yield objection("writes", name, "held", target=write.target)
+
+
+def held_for_their_insides(findings: Findings) -> Iterator[Objection]:
+    for inner in findings.values():
+        if inner.is_held or inner.verdict == "unauditable":
+            for outer in inner.component.path:
+                yield objection("holds_a_kept_one", outer, "held", inner=inner.name)
+
+
+def priced(finding: Finding, ledger: Ledger) -> Finding:
+    """With what dropping it alone would save, if it is waste."""
+    if finding.verdict not in WASTE:
+        return finding
+    saving = ledger.saving([finding.component], finding.observations)
+    return replace(finding, saving=saving).plus(costs_more(ledger, finding.name, saving))
+
+
+def costs_more(ledger: Ledger, name: str, saving: Cost) -> Iterator[Objection]:
+    if rise := ledger.rise(saving):
+        yield objection("costs_more", name, "held", rise=rise)
 
 
 def tools_affected(input: Input, trial: Trial) -> list[str]:
@@ -51,29 +69,20 @@ def tools_affected(input: Input, trial: Trial) -> list[str]:
     return sorted((before - after) + (after - before))
 
 
-def _why_tools(tools: list[str]) -> str:
-    return (
-        f"masking it changes whether {listing(tools)} is called; if that has no side effects, "
-        f"pass --allow-tools '{tools[0]}'"
-    )
-
-
-def by_cost(
-    findings: Mapping[str, Finding], ledger: Ledger
-) -> Callable[[Names], tuple[float, ...]]:
+def by_cost(findings: Findings, ledger: Ledger) -> Callable[[NameSet], tuple[float, ...]]:
     """Ranks sets of components by what it costs to keep them. What must stay anyway is free."""
     order = list(findings)
     total_seconds = max(ledger.total().seconds, 1e-9)
 
-    def rank(names: Names) -> tuple[float, ...]:
-        optional = [name for name in names if _could_go(findings[name])]
+    def rank(names: NameSet) -> tuple[float, ...]:
+        optional = [name for name in names if findings[name].could_go]
         cost = ledger.of(optional)
         # Coarse, so that timing jitter does not pick between two functions that cost nothing.
         time = int(20 * cost.seconds / total_seconds) if cost.seconds > 0.25 else 0
-        priced = ledger.total().dollars is not None
+        is_priced = ledger.total().dollars is not None
         unread = sum(not findings[name].content_is_read for name in names)
         return (
-            (cost.dollars or 0) if priced else 0,
+            (cost.dollars or 0) if is_priced else 0,
             cost.tokens,
             cost.model_calls,
             time,
@@ -85,28 +94,25 @@ def by_cost(
     return rank
 
 
-def _could_go(finding: Finding) -> bool:
-    return finding.verdict in WASTE and finding.kept_because is None
-
-
-def plan(joint: Joint, cover: Names, rank: Callable[[Names], tuple[float, ...]]) -> list[str]:
-    findings = joint.findings
+def settle(
+    joint: Joint, findings: Findings, cover: NameSet, rank: Callable[[NameSet], tuple[float, ...]]
+) -> Iterator[Objection]:
+    """Hold back components until the rest, masked together, change nothing."""
     for name in cover:
         others = [other for other in findings[name].group if other != name]
-        findings[name].keep(f"it is the cheapest to keep in its group with {listing(others)}")
+        yield objection("cheapest_of_group", name, "held", others=others)
 
     def objects(input: Input, trial: Trial) -> bool:
         return has_effect(input, trial) or bool(tools_affected(input, trial))
 
-    while removable := [name for name, finding in findings.items() if _could_go(finding)]:
-        if (found := joint.first(joint.inputs, removable, objects)) is None:
-            break
+    removable = [name for name, f in findings.items() if f.could_go and name not in cover]
+    while removable and (found := joint.first(joint.inputs, removable, objects)):
         input, culprits = found
         trial = joint.trial(input, culprits)
-        why = f"with the others removed too, trace {input.trace_ids[0][:8]} changed"
+        removable.remove(name := min(culprits, key=lambda name: rank(frozenset([name]))))
         if trial.changed is None:
-            why = f"its removal could not be checked: {trial.reason}"
+            yield objection("removal_unchecked", name, "held", why=trial.reason)
         elif tools := tools_affected(input, trial):
-            why = _why_tools(tools)
-        findings[min(culprits, key=lambda name: rank(frozenset([name])))].keep(why)
-    return removable
+            yield objection("changes_tool_calls", name, "held", tools=tools)
+        else:
+            yield objection("changes_with_the_rest", name, "held", trace=input.trace_ids[0])

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
+from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
 from tracemask._llm.client import Unanswered
 from tracemask._tracing import ids
@@ -41,7 +42,7 @@ class OwnCalls:
         request = dumps({"model": model, "prompt": prompt})
         if (reply := self.recall(request)) is None:
             started = time.time_ns()
-            reply = self._send(prompt, send)
+            reply = self._send(model, prompt, send)
             span = Span(
                 trace_id=ids.trace_id(),
                 span_id=ids.span_id(),
@@ -59,12 +60,12 @@ class OwnCalls:
             self.remember(span)
         return reply
 
-    def _send(self, prompt: str, send: Callable[[str], str]) -> str:
+    def _send(self, model: str, prompt: str, send: Callable[[str], str]) -> str:
         budget = self._budget
         if budget.outage:
             raise Unanswered(budget.outage)
-        if not budget.take(model=True):
-            raise Unanswered(budget.spent_reason)
+        if refusal := budget.take(model=True, likely=[_estimated(model, prompt, prompt)]):
+            raise Unanswered(refusal)
         try:
             with untraced():
                 reply = send(prompt)
@@ -74,4 +75,10 @@ class OwnCalls:
             budget.note_service(failure)
             raise Unanswered(failure) from error
         budget.note_service(None)
+        budget.pay([_estimated(model, prompt, reply)])
         return reply
+
+
+def _estimated(model: str, prompt: str, reply: str) -> Charge:
+    """Only the text comes back through an app's own client, and a token is about four letters."""
+    return Charge(model, (len(prompt) // 4, len(reply) // 4, 0))

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from tracemask._apps.cases import Case
+from tracemask._llm.bills import Charge, charges_of
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.keys import UUID, Keys, label_of
 from tracemask._replay.settings import ReplaySettings
@@ -31,6 +32,8 @@ class Recording:
         """Held by a replay, so that two never make the same new call and store two replies."""
         self.unstored: Contexts | None = None
         """The contexts of the calls in an unmasked replay, once there has been one."""
+        self.locations: dict[str, str] = {}
+        """Where each component is now, which an edit to the app may have moved."""
         self.by_name: dict[str, list[Span]] = defaultdict(list)
         self._children: dict[str | None, list[Span]] = defaultdict(list)
         for span in self.spans:
@@ -38,9 +41,11 @@ class Recording:
             if span.role != "root":
                 self.by_name[span.name].append(span)
         self.new_calls = [s for s in spans if s.baseline_id and REDACTED not in s.attributes]
+        for span in self.new_calls:
+            self._children[span.parent_id].append(span)
         self.via = {span.attributes.get(Attribute.VIA) for span in spans}
         self._settings = settings
-        self._index(Keys(settings.ignore, self._ids_from_outside()))
+        self._index(Keys(tuple(settings.ignore), self._ids_from_outside()))
 
     def _ids_from_outside(self) -> frozenset[str]:
         """UUIDs that first appear in the input or in a reply, rather than in a request."""
@@ -74,6 +79,8 @@ class Recording:
             self._index(replace(self.keys, stable_ids=self.keys.stable_ids | repeated))
         self.unstored = Contexts(self.keys, ((s, self.steady_digest(text)) for s, text in unstored))
         for span in spans:
+            if location := span.attributes.get(Attribute.LOCATION):
+                self.locations.setdefault(span.name, location)
             if span.role == "component" and not self.by_name.get(span.name):
                 self.by_name[span.name] = [span]  # a step added since the recording
 
@@ -93,6 +100,7 @@ class Recording:
 
     def add_new_call(self, span: Span) -> None:
         self.new_calls.append(span)
+        self._children[span.parent_id].append(span)
         self._replies[span.attributes[Attribute.VARIANT], self.keys.request(span)].append(span)
         self.via.add(span.attributes.get(Attribute.VIA))
 
@@ -126,6 +134,12 @@ class Recording:
             for span in self.spans
         )
 
+    def dearest_like(self, call: Span) -> list[Charge]:
+        """What a new model call may cost, by the largest that this step, or else any, has made."""
+        own = charges_of(self.by_name.get(call.name, ())) or charges_of(self.spans)
+        largest = sorted(own, key=lambda charge: charge.size)[-1:]
+        return [charge._replace(model=call.model or charge.model) for charge in largest]
+
     def input(self) -> Any:
         """A fresh copy each time, since the app may change it."""
         return decode(json.loads(self.root.input or "null"))
@@ -152,6 +166,12 @@ class Recording:
             if (span.unreplayable or "").startswith("its input"):
                 return f"{span.name} has side effects, but {span.unreplayable}"
         return None
+
+
+def generates(span: Span) -> bool:
+    """Whether it is a model that writes."""
+    operation = span.attributes.get(Attribute.OPERATION)
+    return span.kind == "model" and operation not in ("embeddings", "rerank")
 
 
 def unrecovered_outage(spans: Sequence[Span]) -> Span | None:

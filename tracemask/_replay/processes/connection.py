@@ -10,10 +10,10 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tracemask._options import options_of
 from tracemask._replay.processes import likeness, relay
 from tracemask._replay.processes.messages import Job, Played, Remote, Setup
 from tracemask._replay.processes.naming import import_path
@@ -48,17 +48,13 @@ def connect(
 ) -> Iterator[Cluster]:
     """`environment`: defaults for the processes that run the app."""
     audit_paraphrases = callable(settings.paraphraser)
+    given = {n: getattr(settings, n) for n in options_of(ReplaySettings) if n != "compare"}
     setup = Setup(
         remote.target,
         str(Path.cwd()),
         import_path(remote.target),
         environment,
-        replace(
-            settings,
-            answer=None,
-            compare="exact",
-            paraphraser=None if audit_paraphrases else settings.paraphraser,
-        ),
+        ReplaySettings(**{n: value for n, value in given.items() if not callable(value)}),
         audit_paraphrases,
     )
     address = remote.scheduler

@@ -19,6 +19,7 @@ from typing import Any
 from tracemask._apps.loading import take_over
 from tracemask._interventions.outputs import Output, Outputs
 from tracemask._interventions.paraphrases import Paraphraser
+from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
 from tracemask._replay.boundary import writes
 from tracemask._replay.cache.own_calls import OwnCalls
@@ -92,8 +93,13 @@ class _Budget(Budget):
         super().__init__()
         self._line = line
 
-    def take(self, *, model: bool) -> bool:
-        return bool(self._line.ask("take", model))
+    def take(self, *, model: bool, likely: Sequence[Charge] = ()) -> str | None:
+        refusal: str | None = self._line.ask("take", model, likely)
+        return refusal
+
+    def pay(self, charges: Sequence[Charge]) -> None:
+        if charges:
+            self._line.ask("pay", charges)
 
     def note_service(self, failure: str | None) -> None:
         self._line.ask("note_service", failure)
@@ -147,7 +153,7 @@ class _Host:
         if job.corpus != self._corpus:
             self._corpus, self._outputs = job.corpus, _Outputs(self._line)
             self._known.clear()
-        self._budget.limit, self._budget.outage = job.budget_limit, job.outage
+        self._budget.outage = job.outage
         if job.condition.is_unmasked:
             recordings = [Recording(spans, self._settings) for spans in job.conversation]
         else:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from tracemask._llm.bills import Charge
 from tracemask._replay.boundary.writes import Write, writes_of
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.run import ReplayRun
@@ -45,7 +46,6 @@ class Job:
     condition: Condition
     corpus: str
     """The same among jobs that may share what they learn about recordings and outputs."""
-    budget_limit: int | None
     outage: str | None
 
 
@@ -62,6 +62,7 @@ class Played:
     spans: list[Span]
     missed: Span | None
     served: list[str]
+    bill: list[Charge]
     fired: set[str]
     altered: set[str]
     writes: set[Write]
@@ -76,6 +77,7 @@ class Played:
             list(run.spans),
             run.missed,
             [span.span_id for span in run.served],
+            run.bill,
             run.fired,
             run.altered,
             writes_of(run.scratch),
@@ -87,7 +89,7 @@ class Played:
         run.trace_id, run.stopped = self.trace_id, self.stopped
         run.spans, run.missed = self.spans, self.missed
         run.served = [recorded[span_id] for span_id in self.served]
-        run.fired, run.altered = self.fired, self.altered
+        run.bill, run.fired, run.altered = self.bill, self.fired, self.altered
         writes_of(run.scratch).update(self.writes)
         tests_made(run).update(self.tests)
         return run

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tracemask._interventions.outputs import Output
+from tracemask._llm.bills import Charge
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
@@ -28,7 +29,7 @@ class ClusterReplayer(Replayer):
 
     def _play(self, recordings: Sequence[Recording], condition: Condition) -> Iterator[Turn]:
         conversation = [[*r.spans, *r.new_calls] for r in recordings]
-        job = Job(conversation, condition, self._corpus, self.budget.limit, self.budget.outage)
+        job = Job(conversation, condition, self._corpus, self.budget.outage)
         worker, played = self._cluster.run(job, _Desk(self, recordings, self._own_calls))
         turns = self.judged(recordings, condition, played)
         if condition.is_unmasked:
@@ -83,8 +84,11 @@ class _Desk(Desk):
         if complaint := _complaint(self._replayer.judged(self._recordings, Condition(), played)):
             raise Unfit(complaint)
 
-    def take(self, model: bool) -> bool:
-        return self._replayer.budget.take(model=model)
+    def take(self, model: bool, likely: Sequence[Charge]) -> str | None:
+        return self._replayer.budget.take(model=model, likely=likely)
+
+    def pay(self, charges: Sequence[Charge]) -> None:
+        self._replayer.budget.pay(charges)
 
     def note_service(self, failure: str | None) -> None:
         self._replayer.budget.note_service(failure)

@@ -12,7 +12,7 @@ from tracemask._report import wording
 from tracemask._report.documents import Chart, Document, Section
 from tracemask._report.html import views
 from tracemask._report.html.diffs import diffed
-from tracemask._report.results import Report
+from tracemask._report.results import AuditResult
 
 
 def _draw(chart: Chart) -> Markup:
@@ -44,15 +44,15 @@ def page(template: str, *, served: bool = False, **values: Any) -> str:
     return _templates().get_template(template).render(served=served, **values)
 
 
-def render(shown: Report | Document, *, served: bool = False) -> str:
-    if isinstance(shown, Report):
+def render(shown: AuditResult | Document, *, served: bool = False) -> str:
+    if isinstance(shown, AuditResult):
         return page("audit.html", served=served, report=shown)
     return page("study.html", served=served, document=shown)
 
 
-def fragment(shown: Report | Document) -> str:
+def fragment(shown: AuditResult | Document) -> str:
     """For a notebook, whose own styles apply."""
-    if isinstance(shown, Report):
+    if isinstance(shown, AuditResult):
         rows = [(*wording.table_row(c, shown), wording.explanation(c)) for c in shown.components]
         sections = [Section((*wording.HEADINGS, "Reason"), rows), *wording.further_tables(shown)]
         shown = Document(wording.conclusion(shown), wording.lead(shown), sections, shown.warnings)

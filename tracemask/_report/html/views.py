@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tracemask._report import wording
 from tracemask._report.documents import Intervals, Row
-from tracemask._report.results import ComponentResult, Example, Report, Verdict
+from tracemask._report.results import AuditResult, ComponentResult, Example, Verdict
 
 _TONES: dict[str, Verdict] = {
     "helps": "live",
@@ -27,7 +27,7 @@ class Node:
     children: list[Node] = field(default_factory=list)
 
 
-def diagram(report: Report) -> list[Node]:
+def diagram(report: AuditResult) -> list[Node]:
     """The components as a forest, in the order they run."""
     nodes = {
         component.name: Node(number, component, wording.share(component.cost, report.total)[0])
@@ -43,13 +43,13 @@ def diagram(report: Report) -> list[Node]:
     return tops
 
 
-def first_to_read(report: Report) -> str | None:
+def first_to_read(report: AuditResult) -> str | None:
     """The costliest dead component that can go."""
     dead = [report[name] for name in report.removable if report[name].verdict == "dead"]
     return max(dead, key=lambda c: (c.cost.tokens, c.cost.seconds)).name if dead else None
 
 
-def savings(report: Report) -> list[tuple[str, str]]:
+def savings(report: AuditResult) -> list[tuple[str, str]]:
     saved = wording.per_thousand(report.savings, report)
     figures = [
         (f"{saved.model_calls:,}", "model calls", saved.model_calls),
@@ -60,7 +60,7 @@ def savings(report: Report) -> list[tuple[str, str]]:
     return [(figure, label) for figure, label, amount in figures if amount]
 
 
-def change_rates(report: Report) -> Intervals:
+def change_rates(report: AuditResult) -> Intervals:
     rows = [
         Row(
             f"{wording.one_line(c.name, 27)}: {c.changed} of {c.tried}",
@@ -77,7 +77,7 @@ def change_rates(report: Report) -> Intervals:
     return Intervals(title, rows, band=(0, threshold), band_label=f"under {threshold * 100:g}%")
 
 
-def quality_gains(report: Report) -> Intervals:
+def quality_gains(report: AuditResult) -> Intervals:
     rows = [
         Row(f"{wording.one_line(c.name, 27)}: {q.effect}", q.gain, q.interval, _TONES[q.effect])
         for c in report.components
@@ -88,12 +88,12 @@ def quality_gains(report: Report) -> Intervals:
     return Intervals(title, rows, band=band, band_label="no measurable gain", is_share=False)
 
 
-def groups(report: Report) -> list[list[str]]:
+def groups(report: AuditResult) -> list[list[str]]:
     distinct = dict.fromkeys(tuple(c.group) for c in report.components if c.group)
     return [list(group) for group in distinct if not any(set(group) < set(g) for g in distinct)]
 
 
-def command(report: Report, example: Example) -> str:
+def command(report: AuditResult, example: Example) -> str:
     if not report.replay_arguments:
         return ""
     target, *options = report.replay_arguments

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tracemask._replay.settings import Names, split
+from tracemask._options import Names, split
 from tracemask._values.names import resolve, suggest
 from tracemask.studies._records import Record, Source, records_of, require_distinct
 from tracemask_collector.errors import UsageError

@@ -13,7 +13,8 @@ from tracemask._apps.calling import settled
 from tracemask._apps.cases import Case
 from tracemask._apps.workers import Workers
 from tracemask._interventions.edits import DROP
-from tracemask._replay.settings import Names, ReplaySettings
+from tracemask._options import Names
+from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.frames import describe_error
 from tracemask._values.content import plain
 from tracemask.studies._bench import Bench
@@ -75,8 +76,8 @@ class Components:
         stopped = []
         if off is not None and recording.by_name.get(off):
             entry.fresh_input(self._places[entry.id, trial])
-            turn = self._bench.masked(recording, {off: DROP})
-            spans, stopped = list(turn.spans()), [turn.reason] * (turn.changed is None)
+            [replay] = self._bench.masked([recording], {off: DROP})
+            spans, stopped = replay.spans[0], [replay.reason] * (replay.changed is None)
         own = [span for span in spans if span.name in self.names and span.name != off]
         fired = {span.name for span in own if plain(json.loads(span.output or "null"))}
         errors = stopped or [f"{span.name} raised {span.error}" for span in own if span.error]

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tracemask._apps.workers import Workers
+from tracemask._options import Names, split
 from tracemask._replay.api import StorePath
-from tracemask._replay.settings import Names, ReplaySettings, split
+from tracemask._replay.settings import ReplaySettings
 from tracemask._values.names import suggest
 from tracemask.studies._bench import store_or_scratch
 from tracemask.studies._checks.catalog import chosen, filtered, read_catalog
@@ -71,7 +72,7 @@ def checks(
         if not studied:
             raise UsageError("Every chosen check is always on, so there is none to study.")
         conditions = (partial(runner.run, off=off) for off in (None, *studied))
-        runs = [run for condition in conditions for run in pool.map(condition, jobs)]
+        runs = [run for condition in conditions for run in pool.side_by_side(condition, jobs)]
     return (
         Tally(entries, names, runs, severity or {}, fail_at).study(studied, trials)._saved_in(store)
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracemask._apps.calling import settled
 from tracemask._apps.cases import Case
-from tracemask._experiments.subsets import Names, covers, smallest_with
+from tracemask._experiments.subsets import NameSet, covers, smallest_with
 from tracemask._tracing.frames import describe_error
 
 _MAX_GROUPS = 16
@@ -38,7 +38,7 @@ class Panel:
         self.case = case
         self.agents: list[str] = list(case.input)
         self._decider = decider
-        self._decisions: dict[Names, Decision] = {}
+        self._decisions: dict[NameSet, Decision] = {}
         self.baseline = self.without(())
         alone = {} if self.baseline.error else {name: self.without([name]) for name in self.agents}
         self.alone = alone
@@ -50,7 +50,7 @@ class Panel:
             self._decisions[removed] = self._decide(removed)
         return self._decisions[removed]
 
-    def _decide(self, removed: Names) -> Decision:
+    def _decide(self, removed: NameSet) -> Decision:
         decider = self._decider
         kept = {name: found for name, found in self.case.input.items() if name not in removed}
         try:
@@ -73,12 +73,12 @@ class Panel:
         """Many a `decide` raises when it is left with nobody, which settles nothing."""
         return len(self._quiet()) > 1 and self.changes(self._quiet()) is not False
 
-    def _quiet(self) -> Names:
+    def _quiet(self) -> NameSet:
         return frozenset(name for name in self.agents if self.changes([name]) is False)
 
-    def groups(self) -> list[Names]:
+    def groups(self) -> list[NameSet]:
         """Smallest sets that flip the verdict, of agents that do not flip it alone."""
-        found: list[Names] = []
+        found: list[NameSet] = []
         while len(found) < _MAX_GROUPS:
             rests = (self._quiet() - cover for cover in covers(found, sorted))
             rest = next((rest for rest in rests if rest and self.changes(rest) is not False), None)

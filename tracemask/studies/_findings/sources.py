@@ -9,10 +9,11 @@ from typing import Any
 
 from tracemask._apps import stored_traces
 from tracemask._apps.cases import Case
-from tracemask._experiments.components import Ledger
+from tracemask._experiments.costs import Ledger
+from tracemask._options import Names, listed
 from tracemask._replay.api import StorePath, open_store
 from tracemask._replay.cache.recordings import load_recordings
-from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._replay.settings import ReplaySettings
 from tracemask._values.decoding import decode
 from tracemask._values.names import resolve
 from tracemask.studies._records import Record, Source, records_of, require_distinct

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from tracemask._compare.scoring import weighted
 from tracemask._experiments import paired
-from tracemask._experiments.components import added_up
+from tracemask._experiments.costs import added_up
 from tracemask._report.results import Cost
 from tracemask._report.wording import scaled
 from tracemask.studies._study import Value
@@ -20,7 +20,7 @@ _CONFIDENCE = 0.95
 _POINTS = 100
 
 
-class Run(BaseModel):
+class ModeRun(BaseModel):
     mode: str
     case: str
     category: str | None
@@ -71,8 +71,10 @@ def _means(pairs: Sequence[tuple[str | None, float]]) -> dict[str, float]:
 
 
 class Lifts:
-    def __init__(self, runs: Sequence[Run], weights: Mapping[str, float], penalty: float) -> None:
-        self._runs: dict[str, list[Run]] = defaultdict(list)
+    def __init__(
+        self, runs: Sequence[ModeRun], weights: Mapping[str, float], penalty: float
+    ) -> None:
+        self._runs: dict[str, list[ModeRun]] = defaultdict(list)
         for run in runs:
             self._runs[run.mode].append(run)
         scores = [(run, s.total) for run in runs if (s := weighted(run.dimensions, weights))]
@@ -110,7 +112,7 @@ class Lifts:
             dimensions=_means([pair for run in runs for pair in run.dimensions.items()]),
             categories=_means([(category[case], score) for case, score in by_case.items()]),
             critical_misses=sum(len(run.critical_misses) for run in runs),
-            cost=scaled(added_up([run.cost for run in runs], 0), 1000 / len(runs)),
+            cost=scaled(added_up([run.cost for run in runs]), 1000 / len(runs)),
         )
 
     def _lift(self, name: str, over: str, results: Mapping[str, ModeResult]) -> Lift | None:

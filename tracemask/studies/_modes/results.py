@@ -10,7 +10,7 @@ from tracemask._report.documents import Document, Section, Waterfall
 from tracemask._report.results import JudgeGate
 from tracemask._report.wording import counted, dollars
 from tracemask._values.names import suggest
-from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, Run
+from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, ModeRun
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
 
@@ -39,7 +39,7 @@ class ModesStudy(Study):
     modes: dict[str, ModeResult] = Field(default_factory=dict)
     best_by_category: dict[str, str] = Field(default_factory=dict)
     flags: list[str] = Field(default_factory=list)
-    runs: list[Run]
+    runs: list[ModeRun]
 
     @property
     def ok(self) -> bool:

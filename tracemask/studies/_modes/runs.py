@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracemask._apps.cases import Case
 from tracemask._apps.workers import Workers
-from tracemask._experiments.components import cost_of
-from tracemask._interventions.edits import Mask, mask_named
+from tracemask._experiments.costs import cost_of
+from tracemask._interventions.edits import edit_named
+from tracemask._interventions.intervention import Edit
+from tracemask._llm.bills import charges_of
+from tracemask._options import Names, listed
 from tracemask._replay.api import Masks
 from tracemask._replay.cache.recordings import Recording
-from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.trials import Trial
 from tracemask._report.results import Cost
 from tracemask._values.names import resolve
 from tracemask.studies._bench import Bench
-from tracemask_collector.spans import Span
 from tracemask_collector.store import Store
 
 
@@ -58,25 +61,25 @@ class Runner:
             )
         bench = self._benches[id(app)]
         masks = _masks(mode.mask, bench) if isinstance(mode, Masked) else {}
-        return self._workers.map(lambda r: self._answer(bench, r, masks), bench.recordings)
+        replayed = [
+            recording for recording in bench.recordings if masks and not recording.root.error
+        ]
+        trials = dict(zip(replayed, bench.masked(replayed, masks), strict=True))
+        return [self._answer(bench, r, trials.get(r)) for r in bench.recordings]
 
-    def _answer(self, bench: Bench, recording: Recording, masks: dict[str, Mask]) -> Answer:
-        if recording.root.error or not masks:
-            answer = bench.replayer.baseline(recording).answer
-            return Answer(answer, self._cost(recording.spans), recording.root.error)
-        turn = bench.masked(recording, masks)
-        answer = turn.outcome.answer if turn.outcome else None
-        return Answer(answer, self._cost(turn.spans()), None if turn.outcome else turn.reason)
-
-    def _cost(self, spans: Iterable[Span]) -> Cost:
-        return cost_of([span for span in spans if span.source != "skipped"], self._prices)
+    def _answer(self, bench: Bench, recording: Recording, trial: Trial | None) -> Answer:
+        if trial is None:
+            cost = cost_of(charges_of(recording.spans), self._prices)
+            return Answer(bench.replayer.baseline(recording).answer, cost, recording.root.error)
+        [outcome], cost = trial.outcomes, cost_of(trial.bill, self._prices)
+        return Answer(outcome.answer, cost, None) if outcome else Answer(None, cost, trial.reason)
 
 
-def _masks(given: Masks | Names, bench: Bench) -> dict[str, Mask]:
+def _masks(given: Masks | Names, bench: Bench) -> dict[str, Edit]:
     kinds = given if isinstance(given, Mapping) else dict.fromkeys(listed(given), "drop")
     bench.require_proofs()
     return {
-        name: mask_named(kind)
+        name: edit_named(kind)
         for pattern, kind in kinds.items()
         for name in resolve(pattern, bench.names)
     }

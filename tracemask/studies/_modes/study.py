@@ -8,13 +8,14 @@ from tracemask._compare.comparisons import Comparison
 from tracemask._compare.scoring import Scorer, ScorerFailed, Scoring
 from tracemask._experiments import judge_gate
 from tracemask._llm.budget import Budget
-from tracemask._replay.api import StorePath
 from tracemask._llm.client import Unanswered
+from tracemask._options import Names
+from tracemask._replay.api import StorePath
 from tracemask._replay.cache.own_calls import OwnCalls
-from tracemask._replay.settings import Names, ReplaySettings, listed
+from tracemask._replay.settings import ReplaySettings
 from tracemask.studies._bench import store_or_scratch
 from tracemask.studies._modes.cases import Task, tasks_of
-from tracemask.studies._modes.lifts import Run
+from tracemask.studies._modes.lifts import ModeRun
 from tracemask.studies._modes.results import ModesStudy, require_weights
 from tracemask.studies._modes.runs import Answer, Runner
 from tracemask.studies._records import Source
@@ -52,7 +53,9 @@ def modes(
     has_marks = (t.case.expected is not None or t.required or t.forbidden for t, _ in jobs)
     if scorer == "expected" and not any(has_marks):
         raise UsageError("No case has `expected`, `required` or `forbidden` to be scored by.")
-    settings = ReplaySettings(answer, compare, listed(allow_tools), listed(side_effects))
+    settings = ReplaySettings(
+        answer=answer, compare=compare, allow_tools=allow_tools, side_effects=side_effects
+    )
     pool = Workers(workers)
     with store_or_scratch(store) as opened:
         scoring = Scoring(scorer, compare, OwnCalls("judge", opened, Budget()))
@@ -81,10 +84,10 @@ def modes(
     return study._summarised()._saved_in(store)
 
 
-def _run(scoring: Scoring | None, mode: str, job: tuple[Task, int], answer: Answer) -> Run:
+def _run(scoring: Scoring | None, mode: str, job: tuple[Task, int], answer: Answer) -> ModeRun:
     task, trial = job
     case = task.case
-    run = Run(
+    run = ModeRun(
         mode=mode,
         case=str(case.id),
         category=case.category,

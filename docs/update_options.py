@@ -1,0 +1,33 @@
+"""Rewrites the table in options.md from the options as they are declared: `make docs`."""
+
+import re
+from pathlib import Path
+
+from tracemask._audit.fail_on import FailOn
+from tracemask._audit.settings import AuditSettings
+from tracemask._options import options_of
+
+PAGE = Path(__file__).with_name("options.md")
+HEADING = "| Option | Default | Means |\n|---|---|---|\n"
+
+
+def row(name, option, has_keyword):
+    lacks = {"keyword": not has_keyword, "flag": option.form == "prices", "key": not option.in_file}
+    remark = "".join(f" (no {what})" for what in lacks if lacks[what])
+    default = {None: "", (): "", False: "off"}.get(option.default, option.default)
+    more = f" [More]({option.see})." if option.see else ""
+    return f"| `{name}`{remark} | {default} | {option.help}{more} |\n"
+
+
+def updated():
+    rows = [
+        row(name, option, has_keyword=settings is AuditSettings)
+        for settings in (AuditSettings, FailOn)
+        for name, option in options_of(settings).items()
+    ]
+    table = re.escape(HEADING) + r"(\|.*\n)*"
+    return re.sub(table, lambda _: HEADING + "".join(rows), PAGE.read_text())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated())

@@ -1,0 +1,107 @@
+"""Turning declared options into a command's flags."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from functools import wraps
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from tracemask._cli.options import duration
+from tracemask._cli.targets import name_or_function
+from tracemask._options import Option, options_of, split
+from tracemask_collector.errors import UsageError
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+class Flags:
+    """What a command was given for its declared options. The file supplies those with no flag."""
+
+    def __init__(self, values: Mapping[str, Any], config: Any) -> None:
+        self._values, self._config = values, config
+
+    def of(self, settings: type) -> dict[str, Any]:
+        """As keywords. Ask after loading the app, whose file may hold the functions they name."""
+        return {
+            name: _read(name, declared, self._values[name])
+            for name, declared in options_of(settings).items()
+            if self._values.get(name) is not None
+        }
+
+    def scorer(self, judge_model: str | None, judge_url: str | None) -> Any:
+        scorer, judge = self._values["scorer"], self._config.judge.judge()
+        if scorer == "judge" or (scorer is None and (judge_model or judge_url)):
+            return replace(judge, model=judge_model or judge.model, url=judge_url or judge.url)
+        if judge_model or judge_url:
+            raise UsageError(f"A judge was named, but the scorer is {scorer}. Pass --scorer judge.")
+        return name_or_function(scorer)
+
+
+def _read(name: str, declared: Option, value: Any) -> Any:
+    match declared.form:
+        case "names":
+            return split(value)
+        case "function":
+            return name_or_function(value)
+        case "model or function":  # a model's name may hold a colon, as in llama3:8b
+            return name_or_function(value) if ".py:" in value else value
+        case "duration":
+            return duration(_flag(name), value)
+    return value
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def written_as(declared: Option) -> Any:
+    if declared.form in ("names", "patterns"):
+        return list[str]
+    return declared.form if isinstance(declared.form, type) else str
+
+
+def with_flags(*settings: type, only: str = "") -> Callable[[Command], Command]:
+    """Adds a flag for each of their options, or `only` for some. The command takes `flags`."""
+    declared = {name: each for cls in settings for name, each in options_of(cls).items()}
+    names = [name for name in declared if not only or name in only.split()]
+    added = [_parameter(name, declared[name]) for name in names if declared[name].form != "prices"]
+
+    def decorate(command: Any) -> Any:
+        own = inspect.signature(command, eval_str=True).parameters
+
+        @wraps(command)
+        def run(context: typer.Context, **given: Any) -> None:
+            values = {name: given.pop(name, getattr(context.obj, name, None)) for name in names}
+            command(flags=Flags(values, context.obj), **given)
+
+        context = inspect.Parameter("context", own["flags"].kind, annotation=typer.Context)
+        parameters = [context, *(each for name, each in own.items() if name != "flags"), *added]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str, declared: Option) -> inspect.Parameter:
+    default = None if declared.default == () else declared.default
+    metavar = declared.metavar or {"names": "NAMES", "duration": "TIME"}.get(str(declared.form))
+    if declared.form == "duration":
+        default = spelt(declared.default)
+    kind = written_as(declared) | None if default is None else written_as(declared)
+    flag = typer.Option(
+        _flag(name), metavar=metavar, help=declared.help.replace("a function", "file.py:function")
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, flag]
+    )
+
+
+def spelt(time: timedelta) -> str:
+    minutes = time // timedelta(minutes=1)
+    return f"{minutes}m" if minutes % 60 else f"{minutes // 60}h"

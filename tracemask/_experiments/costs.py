@@ -1,0 +1,119 @@
+"""What the recorded runs cost, and what an intervention would save."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from tracemask._experiments.components import Component
+from tracemask._experiments.engine import Observation
+from tracemask._llm.bills import Charge, Prices
+from tracemask._llm.budget import Budget
+from tracemask._report.results import Cost
+from tracemask._report.wording import scaled
+from tracemask_collector.store import AMONG, Store
+
+
+def cost_of(charges: Collection[Charge], prices: Prices, seconds: float = 0) -> Cost:
+    costs = [
+        Cost(model_calls=charge.calls, tokens=charge.size, dollars=charge.dollars(prices))
+        for charge in charges
+    ]
+    return added_up([*costs, Cost(seconds=seconds)])
+
+
+def spent_from(budget: Budget) -> Cost:
+    dollars = budget.dollars if budget.is_priced else None
+    return Cost(model_calls=budget.paid_calls, tokens=budget.tokens, dollars=dollars)
+
+
+def added_up(costs: Sequence[Cost]) -> Cost:
+    priced = [cost.dollars for cost in costs if cost.dollars is not None]
+    return Cost(
+        model_calls=sum(cost.model_calls for cost in costs),
+        tokens=sum(cost.tokens for cost in costs),
+        dollars=sum(priced) if len(priced) == len(costs) else None,
+        seconds=sum(cost.seconds for cost in costs),
+    )
+
+
+@dataclass(frozen=True)
+class _Line:
+    """All the spans of one name, in one place."""
+
+    name: str
+    role: str
+    path: list[str]
+    charge: Charge
+    seconds: float
+
+
+class Ledger:
+    def __init__(self, store: Store, trace_ids: Sequence[str], prices: Prices) -> None:
+        rows = store.rows(
+            f"""
+            SELECT
+                name, role, path, model,
+                sum(model_calls)::BIGINT AS calls,
+                count(coalesce(input_tokens, output_tokens)) AS billed,
+                coalesce(sum(input_tokens), 0)::BIGINT AS input,
+                coalesce(sum(output_tokens), 0)::BIGINT AS output,
+                coalesce(sum(cached_tokens), 0)::BIGINT AS cached,
+                sum(end_ns - start_ns)::DOUBLE / 1e9 AS seconds
+            FROM spans WHERE trace_id {AMONG}
+            GROUP BY ALL
+            """,
+            [",".join(trace_ids)],
+        )
+        self._prices = prices
+        self._lines = []
+        for row in rows:
+            tokens = (row["input"], row["output"], row["cached"]) if row["billed"] else None
+            charge = Charge(row["model"], tokens, row["calls"])
+            self._lines.append(_Line(row["name"], row["role"], row["path"], charge, row["seconds"]))
+
+    def total(self) -> Cost:
+        seconds = sum(line.seconds for line in self._lines if line.role == "root")
+        return cost_of([line.charge for line in self._lines], self._prices, seconds)
+
+    def of(self, names: Collection[str]) -> Cost:
+        """These components and everything inside them, each span counted once."""
+        chosen = set(names)
+        inside = [line for line in self._lines if not chosen.isdisjoint(line.path)]
+        outermost = [
+            line
+            for line in self._lines
+            if line.role == "component" and line.name in chosen and chosen.isdisjoint(line.path)
+        ]
+        seconds = sum(line.seconds for line in outermost)
+        return cost_of([line.charge for line in inside + outermost], self._prices, seconds)
+
+    def saving(self, components: Sequence[Component], without: Iterable[Observation]) -> Cost:
+        """The bill with these components less the bill without, over all the recorded traces.
+
+        Their own calls are known from every trace. What they add to or take from the other calls
+        is measured on the trials `without` them, and scaled to the traces that they ran in.
+        """
+        names = {component.name for component in components}
+        others: Counter[Charge] = Counter()
+        traces = 0
+        for seen in without:
+            if seen.trial.status == "ok" and (before := seen.input.unmasked):
+                traces += len(seen.input.entries)
+                # Most calls are in both bills, and so cancel even where their price is unknown.
+                others.update(charge for charge in before.bill if names.isdisjoint(charge.within))
+                others.subtract(seen.trial.bill)
+        gone, new = (cost_of(list(side.elements()), self._prices) for side in (+others, -others))
+        ran_in = frozenset[str]().union(*(component.trace_ids for component in components))
+        knock_on = scaled(added_up([gone, scaled(new, -1)]), len(ran_in) / max(traces, 1))
+        return added_up([self.of(names), knock_on])
+
+    def rise(self, saving: Cost) -> float:
+        """The share by which a negative saving raises the bill, in the best measure known."""
+        total = self.total()
+        measures = (saving.dollars, total.dollars), (saving.tokens, total.tokens)
+        for saved, whole in (*measures, (saving.model_calls, total.model_calls)):
+            if saved is not None and whole:
+                return max(round(-saved / whole, 4), 0)
+        return 0

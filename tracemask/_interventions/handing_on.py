@@ -1,0 +1,108 @@
+"""What a component would hand on if it left its input alone."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+
+from tracemask._values import content
+from tracemask._values.classes import ARGUMENTS
+from tracemask._values.encoding import Tree
+from tracemask_collector.spans import Span
+
+
+def passthrough(input: Tree, output: Tree) -> Tree:
+    """The argument that `output` looks like an edit of, or None."""
+    if body := body_field(output):
+        passed = passthrough(input, output["fields"][body])
+        return None if passed is None else with_field(content.empty(output), body, passed)
+    candidates = [input]
+    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
+        candidates = list(input["fields"]["named"].values())
+    passed = _most_alike(candidates, output)
+    return _passed_by_key(input, output) if passed is None else passed
+
+
+def _passed_by_key(state: Tree, update: Tree) -> Tree:
+    """For an update of a state: each key gets the value it had, or else the one it came from."""
+    if content.tag_of(state) == "object" and content.declared_parts(state) is None:
+        state = state["fields"]
+    if not all(isinstance(tree, dict) and "$" not in tree for tree in (state, update)):
+        return None
+    passed = {
+        key: _most_alike([state[key]] if state.get(key) else state.values(), value)
+        for key, value in update.items()
+    }
+    return None if None in passed.values() else passed
+
+
+def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
+    words = _words(output)
+
+    def overlap(candidate: Tree) -> float:
+        others = _words(candidate)
+        return len(words & others) / (len(words | others) + 1)
+
+    return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
+
+
+def undone(call: Span, output: Tree) -> Tree:
+    """`output`, with each field that an argument had too as it was there.
+
+    A framework's dicts are its state, and its adapter sees to those in `Shape.filling_gaps`.
+    """
+    input = json.loads(call.input or "null")
+    states = [input]
+    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
+        states = [input["fields"]["named"], *input["fields"]["named"].values()]
+    earlier = {key: held for state in states for key, held in _members(state).items() if held}
+
+    def restored(members: dict[str, Tree]) -> dict[str, Tree]:
+        return {key: earlier[key] if key in earlier else undo(v) for key, v in members.items()}
+
+    def undo(tree: Tree) -> Tree:
+        match content.tag_of(tree):
+            case "tuple":
+                return tree | {"items": list(map(undo, tree["items"]))}
+            case "object" if content.declared_parts(tree) is None:
+                return tree | {"fields": restored(tree["fields"])}
+            case None if isinstance(tree, dict) and call.adapter == "component":
+                return restored(tree)
+        return tree
+
+    return undo(output)
+
+
+def _members(tree: Tree) -> dict[str, Tree]:
+    """Of a dict or an object."""
+    if content.tag_of(tree) == "object":
+        tree = tree["fields"]
+    return tree if isinstance(tree, dict) and "$" not in tree else {}
+
+
+def body_field(output: Tree) -> str | None:
+    parts = content.declared_parts(output)
+    return parts.body if parts else None
+
+
+def with_field(output: Tree, name: str, value: Tree) -> Tree:
+    return output | {"fields": output["fields"] | {name: value}}
+
+
+def _same_shape(one: Tree, other: Tree) -> bool:
+    # A message's text may be of a subclass of str.
+    one, other = (t["value"] if content.tag_of(t) == "subclass" else t for t in (one, other))
+    if type(one) is not type(other) or one is None or isinstance(one, bool):
+        return False
+    if isinstance(one, list):
+        return not (one and other) or _same_shape(one[0], other[0])
+    if isinstance(one, dict):
+        if "$" in one:
+            return (one["$"], one.get("type")) == (other.get("$"), other.get("type"))
+        return set(one) == set(other)
+    return True
+
+
+def _words(tree: Tree) -> set[str]:
+    return set(re.findall(r"\w+", json.dumps(content.plain(tree)).lower()))

@@ -1,0 +1,87 @@
+"""An intervention is data: a component, and an edit to its output or to its model requests."""
+
+from __future__ import annotations
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass, field
+from typing import ClassVar, Literal
+
+from tracemask._interventions.outputs import Outputs
+from tracemask._interventions.paraphrases import Paraphraser
+from tracemask._llm.request import ModelRequest
+from tracemask._tracing.frames import Frame
+from tracemask._values.encoding import Tree
+
+When = Literal["after", "instead", "in gaps"]
+
+
+class Unmaskable(Exception):
+    """The edit does not apply here. The message says why."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where an output is being edited."""
+
+    frame: Frame
+    canonical: Callable[[Tree], str]
+    outputs: Outputs
+    paraphraser: Paraphraser
+    seed: str
+    """The same in every replay of one input."""
+
+    def is_chunks(self, output: Tree) -> bool:
+        return self.frame.form in ("stream", "async_stream") and isinstance(output, list)
+
+    def others(self) -> Iterator[Tree]:
+        """What this component returned in any trace, starting at a place that `seed` picks."""
+        outputs = self.outputs.of(self.frame.span.name)
+        start = zlib.crc32(self.seed.encode()) % max(len(outputs), 1)
+        return (output.tree for output in outputs[start:] + outputs[:start])
+
+
+SHORT_NAMES: dict[Edit, str] = {}
+"""Edits that go by a name of their own, which stores and reports hold."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Its fields are all there is to it, so equal edits give equal trials."""
+
+    usage: ClassVar[str | None] = None
+    """How users write it with its parameter, such as "first(N)". None: it is the audit's own."""
+
+    def __str__(self) -> str:
+        word = type(self).__name__.lower()
+        return SHORT_NAMES.get(self) or (f"{word}({astuple(self)[-1]})" if self.usage else word)
+
+
+@dataclass(frozen=True)
+class OutputEdit(Edit, ABC):
+    when: When = field(default="after", kw_only=True)
+    """after: the component runs first. instead: it does not, and `apply` gets what it recorded.
+
+    in gaps: as instead, but the result only keeps the app running, and overwrites no state.
+    """
+
+    @abstractmethod
+    def apply(self, output: Tree, site: Site) -> Tree: ...
+
+
+@dataclass(frozen=True)
+class RequestEdit(Edit, ABC):
+    """It applies to each call of a generating model that the component is, or makes."""
+
+    @abstractmethod
+    def apply(self, request: ModelRequest) -> ModelRequest: ...
+
+
+@dataclass(frozen=True)
+class Intervention:
+    target: str
+    edit: Edit
+
+    def __str__(self) -> str:
+        return f"{self.target}={self.edit}"

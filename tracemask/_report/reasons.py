@@ -1,0 +1,162 @@
+"""The English for each objection's code. `{before}` is what earlier objections said.
+
+`{tried:input}` counts a noun, and a list is written as "a, b and c".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from string import Formatter
+from typing import Any
+
+from tracemask._report.wording import counted, listing
+
+_ADD_INPUTS = "if it is a guardrail, add inputs on which it fires"
+
+# Why a component has its verdict.
+_VERDICTS = {
+    "changes_outcomes": "masking it changed {changed} of {tried:outcome}",
+    "decisive_when_filled": "decisive when it fires or routes: giving it another input's output "
+    "changed {changed} of {tried:outcome}",
+    "by_failing": "{before} ({crashed} by failing: {why})",
+    "control_changes": "{before}, against {controls} with nothing masked",
+    "unread": "dropping it changed no later request and none of {tried:outcome}",
+    "read_in_vain": "its output is read, but dropping it changed none of {tried:outcome}",
+    "under_threshold": "dropping it changed {changed} of {tried:outcome}, under {threshold:.0%}",
+    "reader_needs_a_value": "{before}; the code that takes its output fails without one, and must "
+    "go with it",
+    "too_few_inputs": "no change in {tried:input}; about {more} more would settle it",
+    "too_few_changes": "{changed:change} in {tried:input}; at least {more} more would settle it",
+    "replays_stopped": "{stopped} of {tried} replays stopped: {why}",
+    "control_stopped": "it changed {changed} of {tried}, but the control stopped: {why}",
+    "noisy": "masking it changed {changed} of {tried} answers, but asking the model again with "
+    "nothing masked changed {controls}; try --scorer, a looser --compare, or --greedy",
+    "nothing_to_mask": "no mask alters its output, {output}, on any of {tried:input}; "
+    + _ADD_INPUTS,
+    "left_out": "it ran only in traces that were left out",
+    "no_replay": "the traces do not replay",
+    "unmaskable": "{why}",
+    "never_fired": "the mask never fired: it does not run in a replay",
+    "returns_nothing": "it returns nothing, so it exists for a side effect",
+    "proof_failed": "the {adapter} adapter failed its bite-proof: {why}",
+    "side_effect": "it exists for its side effect, and never runs in a replay",
+    "inside_side_effect": "it is inside {outer}, which never runs in a replay",
+    "decides_rare_case": "decisive when it fires: dropping it changes the outcome of the unusual "
+    "trace {trace:.8}",
+    "may_decide_rare_case": "dropping it changed the unusual trace {trace:.8}, but not on every "
+    "repeat; add more inputs like that one",
+    "rare_case_stopped": "it may matter in the unusual trace {trace:.8}, but {why}",
+    "steers": "it steers the app: with another input's route, {before}",
+    "rewrites_its_input": "it rewrites what it is given: with that left as it was, {before}",
+    "content_is_read": "the null mask changes the outcome, though {before}",
+    "changes_quality": "dropping it measurably changes quality, over {pairs:pair}",
+    "cleared_too_early": "it was cleared early, but then dropping it changed {changed:outcome} "
+    "of {tried}",
+    "matters_with_others": "no effect alone, but masking it with {others} changes the outcome",
+    "wakes_with_others": "no effect alone, but masking it with {others} makes another component "
+    "run",
+    "also_matters_with_others": "{before}; masking it with {others} changes the outcome",
+    "in_another_group": "{before}",
+    "may_matter_with_others": "no effect alone, but it may have one with {others}: {why}",
+    "may_be_noise_with_others": "no effect alone, but it may have one with {others}: the change "
+    "may be sampling noise",
+    "has_stand_in": "no effect alone, as {others} then runs instead",
+    "fallback": "a fallback: it is read only when {others} fails",
+    "may_be_fallback": "{before}; whether it is a fallback for {primaries} could not be checked",
+    "stops_a_run": "decisive when it fires: trace {trace:.8} ended in {error}, and without it "
+    "does not",
+    "may_stop_a_run": "trace {trace:.8} ended in {error}, and without {guards} takes another "
+    "course; if stopping such runs is its job, it is live",
+    "raised": "{before}, but it raised in {traces:trace} that then failed, such as {trace:.8}; if "
+    "stopping those is its job, it is live",
+    "awaited_output": "the app looks for {awaited} in its output, which it never gave; "
+    + _ADD_INPUTS,
+    "mask_leaks": "the mask leaks: {text!r} reached the app with the component dropped, perhaps "
+    "through a cache or a global; make that state per request",
+    "carried_to_later_turn": "{text!r} reaches a later turn even with it dropped, through the "
+    "client or a store; make that part of the answer, or name the write in --side-effects",
+    "redacted": "{before}, but it ran on {inputs:input} with redacted text, and may matter for "
+    "that text; confirm on made-up inputs, without redact",
+    "lone_turns": "{before}, but a later turn may read it, and no conversation that goes on after "
+    "it replays; record every turn",
+    "fixed_closing": "the app answers {answer!r} to every input; if that only closes the chat, "
+    "pick the real answer with --answer",
+    "fixed_answer": "the app answers {answer!r} to every input and under every mask; if it prints "
+    "or saves its work, have it return that instead",
+    "can_be_skipped": "live, but skipping it changes nothing: handing on its own input changed "
+    "none of {tried} outcomes",
+    "may_be_skipped": "{before}; skipping it changed none of {tried}, and {more} more would "
+    "settle that",
+    "skipping_costs_more": "live, and it pays for itself: handing on its own input changed none "
+    "of {tried} outcomes, but raised the bill by {rise:.0%}",
+}
+
+# Why it may not be removed, whatever its verdict.
+_HOLDS = {
+    "named_in_keep": "it is named in keep",
+    "unknown_tool": "its side effects are unknown; if it has none, pass --allow-tools '{name}'",
+    "changes_tool_calls": "masking it changes whether {tools} is called; if that has no side "
+    "effects, pass --allow-tools '{tools[0]}'",
+    "writes": "it writes {target}; if nothing needs that, pass --allow-tools '{name}'",
+    "holds_a_kept_one": "{inner} is inside it",
+    "may_stop_runs": "it may be what stops some runs",
+    "stand_in_would_run": "{others} would run in its place",
+    "changes_rarely": "dropping it changed {changed:outcome} of {tried}",
+    "needed_as_fallback": "it is the fallback for {others}",
+    "cheapest_of_group": "it is the cheapest to keep in its group with {others}",
+    "changes_with_the_rest": "with the others removed too, trace {trace:.8} changed",
+    "removal_unchecked": "its removal could not be checked: {why}",
+    "halves_disagree": "the halves of the inputs disagree about it",
+    "costs_more": "without it the bill is {rise:.0%} higher",
+}
+
+# About the app as a whole.
+_WARNINGS = {
+    "noise": "With nothing masked, asking again changed {changed} of {tried:answer}, so a change "
+    "alone says little about a component that a model reads.",
+    "samples": "The app samples at temperature {temperature:g}, so a change alone says little "
+    "about a component that a model reads.",
+    "try_scorer": "{before} --scorer {scorer} tells which components improve the answer.",
+    "try_semantic": "{before} --compare semantic overlooks wording.",
+    "try_greedy": "{before} --greedy records and replays at temperature 0.",
+    "out_of_money": "The audit stopped early, as {why}. Every reply is kept: run it again to "
+    "resume.",
+    "no_components": "The app has no components. Use a supported framework, or "
+    "@tracemask.component.",
+    "answer_is_whole_state": "The answer is the app's whole state, so every step that writes to "
+    "it looks live. Name the key that callers read with --answer: {keys}.",
+    "answer_is_last_message": "The answer is the last message. If callers also read {keys}, say "
+    "so with --answer, or what writes there will look dead.",
+    "judge_is_the_apps_model": "The judge, {model}, is the app's own model, and may favour its "
+    "own words.",
+    "scorer_remark": "{remark}",
+    "one_answer": "Every input got the same answer. Check that the app works before deleting "
+    "anything.",
+    "halves_dispute": "The two halves of the inputs disagree about {names}.",
+    "halves_too_small": "Half of the inputs is too few to replicate the verdict on {names}.",
+    "unseen_write": "{writer} writes {target}, in masked replays too, and what feeds only that "
+    "write will look dead. If it matters, make it in a component named in --side-effects.",
+    "unknown_name": "{option}: nothing recorded is called {pattern!r}. {suggestion}",
+    "first_turns_only": "The app keeps conversations, but each trace is a first turn. A component "
+    "that is read only in a later turn would look dead: record conversations of several turns.",
+    "few_conversations": "{traces:trace} are the turns of {conversations:conversation}, and a "
+    "conversation is one input. If they are unrelated, give each its own thread.",
+}
+
+TEMPLATES = _VERDICTS | _HOLDS | _WARNINGS
+
+
+class _English(Formatter):
+    def format_field(self, value: Any, spec: str) -> str:
+        if isinstance(value, list):
+            return listing(value)
+        return counted(value, spec) if len(spec) > 1 and spec.isalpha() else format(value, spec)
+
+
+def worded(code: str, facts: Mapping[str, Any], name: str | None = None, before: str = "") -> str:
+    return _English().format(TEMPLATES[code], **facts, name=name, before=before)
+
+
+def extends(code: str) -> bool:
+    """Whether its words take in those of the objection before it."""
+    return "{before}" in TEMPLATES[code]

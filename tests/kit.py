@@ -1,5 +1,6 @@
 """What the tests share, whatever their framework."""
 
+import linecache
 import os
 import re
 import runpy
@@ -13,9 +14,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import tracemask
+from tracemask._apps.calling import App
 from tracemask._apps.casefiles import read_cases
 from tracemask._replay.api import open_store
 from tracemask._tracing.patching import adapters
+from tracemask._tracing.runs import Run
 from tracemask._tracing.sampling import sampler
 from tracemask_bite_proofs import ToolCall
 from tracemask_bite_proofs import __main__ as proving
@@ -149,3 +152,30 @@ def check_sampling(call, runs=30):
         kept[span.trace_id][span.name] += 1
     assert 0.35 * runs < len(kept) < 0.7 * runs
     assert all(names == whole for names in kept.values())
+
+
+def located():
+    """Each recorded component's name, with the line of source that its location names."""
+    found = {}
+    for span in spans():
+        if span.role == "component":
+            file, _, line = span.attributes["tracemask.location"].rpartition(":")
+            found[span.name] = linecache.getline(file, int(line)).strip()
+    return found
+
+
+def edited(app, edit, input="question 1"):
+    """Runs `app` with `edit` made to each model request. Gives its spans and what each edit did."""
+    results = []
+
+    class Editing(Run):
+        def decide(self, frame):
+            if frame.span.kind == "model" and (has_no_http or not frame.call.defers):
+                results.append(frame.edit_request(edit))
+
+    has_no_http = "OPENAI_BASE_URL" not in os.environ
+    adapters.install()
+    runner = App(app)
+    run = Editing(lambda _: None, runner.entry)
+    assert runner.run(run, input) is None
+    return run.spans, results

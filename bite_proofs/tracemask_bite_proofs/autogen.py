@@ -26,8 +26,8 @@ from autogen_core.tools import FunctionTool, StaticWorkbench
 from tracemask._interventions.edits import Function
 from tracemask._replay.settings import ReplaySettings
 from tracemask.adapter import is_replaying
-from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
-from tracemask_bite_proofs.bench import require
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, edits, enters, holds, isolates
+from tracemask_bite_proofs.bench import built, require
 
 _AGENT = "autogen_agentchat.agents._base_chat_agent:BaseChatAgent"
 _TEAMS = "autogen_agentchat.teams._group_chat"
@@ -188,6 +188,9 @@ def _models() -> Iterator[Probe]:
     yield _bites(
         "a model's stream", seams, "Client", lambda q: _drain(client.create_stream(said(q)))
     )
+
+    yield edits("a request", [f"{_CLIENT}.create"], built(lambda q: Client().create(said(q))))
+    yield edits("a streamed one", seams, built(lambda q: _drain(Client().create_stream(said(q)))))
 
     def caching(_: object) -> tuple[Any, Callable[[], object]]:
         store, keys = InMemoryStore[int](), count()

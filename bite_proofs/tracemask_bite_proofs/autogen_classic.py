@@ -15,7 +15,7 @@ from autogen.coding import CodeResult, MarkdownCodeExtractor
 
 from tracemask._interventions.edits import Function
 from tracemask._replay.settings import ReplaySettings
-from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds, isolates
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, edits, enters, holds, isolates
 from tracemask_bite_proofs.bench import require
 
 _AGENT = "autogen.agentchat.conversable_agent:ConversableAgent"
@@ -30,10 +30,11 @@ class Client:
     def __init__(self, _config: object) -> None:
         pass
 
-    def create(self, _request: object) -> Any:
-        return SimpleNamespace(
-            model="local", text=f"said {CANARY}", id="1", message_retrieval_function=None
-        )
+    def create(self, request: Any) -> Any:
+        """It repeats a prompt of one word, and says the canary to any other."""
+        prompt = str(request["messages"][-1]["content"])
+        text = f"said {CANARY if ' ' in prompt else prompt}"
+        return SimpleNamespace(model="local", text=text, id="1", message_retrieval_function=None)
 
     def message_retrieval(self, response: Any) -> list[str]:
         return [response.text]
@@ -177,7 +178,9 @@ def probes() -> Iterator[Probe]:
     def asking(text: str) -> Any:
         return _with_model().generate_oai_reply([{"role": "user", "content": text}])
 
-    yield bites("model", [f"{_AGENT}._generate_oai_reply_from_client"], lambda _: asking, "local")
+    seams = [f"{_AGENT}._generate_oai_reply_from_client"]
+    yield bites("model", seams, lambda _: asking, "local")
+    yield edits("request", seams, lambda _: asking)
     yield isolates("cache", ["autogen.oai.client:OpenAIWrapper._separate_create_config"], _caching)
     if hasattr(ConversableAgent, "run"):
         yield bites("thread", [_THREADS], lambda _: _run_on_a_thread, "singer")

@@ -6,7 +6,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ from tracemask._apps.calling import App
 from tracemask._interventions.edits import DROP, NULL
 from tracemask._interventions.intervention import Edit
 from tracemask._interventions.outputs import Outputs
+from tracemask._llm.request import ModelRequest, RequestEdit
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
 from tracemask._tracing.context import Process
+from tracemask._tracing.frames import Frame
 from tracemask._tracing.patching.seams import sabotaged_seams
 from tracemask._tracing.runs import Run
 from tracemask._values.names import resolve
@@ -31,6 +33,7 @@ CANARY = "canary7f3a"
 """Put it in the output of the component under test, and let it reach the app's answer."""
 
 
+_EDITED = "edited9c1e"
 _TOOTHLESS = "the check passes even with the seam sabotaged"
 
 
@@ -200,6 +203,48 @@ def enters(
             require(problem(bench), _TOOTHLESS)
 
     return Probe(name, seams, check)
+
+
+def edits(
+    name: str, seams: Sequence[str], build: Callable[[ScriptedModel], Any], *, script: Script = echo
+) -> Probe:
+    """An edited request is the one that the model gets, and the one that is stored.
+
+    `build` returns an app that puts its input to a model, which repeats it in the answer.
+    """
+
+    def reworded(request: ModelRequest) -> ModelRequest:
+        said = [replace(m, text=m.text.replace(CANARY, _EDITED)) for m in request.messages]
+        return replace(request, messages=tuple(said))
+
+    def check(bench: Bench) -> None:
+        bench.model.script = script
+        app = App(build(bench.model))
+        for edit, kept, gone in ((lambda same: same, CANARY, _EDITED), (reworded, _EDITED, CANARY)):
+            bench.model.requests.clear()
+            run = _Editing(edit, app.entry)
+            error = app.run(run, CANARY)
+            require(error is None, f"the probe's app raised {error!r}")
+            require(run.results == {edit is reworded}, f"edit_request gave {run.results}")
+            seen = [span.input for span in run.spans if span.kind == "model"]
+            seen += [run.spans[-1].output, *(str(each.body) for each in bench.model.requests)]
+            require(
+                all(kept in str(text) and gone not in str(text) for text in seen),
+                "the model was not sent the request as it was edited",
+            )
+
+    return holds(name, seams, check)
+
+
+class _Editing(Run):
+    def __init__(self, edit: RequestEdit, entry: object) -> None:
+        super().__init__(lambda _: None, entry)
+        self._edit = edit
+        self.results: set[bool | None] = set()
+
+    def decide(self, frame: Frame) -> None:
+        if frame.span.kind == "model":
+            self.results.add(frame.edit_request(self._edit))
 
 
 def holds(name: str, seams: Sequence[str], check: Callable[[Bench], None]) -> Probe:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import smtplib
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from tracemask_bite_proofs import CANARY, Probe, Request, ScriptedModel, bites, isolates
+from tracemask_bite_proofs import CANARY, Probe, Request, ScriptedModel, bites, edits, isolates
 
 _CHAT = {"model": "m", "messages": [{"role": "user", "content": "a question"}]}
 _REQUESTS: dict[str, dict[str, Any]] = {
@@ -65,6 +66,8 @@ def _api_probes(client: str, seams: list[str], post: Callable[..., Any]) -> Iter
             yield bites(
                 name, seams, partial(post, path, body | {"stream": stream}), "*m", script=_sing
             )
+        asking = json.loads(json.dumps(body).replace("a question", CANARY))
+        yield edits(f"{client} {path} edited", seams, partial(post, path, asking))
     embed = partial(post, "/embeddings", {"model": "m", "input": "word " * 37})
     yield bites(f"{client} /embeddings", seams, embed, "*m", canary="37.0")
     rank = partial(post, "/rerank", {"model": "m", "query": "a b c", "documents": ["a", "a b c"]})

@@ -40,6 +40,7 @@ _STRUCTURE = {
     Attribute.APP,
     Attribute.OPERATION,
     Attribute.LABEL,
+    Attribute.LOCATION,
     Attribute.FORM,
     Attribute.VIA,
     Attribute.VARIANT,

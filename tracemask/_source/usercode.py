@@ -50,12 +50,17 @@ def is_user_frame(frame: FrameType) -> bool:
     return _is_user_file(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
 
 
-def user_frames() -> Iterator[FrameType]:
-    """The app's frames on this stack, innermost first, up to the enclosing component."""
+def user_frames(*, within_task: bool = False) -> Iterator[FrameType]:
+    """The app's frames on this stack, innermost first, up to the enclosing component.
+
+    `within_task`: leave out those that only started the event loop.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not frame.f_code.co_name.startswith("_run_inside"):
         if is_user_frame(frame):
             yield frame
+        elif within_task and frame.f_globals.get("__name__") == "asyncio.events":
+            return
         frame = frame.f_back
 
 
@@ -75,7 +80,7 @@ def call_site() -> list[str]:
 
 def variable_holding(value: object) -> str | None:
     """The module-level variable, or key of one, under which the app keeps `value`."""
-    for module in _user_modules(len(sys.modules)):
+    for module in user_modules():
         for name, held in list(vars(module).items()):
             if name.startswith("__") or not name.strip("_0123456789"):
                 continue
@@ -86,6 +91,10 @@ def variable_holding(value: object) -> str | None:
                     if item is value:
                         return key if isinstance(key, str) else f"{name}.{key}"
     return None
+
+
+def user_modules() -> list[ModuleType]:
+    return _user_modules(len(sys.modules))
 
 
 @lru_cache(maxsize=1)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tracemask._llm.request import RequestEdit
 from tracemask_collector.spans import Kind
 
 Form = Literal["value", "awaitable", "stream", "async_stream"]
@@ -104,3 +105,9 @@ class Call:
     attributes: Mapping[str, Any] | None = None
     adapter: str = "component"
     """Filled in by `Seam`."""
+    function: Callable[..., Any] | None = None
+    """The app's own Python function that does the work, if there is one. See `user_function`."""
+    built: object = None
+    """The object that the app made for this component, where that is not `target`."""
+    edit: Callable[[RequestEdit], Call | None] | None = None
+    """For a model: edits what will be sent, and describes that. None if nothing changed."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
+from tracemask._source.locations import user_function
 from tracemask._tracing.calls import Call, form_of, parameters_of
 from tracemask._tracing.hidden_inputs import surroundings
 from tracemask._tracing.interceptor import intercept, is_tracing
@@ -68,6 +69,7 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
             call_input(positional[instance is not None :], args, kwargs),
             side_effects=side_effects,
             target=plain,
+            function=user_function(plain),
             unstored=partial(surroundings, plain, instance),
         )
         return intercept(call, partial(wrapped, *args, **kwargs), form)

@@ -6,10 +6,13 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import Token
 from functools import cached_property
 from typing import Any
 
+from tracemask._llm.request import NotEditable, RequestEdit
+from tracemask._source.locations import built_at, called_at, defined_at, user_function
 from tracemask._source.usercode import call_site
 from tracemask._tracing import ids
 from tracemask._tracing.calls import Call, Form
@@ -24,6 +27,9 @@ from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Role, Span
 from tracemask_collector.texts import valid_unicode
 
 _log = logging.getLogger("tracemask")
+_MAX_BUILT = 4096
+_built: dict[tuple[type, str, str | None], str | None] = {}
+"""Where components were made, by class, name and where they were called."""
 _reported: set[tuple[str, type]] = set()
 
 
@@ -76,6 +82,7 @@ class Frame:
         self.dissolved = False
         self.only_fills_gaps = False
         self.paid = False
+        self._is_edited = False
         self._output: Tree = None
         self._raises = False
         self._tokens: list[tuple[Token[Frame | None], object]] = []
@@ -107,6 +114,11 @@ class Frame:
         attributes = dict(call.attributes or ())
         if name != call.name:
             attributes[Attribute.LABEL] = call.name
+        with suppress(
+            Exception
+        ):  # the app's objects may raise at a look, and a span can do without
+            if location := self._location(name):
+                attributes[Attribute.LOCATION] = location
         return Span(
             trace_id=self.run.trace_id,
             span_id=ids.span_id(),
@@ -137,6 +149,47 @@ class Frame:
         if name == around.name and call.kind != around.kind and around.role == "component":
             return f"{name}/{name}"
         return name
+
+    def _location(self, name: str) -> str | None:
+        call, around = self.call, self.replaces or self.parent
+        inherited: str | None = around.span.attributes.get(Attribute.LOCATION) if around else None
+        if self.replaces:
+            return inherited
+        made = call.built or call.target
+        if around is None and self.run.entry is not None:
+            made = self.run.entry
+            call.function = user_function(made)
+        if call.function is not None:
+            return defined_at(call.function)
+        caller = called_at()
+        # One model serves many components, so the line that calls it says more.
+        if made is None or (caller and call.kind == "model"):
+            return caller or inherited
+        key = (type(made), name, caller or inherited)
+        if key not in _built and len(_built) < _MAX_BUILT:
+            _built[key] = built_at(made, call.name)
+        return _built.get(key) or caller or inherited
+
+    def edit_request(self, edit: RequestEdit) -> bool | None:
+        """For runs, before the call is made or served: send the model another request.
+
+        Says whether the request changed. None: it cannot be read, or that edit cannot be written.
+        """
+        if self.replaces and self.replaces._is_edited:
+            return True
+        if self.call.edit is None:
+            return None
+        try:
+            edited = self.call.edit(edit)
+        except NotEditable:
+            return None
+        if edited is None:
+            return False
+        call, self._is_edited = self.call, True
+        call.input, call.edit, call.target = edited.input, edited.edit, edited.target
+        call.model = self.span.model = edited.model
+        self.span.input, self.input_problem = encode(call.input)
+        return True
 
     def ancestors(self) -> Iterator[Frame]:
         frame = self.parent
@@ -278,6 +331,9 @@ class Placeholder(Frame):
     @cached_property
     def span(self) -> Span:  # type: ignore[override]
         return self._open_span()
+
+    def _location(self, name: str) -> None:
+        return None
 
     def finish(self, result: Any, *, partial: bool = False) -> Any:
         return result

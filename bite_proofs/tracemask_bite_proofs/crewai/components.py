@@ -20,6 +20,7 @@ from tracemask_bite_proofs import (
     ScriptedModel,
     ToolCall,
     bites,
+    edits,
     enters,
 )
 from tracemask_bite_proofs.crewai.kit import (
@@ -187,6 +188,7 @@ def probes() -> Iterator[Probe]:
     yield bites("flow step", ["crewai.flow.runtime:Flow._execute_method"], _flow, "first")
     for method in ("call", "acall"):
         yield bites(f"model {method}", [f"{_LLM}.{method}"], partial(_model, method), "echo")
+        yield edits(f"model {method} edited", [f"{_LLM}.{method}"], partial(_model, method))
 
     for method in ("kickoff", "akickoff"):
         build = partial(_entry, _two_tasks, method, nothing)

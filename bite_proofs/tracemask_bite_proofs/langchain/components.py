@@ -19,7 +19,7 @@ from langchain_core.tools import BaseTool, tool
 
 from tracemask._interventions.edits import NULL
 from tracemask._replay.settings import ReplaySettings
-from tracemask_bite_proofs import CANARY, Bench, Probe, bites, enters, holds
+from tracemask_bite_proofs import CANARY, Bench, Probe, bites, edits, enters, holds
 from tracemask_bite_proofs.bench import built, require
 from tracemask_bite_proofs.langchain.kit import (
     METHODS,
@@ -104,8 +104,10 @@ def _models() -> Iterator[Probe]:
         for a in ("", "a"):
             app = built(calling(model, f"{a}invoke"))
             yield bites(f"{name} {a}invoke", [f"{owner}._{a}generate_{caller}"], app, name)
+            yield edits(f"{name} {a}invoke edited", [f"{owner}._{a}generate_{caller}"], app)
             app = built(calling(model, f"{a}stream"))
             yield bites(f"{name} {a}stream", [f"{owner}.{a}stream"], app, name)
+            yield edits(f"{name} {a}stream edited", [f"{owner}.{a}stream"], app)
             app = built(calling(model.with_config(run_name="critic"), f"{a}invoke"))
             yield bites(f"named {name}", [f"{owner}.{a}generate"], app, f"critic/{name}")
     yield bites("events", [f"{chat}._iter_v2_events"], built(_events), "Chat")

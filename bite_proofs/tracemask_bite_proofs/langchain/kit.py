@@ -15,16 +15,23 @@ METHODS = ("invoke", "ainvoke", "stream", "astream")
 RUNNABLES = "langchain_core.runnables.base"
 
 
+def _reply(prompt: str) -> str:
+    """It repeats a prompt of one word, and says the canary to any other."""
+    return f"said {CANARY if ' ' in prompt else prompt}"
+
+
 class Chat(BaseChatModel):
     @property
     def _llm_type(self) -> str:
         return "probe"
 
     def _generate(self, messages: Any, *_: Any, **__: Any) -> ChatResult:
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(f"said {CANARY}"))])
+        return ChatResult(
+            generations=[ChatGeneration(message=AIMessage(_reply(messages[-1].text)))]
+        )
 
     def _stream(self, messages: Any, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
-        for text in ("said ", CANARY):
+        for text in ("said ", _reply(messages[-1].text)):
             yield ChatGenerationChunk(message=AIMessageChunk(content=text))
 
 
@@ -34,10 +41,10 @@ class Completer(LLM):
         return "probe"
 
     def _call(self, prompt: str, *_: Any, **__: Any) -> str:
-        return f"said {CANARY}"
+        return _reply(prompt)
 
     def _stream(self, prompt: str, *_: Any, **__: Any) -> Iterator[GenerationChunk]:
-        for text in ("said ", CANARY):
+        for text in ("said ", _reply(prompt)):
             yield GenerationChunk(text=text)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from llama_index.core import SQLDatabase
@@ -15,8 +16,16 @@ from llama_index.core.schema import QueryBundle
 from llama_index.core.tools import BaseTool, FunctionTool, RetrieverTool, ToolMetadata, ToolOutput
 from sqlalchemy import StaticPool, create_engine
 
-from tracemask_bite_proofs import CANARY, Probe, bites, enters
-from tracemask_bite_proofs.llamaindex.kit import Library, Singer, calling, nodes, seams, to_the_end
+from tracemask_bite_proofs import CANARY, Probe, bites, edits, enters
+from tracemask_bite_proofs.llamaindex.kit import (
+    Echo,
+    Library,
+    Singer,
+    calling,
+    nodes,
+    seams,
+    to_the_end,
+)
 
 
 class Reranker(BaseNodePostprocessor):
@@ -94,12 +103,18 @@ def _tools() -> Iterator[Probe]:
 _SELECT = f"SELECT '{CANARY[:3]}' || '{CANARY[3:]}' AS said"
 
 
+def _asking(method: str, arguments: Callable[[Any], Any], question: str) -> Any:
+    return getattr(Echo(), method)(*arguments(question))
+
+
 def _models() -> Iterator[Probe]:
     prefixes = ("", "a", "stream_", "astream_")
     methods = [f"{prefix}{verb}" for verb in ("chat", "complete") for prefix in prefixes]
     for method in methods:
         arguments = (lambda q: [[ChatMessage(q)]]) if "chat" in method else _alone
         yield _method("BaseLLM", Singer(), method, arguments, *methods)
+        ask = calling(partial(_asking, method, arguments))
+        yield edits(f"{method} edited", seams(*(f"BaseLLM.{each}" for each in methods)), ask)
 
 
 def probes() -> Iterator[Probe]:

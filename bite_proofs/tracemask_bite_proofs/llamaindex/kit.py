@@ -42,6 +42,14 @@ class Singer(CustomLLM):
         yield CompletionResponse(text=f"said {CANARY}", delta=CANARY)
 
 
+class Echo(Singer):
+    def complete(self, prompt: str, formatted: bool = False, **_: Any) -> Any:
+        return CompletionResponse(text=prompt)
+
+    def stream_complete(self, prompt: str, formatted: bool = False, **_: Any) -> Iterator[Any]:
+        yield CompletionResponse(text=prompt, delta=prompt)
+
+
 async def settled(result: Any) -> Any:
     """All that a caller can get from `result`."""
     if inspect.isawaitable(result):

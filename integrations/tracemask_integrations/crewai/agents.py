@@ -22,6 +22,7 @@ def _execute(agent: Any, task: Any, context: str | None = None, tools: Any = Non
         task_input(task, context),
         place="coworker" if is_delegated else None,
         target=task,
+        built=agent if is_delegated else task,
     )
 
 

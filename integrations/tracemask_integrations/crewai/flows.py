@@ -11,7 +11,16 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from tracemask.adapter import Call, Frame, Seam, Shape, contained, current_frame, intercept
+from tracemask.adapter import (
+    Call,
+    Frame,
+    Seam,
+    Shape,
+    contained,
+    current_frame,
+    intercept,
+    user_function,
+)
 from tracemask_integrations.common import count_as_outcome
 from tracemask_integrations.crewai.objects import state_of
 from tracemask_integrations.writes import Write, apply, differences, filling_gaps, snapshot
@@ -36,7 +45,8 @@ class StepShape(Shape):
         self._argument = argument
         self._before = snapshot(state_of(flow))
         self._undoing: list[Write] = []
-        code = getattr(inspect.unwrap(flow._methods[name]), "__code__", None)
+        self.function = inspect.unwrap(flow._methods[name])
+        code = getattr(self.function, "__code__", None)
         self._mentioned = set(_words_in(code)) if code else set(state_of(flow))
         self._delivers = code is not None and any(map(_DELIVERING.fullmatch, code.co_names))
 
@@ -142,6 +152,7 @@ async def _traced(flow: Any, name: str, argument: Any, proceed: Any) -> Any:
     running.add(shape)
     try:
         call = Call(str(name), "step", argument, shape, adapter="crewai")
+        call.function = user_function(shape.function)
         return await intercept(call, noting, "awaitable")
     finally:
         running.discard(shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracemask.adapter import Call, Entry, Reply, Seam, Shape
+from tracemask.adapter import Call, Dialect, Entry, Reply, Seam, Shape
 from tracemask_integrations.common import is_being_masked
 
 
@@ -37,8 +37,10 @@ def _emit_chunk(wrapped: Any, _llm: Any, args: Any, kwargs: Any) -> Any:
 
 _MODULE = "crewai.llms.base_llm"
 
+_DIALECT = Dialect(parameters=("messages", "tools"))
+
 SEAMS = [
-    Seam(_MODULE, "BaseLLM.call", _describe, subclasses=True, entry=Entry()),
-    Seam(_MODULE, "BaseLLM.acall", _describe, subclasses=True, entry=Entry()),
+    Seam(_MODULE, "BaseLLM.call", _describe, subclasses=True, entry=Entry(), dialect=_DIALECT),
+    Seam(_MODULE, "BaseLLM.acall", _describe, subclasses=True, entry=Entry(), dialect=_DIALECT),
     Seam(_MODULE, "BaseLLM._emit_stream_chunk_event", wrapper=_emit_chunk),
 ]

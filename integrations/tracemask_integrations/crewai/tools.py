@@ -14,6 +14,7 @@ from tracemask.adapter import (
     is_a,
     reachable,
     surroundings,
+    user_function,
 )
 from tracemask_integrations.crewai.objects import is_crew, is_flow, is_task, state_of
 
@@ -82,7 +83,9 @@ def _describe(tool: Any, arguments: Any, count_use: Callable[[], object]) -> Cal
         return [*map(surroundings, bodies), *filter(None, results)]
 
     named = Arguments(arguments) if isinstance(arguments, dict) else arguments
-    return Call(tool.name, "tool", named, ToolShape(count_use), unstored=unstored)
+    call = Call(tool.name, "tool", named, ToolShape(count_use), unstored=unstored, built=tool)
+    call.function = user_function(body_of(tool))
+    return call
 
 
 def _run(tool: Any, /, *args: Any, **kwargs: Any) -> Call | None:

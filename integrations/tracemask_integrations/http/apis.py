@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracemask.adapter import Usage
+from tracemask.adapter import Dialect, Usage
 
 Json = dict[str, Any]
 
@@ -31,6 +31,7 @@ class Message:
 
 class Api(ABC):
     operation = "chat"
+    dialect = Dialect()
 
     @abstractmethod
     def read(self, body: Any) -> Message: ...
@@ -125,6 +126,7 @@ class OpenAIChat(Api):
 
 class OpenAICompletions(OpenAIChat):
     operation = "text_completion"
+    dialect = Dialect("prompt", tools=None, effort=None)
 
     def _choices(self, message: Message, key: str) -> list[Json]:
         return [
@@ -137,6 +139,14 @@ class OpenAICompletions(OpenAIChat):
 
 
 class OpenAIResponses(Api):
+    dialect = Dialect(
+        "input",
+        system="instructions",
+        effort="reasoning.effort",
+        content=("content", "output"),
+        roles={"function_call": "assistant", "function_call_output": "tool"},
+    )
+
     def read(self, body: Json) -> Message:
         items = body["output"]
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
@@ -207,6 +217,8 @@ class OpenAIResponses(Api):
 
 
 class AnthropicMessages(Api):
+    dialect = Dialect(system="system", effort="output_config.effort")
+
     def read(self, body: Json) -> Message:
         blocks, usage = body["content"], body.get("usage") or {}
         # Unlike OpenAI's, this API's input_tokens leaves out what the cache read or wrote.

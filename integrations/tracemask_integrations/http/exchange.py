@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from tracemask.adapter import Call, Reply, Shape, Usage, current_frame
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.apis import Api, Message, api_of
-from tracemask_integrations.http.prompts import GENERATING, ask
+from tracemask_integrations.http.apis import Api, Json, Message, api_of
+from tracemask_integrations.http.prompts import GENERATING, ask, cooled
 
 _CREDENTIAL = re.compile(
     r"(.*[_-])?(api.?key|secret|password|signature)|key|sig|token|(access|auth|refresh|id).?token",
@@ -26,6 +26,7 @@ _VOLATILE_HEADER = re.compile(
     r"|timestamp|nonce|signature|content-(length|type))\b",
     re.IGNORECASE,
 )
+_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
 # These say nothing about the request: the service is down or busy, or the key is wrong.
 _OUTAGES = (401, 402, 403, 408, 429)
 
@@ -56,12 +57,26 @@ def refusal(error: Exception) -> Response:
     return Response(400, "application/json", body.encode())
 
 
-def describe(method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> Call | None:
-    """None for a request that is not ours to see. `body` is None if it is a stream."""
-    address = urlsplit(url)
-    content_type = headers.get("content-type", "")
-    content = _parse(body, content_type)
-    api = api_of(address.path, content) if method == "POST" else None
+@dataclass
+class Request:
+    """What is about to be sent. Once `is_changed`, the client must be given a new request."""
+
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes | None
+    """None if it is a stream."""
+    is_changed: bool = False
+
+    def change(self, content: Json) -> None:
+        self.body, self.is_changed = json.dumps(content).encode(), True
+
+
+def describe(request: Request) -> Call | None:
+    """None for a request that is not ours to see."""
+    address, headers = urlsplit(request.url), request.headers
+    content = _parse(request.body, headers.get("content-type", ""))
+    api = api_of(address.path, content) if request.method == "POST" else None
     credentials: list[object] = [address.password]
 
     def unstored() -> object:
@@ -69,21 +84,24 @@ def describe(method: str, url: str, headers: Mapping[str, str], body: bytes | No
         return [sorted(steady.items()), credentials]
 
     if api is not None:
-        # Without the host, so that a recording replays wherever the model is served now.
-        request = _in_call_order(_without_credentials(content, credentials))
-        deployment = re.search(r"/deployments/([^/]+)", address.path)
-        model = str(content.get("model") or (deployment and deployment[1]) or api.operation)
+        generates = api.operation in GENERATING
+        if generates and (greedy := cooled(content)):
+            request.change(content := greedy)
+        deployment = _DEPLOYMENT.search(address.path)
+        model = str(content.get("model") or (deployment and deployment[0]) or api.operation)
         return Call(
             model,
             "model",
-            request,
+            # Without the host, so that a recording replays wherever the model is served now.
+            _in_call_order(_without_credentials(content, credentials)),
             ModelShape(api),
             anonymous=True,
             model=model,
-            ask=partial(ask, api, url, headers, content) if api.operation in GENERATING else None,
+            ask=partial(ask, api, request.url, headers, content) if generates else None,
             unstored=lambda: [unstored(), address.hostname],
             attributes={"gen_ai.operation.name": api.operation, "server.address": address.hostname},
             adapter="http",
+            edit=partial(_edit, request, api, content, model) if generates else None,
         )
     frame = current_frame()
     if frame is None or frame.is_outside or is_telemetry():
@@ -92,19 +110,27 @@ def describe(method: str, url: str, headers: Mapping[str, str], body: bytes | No
         _without_credentials({key: value}, credentials)
         for key, value in parse_qsl(address.query, keep_blank_values=True)
     ]
-    request = {
-        "path": address.path,
-        "query": query,
-        "body": _without_credentials(content, credentials),
-    }
+    body = _without_credentials(content, credentials)
     return Call(
-        f"{method} {address.hostname}",
+        f"{request.method} {address.hostname}",
         "tool",
-        request,
+        {"path": address.path, "query": query, "body": body},
         ServiceShape(),
         unstored=unstored,
         adapter="http",
     )
+
+
+def _edit(request: Request, api: Api, content: Json, model: str, edit: Any) -> Call | None:
+    edited = api.dialect.edited(content | {"model": model}, edit)
+    if edited is None:
+        return None
+    if edited["model"] != model:  # Azure goes by the path
+        request.url = _DEPLOYMENT.sub(quote(edited["model"], safe=""), request.url)
+    elif "model" not in content:
+        del edited["model"]
+    request.change(edited)
+    return describe(request)
 
 
 def is_telemetry() -> bool:

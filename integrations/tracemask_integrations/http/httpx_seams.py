@@ -19,38 +19,41 @@ from tracemask.adapter import (
 )
 from tracemask_integrations.common import inside
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.exchange import Response, describe, refusal
+from tracemask_integrations.http.exchange import Request, Response, describe, refusal
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
-from tracemask_integrations.http.prompts import cooled
 
 
-def _begin(library: Any, request: Any) -> Frame | None:
+def _begin(library: Any, request: Any) -> tuple[Frame | None, Any]:
+    """The span, and the request to send. The app's own is left as it is: it may send it again."""
     call = None
     with contained("an HTTP request"):
         is_upload = "multipart" in request.headers.get("content-type", "")
         in_memory = is_upload or isinstance(request.stream, library.ByteStream)
         body = request.read() if in_memory else None
-        if greedy := cooled(request.url, body):
-            body = request._content = greedy
-            request.stream = library.ByteStream(body)
-            request.headers["content-length"] = str(len(body))
-        call = describe(request.method, str(request.url), request.headers, body)
-    return begin(call) if call else None
+        ours = Request(request.method, str(request.url), request.headers, body)
+        call = describe(ours)
+    frame = begin(call) if call else None
+    if frame is not None and ours.is_changed:
+        headers = request.headers.copy()
+        headers.pop("content-length", None)
+        request = library.Request(
+            ours.method, ours.url, headers=headers, content=ours.body, extensions=request.extensions
+        )
+    return frame, request
 
 
 def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
     library = sys.modules[name]
-    request = args[0] if args else kwargs["request"]
     try:
-        frame = _begin(library, request)
+        frame, request = _begin(library, *args, **kwargs)
         if frame is None:
             with unrecorded(request) as seen:
-                return seen(wrapped(*args, **kwargs))
+                return seen(wrapped(request))
         if frame.served:
             return _respond(library, frame.serve(), frame)
         refuse_stand_in(frame, request)
         with inside(frame, is_remote=True):
-            response = wrapped(*args, **kwargs)
+            response = wrapped(request)
             if frame.buffered:
                 response.read()
         return _pass_on(library, frame, response)
@@ -60,17 +63,16 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
 
 async def _handle_async(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
     library = sys.modules[name]
-    request = args[0] if args else kwargs["request"]
     try:
-        frame = _begin(library, request)
+        frame, request = _begin(library, *args, **kwargs)
         if frame is None:
             with unrecorded(request) as seen:
-                return seen(await wrapped(*args, **kwargs))
+                return seen(await wrapped(request))
         if frame.served:
             return _respond(library, frame.serve(), frame)
         refuse_stand_in(frame, request)
         with inside(frame, is_remote=True):
-            response = await wrapped(*args, **kwargs)
+            response = await wrapped(request)
             if frame.buffered:
                 await response.aread()
         return _pass_on(library, frame, response)

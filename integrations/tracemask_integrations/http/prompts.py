@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 from tracemask.adapter import active_run
-from tracemask_integrations.http.apis import Api, Json, api_of
+from tracemask_integrations.http.apis import Api, Json
 
 GENERATING = ("chat", "text_completion")
 
@@ -15,20 +13,13 @@ _LENGTH_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RECOMPUTED_HEADERS = ("content-length", "accept", "accept-encoding", "idempotency-key")
 
 
-def cooled(url: object, body: bytes | None) -> bytes | None:
-    """In a greedy run, what to send in place of this body. None: send it as it is."""
+def cooled(request: Json) -> Json | None:
+    """In a greedy run, what to send in place of this request. None: send it as it is."""
     run = active_run()
-    if run is None or not run.greedy or not body:
+    if run is None or not run.greedy:
         return None
-    try:
-        request = json.loads(body)
-    except ValueError:
-        return None
-    api = api_of(urlsplit(str(url)).path, request)
-    if api is None or api.operation not in GENERATING:
-        return None
-    request.pop("top_p", None)  # Anthropic refuses the two together
-    return json.dumps(request | {"temperature": 0}).encode()
+    # Anthropic refuses the two together.
+    return {key: value for key, value in request.items() if key != "top_p"} | {"temperature": 0}
 
 
 def ask(api: Api, url: str, headers: Mapping[str, str], like: Json, prompt: str) -> str:

@@ -9,32 +9,33 @@ from typing import Any
 from tracemask.adapter import Entry, Frame, Seam, begin, contained, refuse_overrun
 from tracemask_integrations.common import inside
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.exchange import Response, describe
+from tracemask_integrations.http.exchange import Request, Response, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
-from tracemask_integrations.http.prompts import cooled
 
 
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
-    request = args[0] if args else kwargs["request"]
+    request, *args = args or [kwargs.pop("request")]
     call = None
     with contained("an HTTP request"):
         body = request.body.encode() if isinstance(request.body, str) else request.body or b""
         in_memory = body if isinstance(body, bytes) else None
-        if greedy := cooled(request.url, in_memory):
-            in_memory = request.body = greedy
-            request.prepare_content_length(greedy)
-        call = describe(request.method, request.url, request.headers, in_memory)
+        ours = Request(request.method, request.url, request.headers, in_memory)
+        call = describe(ours)
     frame = begin(call) if call else None
     if frame is None:
         with unrecorded(request) as seen:
-            return seen(wrapped(*args, **kwargs))
+            return seen(wrapped(request, *args, **kwargs))
     if frame.served:
         response = frame.serve()
         refuse_overrun(frame)
         return _respond(adapter, request, response)
     refuse_stand_in(frame, request)
+    if ours.is_changed:
+        request = request.copy()
+        request.url, request.body = ours.url, ours.body
+        request.prepare_content_length(ours.body)
     with inside(frame, is_remote=True):
-        response = wrapped(*args, **kwargs)
+        response = wrapped(request, *args, **kwargs)
         if kwargs.get("stream") and not frame.buffered:
             response.raw = _tee(response, frame)
             return response

@@ -11,7 +11,7 @@ from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.changes import Change, applied, filling_gaps, new_part
 from tracemask_integrations.langchain.chunks import astream_step, joined, stream_step
 from tracemask_integrations.langchain.histories import describe_read
-from tracemask_integrations.langchain.loaded import own_name
+from tracemask_integrations.langchain.loaded import function_of, own_name
 from tracemask_integrations.langchain.nodes import Node, is_router
 from tracemask_integrations.langchain.snapshots import Snapshot
 
@@ -84,7 +84,7 @@ def _describe(runnable: Any, input: Any, config: Any = None, **_: Any) -> Call |
     if name is None:
         return describe_read(runnable, input)
     call = Call(name or "lambda", "step", input, StepShape(input), target=runnable)
-    call.adapter = "langchain"
+    call.adapter, call.function = "langchain", function_of(runnable)
     if not name:
         number = configs.position(config, "seq:step:")
         call.anonymous, call.place = True, number and f"step{number}"

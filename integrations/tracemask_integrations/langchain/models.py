@@ -15,7 +15,18 @@ from typing import Any
 
 import wrapt
 
-from tracemask.adapter import Call, Entry, Seam, call_site, contained, intercept, is_a, surroundings
+from tracemask.adapter import (
+    Call,
+    Dialect,
+    Entry,
+    ModelCall,
+    Seam,
+    call_site,
+    contained,
+    intercept,
+    is_a,
+    surroundings,
+)
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.replies import GenerationShape
 
@@ -27,6 +38,7 @@ _FORMS: dict[str, Any] = {
     "_stream": "stream",
     "_astream": "async_stream",
 }
+_DIALECT = Dialect(roles={"human": "user", "ai": "assistant"}, parameters=("messages",))
 _PRIVATE = re.compile(r"key|secret|password|credential|auth|header|url|host|(^|_)(token|base)$")
 
 _named: ContextVar[tuple[object, str | None]] = ContextVar("tracemask_model", default=(None, None))
@@ -64,29 +76,30 @@ def _stand_in_class(cls: Any) -> type[_StandIn]:
 def _generate(
     model: Any, place: str | None, form: Any, wrapped: Any, _: Any, args: Any, kwargs: Any
 ) -> Any:
-    call = None
-    with contained(type(model).__name__):
-        chat = is_a(model, _CHAT, "BaseChatModel")
-        options = {k: v for k, v in kwargs.items() if k != "run_manager" and v is not None}
+    chat = is_a(model, _CHAT, "BaseChatModel")
+
+    def describe(model: Any, prompt: Any, /, *_: Any, **given: Any) -> Call:
+        options = {k: v for k, v in given.items() if k != "run_manager" and v is not None}
         parameters = _parameters(model)
         named = (parameters.get(key) for key in ("model_name", "model", "model_id"))
         name = next((name for name in named if isinstance(name, str) and name), None)
-        call = Call(
+        return Call(
             name or type(model).__name__,
             "model",
-            {**parameters, **options, "messages" if chat else "prompt": args[0]},
+            {**parameters, **options, "messages" if chat else "prompt": prompt},
             GenerationShape(chat=chat, streamed="stream" in form),
             place=place,
             anonymous=True,
-            target=model,
             defers=True,
             model=name,
             unstored=lambda: surroundings(getattr(model, "_call", wrapped)),
             adapter="langchain",
         )
-    proceed = partial(wrapped, *args, **kwargs)
-    if form == "stream":
-        proceed = partial(_as_generator, proceed)
+
+    call, about = None, ModelCall(wrapped, model, args, kwargs, describe, _DIALECT)
+    with contained(type(model).__name__):
+        call = about.described()
+    proceed = partial(_as_generator, about) if form == "stream" else about
     return intercept(call, proceed, form) if call else proceed()
 
 

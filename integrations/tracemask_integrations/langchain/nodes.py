@@ -19,6 +19,7 @@ from tracemask.adapter import (
 )
 from tracemask_integrations.common import frames_around
 from tracemask_integrations.langchain.chunks import joined
+from tracemask_integrations.langchain.loaded import function_of
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
 from tracemask_integrations.langchain.updates import UpdateShape
 
@@ -155,6 +156,7 @@ class Node:
                     target=self,
                     adapter="langchain",
                 )
+            call.function, call.built = function_of(self.body[0]), self.body[0]
         return call
 
 

@@ -11,6 +11,7 @@ from tracemask.adapter import (
     Seam,
     current_frame,
     surroundings,
+    user_function,
     variable_holding,
 )
 from tracemask_integrations.langchain import configs
@@ -22,11 +23,13 @@ def _retrieve(retriever: Any, input: Any, config: Any = None, **options: Any) ->
     # At the root of a trace, the input is what the retriever will be given as the app.
     request = {"query": input, **settings, **options} if current_frame() else input
 
+    searches = (retriever._get_relevant_documents, retriever._aget_relevant_documents)
+
     def unstored() -> object:
-        searches = (retriever._get_relevant_documents, retriever._aget_relevant_documents)
         return [*map(surroundings, searches), holdings(retriever), configs.settings(config)]
 
     call = Call(retriever.name or type(retriever).__name__, "retriever", request, unstored=unstored)
+    call.function = user_function(*searches)
     if not retriever.name:
         call.anonymous = True
         call.place = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from tracemask.adapter import Call, Entry, Seam, Shape, is_a, surroundings
+from tracemask.adapter import Call, Entry, Seam, Shape, is_a, surroundings, user_function
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.holdings import holdings
 from tracemask_integrations.langchain.loaded import is_command, is_tool_message
@@ -90,6 +90,7 @@ def _describe(
         ToolShape(tool.name, tool_call_id, arguments),
         side_effects=False if only_retrieves else None,
         unstored=unstored,
+        function=user_function(*functions),
     )
 
 

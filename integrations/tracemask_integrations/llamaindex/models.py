@@ -9,20 +9,24 @@ from __future__ import annotations
 import json
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tracemask.adapter import (
     Call,
+    Dialect,
     Frame,
+    ModelCall,
     Reply,
     Seam,
     Shape,
+    contained,
     current_frame,
     surroundings,
     variable_holding,
 )
 from tracemask_integrations.llamaindex.loaded import CORE, is_a
-from tracemask_integrations.llamaindex.streams import Stream, lazy_seam
+from tracemask_integrations.llamaindex.streams import LAZY_ENTRY, Stream, lazily
 
 _SETTINGS = ("model", "model_name", "model_id", "temperature", "max_tokens", "max_new_tokens")
 
@@ -86,11 +90,11 @@ def _storable(response: Any) -> Any:
     return response
 
 
-def _describe(method: str, llm: Any, *args: Any, **kwargs: Any) -> list[Call]:
+def _describe(method: str, llm: Any, *args: Any, **kwargs: Any) -> Call | None:
     parent = current_frame()
     # One model may wrap another. A structured one must parse the masked reply, so it yields.
     if is_a(llm, "StructuredLLM") or (parent and parent.call.defers):
-        return []
+        return None
     chat = method.endswith("chat")
     settings = {
         name: value
@@ -102,26 +106,35 @@ def _describe(method: str, llm: Any, *args: Any, **kwargs: Any) -> list[Call]:
     prompt = args[0] if args else options.pop("messages" if chat else "prompt")
     if tools := options.get("tools"):
         options["tools"] = [t.metadata.description if is_a(t, "BaseTool") else t for t in tools]
-    calls = [
-        Call(
-            name or type(llm).__name__,
-            "model",
-            {**settings, **options, "messages" if chat else "prompt": prompt},
-            ReplyShape(chat=chat),
-            anonymous=True,
-            target=llm,
-            defers=True,
-            model=name,
-            unstored=lambda: [surroundings(getattr(llm, m)) for m in (method, "complete")],
-        )
-    ]
+    return Call(
+        name or type(llm).__name__,
+        "model",
+        {**settings, **options, "messages" if chat else "prompt": prompt},
+        ReplyShape(chat=chat),
+        anonymous=True,
+        defers=True,
+        model=name,
+        unstored=lambda: [surroundings(getattr(llm, m)) for m in (method, "complete")],
+    )
+
+
+def _speak(method: str, wrapped: Any, llm: Any, args: Any, kwargs: Any) -> Any:
+    chat = method.endswith("chat")
+    key = "messages" if chat else "prompt"
+    dialect = Dialect(key, content=("blocks",), parameters=(key,))
+    about = ModelCall(wrapped, llm, args, kwargs, partial(_describe, method), dialect)
+    call = None
+    with contained(f"BaseLLM.{method}"):
+        call = about.described()
+    proceed = lazily(call, about, wrapped)
     agent, frame = _turn.get()
-    if agent is not None and frame is parent:
-        # Agents that were given no name are all called "Agent".
-        place = variable_holding(agent) if agent.name == "Agent" else None
-        shape = ReplyShape(chat=chat, exact=False)
-        calls.insert(0, Call(agent.name, "agent", prompt, shape, place=place))
-    return calls
+    if call is None or agent is None or frame is not current_frame():
+        return proceed()
+    # Agents that were given no name are all called "Agent".
+    place = variable_holding(agent) if agent.name == "Agent" else None
+    shape = ReplyShape(chat=chat, exact=False)
+    turn = Call(agent.name, "agent", call.input[key], shape, place=place, built=agent)
+    return lazily(turn, proceed, wrapped)()
 
 
 async def _take_turn(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
@@ -132,18 +145,17 @@ async def _take_turn(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
         _turn.reset(token)
 
 
-def _model_seam(method: str) -> Seam:
-    def describe(llm: Any, *args: Any, **kwargs: Any) -> list[Call]:
-        return _describe(method, llm, *args, **kwargs)
-
-    return lazy_seam(f"{CORE}.base.llms.base", f"BaseLLM.{method}", describe)
-
-
 SEAMS = [
     *(
-        _model_seam(f"{prefix}{operation}")
+        Seam(
+            f"{CORE}.base.llms.base",
+            f"BaseLLM.{method}",
+            wrapper=partial(_speak, method),
+            subclasses=True,
+            entry=LAZY_ENTRY,
+        )
         for operation in ("chat", "complete")
-        for prefix in ("", "a", "stream_", "astream_")
+        for method in (operation, f"a{operation}", f"stream_{operation}", f"astream_{operation}")
     ),
     Seam(
         f"{CORE}.agent.workflow.base_agent",

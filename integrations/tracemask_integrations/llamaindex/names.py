@@ -12,17 +12,26 @@ from tracemask.adapter import (
     call_site,
     current_frame,
     is_user_module,
+    user_function,
     variable_holding,
 )
 
 _GENERATED = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-")
 _MAX_MEMBERS = 64
+# What a subclass of the app's own overrides.
+_WORK = (
+    *("_retrieve", "_aretrieve", "_postprocess_nodes", "_run"),
+    *("custom_query", "_query", "_aquery", "get_response"),
+)
 
 
 def named(part: object, kind: Any, input: Any, **details: Any) -> Call:
     parent = current_frame()
     place = parent and (variable_holding(part) or _place_in(parent, part))
-    return Call(type(part).__name__, kind, input, place=place or None, target=part, **details)
+    call = Call(type(part).__name__, kind, input, place=place or None, target=part, **details)
+    if is_user_module(type(part).__module__):
+        call.function = user_function(*(getattr(part, name, None) for name in _WORK))
+    return call
 
 
 def _place_in(parent: Frame, part: object) -> str:

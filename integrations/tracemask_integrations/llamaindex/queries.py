@@ -71,18 +71,18 @@ def _transform(transform: Any, query_bundle_or_str: Any, *_: Any, **__: Any) -> 
     return named(transform, "step", QueryBundle(query) if isinstance(query, str) else query)
 
 
-def _synthesize(synthesizer: Any, query: Any, nodes: Any = (), *_: Any, **__: Any) -> list[Call]:
+def _synthesize(synthesizer: Any, query: Any, nodes: Any = (), *_: Any, **__: Any) -> Call:
     given = Arguments({"query": _asked(query), "nodes": nodes})
-    return [named(synthesizer, "step", given, shape=RESPONSE)]
+    return named(synthesizer, "step", given, shape=RESPONSE)
 
 
-def _respond(synthesizer: Any, query_str: Any, text_chunks: Any, *_: Any, **__: Any) -> list[Call]:
+def _respond(synthesizer: Any, query_str: Any, text_chunks: Any, *_: Any, **__: Any) -> Call:
     return _synthesize(synthesizer, query_str, text_chunks)
 
 
-def _query(method: str, engine: Any, *args: Any, **kwargs: Any) -> list[Call]:
+def _query(method: str, engine: Any, *args: Any, **kwargs: Any) -> Call:
     query = [*args, *kwargs.values()][0]
-    return [named(engine, "step", _input(method.lstrip("_"), query), shape=RESPONSE)]
+    return named(engine, "step", _input(method.lstrip("_"), query), shape=RESPONSE)
 
 
 _SYNTHESIZERS = f"{CORE}.response_synthesizers.base"

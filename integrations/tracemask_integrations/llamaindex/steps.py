@@ -13,7 +13,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, contained, current_frame, intercept
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Seam,
+    contained,
+    current_frame,
+    intercept,
+    user_function,
+)
 from tracemask_integrations.llamaindex.attributes import lasting_write
 from tracemask_integrations.llamaindex.effects import Effects, Work, running_in
 from tracemask_integrations.llamaindex.lifetimes import births
@@ -152,6 +160,7 @@ async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         place = parent.span.name if parent.span.role == "component" else None
         shape = StepShape(name, kwargs["workflow"], kwargs["context"], bound)
         call = Call(name, "step", Arguments(shape.given), shape, place, adapter="llamaindex")
+        call.function = user_function(bound.func)
         form: Any = "awaitable" if inspect.iscoroutinefunction(bound.func) else "value"
         return partial(intercept, call, bound, form)
     return bound

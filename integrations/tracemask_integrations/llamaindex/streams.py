@@ -225,21 +225,26 @@ async def _run_inside_async(call: Call, proceed: Callable[[], Any]) -> Any:
     return finish(frame, result) if chunks is None else _finish_whole(frame, result, chunks)
 
 
-def lazy_seam(module: str, target: str, describe: Callable[..., list[Call]]) -> Seam:
-    """Like a seam with `describe` and `subclasses`. It may give several calls, outermost first."""
+def lazily(call: Call | None, proceed: Callable[[], Any], method: Any) -> Callable[[], Any]:
+    """`proceed`, which calls `method`, inside a span that lasts until its result has been read."""
+    if call is None:
+        return proceed
+    call.adapter = "llamaindex"
+    run = _run_inside_async if inspect.iscoroutinefunction(method) else _run_inside
+    return partial(run, call, proceed)
+
+
+LAZY_ENTRY = Entry(lazy={*_HOLDERS, "generator", "async_generator"}, relay=finish)
+
+
+def lazy_seam(module: str, target: str, describe: Callable[..., Call]) -> Seam:
+    """Like a seam with `describe` and `subclasses`."""
 
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        parent = current_frame()
-        calls: list[Call] = []
+        parent, call = current_frame(), None
         with contained(target):
             if parent is None or parent.call.target is not instance:
-                calls = describe(instance, *args, **kwargs)
-        run = _run_inside_async if inspect.iscoroutinefunction(wrapped) else _run_inside
-        proceed = partial(wrapped, *args, **kwargs)
-        for call in reversed(calls):
-            call.adapter = "llamaindex"
-            proceed = partial(run, call, proceed)
-        return proceed()
+                call = describe(instance, *args, **kwargs)
+        return lazily(call, partial(wrapped, *args, **kwargs), wrapped)()
 
-    entry = Entry(lazy={*_HOLDERS, "generator", "async_generator"}, relay=finish)
-    return Seam(module, target, wrapper=wrapper, subclasses=True, entry=entry)
+    return Seam(module, target, wrapper=wrapper, subclasses=True, entry=LAZY_ENTRY)

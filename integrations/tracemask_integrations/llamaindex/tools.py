@@ -6,7 +6,15 @@ import dataclasses
 import re
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, Shape, is_user_module, surroundings
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Seam,
+    Shape,
+    is_user_module,
+    surroundings,
+    user_function,
+)
 from tracemask_integrations.llamaindex.effects import Effects, Work
 from tracemask_integrations.llamaindex.indexes import holdings
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
@@ -117,6 +125,7 @@ def _describe(tool: Any, *args: Any, **kwargs: Any) -> Call | None:
         effects or output,
         side_effects=False if is_a(tool, "QueryEngineTool", "RetrieverTool") else None,
         unstored=unstored,
+        function=user_function(*functions),
     )
 
 

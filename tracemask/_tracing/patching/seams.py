@@ -12,10 +12,13 @@ from functools import partial, reduce, wraps
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from tracemask._llm.dialects import Dialect
+from tracemask._source.locations import user_function
 from tracemask._tracing.calls import Call, Form, Wrapper, form_of
 from tracemask._tracing.context import current_frame, is_unsampled, open_frame
 from tracemask._tracing.frames import contain
 from tracemask._tracing.interceptor import intercept, is_tracing
+from tracemask._tracing.model_calls import ModelCall
 from tracemask._tracing.sampling.entry_points import LEFT_OUT, Entry, sampled
 from tracemask._values.classes import subclasses
 
@@ -42,6 +45,8 @@ class Seam:
     """Give it where a call may start a trace, so that one which sampling leaves out is cheap."""
     unsampled: bool = False
     """Call `wrapper` inside a trace that sampling left out, too."""
+    dialect: Dialect | None = None
+    """With `describe`, for a model: how its arguments spell a request, which can then be edited."""
 
     @property
     def name(self) -> str:
@@ -165,6 +170,11 @@ def _describe(
     assert seam.describe is not None
     parent = current_frame()
     call = None
+    proceed: Callable[[], Any] = partial(wrapped, *args, **kwargs)
+    describe: Callable[[], Call | None] = partial(seam.describe, instance, *args, **kwargs)
+    if seam.dialect is not None:
+        proceed = ModelCall(wrapped, instance, args, kwargs, seam.describe, seam.dialect)
+        describe = proceed.described
     # An override that calls super(), or an async method that calls its sync twin, is one call.
     is_reentry = (
         seam.subclasses
@@ -173,12 +183,14 @@ def _describe(
         and parent.call.adapter == adapter
     )
     try:
-        call = None if is_reentry else seam.describe(instance, *args, **kwargs)
+        call = None if is_reentry else describe()
     except Exception as fault:
         contain(fault, seam.name, parent.run if parent else None)
     if call is None:
-        return wrapped(*args, **kwargs)
+        return proceed()
     call.adapter = adapter
     if call.target is None:
         call.target = instance
-    return intercept(call, partial(wrapped, *args, **kwargs), form)
+    if seam.subclasses and call.kind != "model":
+        call.function = call.function or user_function(wrapped)
+    return intercept(call, proceed, form)

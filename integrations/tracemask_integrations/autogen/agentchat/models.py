@@ -7,6 +7,7 @@ from typing import Any
 
 from tracemask.adapter import (
     Call,
+    Dialect,
     Entry,
     Reply,
     Seam,
@@ -18,6 +19,16 @@ from tracemask.adapter import (
 from tracemask_integrations.common import skip_in_replay
 
 _CLIENT = "autogen_core.models._model_client"
+_DIALECT = Dialect(
+    effort="extra_create_args.reasoning_effort",
+    roles={
+        "SystemMessage": "system",
+        "UserMessage": "user",
+        "AssistantMessage": "assistant",
+        "FunctionExecutionResultMessage": "tool",
+    },
+    parameters=("messages",),
+)
 
 
 class _ReplyShape(Shape):
@@ -78,6 +89,7 @@ SEAMS = [
         partial(_create, False),
         subclasses=True,
         entry=Entry(),
+        dialect=_DIALECT,
     ),
     Seam(
         _CLIENT,
@@ -86,6 +98,7 @@ SEAMS = [
         subclasses=True,
         form="async_stream",
         entry=Entry(),
+        dialect=_DIALECT,
     ),
     # A cache would hide a model's noise from a replay.
     *(

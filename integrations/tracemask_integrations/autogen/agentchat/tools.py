@@ -16,6 +16,7 @@ from tracemask.adapter import (
     intercept,
     is_replaying,
     surroundings,
+    user_function,
 )
 from tracemask_integrations.autogen.agentchat.loaded import is_agent_tool
 from tracemask_integrations.autogen.code import describe_execution
@@ -54,8 +55,12 @@ def _is_in_tool(name: str) -> bool:
     return frame is not None and frame.call.kind == "tool" and frame.call.name == name
 
 
+def _body(tool: Any) -> Any:
+    return getattr(tool, "_func", None) or tool.run
+
+
 def _surroundings(tool: Any) -> object:
-    function = getattr(tool, "_func", None) or tool.run
+    function = _body(tool)
     if isinstance(function, partial):
         return [surroundings(function.func), function.args, function.keywords]
     return [surroundings(function), holdings(function)]
@@ -79,6 +84,7 @@ def _describe(
         if tool
         else partial(surroundings, workbench.call_tool),
         adapter="autogen",
+        function=tool and user_function(_body(tool)),
     )
 
 
@@ -117,7 +123,9 @@ def _run(tool: Any, /, args: Any, *_: Any, **__: Any) -> Call | None:
     is_handoff = getattr(getattr(tool, "_func", None), "__name__", "") == "_handoff_tool"
     if is_handoff or is_agent_tool(tool) or _is_in_tool(tool.name):
         return None
-    return Call(tool.name, "tool", dict(args), unstored=partial(_surroundings, tool))
+    call = Call(tool.name, "tool", dict(args), unstored=partial(_surroundings, tool))
+    call.function = user_function(_body(tool))
+    return call
 
 
 def _execute(executor: Any, /, code_blocks: Any, *_: Any, **__: Any) -> Call:

@@ -124,6 +124,7 @@ def _turn(streamed: bool, agent: Any, /, messages: Any, *_: Any, **__: Any) -> C
         heard([getattr(message, "content", message) for message in messages]),
         TurnShape(agent, messages, streamed=streamed),
         target=Speaker(agent),
+        built=agent,
     )
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracemask.adapter import Call, Reply, Seam, Shape, is_replaying
+from tracemask.adapter import Call, Dialect, Reply, Seam, Shape, is_replaying
 from tracemask_integrations.autogen.classic.loaded import AGENT
+
+_DIALECT = Dialect(tools=None, effort=None, parameters=("llm_client", "messages"))
 
 
 class _ReplyShape(Shape):
@@ -39,6 +41,6 @@ def _create(wrapped: Any, _client: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = [
-    Seam(AGENT, "ConversableAgent._generate_oai_reply_from_client", _generate),
+    Seam(AGENT, "ConversableAgent._generate_oai_reply_from_client", _generate, dialect=_DIALECT),
     Seam("autogen.oai.client", "OpenAIWrapper._separate_create_config", wrapper=_create),
 ]

@@ -11,7 +11,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, current_frame, intercept, surroundings
+from tracemask.adapter import (
+    Call,
+    Seam,
+    Shape,
+    current_frame,
+    intercept,
+    surroundings,
+    user_function,
+)
 from tracemask_integrations.autogen.classic.loaded import AGENT, TOOL_EXECUTOR, context_of
 from tracemask_integrations.autogen.code import describe_execution
 from tracemask_integrations.autogen.holdings import holdings
@@ -65,7 +73,9 @@ def _function(agent: Any, /, func_call: Any, *_: Any, **__: Any) -> Call | None:
         return [surroundings(function), holdings(function), context_of(agent), chats]
 
     shape = _FunctionShape(name, context_of(agent))
-    return Call(name, "tool", func_call.get("arguments"), shape, unstored=unstored)
+    call = Call(name, "tool", func_call.get("arguments"), shape, unstored=unstored)
+    call.function = user_function(function)
+    return call
 
 
 def _human_input(form: Any, wrapped: Any, _agent: Any, args: Any, kwargs: Any) -> Any:

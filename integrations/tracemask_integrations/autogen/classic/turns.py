@@ -98,7 +98,7 @@ def _reply(
     pending = (messages[-1].get("tool_calls") if messages else None) or []
     contents = [message.get("content") or message.get("tool_calls") or "" for message in messages]
     shape = ReplyShape(keywords, pending)
-    return Call(agent.name, "agent", heard(contents), shape, target=Speaker(agent))
+    return Call(agent.name, "agent", heard(contents), shape, target=Speaker(agent), built=agent)
 
 
 class _ChoiceShape(Shape):

@@ -1,0 +1,183 @@
+"""One edit of the neutral request, written in each provider's wire format."""
+
+import json
+from dataclasses import replace
+
+import anthropic
+import httpx
+import httpx2
+import openai
+import pytest
+import requests
+from kit import edited
+
+from tracemask._llm.request import Message
+
+FUNCTIONS = [{"name": name, "parameters": {"type": "object"}} for name in ("find", "send")]
+CHAT_TOOLS = [{"type": "function", "function": function} for function in FUNCTIONS]
+RULES = "Be brief.\n\nOur founder liked geese."
+ASKED = [{"role": "user", "content": "why"}]
+
+
+def chat(_):
+    messages = [{"role": "system", "content": RULES}, *ASKED]
+    openai.OpenAI(http_client=httpx2.Client()).chat.completions.create(
+        model="big",
+        messages=messages,
+        tools=CHAT_TOOLS,
+        tool_choice="auto",
+        reasoning_effort="high",
+    )
+
+
+def responses(_):
+    openai.OpenAI(http_client=httpx2.Client()).responses.create(
+        model="big",
+        instructions=RULES,
+        input="why",
+        tools=[{"type": "function"} | function for function in FUNCTIONS],
+        tool_choice="auto",
+        reasoning={"effort": "high"},
+    )
+
+
+def messages(_):
+    anthropic.Anthropic(http_client=httpx2.Client()).messages.create(
+        model="big",
+        max_tokens=9,
+        system=RULES,
+        messages=ASKED,
+        tools=[{"name": f["name"], "input_schema": f["parameters"]} for f in FUNCTIONS],
+        tool_choice={"type": "auto"},
+        extra_body={"output_config": {"effort": "high"}},
+    )
+
+
+APPS = pytest.mark.parametrize("app", [chat, responses, messages])
+
+
+def without(passage):
+    def edit(request):
+        said = [replace(m, text=m.text.replace(passage, "")) for m in request.messages]
+        return replace(request, messages=tuple(said))
+
+    return edit
+
+
+def posting(model, path, body, client=httpx):
+    return lambda _: client.post(model.url + path, json=body).raise_for_status() and None
+
+
+@APPS
+def test_every_format_reads_the_same(app, model):
+    seen = []
+    _, results = edited(app, lambda request: seen.append(request) or request)
+
+    [request] = seen
+    assert results == [False]
+    assert (request.model, request.effort) == ("big", "high")
+    assert [(m.role, m.text) for m in request.messages] == [("system", RULES), ("user", "why")]
+    assert [tool.name for tool in request.tools] == ["find", "send"]
+
+
+@APPS
+@pytest.mark.parametrize(
+    ("edit", "old", "new"),
+    [
+        (lambda request: replace(request, model="small"), '"big"', '"small"'),
+        (lambda request: replace(request, effort="low"), '"high"', '"low"'),
+        (without("\n\nOur founder liked geese."), json.dumps(RULES), '"Be brief."'),
+    ],
+)
+def test_an_edit_changes_its_own_part_alone(app, edit, old, new, model):
+    app(None)
+    (call, _), results = edited(app, edit)
+
+    before, after = (request.body for request in model.requests)
+    assert results == [True]
+    assert after == json.loads(json.dumps(before).replace(old, new))
+    assert (json.loads(call.input), call.model) == (after, after["model"])
+
+
+@APPS
+def test_the_last_tool_takes_the_choice_of_tools_with_it(app, model):
+    edited(app, lambda request: replace(request, tools=request.tools[:1]))
+    edited(app, lambda request: replace(request, tools=()))
+
+    one, none = (request.body for request in model.requests)
+    assert "find" in str(one["tools"]) and "send" not in str(one) and "tool_choice" in one
+    assert not {"tools", "tool_choice"} & none.keys()
+
+
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "send"}}])
+def test_a_tool_that_is_demanded_cannot_go(choice, model):
+    body = {"model": "m", "messages": ASKED, "tools": CHAT_TOOLS[1:], "tool_choice": choice}
+    _, results = edited(posting(model, "/chat/completions", body), lambda r: replace(r, tools=()))
+
+    assert (results, model.requests[0].body) == ([None], body)
+
+
+def test_blocks_keep_their_images_and_cache_marks(model):
+    image = {"type": "image", "source": {"type": "url", "url": "http://127.0.0.1/goose.png"}}
+    marked = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
+    geese, last = ({"type": "text", "text": text} for text in ("Geese.", "Why?"))
+    said = {"role": "user", "content": [marked, image, geese, last]}
+    body = {"model": "m", "system": [geese, marked], "messages": [said]}
+    edited(posting(model, "/messages", body), without("Geese.\n\n"))
+
+    sent = model.requests[0].body
+    assert (sent["system"], sent["messages"][0]["content"]) == ([marked], [marked, image, last])
+
+
+def test_messages_can_be_added_and_taken_away(model):
+    call = {"type": "function_call", "call_id": "1", "name": "find", "arguments": "{}"}
+    result = {"type": "function_call_output", "call_id": "1", "output": "geese"}
+    body = {"model": "m", "instructions": RULES, "input": [*ASKED, call, result]}
+
+    def edit(request):
+        assert [m.role for m in request.messages] == ["system", "user", "assistant", "tool"]
+        ducks = replace(request.messages[3], text="ducks")
+        return replace(request, messages=(Message("user", "how"), request.messages[2], ducks))
+
+    edited(posting(model, "/responses", body), edit)
+    items = [{"role": "user", "content": "how"}, call, result | {"output": "ducks"}]
+    assert model.requests[0].body == {"model": "m", "input": items}
+
+
+def test_what_a_format_cannot_say_is_not_sent(model):
+    body = {"model": "m", "prompt": "why"}
+    _, results = edited(posting(model, "/completions", body), lambda r: replace(r, effort="low"))
+
+    assert (results, model.requests[0].body) == ([None], body)
+
+
+def test_no_edit_touches_an_embedding(model):
+    body = {"model": "m", "input": "why"}
+    _, results = edited(posting(model, "/embeddings", body), lambda r: replace(r, model="chatty"))
+
+    assert (results, model.requests[0].body) == ([None], body)
+
+
+@pytest.mark.parametrize("client", [httpx, requests])
+def test_azure_is_asked_for_another_deployment(client, model):
+    app = posting(model, "/deployments/big/chat/completions?v=1", {"messages": ASKED}, client)
+    (call, _), _ = edited(app, lambda request: replace(request, model="small"))
+
+    assert (model.requests[0].path, call.model) == (
+        "/v1/deployments/small/chat/completions?v=1",
+        "small",
+    )
+
+
+def test_the_apps_own_request_is_left_byte_for_byte(model):
+    spelt = b'{ "messages":[{"content":"why, why","role":"user"}],\n"model":"m"}'
+    sent = []
+    transport = httpx.MockTransport(lambda r: sent.append(r.content) or httpx.Response(200))
+    request = httpx.Request("POST", f"{model.url}/chat/completions", content=spelt)
+    client = httpx.Client(transport=transport)
+
+    edited(lambda _: client.send(request).text, lambda same: replace(same))
+    edited(lambda _: client.send(request).text, without(", why"))
+
+    assert sent[0] == request.content == spelt
+    assert json.loads(sent[1])["messages"] == ASKED

@@ -1,0 +1,157 @@
+"""Where something is in the app's own source, as "path:line"."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+from tracemask._source.usercode import is_user_module, user_frames, user_modules
+
+_MAX_DECORATOR_LINES = 200
+
+
+def user_function(*candidates: object) -> FunctionType | None:
+    """The first of these that is the app's own Python function, under decorators and binding."""
+    for function in candidates:
+        while isinstance(function, partial):
+            function = function.func
+        if callable(function) and not isinstance(function, type):
+            function = inspect.unwrap(function)
+            function = getattr(function, "__func__", function)
+            if not inspect.isroutine(function):
+                function = inspect.unwrap(type(function).__call__)
+        if isinstance(function, FunctionType) and _is_written_by_user(function):
+            return function
+    return None
+
+
+def _is_written_by_user(function: FunctionType) -> bool:
+    """By its globals, since a library's wrapper may have taken the name of the app's module."""
+    return is_user_module(function.__globals__.get("__name__") or "builtins")
+
+
+def defined_at(function: Callable[..., Any]) -> str:
+    code = function.__code__
+    return _location(code.co_filename, _def_line(code.co_filename, code))
+
+
+@lru_cache(maxsize=4096)
+def _def_line(file: str, code: CodeType) -> int:
+    """A code object's first line is that of its first decorator."""
+    definition = re.compile(rf"\s*(async\s+)?def\s+{re.escape(code.co_name)}\b")
+    lines = range(code.co_firstlineno, code.co_firstlineno + _MAX_DECORATOR_LINES)
+    return next((n for n in lines if definition.match(linecache.getline(file, n))), lines[0])
+
+
+def called_at() -> str | None:
+    """The line of the enclosing component that led here: not a helper's, which many share."""
+    frames = list(user_frames(within_task=True))
+    named = [frame for frame in frames if frame.f_code.co_name.isidentifier()]
+    frame = named[-1] if named else next(iter(frames), None)
+    return frame and _location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def built_at(value: object, name: str) -> str | None:
+    """The line that made a framework's object, which was long before anything was patched.
+
+    That is the assignment to a module's variable that holds it, or else the one call of its class
+    that spells most of its texts, such as its name, role or description.
+    """
+    fields = [getattr(value, kind, None) for kind in ("__dict__", "__pydantic_private__")]
+    values = [held for each in fields if type(each) is dict for held in list(each.values())]
+    texts = {name, *(held for held in values if type(held) is str)}
+    classes = {cls.__name__ for cls in type(value).__mro__[:-1]}
+    makers = classes | {_converter(name) for name in classes} | {"add_node", "with_config"}
+    found: list[tuple[int, str, int]] = []
+    for module in user_modules():
+        file = vars(module).get("__file__") or ""
+        variables = {key for key, held in list(vars(module).items()) if held is value}
+        if not variables and not any(maker in _source(file) for maker in makers):
+            continue
+        assignments, calls = _index(file)
+        if lines := [assignments[key] for key in variables & assignments.keys()]:
+            return _location(file, min(lines))
+        for callee, line, literals in calls:
+            is_own_class = type(value).__name__ in callee or any(c[:3] == "as_" for c in callee)
+            if callee & makers and (is_own_class or literals & texts):
+                found.append((len(literals & texts), file, line))
+    best = [each for each in found if each[0] == max(found)[0]]
+    return _location(*best[0][1:]) if len(best) == 1 else None
+
+
+def _converter(class_name: str) -> str:
+    """`as_query_engine` makes a `BaseQueryEngine`."""
+    return "as" + re.sub(r"[A-Z]", r"_\g<0>", class_name.removeprefix("Base")).lower()
+
+
+@lru_cache(maxsize=1024)
+def _source(file: str) -> str:
+    return "".join(linecache.getlines(file))
+
+
+@lru_cache(maxsize=256)
+def _index(file: str) -> tuple[dict[str, int], list[tuple[set[str], int, set[str]]]]:
+    """The line that last assigns each name; and each call's callee, line and literal texts."""
+    try:
+        tree = ast.parse(_source(file))
+    except (SyntaxError, ValueError):
+        return {}, []
+    assignments = {
+        target.id: node.lineno
+        for node in _module_level(tree)
+        if isinstance(node, ast.Assign | ast.AnnAssign)
+        for target in ast.walk(node)
+        if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
+    }
+    calls = [
+        (_callee(node.func), node.func.end_lineno or node.lineno, _literals(node))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+    ]
+    return assignments, calls
+
+
+def _module_level(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
+            yield child
+            yield from _module_level(child)
+
+
+def _callee(node: ast.expr) -> set[str]:
+    """Its last name and, for `Index.from_documents`, the class."""
+    if not isinstance(node, ast.Attribute):
+        return {getattr(node, "id", "")}
+    return {node.attr, *(_callee(node.value) if node.attr.startswith("from_") else ())}
+
+
+def _literals(call: ast.Call) -> set[str]:
+    """Not those of the calls inside it, which make other objects."""
+    found: set[str] = set()
+    waiting: list[ast.AST] = [*call.args, *call.keywords]
+    for node in waiting:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            found.add(node.value)
+        elif not isinstance(node, ast.Call):
+            waiting += ast.iter_child_nodes(node)
+    return found
+
+
+def _location(file: str, line: int) -> str:
+    return f"{_shown(file, os.getcwd())}:{line}"  # noqa: PTH109 (a Path costs ten times as much)
+
+
+@lru_cache(maxsize=4096)
+def _shown(file: str, working_directory: str) -> str:
+    path = Path(working_directory, file)
+    if path.is_relative_to(working_directory):
+        path = path.relative_to(working_directory)
+    return path.as_posix()

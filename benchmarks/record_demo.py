@@ -15,7 +15,7 @@ from pathlib import Path
 from tracemask import _demo
 from tracemask._audit.audit import Audit
 from tracemask._llm.client import Chat
-from tracemask._tracing.context import untraced
+from tracemask._tracing.untraced import untraced
 from tracemask_collector.store import Store
 
 FILE = Path(_demo.__file__).with_name("replies.json")

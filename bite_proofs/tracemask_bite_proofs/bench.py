@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,9 +21,8 @@ from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
 from tracemask._tracing.context import Process
-from tracemask._tracing.frames import Frame
 from tracemask._tracing.patching.seams import sabotaged_seams
-from tracemask._tracing.runs import Run
+from tracemask._tracing.runs import Frame, Run
 from tracemask._values.names import resolve
 from tracemask_bite_proofs.scripted import Script, ScriptedModel, echo
 from tracemask_collector.spans import Span
@@ -61,7 +60,7 @@ class Bench:
         return Recording(sorted(run.spans, key=lambda span: span.start_ns), settings)
 
     def replay(
-        self, app: Any, recording: Recording, settings: ReplaySettings, masks: Mapping[str, Edit]
+        self, app: Any, recording: Recording, settings: ReplaySettings, masks: dict[str, Edit]
     ) -> Turn:
         self.model.requests.clear()
         replayer = Replayer(App(app), self._store, settings, Outputs(self._store, []))
@@ -156,7 +155,9 @@ def isolates(
         bench.model.script = script
         app, read_state = build(bench.model)
         recording = bench.record(app, input, settings)
-        masks = dict.fromkeys(resolve(mask, recording.by_name), NULL) if mask else {}
+        masks: dict[str, Edit] = (
+            dict.fromkeys(resolve(mask, recording.by_name), NULL) if mask else {}
+        )
         before = read_state()
         turn = bench.replay(app, recording, settings, masks)
         require(read_state() == before, "a replay changed real state")

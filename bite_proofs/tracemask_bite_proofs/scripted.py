@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from tracemask.adapter import Usage
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.apis import Api, Message, api_of
+from tracemask_integrations.http.apis import Api, ModelReply, api_of
 from tracemask_integrations.http.prompts import GENERATING
 
 
@@ -106,9 +106,9 @@ class ScriptedModel:
             return 200, "text/event-stream", sse.write(api.write_events(message))
         return 200, "application/json", json.dumps(api.write(message))
 
-    def _message(self, api: Api, request: Request, reply: Any) -> Message:
+    def _message(self, api: Api, request: Request, reply: Any) -> ModelReply:
         body = request.body
-        message = Message("", model=body.get("model", ""))
+        message = ModelReply("", model=body.get("model", ""))
         if api.operation == "embeddings":
             texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
             message.content = [_embed(str(text)) for text in texts]

@@ -28,10 +28,10 @@ def test_where_components_are(llm, model):
 
     assert {name.rpartition("/")[2]: line.split("(")[0] for name, line in located().items()} == {
         "answer": "async def answer",
-        "RetrieverQueryEngine": "return RetrieverQueryEngine.from_args",
+        "RetrieverQueryEngine": "found = await engine.aquery",
         "Facts": "def _retrieve",
         "LongContextReorder": "reorder = LongContextReorder",
-        "CompactAndRefine": "return RetrieverQueryEngine.from_args",
+        "CompactAndRefine": "found = await engine.aquery",
         "goose_finder": "agent = FunctionAgent",
         "lookup": "def lookup",
     }

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -59,6 +60,7 @@ def test_its_replays_show_and_their_new_replies_are_used_again(shop, cli):
     ("name", "fields"), json.loads((FOLDER / "classes.json").read_text()).items()
 )
 def test_the_adapters_classes_keep_the_names_and_fields_that_recordings_hold(name, fields):
-    import_module(name.partition(":")[0])
+    with suppress(ModuleNotFoundError):  # a class that has moved is still found by its old name
+        import_module(name.partition(":")[0])
 
     assert set(fields.split()) <= find_class(name).__annotations__.keys()

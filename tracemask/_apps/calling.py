@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from tracemask._apps.deadline import Abort, free_loop
+from tracemask._source.locations import user_function
 from tracemask._source.usercode import adopt
 from tracemask._tracing.calls import Call, parameters_of
 from tracemask._tracing.context import as_root
-from tracemask._tracing.frames import Frame
 from tracemask._tracing.interceptor import app_name, identity
 from tracemask._tracing.patching import adapters
-from tracemask._tracing.runs import Run
+from tracemask._tracing.runs import Frame, Run
 from tracemask._values.parts import Arguments, parts_of
 from tracemask_collector.errors import UsageError
 
@@ -45,7 +45,10 @@ class App:
 
     def run(self, run: Run, input: Any) -> BaseException | None:
         """Run on `input` under a new root span. Returns what the app raised, if anything."""
-        root = Frame(Call(self.root_name, "step", input), run, None)
+        call = Call(
+            self.root_name, "step", input, built=self.entry, function=user_function(self.entry)
+        )
+        root = Frame(call, run, None)
         try:
             with as_root(root), root:
                 result = _run_inside(self._function, input, root)

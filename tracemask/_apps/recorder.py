@@ -12,8 +12,7 @@ from tracemask._apps.workers import Workers
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
 from tracemask._tracing.export.destinations import spool_sink
-from tracemask._tracing.frames import describe_error
-from tracemask._tracing.runs import Run
+from tracemask._tracing.runs import Run, describe_error
 from tracemask._values.encoding import encode
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
-from tracemask._tracing.context import Process
+from tracemask._tracing.export.settings import Export
 from tracemask._values.encoding import encode
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import IS_FOREIGN
@@ -52,7 +52,7 @@ class StoredTrace:
 
 def digest_of(input: object) -> str:
     text = encode(input).text
-    stored = Process.redactor.stored(text) if Process.redactor else text
+    stored = Export.redactor.stored(text) if Export.redactor else text
     return hashlib.md5(stored.encode(), usedforsecurity=False).hexdigest()
 
 

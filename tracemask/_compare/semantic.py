@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracemask._compare import facts
-from tracemask._tracing.context import untraced
+from tracemask._tracing.untraced import untraced
 from tracemask._values.words import content_words, words_in
 from tracemask_collector.errors import UsageError
 

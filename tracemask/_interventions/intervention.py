@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 from tracemask._interventions.outputs import Outputs
 from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.request import ModelRequest
-from tracemask._tracing.frames import Frame
+from tracemask._tracing.runs import Frame
 from tracemask._values.encoding import Tree
 
 When = Literal["after", "instead", "in gaps"]

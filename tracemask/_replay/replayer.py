@@ -27,7 +27,7 @@ from tracemask._replay.run import ReplayRun
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn, is_sampled
 from tracemask._tracing.export.destinations import spool_sink
-from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import describe_error
 from tracemask._values.decoding import NotRebuildable
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span

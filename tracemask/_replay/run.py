@@ -22,9 +22,8 @@ from tracemask._replay.cache.keys import label_of
 from tracemask._replay.cache.recordings import Recording, generates
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.settings import ReplaySettings
-from tracemask._tracing.frames import Frame
 from tracemask._tracing.hidden_inputs import context_digest
-from tracemask._tracing.runs import ReplayStopped, Run
+from tracemask._tracing.runs import Frame, ReplayStopped, Run
 from tracemask._values.decoding import NotRebuildable, decode
 from tracemask._values.encoding import Tree, encode
 from tracemask._values.names import matches

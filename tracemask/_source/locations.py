@@ -13,7 +13,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from tracemask._source.usercode import is_user_module, user_frames, user_modules
+from tracemask._source.usercode import callers, is_user_module, user_modules
 
 _MAX_DECORATOR_LINES = 200
 
@@ -53,17 +53,18 @@ def _def_line(file: str, code: CodeType) -> int:
 
 def called_at() -> str | None:
     """The line of the enclosing component that led here: not a helper's, which many share."""
-    frames = list(user_frames(within_task=True))
+    frames = list(callers())
     named = [frame for frame in frames if frame.f_code.co_name.isidentifier()]
     frame = named[-1] if named else next(iter(frames), None)
     return frame and _location(frame.f_code.co_filename, frame.f_lineno)
 
 
-def built_at(value: object, name: str) -> str | None:
+def built_at(value: object, name: str, near: str) -> str | None:
     """The line that made a framework's object, which was long before anything was patched.
 
     That is the assignment to a module's variable that holds it, or else the one call of its class
-    that spells most of its texts, such as its name, role or description.
+    that spells most of its texts, such as its name, role or description. A call that spells none
+    must be in the same file as the location `near`: a library may have made this one.
     """
     fields = [getattr(value, kind, None) for kind in ("__dict__", "__pydantic_private__")]
     values = [held for each in fields if type(each) is dict for held in list(each.values())]
@@ -79,9 +80,10 @@ def built_at(value: object, name: str) -> str | None:
         assignments, calls = _index(file)
         if lines := [assignments[key] for key in variables & assignments.keys()]:
             return _location(file, min(lines))
+        is_near = near.startswith(f"{_shown(file, str(Path.cwd()))}:")
         for callee, line, literals in calls:
             is_own_class = type(value).__name__ in callee or any(c[:3] == "as_" for c in callee)
-            if callee & makers and (is_own_class or literals & texts):
+            if callee & makers and (literals & texts or (is_own_class and is_near)):
                 found.append((len(literals & texts), file, line))
     best = [each for each in found if each[0] == max(found)[0]]
     return _location(*best[0][1:]) if len(best) == 1 else None

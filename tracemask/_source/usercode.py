@@ -50,17 +50,25 @@ def is_user_frame(frame: FrameType) -> bool:
     return _is_user_file(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
 
 
-def user_frames(*, within_task: bool = False) -> Iterator[FrameType]:
-    """The app's frames on this stack, innermost first, up to the enclosing component.
-
-    `within_task`: leave out those that only started the event loop.
-    """
+def user_frames() -> Iterator[FrameType]:
+    """The app's frames on this stack, innermost first, up to the enclosing component."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not frame.f_code.co_name.startswith("_run_inside"):
         if is_user_frame(frame):
             yield frame
-        elif within_task and frame.f_globals.get("__name__") == "asyncio.events":
+        frame = frame.f_back
+
+
+def callers() -> Iterator[FrameType]:
+    """The same, from outside the span that is being opened, and only within the running task."""
+    frame: FrameType | None = sys._getframe(1)
+    is_opening = True
+    while frame is not None and (module := frame.f_globals.get("__name__", "")) != "asyncio.events":
+        is_opening = is_opening and module.partition(".")[0] in _OWN_PACKAGES
+        if not is_opening and frame.f_code.co_name.startswith("_run_inside"):
             return
+        if is_user_frame(frame):
+            yield frame
         frame = frame.f_back
 
 

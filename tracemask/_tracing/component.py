@@ -8,10 +8,10 @@ from typing import Any, TypeVar, get_args, overload
 
 from tracemask._source.locations import user_function
 from tracemask._tracing.calls import Call, form_of, parameters_of
-from tracemask._tracing.hidden_inputs import surroundings
+from tracemask._tracing.hidden_inputs import hidden_inputs
 from tracemask._tracing.interceptor import intercept, is_tracing
+from tracemask._tracing.patching.entries import Entry, sampled
 from tracemask._tracing.patching.seams import sabotaged_seams
-from tracemask._tracing.sampling.entry_points import Entry, sampled
 from tracemask._values.parts import Arguments
 from tracemask._values.secrets import is_credential
 from tracemask_collector.errors import UsageError
@@ -70,7 +70,7 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
             side_effects=side_effects,
             target=plain,
             function=user_function(plain),
-            unstored=partial(surroundings, plain, instance),
+            unstored=partial(hidden_inputs, plain, instance),
         )
         return intercept(call, partial(wrapped, *args, **kwargs), form)
 

@@ -4,29 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
 from tracemask._source.usercode import user_frames
-
-if TYPE_CHECKING:
-    from tracemask._tracing.frames import Frame
-    from tracemask._tracing.runs import Run
-    from tracemask._tracing.sampling.sampler import Sampler
-    from tracemask_collector.redaction import Redactor
-
-open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
-is_untraced: ContextVar[bool] = ContextVar("tracemask_untraced", default=False)
+from tracemask._tracing.runs import Frame, Run, contain, open_frame
+from tracemask._tracing.sampling.sampler import Sampler
 
 
 class Process:
     """State shared by every thread."""
 
     start_run: Callable[[], Run] | None = None
-    """Set by `instrument`, as are the next three."""
+    """Set by `instrument`, as is the next."""
     sampler: Sampler | None = None
-    redactor: Redactor | None = None
-    version: str | None = None
     exclusive = False
     """The process runs the app only on our behalf, as under the `audit` command."""
     roots: list[Frame] = []  # noqa: RUF012
@@ -59,16 +48,6 @@ def _adopt_stray_thread() -> Frame | None:
 
 
 @contextmanager
-def untraced() -> Iterator[None]:
-    """For calls of our own, such as a judge's, which are no part of the app."""
-    token = is_untraced.set(True)
-    try:
-        yield
-    finally:
-        is_untraced.reset(token)
-
-
-@contextmanager
 def as_root(frame: Frame) -> Iterator[None]:
     Process.roots.append(frame)
     try:
@@ -85,3 +64,19 @@ def active_run() -> Run | None:
 def is_replaying() -> bool:
     run = active_run()
     return run is not None and run.replaying
+
+
+class contained:
+    """`contain` for a block: if it raises, a recording goes on after it, and a replay stops."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _type: object, fault: BaseException | None, _traceback: object) -> bool:
+        if not isinstance(fault, Exception):
+            return False
+        contain(fault, self._where, active_run())
+        return True

@@ -77,7 +77,7 @@ def _explore(function: Any, instance: object) -> tuple[list[FunctionType], dict[
     return functions, visible
 
 
-def surroundings(function: Any, instance: object = None) -> dict[str, object]:
+def hidden_inputs(function: Any, instance: object = None) -> dict[str, object]:
     functions, visible = _explore(function, instance)
     if not functions:
         return {}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tracemask._tracing.context import Process
 from tracemask._tracing.export.outbox import Counts, Outbox
+from tracemask._tracing.export.settings import Export
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.runs import Run
 from tracemask._tracing.sampling.sampler import Sampler
@@ -54,7 +55,7 @@ def instrument(
     adapters.install()
     previous, _outbox = _outbox, outbox
     Process.sampler = sampler if sample < 1 else None
-    Process.redactor, Process.version = redactor, version
+    Export.redactor, Export.version = redactor, version
     Process.start_run = lambda: Run(outbox.put)
     if previous is not None:
         previous.close()
@@ -64,7 +65,7 @@ def instrument(
 def uninstrument() -> None:
     """Stop recording, write out what is waiting, and remove every patch."""
     global _outbox
-    Process.start_run = Process.sampler = Process.redactor = Process.version = None
+    Process.start_run = Process.sampler = Export.redactor = Export.version = None
     adapters.uninstall()
     if _outbox is not None:
         _outbox.close()

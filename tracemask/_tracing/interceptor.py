@@ -4,17 +4,51 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Generator
+from functools import cached_property
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from tracemask._source.usercode import stable_module_name
-from tracemask._tracing import conversations
 from tracemask._tracing.calls import Call, Form
-from tracemask._tracing.context import Process, current_frame, is_unsampled, is_untraced, open_frame
-from tracemask._tracing.frames import Frame, Placeholder, contain
-from tracemask._tracing.runs import Run
+from tracemask._tracing.context import Process, current_frame, is_unsampled
+from tracemask._tracing.naming import new_span
+from tracemask._tracing.runs import Frame, Run, contain, discard, open_frame
+from tracemask._tracing.sampling import conversations
+from tracemask._tracing.sampling.sampler import Keeps
 from tracemask._tracing.streams import relay, relay_async, serve_chunks
-from tracemask_collector.spans import Attribute
+from tracemask._tracing.untraced import is_untraced
+from tracemask_collector.spans import Attribute, Span
+
+
+class Placeholder(Frame):
+    """Stands where a root would, and records nothing. It holds sampling's choice for its inside.
+
+    With `is_kept`, a trace may start there. Without, none does.
+    """
+
+    records = served = dissolved = buffered = False
+    parent = replaces = rewrite = _mirror = None
+
+    def __init__(self, call: Call, is_kept: Keeps | None = None) -> None:
+        self.call = call
+        self.is_kept = is_kept
+        self.is_wanted = is_kept is not None
+        self._tokens = []
+
+    # Made only for an adapter that asks.
+    @cached_property
+    def run(self) -> Run:  # type: ignore[override]
+        return Run(discard)
+
+    @cached_property
+    def span(self) -> Span:  # type: ignore[override]
+        return new_span(self.call, self.run.trace_id, None, None)
+
+    def finish(self, result: Any, *, partial: bool = False) -> Any:
+        return result
+
+    def fail(self, error: BaseException, *, outage: bool = False) -> None:
+        return None
 
 
 def is_tracing() -> bool:
@@ -41,9 +75,9 @@ def app_name(target: object) -> str | None:
     return f"{module}:{function.__name__}"
 
 
-def begin(call: Call, form: Form = "value") -> Frame | None:
+def begin(call: Call | None, form: Form = "value") -> Frame | None:
     """Open a span for `call`. None means that the call should simply run."""
-    return _begin(call, current_frame(), form)
+    return _begin(call, current_frame(), form) if call else None
 
 
 def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
@@ -85,12 +119,14 @@ def _sampled_run(call: Call, start_run: Callable[[], Run]) -> Run | None:
     return run
 
 
-def intercept(call: Call, proceed: Callable[[], Any], form: Form = "value") -> Any:
+def intercept(call: Call | None, proceed: Callable[[], Any], form: Form = "value") -> Any:
     """Do with `call` what the active run wants. `proceed` runs the real thing.
 
     `form` is what `proceed` returns. For the lazy forms, the span opens on first use, under the
     span that is open now.
     """
+    if call is None:
+        return proceed()
     parent = current_frame()
     if form == "awaitable":
         return _await(call, parent, proceed)

@@ -1,23 +1,34 @@
-"""A run is one trace in the making. The interceptor asks it what to do with each call."""
+"""A run, which is one trace in the making, and its frames, which are its open spans."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar, Token
+from typing import Any, NoReturn
 
-from tracemask._tracing import conversations, ids
+from tracemask._llm.request import NotEditable, RequestEdit
+from tracemask._tracing import ids
+from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.export import mirror
 from tracemask._tracing.hidden_inputs import context_digest
+from tracemask._tracing.naming import new_span
+from tracemask._tracing.sampling import conversations
 from tracemask._tracing.sampling.sampler import Keeps
 from tracemask._values.decoding import decode
-from tracemask._values.encoding import encode
+from tracemask._values.encoding import Tree, dumps, encode
+from tracemask._values.secrets import without_url_credentials
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
-
-if TYPE_CHECKING:
-    from tracemask._tracing.frames import Frame
+from tracemask_collector.texts import valid_unicode
 
 Sink = Callable[[Sequence[Span]], None]
+
+open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
+
+_log = logging.getLogger("tracemask")
+_reported: set[tuple[str, type]] = set()
 
 
 def discard(spans: Sequence[Span]) -> None:
@@ -105,3 +116,194 @@ class Run:
             self._sink = discard
         self.finished = True
         self._sink(self.spans)
+
+
+class Frame:
+    """Use as: if `served`, hand on `serve()`. Otherwise run the call inside `with frame:`, then
+    hand on `finish(result)` or report `fail(error)`."""
+
+    records = is_wanted = True
+
+    def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
+        self.call = call
+        self.run = run
+        self.form = form
+        self.served = False
+        self.rewrite: Callable[[Tree], Tree] | None = None
+        self.dissolved = False
+        self.only_fills_gaps = False
+        self.paid = False
+        self._is_edited = False
+        self._output: Tree = None
+        self._raises = False
+        self._tokens: list[tuple[Token[Frame | None], object]] = []
+
+        self.replaces = parent if parent and parent.call.defers and call.kind == "model" else None
+        self.parent: Frame | None = self.replaces.parent if self.replaces else parent
+        around, replaced = (each.span if each else None for each in (self.parent, self.replaces))
+        self.span: Span = new_span(call, run.trace_id, around, replaced)
+        self._mirror = None
+        if self.replaces:
+            self.replaces.dissolved = True
+            self.span.attributes[Attribute.VIA] = self.replaces.call.name
+        elif call.kind == "model":
+            for outer in self.ancestors():
+                outer.span.model_calls = 0
+        self.span.input, self.input_problem = encode(call.input)
+        if run.tracer and not call.defers:
+            self._mirror = mirror.start(run.tracer, self.span)
+
+    def edit_request(self, edit: RequestEdit) -> bool | None:
+        """For runs, before the call is made or served: send the model another request.
+
+        Says whether the request changed. None: it cannot be read, or that edit cannot be written.
+        """
+        if self.replaces and self.replaces._is_edited:
+            return True
+        if self.call.edit is None:
+            return None
+        try:
+            edited = self.call.edit(edit)
+        except NotEditable:
+            return None
+        if edited is None:
+            return False
+        call, self._is_edited = self.call, True
+        call.input, call.edit, call.target = edited.input, edited.edit, edited.target
+        call.model = self.span.model = edited.model
+        self.span.input, self.input_problem = encode(call.input)
+        return True
+
+    def ancestors(self) -> Iterator[Frame]:
+        frame = self.parent
+        while frame is not None:
+            yield frame
+            frame = frame.parent
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether this is in a model, tool or retriever, whose own requests are its business."""
+        return any(
+            frame.parent is not None and frame.call.kind in OUTSIDE_KINDS
+            for frame in (self, *self.ancestors())
+        )
+
+    @property
+    def buffered(self) -> bool:
+        """Whether a stream must be read to its end before any of it is handed on."""
+        return self.rewrite is not None or self.span.source == "new"
+
+    def __enter__(self) -> None:
+        self._tokens.append((open_frame.set(self), self._mirror and mirror.attach(self._mirror)))
+
+    def __exit__(self, *_: object) -> None:
+        token, mirror_token = self._tokens.pop()
+        if mirror_token:
+            mirror.detach(mirror_token)
+        open_frame.reset(token)
+
+    def answer_with(self, output: Tree, *, raises: bool = False) -> None:
+        """For runs: do not execute the call."""
+        self.served, self._output, self._raises = True, output, raises
+
+    def serve(self) -> Any:
+        try:
+            if self._raises:
+                error = decode(self._output, lenient=True)
+                if not isinstance(error, Exception):
+                    self.run.stop(f"the error that {self.span.name} raised cannot be rebuilt")
+            else:
+                output = self.rewrite(self._output) if self.rewrite else self._output
+                result = self._hand_on(output)
+        except Exception as fault:
+            contain(fault, self.span.name, self.run)
+        if self._raises:
+            self.fail(error)
+            raise error
+        self._close()
+        return result
+
+    def finish(self, result: Any, *, partial: bool = False) -> Any:
+        """End the span. `partial`: the reader left the stream early."""
+        try:
+            if not self.dissolved:
+                result = self._capture(result, partial)
+        except Exception as fault:
+            self.span.unreplayable = f"recording it raised {type(fault).__name__}"
+            contain(fault, self.span.name, self.run)
+        self._close()
+        return result
+
+    def _capture(self, result: Any, partial: bool) -> Any:
+        span, shape = self.span, self.call.shape
+        contribution = shape.capture(result)
+        span.output, span.unreplayable = encode(contribution)
+        if partial:
+            span.attributes[Attribute.PARTIAL] = True
+        if outage := shape.outage(contribution):
+            span.error = outage
+            span.attributes[Attribute.OUTAGE] = True
+            return result
+        if span.model_calls and (usage := shape.usage(contribution)):
+            span.input_tokens = usage.input_tokens
+            span.output_tokens = usage.output_tokens
+            span.cached_tokens = usage.cached_tokens
+        if self.rewrite is None:
+            return result
+        span.attributes[Attribute.UNMASKED] = span.output
+        return self._hand_on(self.rewrite(json.loads(span.output)))
+
+    def _hand_on(self, output: Tree) -> Any:
+        self.span.output = dumps(output)
+        shape, contribution = self.call.shape, decode(output)
+        return shape.restore(
+            shape.filling_gaps(contribution) if self.only_fills_gaps else contribution
+        )
+
+    def fail(self, error: BaseException, *, outage: bool = False) -> None:
+        """End the span. `outage`: the service could not be reached."""
+        span = self.span
+        if span.end_ns:
+            return
+        span.error = describe_error(error)
+        if self.call.kind in OUTSIDE_KINDS and isinstance(error, Exception):
+            span.attributes[Attribute.RAISED] = encode(error).text
+        if outage:
+            span.attributes[Attribute.OUTAGE] = True
+        self._close()
+
+    def _close(self) -> None:
+        span = self.span
+        if span.end_ns:
+            return
+        span.end_ns = time.time_ns()
+        if self.form != "value":
+            span.attributes.setdefault(Attribute.FORM, self.form)
+        if self.input_problem and (self.parent is None or span.kind in OUTSIDE_KINDS):
+            span.unreplayable = f"its input was not stored whole: {self.input_problem}"
+        try:
+            try:
+                if self._mirror:
+                    mirror.end(self._mirror, span)
+            finally:  # a fault in the app's provider must not leave a hole in the trace
+                self.run.closed(self)
+        except Exception as fault:
+            contain(fault, span.name, self.run)
+
+
+def contain(error: Exception, where: str, run: Run | None) -> None:
+    """Keep a fault of ours from a real run. A replay ends on it, or it would pass for evidence."""
+    if isinstance(error, ReplayStopped):
+        raise error
+    if run is not None and run.replaying:
+        run.stop(f"tracemask failed at {where}: {type(error).__name__}: {error}")
+    if (where, type(error)) not in _reported:
+        _reported.add((where, type(error)))
+        _log.warning("tracemask could not record %s; the app goes on", where, exc_info=error)
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        return valid_unicode(without_url_credentials(f"{type(error).__name__}: {error}"))
+    except Exception:
+        return type(error).__name__

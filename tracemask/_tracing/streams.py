@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-from tracemask._tracing.frames import Frame
+from tracemask._tracing.runs import Frame
 from tracemask_collector.spans import Attribute
 
 _MAX_BUFFERED_CHUNKS = 100_000

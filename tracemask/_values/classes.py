@@ -10,11 +10,16 @@ from functools import lru_cache
 
 from tracemask._source.usercode import stable_module_name
 from tracemask._values.parts import Arguments, Reply
+from tracemask._values.states import Write
 
 # Ours are stored under names that survive a move of their module.
 REPLY = "tracemask:Reply"
 ARGUMENTS = "tracemask:Arguments"
-_OWN: dict[type, str] = {Reply: REPLY, Arguments: ARGUMENTS}
+_OWN: dict[type, str] = {
+    Reply: REPLY,
+    Arguments: ARGUMENTS,
+    Write: "tracemask_integrations.writes:Write",
+}
 
 _seen: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary(
     {name: cls for cls, name in _OWN.items()}

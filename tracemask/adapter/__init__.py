@@ -5,19 +5,30 @@ from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import call_site, is_user_module, variable_holding
 from tracemask._tracing.calls import Call, Shape, Usage
-from tracemask._tracing.context import active_run, current_frame, is_replaying
-from tracemask._tracing.frames import Frame, contained
-from tracemask._tracing.hidden_inputs import reachable, surroundings
+from tracemask._tracing.context import active_run, contained, current_frame, is_replaying
+from tracemask._tracing.hidden_inputs import hidden_inputs, reachable
 from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.model_calls import ModelCall
 from tracemask._tracing.patching.adapters import Adapter
+from tracemask._tracing.patching.entries import Entry
 from tracemask._tracing.patching.seams import Seam
 from tracemask._tracing.patching.threads import carrying_span
-from tracemask._tracing.runs import ReplayStopped
-from tracemask._tracing.sampling.entry_points import Entry
+from tracemask._tracing.runs import Frame, ReplayStopped
 from tracemask._tracing.streams import refuse_overrun
 from tracemask._values.classes import is_a
 from tracemask._values.parts import Arguments, Parts, Reply
+from tracemask._values.secrets import has_stand_in, may_be_secret, without_credentials
+from tracemask._values.states import Snapshot, Write
+from tracemask.adapter._effects import (
+    count_as_outcome,
+    effect,
+    frames_around,
+    inside,
+    is_being_masked,
+    skip_in_replay,
+)
+
+surroundings = hidden_inputs  # its first name
 
 __all__ = [
     "Adapter",
@@ -33,20 +44,32 @@ __all__ = [
     "Reply",
     "Seam",
     "Shape",
+    "Snapshot",
     "Usage",
+    "Write",
     "active_run",
     "begin",
     "call_site",
     "carrying_span",
     "contained",
+    "count_as_outcome",
     "current_frame",
+    "effect",
+    "frames_around",
+    "has_stand_in",
+    "hidden_inputs",
+    "inside",
     "intercept",
     "is_a",
+    "is_being_masked",
     "is_replaying",
     "is_user_module",
+    "may_be_secret",
     "reachable",
     "refuse_overrun",
+    "skip_in_replay",
     "surroundings",
     "user_function",
     "variable_holding",
+    "without_credentials",
 ]

@@ -9,6 +9,7 @@ import copy
 import uuid
 from typing import Any
 
+from tracemask.adapter import Snapshot
 from tracemask_integrations.crewai.objects import agents_of, state_of
 
 
@@ -78,18 +79,12 @@ def _copy(original: Any) -> Any:
     return original.model_copy(update={"id": uuid.uuid4()} if "id" in vars(original) else {})
 
 
-def _unshared(value: Any) -> Any:
-    """Containers are copied at every depth. Clients and other objects cannot be."""
-    if type(value) is dict:
-        return {key: _unshared(item) for key, item in value.items()}
-    return type(value)(map(_unshared, value)) if type(value) in (list, set) else value
-
-
 def fresh_flow(flow: Any) -> Any:
     from crewai.flow.runtime import Flow
 
     fresh = copy.copy(flow)
-    vars(fresh).update({name: _unshared(value) for name, value in vars(flow).items()})
+    # Containers are copied at every depth. Clients and other objects cannot be.
+    vars(fresh).update(Snapshot(vars(flow), lambda _: False).copy())
     for name, private in Flow.__private_attributes__.items():
         factory = private.default_factory
         setattr(fresh, name, factory() if factory else private.get_default())

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam
-from tracemask_integrations.common import effect, skip_in_replay
+from tracemask.adapter import Call, Seam, effect, skip_in_replay
 
 
 def _save_file(task: Any, result: Any) -> Call:

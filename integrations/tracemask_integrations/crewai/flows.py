@@ -16,14 +16,15 @@ from tracemask.adapter import (
     Frame,
     Seam,
     Shape,
+    Snapshot,
+    Write,
     contained,
+    count_as_outcome,
     current_frame,
     intercept,
     user_function,
 )
-from tracemask_integrations.common import count_as_outcome
 from tracemask_integrations.crewai.objects import state_of
-from tracemask_integrations.writes import Write, apply, differences, filling_gaps, snapshot
 
 _RUNNING = "crewai.running steps"
 _DELIVERING = re.compile(
@@ -43,7 +44,7 @@ class StepShape(Shape):
         self.overlaps = False
         """Another step ran meanwhile, so not every change in the state is this one's."""
         self._argument = argument
-        self._before = snapshot(state_of(flow))
+        self._before = Snapshot(state_of(flow))
         self._undoing: list[Write] = []
         self.function = inspect.unwrap(flow._methods[name])
         code = getattr(self.function, "__code__", None)
@@ -58,13 +59,14 @@ class StepShape(Shape):
     def restore(self, contribution: Any) -> Any:
         step = contribution if isinstance(contribution, Step) else Step(contribution, [])
         for write in (*self._undoing, *step.writes):
-            apply(self.flow.state, write)
+            write.apply(self.flow.state)
         return step.returned
 
     def filling_gaps(self, contribution: Any) -> Any:
         if not isinstance(contribution, Step):
             return contribution
-        return Step(contribution.returned, filling_gaps(state_of(self.flow), contribution.writes))
+        fillers = Snapshot(state_of(self.flow)).gap_fillers(contribution.writes)
+        return Step(contribution.returned, fillers)
 
     def note_delivery(self, result: Any) -> None:
         """What a step puts in a file or database is unseen, so all that it had is counted.
@@ -94,7 +96,7 @@ class StepShape(Shape):
         return named if frame.run.recall(choice) else held
 
     def _changes(self) -> list[tuple[Write, Write]]:
-        changes = differences(self._before, snapshot(state_of(self.flow)))
+        changes = self._before.writes_to(Snapshot(state_of(self.flow)))
         return [
             (write, undo)
             for write, undo in changes

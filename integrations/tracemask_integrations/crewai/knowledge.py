@@ -6,8 +6,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from tracemask.adapter import Call, Seam, current_frame, variable_holding
-from tracemask_integrations.common import effect
+from tracemask.adapter import Call, Seam, current_frame, effect, variable_holding
 from tracemask_integrations.crewai.objects import role_of
 
 

@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, current_frame, intercept
-from tracemask_integrations.common import effect, is_being_masked
+from tracemask.adapter import Call, Seam, Shape, current_frame, effect, intercept, is_being_masked
 
 _SAVED = "crewai.saved memories"
 _SINCE = "crewai.memory since"

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracemask.adapter import Call, Dialect, Entry, Reply, Seam, Shape
-from tracemask_integrations.common import is_being_masked
+from tracemask.adapter import Call, Dialect, Entry, Reply, Seam, Shape, is_being_masked
 
 
 class ReplyShape(Shape):

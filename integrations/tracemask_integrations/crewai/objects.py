@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracemask.adapter import is_a
 
-
-def is_crew(value: object) -> bool:
-    return is_a(value, "crewai.crew", "Crew")
-
-
-def is_task(value: object) -> bool:
-    return is_a(value, "crewai.task", "Task")
-
-
-def is_flow(value: object) -> bool:
-    return is_a(value, "crewai.flow.runtime", "Flow")
+is_crew = partial(is_a, module="crewai.crew", name="Crew")
+is_task = partial(is_a, module="crewai.task", name="Task")
+is_flow = partial(is_a, module="crewai.flow.runtime", name="Flow")
 
 
 def role_of(agent: Any) -> str:

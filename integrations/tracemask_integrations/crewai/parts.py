@@ -3,7 +3,6 @@
 from operator import attrgetter
 
 from tracemask.adapter import Parts
-from tracemask_integrations import writes
 
 _OUTPUT = ("raw", "pydantic", "json_dict")
 _BY_PRODUCTS = ("messages", "artifact", "tool_failures")
@@ -30,5 +29,4 @@ PARTS = {
     ),
     "tracemask_integrations.crewai.tasks:Structured": Parts(content=_OUTPUT),
     "tracemask_integrations.crewai.flows:Step": Parts(content=("returned", "writes")),
-    **writes.PARTS,
 }

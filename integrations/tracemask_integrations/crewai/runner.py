@@ -23,6 +23,8 @@ from tracemask_integrations.crewai.tools import body_of, held_objects
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)}")
 _in_place = threading.RLock()
 
+_is_project = partial(is_a, module="crewai.project.crew_base", name="CrewBaseMeta")
+
 
 def runner(app: Any) -> Callable[..., Any] | None:
     if is_crew(app):
@@ -36,10 +38,6 @@ def runner(app: Any) -> Callable[..., Any] | None:
     if _is_project(app):
         return lambda input, method=None: _kickoff(app().crew(), input, method)
     return runner(app.crew()) if _is_project(type(app)) else None
-
-
-def _is_project(cls: object) -> bool:
-    return is_a(cls, "crewai.project.crew_base", "CrewBaseMeta")
 
 
 def _refers_to_its_tasks(crew: Any) -> bool:

@@ -20,10 +20,11 @@ from tracemask.adapter import (
     Shape,
     begin,
     contained,
+    count_as_outcome,
     current_frame,
+    inside,
     is_replaying,
 )
-from tracemask_integrations.common import count_as_outcome, inside
 from tracemask_integrations.crewai.objects import is_crew, role_of
 
 
@@ -103,7 +104,7 @@ def _begin(task: Any, args: Any, kwargs: Any) -> Frame | None:
     call = None
     with contained("a task"):
         call = _describe(task, *args, **kwargs)
-    return begin(call) if call else None
+    return begin(call)
 
 
 @contextmanager

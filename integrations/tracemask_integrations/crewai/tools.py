@@ -11,9 +11,9 @@ from tracemask.adapter import (
     Seam,
     Shape,
     current_frame,
+    hidden_inputs,
     is_a,
     reachable,
-    surroundings,
     user_function,
 )
 from tracemask_integrations.crewai.objects import is_crew, is_flow, is_task, state_of
@@ -80,7 +80,7 @@ def _describe(tool: Any, arguments: Any, count_use: Callable[[], object]) -> Cal
         # A tool may read `task.output` or a Flow's state, with the same arguments under any mask.
         bodies = [body_of(tool), getattr(tool, "_arun", None)]
         results = (_results_in(value) for body in bodies for value in held_objects(body))
-        return [*map(surroundings, bodies), *filter(None, results)]
+        return [*map(hidden_inputs, bodies), *filter(None, results)]
 
     named = Arguments(arguments) if isinstance(arguments, dict) else arguments
     call = Call(tool.name, "tool", named, ToolShape(count_use), unstored=unstored, built=tool)

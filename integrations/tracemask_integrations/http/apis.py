@@ -21,7 +21,7 @@ Json = dict[str, Any]
 
 
 @dataclass
-class Message:
+class ModelReply:
     content: Any
     tool_calls: list[Json] = field(default_factory=list)
     """Each with "id", "name" and "arguments" (JSON text)."""
@@ -34,15 +34,15 @@ class Api(ABC):
     dialect = Dialect()
 
     @abstractmethod
-    def read(self, body: Any) -> Message: ...
+    def read(self, body: Any) -> ModelReply: ...
 
     @abstractmethod
-    def write(self, message: Message) -> Any: ...
+    def write(self, message: ModelReply) -> Any: ...
 
-    def read_events(self, events: list[Json]) -> Message:
+    def read_events(self, events: list[Json]) -> ModelReply:
         return self.read(events[-1])
 
-    def write_events(self, message: Message) -> Iterator[Json]:
+    def write_events(self, message: ModelReply) -> Iterator[Json]:
         yield self.write(message)
 
 
@@ -60,13 +60,13 @@ def _openai_usage(body: Json, sent: str, received: str) -> Usage:
 class OpenAIChat(Api):
     """`content` is a list only where several choices were asked for."""
 
-    def read(self, body: Json) -> Message:
+    def read(self, body: Json) -> ModelReply:
         return self.read_events([body])
 
-    def read_events(self, events: list[Json]) -> Message:
+    def read_events(self, events: list[Json]) -> ModelReply:
         texts: dict[int, str] = defaultdict(str)
         calls: dict[int, Json] = defaultdict(lambda: {"id": "", "name": "", "arguments": ""})
-        message = Message("")
+        message = ModelReply("")
         for event in events:
             message.model = event.get("model") or message.model
             if event.get("usage"):
@@ -83,12 +83,12 @@ class OpenAIChat(Api):
         message.tool_calls = list(calls.values())
         return message
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: ModelReply) -> Json:
         return self._envelope(message, "chat.completion", self._choices(message, "message")) | {
             "usage": _counts(message.usage, "prompt_tokens", "completion_tokens")
         }
 
-    def write_events(self, message: Message) -> Iterator[Json]:
+    def write_events(self, message: ModelReply) -> Iterator[Json]:
         kind = "chat.completion.chunk"
         for choice in self._choices(message, "delta"):
             # One tool call a chunk, as OpenAI sends them: LlamaIndex reads only a chunk's first.
@@ -101,12 +101,12 @@ class OpenAIChat(Api):
                 "usage": _counts(message.usage, "prompt_tokens", "completion_tokens")
             }
 
-    def _envelope(self, message: Message, kind: str, choices: list[Json]) -> Json:
+    def _envelope(self, message: ModelReply, kind: str, choices: list[Json]) -> Json:
         return {"id": "chatcmpl-0", "object": kind, "created": 0, "model": message.model} | {
             "choices": choices
         }
 
-    def _choices(self, message: Message, key: str) -> list[Json]:
+    def _choices(self, message: ModelReply, key: str) -> list[Json]:
         calls = [
             {"index": index, "id": call["id"], "type": "function"}
             | {"function": {"name": call["name"], "arguments": call["arguments"]}}
@@ -128,13 +128,13 @@ class OpenAICompletions(OpenAIChat):
     operation = "text_completion"
     dialect = Dialect("prompt", tools=None, effort=None)
 
-    def _choices(self, message: Message, key: str) -> list[Json]:
+    def _choices(self, message: ModelReply, key: str) -> list[Json]:
         return [
             {"index": choice["index"], "text": choice[key]["content"], "finish_reason": "stop"}
             for choice in super()._choices(message, key)
         ]
 
-    def write_events(self, message: Message) -> Iterator[Json]:
+    def write_events(self, message: ModelReply) -> Iterator[Json]:
         yield self.write(message)
 
 
@@ -147,10 +147,10 @@ class OpenAIResponses(Api):
         roles={"function_call": "assistant", "function_call_output": "tool"},
     )
 
-    def read(self, body: Json) -> Message:
+    def read(self, body: Json) -> ModelReply:
         items = body["output"]
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-        return Message(
+        return ModelReply(
             "".join(part.get("text", "") for part in parts),
             [
                 {"id": item["call_id"], "name": item["name"], "arguments": item["arguments"]}
@@ -161,13 +161,13 @@ class OpenAIResponses(Api):
             body.get("model", ""),
         )
 
-    def read_events(self, events: list[Json]) -> Message:
+    def read_events(self, events: list[Json]) -> ModelReply:
         if events[-1].get("type") in ("response.completed", "response.incomplete"):
             return self.read(events[-1]["response"])
         deltas = (e["delta"] for e in events if e.get("type") == "response.output_text.delta")
-        return Message("".join(deltas))
+        return ModelReply("".join(deltas))
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: ModelReply) -> Json:
         text = {"type": "output_text", "text": message.content, "annotations": []}
         said = {"type": "message", "id": "msg_0", "role": "assistant", "content": [text]}
         items: list[Json] = [said] if message.content or not message.tool_calls else []
@@ -191,7 +191,7 @@ class OpenAIResponses(Api):
             | {"output_tokens_details": {"reasoning_tokens": 0}},
         }
 
-    def write_events(self, message: Message) -> Iterator[Json]:
+    def write_events(self, message: ModelReply) -> Iterator[Json]:
         for number, (kind, event) in enumerate(self._events(self.write(message))):
             yield {"type": f"response.{kind}", "sequence_number": number} | event
 
@@ -219,14 +219,14 @@ class OpenAIResponses(Api):
 class AnthropicMessages(Api):
     dialect = Dialect(system="system", effort="output_config.effort")
 
-    def read(self, body: Json) -> Message:
+    def read(self, body: Json) -> ModelReply:
         blocks, usage = body["content"], body.get("usage") or {}
         # Unlike OpenAI's, this API's input_tokens leaves out what the cache read or wrote.
         cached = usage.get("cache_read_input_tokens") or 0
         sent = (
             usage.get("input_tokens", 0) + cached + (usage.get("cache_creation_input_tokens") or 0)
         )
-        return Message(
+        return ModelReply(
             "".join(block["text"] for block in blocks if block["type"] == "text"),
             [
                 {"id": block["id"], "name": block["name"]}
@@ -238,7 +238,7 @@ class AnthropicMessages(Api):
             body.get("model", ""),
         )
 
-    def read_events(self, events: list[Json]) -> Message:
+    def read_events(self, events: list[Json]) -> ModelReply:
         body: Json = {"usage": {}}
         blocks: dict[int, Json] = {}
         for event in events:
@@ -254,7 +254,7 @@ class AnthropicMessages(Api):
                 body["usage"] |= {k: v for k, v in event["usage"].items() if v is not None}
         return self.read(body | {"content": list(blocks.values())})
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: ModelReply) -> Json:
         blocks: list[Json] = [
             {
                 "type": "tool_use",
@@ -279,7 +279,7 @@ class AnthropicMessages(Api):
             | {"output_tokens": usage.output_tokens or 0},
         }
 
-    def write_events(self, message: Message) -> Iterator[Json]:
+    def write_events(self, message: ModelReply) -> Iterator[Json]:
         body = self.write(message)
         yield {"type": "message_start", "message": body | {"content": [], "stop_reason": None}}
         for index, block in enumerate(body["content"]):
@@ -299,13 +299,13 @@ class AnthropicMessages(Api):
 class Embeddings(Api):
     operation = "embeddings"
 
-    def read(self, body: Json) -> Message:
+    def read(self, body: Json) -> ModelReply:
         vectors = [item["embedding"] for item in body["data"]]
         floats = [_floats(vector) if isinstance(vector, str) else vector for vector in vectors]
         usage = _openai_usage(body, "prompt_tokens", "completion_tokens")
-        return Message(floats, usage=usage, model=body.get("model", ""))
+        return ModelReply(floats, usage=usage, model=body.get("model", ""))
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: ModelReply) -> Json:
         # The OpenAI SDK asks for base64, but takes lists as well.
         data = [
             {"object": "embedding", "index": index, "embedding": vector}
@@ -324,11 +324,11 @@ class Rerank(Api):
 
     operation = "rerank"
 
-    def read(self, body: Json) -> Message:
+    def read(self, body: Json) -> ModelReply:
         usage = _openai_usage(body, "prompt_tokens", "completion_tokens")
-        return Message(body["results"] if "results" in body else body["data"], usage=usage)
+        return ModelReply(body["results"] if "results" in body else body["data"], usage=usage)
 
-    def write(self, message: Message) -> Json:
+    def write(self, message: ModelReply) -> Json:
         # Nulled indices are all 0, which would name one document many times.
         indices = [result["index"] for result in message.content]
         if len(set(indices)) < len(indices):

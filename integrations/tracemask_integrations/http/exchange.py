@@ -11,16 +11,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from tracemask.adapter import Call, Reply, Shape, Usage, current_frame
+from tracemask.adapter import Call, Reply, Shape, Usage, current_frame, without_credentials
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.apis import Api, Json, Message, api_of
+from tracemask_integrations.http.apis import Api, Json, ModelReply, api_of
 from tracemask_integrations.http.prompts import GENERATING, ask, cooled
 
-_CREDENTIAL = re.compile(
-    r"(.*[_-])?(api.?key|secret|password|signature)|key|sig|token|(access|auth|refresh|id).?token",
-    re.IGNORECASE,
-)
-_SECRET_FIELD = re.compile(r'(token|secret|key|authorization|password|cookie)"\s*:', re.IGNORECASE)
 _VOLATILE_HEADER = re.compile(
     r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
     r"|timestamp|nonce|signature|content-(length|type))\b",
@@ -93,7 +88,7 @@ def describe(request: Request) -> Call | None:
             model,
             "model",
             # Without the host, so that a recording replays wherever the model is served now.
-            _in_call_order(_without_credentials(content, credentials)),
+            _in_call_order(without_credentials(content, credentials)),
             ModelShape(api),
             anonymous=True,
             model=model,
@@ -107,10 +102,10 @@ def describe(request: Request) -> Call | None:
     if frame is None or frame.is_outside or is_telemetry():
         return None
     query = [
-        _without_credentials({key: value}, credentials)
+        without_credentials({key: value}, credentials)
         for key, value in parse_qsl(address.query, keep_blank_values=True)
     ]
-    body = _without_credentials(content, credentials)
+    body = without_credentials(content, credentials)
     return Call(
         f"{request.method} {address.hostname}",
         "tool",
@@ -157,19 +152,6 @@ def _parse(body: bytes | None, content_type: str) -> Any:
         return text
 
 
-def _without_credentials(content: Any, found: list[object]) -> Any:
-    if isinstance(content, list):
-        return [_without_credentials(item, found) for item in content]
-    if not isinstance(content, dict):
-        return content
-    hidden = [k for k, v in content.items() if isinstance(v, str) and _CREDENTIAL.fullmatch(k)]
-    found += [content[key] for key in hidden]
-    return {
-        key: "[credential]" if key in hidden else _without_credentials(value, found)
-        for key, value in content.items()
-    }
-
-
 def _in_call_order(request: dict[str, Any]) -> dict[str, Any]:
     """Some agents list parallel tools' results as they finish, which a replay would reorder."""
     messages = request.get("messages")
@@ -202,7 +184,7 @@ class ServiceShape(Shape):
         content = _parse(result.body, "") if "json" in result.content_type else text
         if content != text:
             # To serve it as it was spelt, unless that would store a token in the clear.
-            wire["json"] = None if _SECRET_FIELD.search(str(text)) else text
+            wire["json"] = text if without_credentials(content) == content else None
         return Reply(content, wire=wire)
 
     def restore(self, contribution: Reply) -> Response:
@@ -224,8 +206,8 @@ def service_outage(status: int) -> str | None:
 def _without_query_credentials(url: str) -> str:
     """A redirect may lead to a signed URL."""
     return re.sub(
-        r"(?<=[?&])([^=&]+)=[^&#]+",
-        lambda pair: f"{pair[1]}=[credential]" if _CREDENTIAL.fullmatch(pair[1]) else pair[0],
+        r"(?<=[?&])([^=&]+)=([^&#]+)",
+        lambda pair: f"{pair[1]}={without_credentials({pair[1]: pair[2]})[pair[1]]}",
         url,
     )
 
@@ -252,7 +234,7 @@ class ModelShape(Shape):
         self._usage = message.usage
         return Reply(message.content, message.tool_calls, wire)
 
-    def _read(self, wire: dict[str, Any]) -> Message | None:
+    def _read(self, wire: dict[str, Any]) -> ModelReply | None:
         if wire["status"] >= 300:
             return None
         try:

@@ -15,9 +15,9 @@ from tracemask.adapter import (
     Seam,
     begin,
     contained,
+    inside,
     refuse_overrun,
 )
-from tracemask_integrations.common import inside
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Request, Response, describe, refusal
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
@@ -32,7 +32,7 @@ def _begin(library: Any, request: Any) -> tuple[Frame | None, Any]:
         body = request.read() if in_memory else None
         ours = Request(request.method, str(request.url), request.headers, body)
         call = describe(ours)
-    frame = begin(call) if call else None
+    frame = begin(call)
     if frame is not None and ours.is_changed:
         headers = request.headers.copy()
         headers.pop("content-length", None)

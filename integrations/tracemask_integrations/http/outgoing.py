@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tracemask.adapter import Frame, current_frame
+from tracemask.adapter import Frame, current_frame, frames_around, has_stand_in
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
-from tracemask_integrations.common import frames_around
 from tracemask_integrations.http.exchange import is_telemetry, service_outage
-
-_STAND_IN = re.compile(r"(\[|%5B)credential\b")
 
 
 def refuse_stand_in(frame: Frame, request: Any) -> None:
@@ -20,7 +16,7 @@ def refuse_stand_in(frame: Frame, request: Any) -> None:
     # A model's refusal is known for an outage, and a local model takes any key.
     if not frame.run.replaying or frame.span.kind == "model":
         return
-    if _STAND_IN.search(f"{request.url} {list(request.headers.values())}"):
+    if has_stand_in(f"{request.url} {list(request.headers.values())}"):
         frame.run.stop(f"a new call of {frame.span.name} needs a credential that was not stored")
 
 

@@ -6,8 +6,7 @@ import io
 import sys
 from typing import Any
 
-from tracemask.adapter import Entry, Frame, Seam, begin, contained, refuse_overrun
-from tracemask_integrations.common import inside
+from tracemask.adapter import Entry, Frame, Seam, begin, contained, inside, refuse_overrun
 from tracemask_integrations.http import sse
 from tracemask_integrations.http.exchange import Request, Response, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
@@ -21,7 +20,7 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
         in_memory = body if isinstance(body, bytes) else None
         ours = Request(request.method, request.url, request.headers, in_memory)
         call = describe(ours)
-    frame = begin(call) if call else None
+    frame = begin(call)
     if frame is None:
         with unrecorded(request) as seen:
             return seen(wrapped(request, *args, **kwargs))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracemask.adapter import Seam, is_a, is_replaying
-from tracemask_integrations.common import skip_in_replay
+from tracemask.adapter import Seam, is_a, is_replaying, skip_in_replay
 
 
 def _without_node_cache(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -6,39 +6,51 @@ from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, contained, current_frame, is_a, is_user_module
+from tracemask.adapter import (
+    Call,
+    Seam,
+    Shape,
+    contained,
+    current_frame,
+    intercept,
+    is_a,
+    is_user_module,
+)
 from tracemask_integrations.langchain import configs
-from tracemask_integrations.langchain.changes import Change, applied, filling_gaps, new_part
-from tracemask_integrations.langchain.chunks import astream_step, joined, stream_step
+from tracemask_integrations.langchain.changes import (
+    Change,
+    applied,
+    filling_gaps,
+    new_part,
+    snapshot,
+)
+from tracemask_integrations.langchain.chunks import as_one_value, joined
 from tracemask_integrations.langchain.histories import describe_read
 from tracemask_integrations.langchain.loaded import function_of, own_name
 from tracemask_integrations.langchain.nodes import Node, is_router
-from tracemask_integrations.langchain.snapshots import Snapshot
 
 _MODULE = "langchain_core.runnables.base"
+
+_is_lambda = partial(is_a, module=_MODULE, name="RunnableLambda")
 
 
 class StepShape(Shape):
     """A step that passes its input dict on with keys added has contributed only those keys."""
 
     def __init__(self, input: Any) -> None:
-        self._before = Snapshot(input if isinstance(input, dict) else None)
+        self._before = snapshot(input if isinstance(input, dict) else None)
 
     def capture(self, result: Any) -> Any:
         return new_part(self._before, result)
 
     def restore(self, contribution: Any) -> Any:
         self._before.roll_back()
-        return applied(contribution, self._before.value)
+        return applied(contribution, self._before)
 
     def filling_gaps(self, contribution: Any) -> Any:
         if not isinstance(contribution, Change) or contribution.how != "merge":
             return contribution
         return Change(filling_gaps(contribution.value, self._before.held or {}), "merge")
-
-
-def _is_lambda(runnable: Any) -> bool:
-    return is_a(runnable, _MODULE, "RunnableLambda")
 
 
 def _is_users(runnable: Any) -> bool:
@@ -99,7 +111,8 @@ def _is_component(runnable: Any, config: Any) -> bool:
 
 def _describe_joined(runnable: Any, chunks: list[Any], config: Any) -> Call | None:
     with contained("a chain"):
-        return _describe(runnable, joined(chunks), config)
+        call = _describe(runnable, joined(chunks), config)
+        return call and as_one_value(call)
     return None
 
 
@@ -111,7 +124,7 @@ def _transform(wrapped: Any, runnable: Any, args: Any, kwargs: Any) -> Any:
         chunks = list(input)  # what comes before must run outside this span, masked or not
         start = partial(wrapped, iter(chunks), config, **options)
         call = _describe_joined(runnable, chunks, config)
-        yield from stream_step(call, start) if call else start()
+        yield from intercept(call, start, "stream")
 
     return traced(*args, **kwargs)
 
@@ -127,7 +140,7 @@ def _atransform(wrapped: Any, runnable: Any, args: Any, kwargs: Any) -> Any:
             chunks = [chunk async for chunk in input]
             call, input = _describe_joined(runnable, chunks, config), again(chunks)
         start = partial(wrapped, input, config, **options)
-        output: Any = astream_step(call, start) if call else start()
+        output: Any = intercept(call, start, "async_stream")
         try:
             async for chunk in output:
                 yield chunk

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Literal
 
-from tracemask_integrations.common import is_gap
+from tracemask.adapter import Snapshot, is_user_module
+from tracemask_integrations.langchain.loaded import is_runnable
 from tracemask_integrations.langchain.messages import messages_in
-from tracemask_integrations.langchain.snapshots import Snapshot, members, refill
 
 
 @dataclass
@@ -17,6 +17,22 @@ class Change:
     in_place: bool = False
     """The component changed the object that it was given."""
     returned: bool = True
+
+
+def snapshot(state: Any) -> Snapshot:
+    """A node may change any data in place, such as a message, and not only the app's own."""
+    return Snapshot(state, _is_data)
+
+
+def _is_data(value: Any) -> bool:
+    if is_dataclass(type(value)):
+        return True
+    is_data = hasattr(value, "__pydantic_fields_set__") or is_user_module(type(value).__module__)
+    return is_data and hasattr(value, "__dict__") and not (callable(value) or is_runnable(value))
+
+
+def members(value: Any) -> list[Any]:
+    return [inner.value for inner in (snapshot(value).held or {}).values()]
 
 
 def change_from(before: Snapshot, after: Any) -> Change:
@@ -50,23 +66,23 @@ def filling_gaps(changes: dict[Any, Any], before: dict[Any, Snapshot]) -> dict[A
         if isinstance(change, Change) and change.how == "merge":
             filling[key] = replace(change, value=filling_gaps(change.value, old.held or {}))
         elif isinstance(change, Change):
-            if change.how == "append" or is_gap(old.value, change.value):
+            if change.how == "append" or old.is_gap_for(change.value):
                 filling[key] = change
-        elif is_gap(old.value, change) or messages_in(change):  # a reducer appends messages
+        elif old.is_gap_for(change) or messages_in(change):  # a reducer appends messages
             filling[key] = change
     return filling
 
 
-def applied(change: Any, before: Any) -> Any:
+def applied(change: Any, before: Snapshot) -> Any:
     """The inverse of `new_part` and `edit_of`."""
     if not isinstance(change, Change):
         return change
     after = change.value
     if change.how == "append":
-        after = [*(before or ()), *after]
+        after = [*(before.value or ()), *after]
     elif change.how == "merge":
-        after = {**(before or {}), **after}
-    if not change.in_place or members(before) is None:
+        after = {**(before.value or {}), **after}
+    if not change.in_place or before.held is None:
         return after
-    refill(before, members(after) or {})
-    return before
+    before.become(after)
+    return before.value

@@ -6,8 +6,7 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, active_run, contained
-from tracemask_integrations.common import effect
+from tracemask.adapter import Call, Seam, active_run, contained, effect
 from tracemask_integrations.langchain import seeds
 from tracemask_integrations.langchain.threads import Threads
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from tracemask.adapter import Call, Frame, begin
+from tracemask.adapter import Call, Shape
+from tracemask_collector.spans import Attribute
 
 
 def joined(chunks: Sequence[Any]) -> Any:
@@ -19,70 +21,19 @@ def joined(chunks: Sequence[Any]) -> Any:
     return dict(whole) if type(whole).__name__ == "AddableDict" else whole  # type: ignore[arg-type]
 
 
-def _leave(frame: Frame, chunks: list[Any], error: BaseException) -> None:
-    if isinstance(error, GeneratorExit):
-        frame.finish(joined(chunks), partial=True)
-    else:
-        frame.fail(error)
+class _Joined(Shape):
+    def __init__(self, whole: Shape) -> None:
+        self._whole = whole
+
+    def capture(self, result: Any) -> Any:
+        return self._whole.capture(joined(result))
+
+    def restore(self, contribution: Any) -> Any:
+        return [self._whole.restore(contribution)]
+
+    def filling_gaps(self, contribution: Any) -> Any:
+        return self._whole.filling_gaps(contribution)
 
 
-# Named so that the search for a call site stops at them, as it does at the interceptor.
-def _run_inside(call: Call, start: Callable[[], Any]) -> Iterator[Any]:
-    frame = begin(call)
-    if frame is None:
-        yield from start()
-        return
-    if frame.served:
-        yield frame.serve()
-        return
-    chunks: list[Any] = []
-    source = start()
-    try:
-        while True:
-            with frame:
-                chunks.append(next(source))
-            if not frame.buffered:
-                yield chunks[-1]
-    except StopIteration:
-        pass
-    except BaseException as error:
-        with frame:
-            source.close()
-        _leave(frame, chunks, error)
-        raise
-    whole = frame.finish(joined(chunks))
-    if frame.buffered:
-        yield whole
-
-
-async def _run_inside_async(call: Call, start: Callable[[], Any]) -> AsyncIterator[Any]:
-    frame = begin(call)
-    if frame is None:
-        async for chunk in start():
-            yield chunk
-        return
-    if frame.served:
-        yield frame.serve()
-        return
-    chunks: list[Any] = []
-    source = start()
-    try:
-        while True:
-            with frame:
-                chunks.append(await anext(source))
-            if not frame.buffered:
-                yield chunks[-1]
-    except StopAsyncIteration:
-        pass
-    except BaseException as error:
-        with frame:
-            await source.aclose()
-        _leave(frame, chunks, error)
-        raise
-    whole = frame.finish(joined(chunks))
-    if frame.buffered:
-        yield whole
-
-
-stream_step = _run_inside
-astream_step = _run_inside_async
+def as_one_value(call: Call) -> Call:
+    return replace(call, shape=_Joined(call.shape), attributes={Attribute.FORM: "value"})

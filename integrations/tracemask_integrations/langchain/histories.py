@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam
-from tracemask_integrations.common import effect
+from tracemask.adapter import Call, Seam, effect
 
 
 def _write(operation: str, history: Any, *args: Any, **kwargs: Any) -> Call:

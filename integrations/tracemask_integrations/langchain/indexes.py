@@ -9,8 +9,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, active_run
-from tracemask_integrations.common import effect
+from tracemask.adapter import Call, Seam, active_run, effect
 
 _MODULE = "langchain_core.vectorstores.base"
 _IN_MEMORY = frozenset({"InMemoryVectorStore", "FAISS"})

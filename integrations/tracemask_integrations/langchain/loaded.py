@@ -1,30 +1,17 @@
 """Asking about a framework's objects without importing it."""
 
+from functools import partial
 from typing import Any
 
 from tracemask.adapter import is_a, user_function
 
 _FUNCTIONS = ("func", "afunc")
 
-
-def is_runnable(value: object) -> bool:
-    return is_a(value, "langchain_core.runnables.base", "Runnable")
-
-
-def is_message(value: object) -> bool:
-    return is_a(value, "langchain_core.messages.base", "BaseMessage")
-
-
-def is_tool_message(value: object) -> bool:
-    return is_a(value, "langchain_core.messages.tool", "ToolMessage")
-
-
-def is_command(value: object) -> bool:
-    return is_a(value, "langgraph.types", "Command")
-
-
-def is_graph(value: object) -> bool:
-    return is_a(value, "langgraph.pregel.main", "Pregel")
+is_runnable = partial(is_a, module="langchain_core.runnables.base", name="Runnable")
+is_message = partial(is_a, module="langchain_core.messages.base", name="BaseMessage")
+is_tool_message = partial(is_a, module="langchain_core.messages.tool", name="ToolMessage")
+is_command = partial(is_a, module="langgraph.types", name="Command")
+is_graph = partial(is_a, module="langgraph.pregel.main", name="Pregel")
 
 
 def function_of(runnable: object) -> Any:

@@ -23,9 +23,10 @@ from tracemask.adapter import (
     Seam,
     call_site,
     contained,
+    hidden_inputs,
     intercept,
     is_a,
-    surroundings,
+    may_be_secret,
 )
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.replies import GenerationShape
@@ -39,7 +40,7 @@ _FORMS: dict[str, Any] = {
     "_astream": "async_stream",
 }
 _DIALECT = Dialect(roles={"human": "user", "ai": "assistant"}, parameters=("messages",))
-_PRIVATE = re.compile(r"key|secret|password|credential|auth|header|url|host|(^|_)(token|base)$")
+_ADDRESS = re.compile(r"header|url|host|(^|_)base$")
 
 _named: ContextVar[tuple[object, str | None]] = ContextVar("tracemask_model", default=(None, None))
 
@@ -92,7 +93,7 @@ def _generate(
             anonymous=True,
             defers=True,
             model=name,
-            unstored=lambda: surroundings(getattr(model, "_call", wrapped)),
+            unstored=lambda: hidden_inputs(getattr(model, "_call", wrapped)),
             adapter="langchain",
         )
 
@@ -100,7 +101,7 @@ def _generate(
     with contained(type(model).__name__):
         call = about.described()
     proceed = partial(_as_generator, about) if form == "stream" else about
-    return intercept(call, proceed, form) if call else proceed()
+    return intercept(call, proceed, form)
 
 
 def _as_generator(start: Any) -> Any:
@@ -114,7 +115,8 @@ def _parameters(model: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in given.items()
-        if isinstance(value, str | int | float) and not _PRIVATE.search(name)
+        if isinstance(value, str | int | float)
+        and not (may_be_secret(name) or _ADDRESS.search(name))
     }
 
 

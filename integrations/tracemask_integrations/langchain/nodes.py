@@ -15,9 +15,9 @@ from tracemask.adapter import (
     Shape,
     active_run,
     contained,
+    frames_around,
     intercept,
 )
-from tracemask_integrations.common import frames_around
 from tracemask_integrations.langchain.chunks import joined
 from tracemask_integrations.langchain.loaded import function_of
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
@@ -87,12 +87,12 @@ class Node:
     def invoke(self, input: Any, config: Any) -> Any:
         proceed = partial(self._invoke, input, config)
         call = self._describe(input, config)
-        return self._hand_on(intercept(call, proceed) if call else proceed())
+        return self._hand_on(intercept(call, proceed))
 
     async def ainvoke(self, input: Any, config: Any, *, stream: bool = False) -> Any:
         proceed = partial(self._ainvoke, input, config, stream)
         call = self._describe(input, config)
-        return self._hand_on(await (intercept(call, proceed, "awaitable") if call else proceed()))
+        return self._hand_on(await intercept(call, proceed, "awaitable"))
 
     async def astream(self, input: Any, config: Any) -> AsyncIterator[Any]:
         yield await self.ainvoke(input, config, stream=True)  # the writer would join them anyway

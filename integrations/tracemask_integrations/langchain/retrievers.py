@@ -10,12 +10,12 @@ from tracemask.adapter import (
     Entry,
     Seam,
     current_frame,
-    surroundings,
+    hidden_inputs,
     user_function,
     variable_holding,
 )
 from tracemask_integrations.langchain import configs
-from tracemask_integrations.langchain.holdings import holdings, search_settings
+from tracemask_integrations.langchain.documents import held_documents, search_settings
 
 
 def _retrieve(retriever: Any, input: Any, config: Any = None, **options: Any) -> Call:
@@ -26,7 +26,7 @@ def _retrieve(retriever: Any, input: Any, config: Any = None, **options: Any) ->
     searches = (retriever._get_relevant_documents, retriever._aget_relevant_documents)
 
     def unstored() -> object:
-        return [*map(surroundings, searches), holdings(retriever), configs.settings(config)]
+        return [*map(hidden_inputs, searches), held_documents(retriever), configs.settings(config)]
 
     call = Call(retriever.name or type(retriever).__name__, "retriever", request, unstored=unstored)
     call.function = user_function(*searches)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Entry, Seam, Shape, is_a, surroundings, user_function
+from tracemask.adapter import Call, Entry, Seam, Shape, hidden_inputs, is_a, user_function
 from tracemask_integrations.langchain import configs
-from tracemask_integrations.langchain.holdings import holdings
+from tracemask_integrations.langchain.changes import members
+from tracemask_integrations.langchain.documents import held_documents
 from tracemask_integrations.langchain.loaded import is_command, is_tool_message
 from tracemask_integrations.langchain.messages import map_messages, messages_in
-from tracemask_integrations.langchain.snapshots import members
 
 _THIS_CALL = "<this call>"
+
+_is_runtime = partial(is_a, module="langgraph.prebuilt.tool_node", name="ToolRuntime")
 
 
 class ToolShape(Shape):
@@ -22,7 +25,7 @@ class ToolShape(Shape):
         self._name = name
         self._call_id = call_id
         # A handoff tool returns the history that it was given, which is merged by message id.
-        given = messages_in([members(value) for value in (members(arguments) or {}).values()])
+        given = messages_in([members(value) for value in members(arguments)])
         self._ids = {f"<given message {i}>": m.id for i, m in enumerate(given) if m.id}
 
     def capture(self, result: Any) -> Any:
@@ -59,10 +62,6 @@ def _with_ids(value: Any, ids: dict[Any, Any], call_ids: dict[Any, Any]) -> Any:
     return map_messages(value, renamed)
 
 
-def _is_runtime(value: object) -> bool:
-    return is_a(value, "langgraph.prebuilt.tool_node", "ToolRuntime")
-
-
 def _describe(
     tool: Any, tool_input: Any, *_: Any, config: Any = None, tool_call_id: Any = None, **__: Any
 ) -> Call:
@@ -79,7 +78,7 @@ def _describe(
 
     def unstored() -> object:
         # The context is not stored, since it often holds clients and keys.
-        around = [[surroundings(function), holdings(function)] for function in functions]
+        around = [[hidden_inputs(function), held_documents(function)] for function in functions]
         return [around, contexts, configs.settings(config)]
 
     only_retrieves = getattr(functions[0], "__module__", "") == "langchain_core.tools.retriever"

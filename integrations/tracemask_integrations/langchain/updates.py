@@ -11,11 +11,12 @@ from tracemask_integrations.langchain.changes import (
     applied,
     edit_of,
     filling_gaps,
+    members,
     new_part,
+    snapshot,
 )
 from tracemask_integrations.langchain.loaded import is_command, is_tool_message
 from tracemask_integrations.langchain.messages import map_messages, messages_in
-from tracemask_integrations.langchain.snapshots import Snapshot, members
 
 
 class UpdateShape(Shape):
@@ -25,7 +26,7 @@ class UpdateShape(Shape):
     """
 
     def __init__(self, state: Any) -> None:
-        self._snapshot = Snapshot(state)
+        self._snapshot = snapshot(state)
         is_sequence = isinstance(state, list | tuple)
         self._before = {} if is_sequence else self._snapshot.held or {}
 
@@ -81,7 +82,7 @@ class UpdateShape(Shape):
             return changes
         update = {}
         for key, change in changes.items():
-            value = applied(change, self._before[key].value if key in self._before else None)
+            value = applied(change, self._before.get(key) or snapshot(None))
             if not isinstance(change, Change) or change.returned:
                 update[key] = value
         return update

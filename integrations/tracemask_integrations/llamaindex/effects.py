@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tracemask.adapter import Frame, Seam, Shape, contained
-from tracemask_integrations.common import frames_around
+from tracemask.adapter import Frame, Seam, Shape, Snapshot, Write, contained, frames_around
 from tracemask_integrations.llamaindex.lifetimes import of_this_run
 from tracemask_integrations.llamaindex.loaded import MODULES, is_a
 from tracemask_integrations.llamaindex.state import State
-from tracemask_integrations.writes import Write, filling_gaps
 
 
 @dataclass
@@ -47,7 +45,9 @@ class Effects(Shape):
     def filling_gaps(self, contribution: Any) -> Any:
         if self.state is None or not isinstance(contribution, Work):
             return contribution
-        return replace(contribution, writes=filling_gaps(self.state.now, contribution.writes))
+        return replace(
+            contribution, writes=Snapshot(self.state.now).gap_fillers(contribution.writes)
+        )
 
     def perform(self, work: Work) -> None:
         if self.state:

@@ -8,8 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Entry, Frame, Seam, begin, contained, current_frame
-from tracemask_integrations.common import count_as_outcome, inside
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Entry,
+    Frame,
+    Seam,
+    begin,
+    contained,
+    count_as_outcome,
+    current_frame,
+    inside,
+)
 from tracemask_integrations.llamaindex.effects import streamed_to
 from tracemask_integrations.llamaindex.lifetimes import births, is_born_in_run, token_of
 from tracemask_integrations.llamaindex.loaded import MODULES, is_a

@@ -12,8 +12,15 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from tracemask.adapter import Call, Seam, is_user_module, reachable
-from tracemask_integrations.common import count_as_outcome, effect, frames_around
+from tracemask.adapter import (
+    Call,
+    Seam,
+    count_as_outcome,
+    effect,
+    frames_around,
+    is_user_module,
+    reachable,
+)
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -27,7 +34,7 @@ _MAX_ITEMS = 1_000
 _MAX_DEPTH = 6
 
 
-def holdings(owner: object, *functions: Any) -> object:
+def searched(owner: object, *functions: Any) -> object:
     """What this run has indexed, and the settings of the retrievers that a call can reach."""
     near = [owner, *(held for function in functions for held in reachable(function))]
     searchers = {id(held): held for held in near if is_a(held, *_SEARCHERS)}

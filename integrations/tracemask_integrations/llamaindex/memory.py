@@ -6,8 +6,7 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, contained, current_frame, surroundings
-from tracemask_integrations.common import effect
+from tracemask.adapter import Arguments, Call, Seam, contained, current_frame, effect, hidden_inputs
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -109,7 +108,7 @@ async def _read(store: Any, key: str, has_statuses: bool) -> list[Any]:
 def _recall(block: Any, messages: Any = None, **options: Any) -> Call:
     options.pop("session_id", None)
     given = Arguments({"messages": messages, **options})
-    return Call(block.name, "retriever", given, unstored=partial(surroundings, block._aget))
+    return Call(block.name, "retriever", given, unstored=partial(hidden_inputs, block._aget))
 
 
 def _memorise(name: str, _memory: Any, *args: Any, **kwargs: Any) -> Call:

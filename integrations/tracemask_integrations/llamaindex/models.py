@@ -22,7 +22,7 @@ from tracemask.adapter import (
     Shape,
     contained,
     current_frame,
-    surroundings,
+    hidden_inputs,
     variable_holding,
 )
 from tracemask_integrations.llamaindex.loaded import CORE, is_a
@@ -114,7 +114,7 @@ def _describe(method: str, llm: Any, *args: Any, **kwargs: Any) -> Call | None:
         anonymous=True,
         defers=True,
         model=name,
-        unstored=lambda: [surroundings(getattr(llm, m)) for m in (method, "complete")],
+        unstored=lambda: [hidden_inputs(getattr(llm, m)) for m in (method, "complete")],
     )
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from tracemask.adapter import Parts
-from tracemask_integrations import writes
 from tracemask_integrations.llamaindex.loaded import CORE
 from tracemask_integrations.llamaindex.streams import read
 
@@ -70,5 +69,4 @@ PARTS = {
     f"{_OWN}.effects:Work": Parts(
         content=("value", "sent", "streamed", "writes"), steering=("route",), body="value"
     ),
-    **writes.PARTS,
 }

@@ -6,8 +6,8 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Entry, Seam, Shape, current_frame, surroundings
-from tracemask_integrations.llamaindex.indexes import holdings
+from tracemask.adapter import Arguments, Call, Entry, Seam, Shape, current_frame, hidden_inputs
+from tracemask_integrations.llamaindex.indexes import searched
 from tracemask_integrations.llamaindex.lifetimes import of_this_run
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES
 from tracemask_integrations.llamaindex.names import named
@@ -49,7 +49,7 @@ def _input(method: str, query: Any) -> Any:
 def _retrieve(method: str, retriever: Any, str_or_query_bundle: Any, **options: Any) -> Call:
     def unstored() -> object:
         searches = (retriever._retrieve, retriever._aretrieve)
-        return [*map(surroundings, searches), holdings(retriever, *searches), options]
+        return [*map(hidden_inputs, searches), searched(retriever, *searches), options]
 
     query = str_or_query_bundle
     shape = _Retrieval(query)

@@ -6,8 +6,8 @@ import threading
 from dataclasses import replace
 from typing import Any
 
+from tracemask.adapter import Snapshot, Write
 from tracemask_integrations.llamaindex.loaded import is_a
-from tracemask_integrations.writes import Write, apply, differences, members, snapshot
 
 
 class State:
@@ -16,7 +16,7 @@ class State:
     def __init__(self, store: Any) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._seen = snapshot(self.now)
+        self._seen = Snapshot(self.now)
 
     @property
     def now(self) -> Any:
@@ -25,24 +25,26 @@ class State:
     def changes(self) -> list[tuple[Write, Write]]:
         """Each write since the last call, with the one that would undo it."""
         with self._lock:
-            seen, self._seen = self._seen, snapshot(self.now)
-            found = differences(seen, self._seen)
+            seen, self._seen = self._seen, Snapshot(self.now)
+            found = seen.writes_to(self._seen)
         return [pair for pair in found if not any(_is_memory(write.value) for write in pair)]
 
     def apply(self, writes: list[Write]) -> None:
         with self._lock:
+            seen = self._seen.copy()  # what another step has written meanwhile is still to be seen
             for write in writes:
-                apply(self.now, write)
-                apply(self._seen, replace(write, value=snapshot(write.value)))
+                write.apply(self.now)
+                replace(write, value=Snapshot(write.value).copy()).apply(seen)
+            self._seen = Snapshot(seen)
 
 
 def entries_of(store: Any) -> dict[Any, Any]:
     """A state's top-level keys and values, where the store is in memory."""
     if not is_a(store, "InMemoryStateStore"):
         return {}
-    entries = members(store._memory_storage.load_sync().data) or {}
-    entries = entries.get("_data", entries)
-    return {key: held for key, held in entries.items() if not _is_memory(held)}
+    entries = Snapshot(store._memory_storage.load_sync().data).held or {}
+    entries = entries["_data"].held or {} if "_data" in entries else entries
+    return {key: held.value for key, held in entries.items() if not _is_memory(held.value)}
 
 
 def _is_memory(value: object) -> bool:

@@ -17,6 +17,7 @@ from tracemask.adapter import (
     Arguments,
     Call,
     Seam,
+    Snapshot,
     contained,
     current_frame,
     intercept,
@@ -26,7 +27,6 @@ from tracemask_integrations.llamaindex.attributes import lasting_write
 from tracemask_integrations.llamaindex.effects import Effects, Work, running_in
 from tracemask_integrations.llamaindex.lifetimes import births
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
-from tracemask_integrations.writes import is_same
 
 
 @dataclass
@@ -112,11 +112,11 @@ class StepShape(Effects):
         if self.has_collected:  # which event came last is chance
             return
         # Validation copies containers, but a text that was only handed on is the same object.
-        same = operator.is_ if isinstance(value, str) else is_same
-        if name in self.given and same(self.given[name], value):
+        same = partial(operator.is_, value) if isinstance(value, str) else Snapshot(value).equals
+        if name in self.given and same(self.given[name]):
             yield name
         if value is not None and not isinstance(value, int | float) and value != "":
-            yield from (other for other, held in self.given.items() if same(held, value))
+            yield from (other for other, held in self.given.items() if same(held))
 
     def restore(self, contribution: Work) -> Any:
         if not self._ran and not self._is_due():

@@ -18,9 +18,9 @@ from tracemask.adapter import (
     begin,
     contained,
     current_frame,
+    inside,
     refuse_overrun,
 )
-from tracemask_integrations.common import inside
 from tracemask_integrations.llamaindex.loaded import is_a
 
 _HOLDERS = ("StreamingResponse", "AsyncStreamingResponse")

@@ -11,12 +11,12 @@ from tracemask.adapter import (
     Call,
     Seam,
     Shape,
+    hidden_inputs,
     is_user_module,
-    surroundings,
     user_function,
 )
 from tracemask_integrations.llamaindex.effects import Effects, Work
-from tracemask_integrations.llamaindex.indexes import holdings
+from tracemask_integrations.llamaindex.indexes import searched
 from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
 from tracemask_integrations.llamaindex.state import entries_of
 
@@ -115,7 +115,7 @@ def _describe(tool: Any, *args: Any, **kwargs: Any) -> Call | None:
     functions = [function] if function else [getattr(tool, m, None) for m in ("call", "__call__")]
 
     def unstored() -> object:
-        around = [*map(surroundings, functions), holdings(tool, *functions)]
+        around = [*map(hidden_inputs, functions), searched(tool, *functions)]
         return [around, fixed, effects and effects.visible_state()]
 
     return Call(

@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from tracemask._source.usercode import is_user_frame
-from tracemask._tracing.context import open_frame
+from tracemask._tracing.runs import open_frame
 
 _WRITES = "tracemask.writes"
 _SQL_CALLS = frozenset({"execute", "executemany", "executescript", "exec_driver_sql"})

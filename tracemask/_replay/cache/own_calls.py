@@ -11,9 +11,9 @@ from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
 from tracemask._llm.client import Unanswered
 from tracemask._tracing import ids
-from tracemask._tracing.context import untraced
 from tracemask._tracing.export.destinations import spool_sink
-from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import describe_error
+from tracemask._tracing.untraced import untraced
 from tracemask._values.encoding import dumps
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store

@@ -18,7 +18,7 @@ from tracemask._replay.processes import likeness, relay
 from tracemask._replay.processes.messages import Job, Played, Remote, Setup
 from tracemask._replay.processes.naming import import_path
 from tracemask._replay.settings import ReplaySettings
-from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import describe_error
 from tracemask_collector.errors import UsageError
 
 _CONNECT_SECONDS = 10

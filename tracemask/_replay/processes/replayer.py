@@ -16,7 +16,7 @@ from tracemask._replay.processes.connection import Cluster, Desk, Unfit
 from tracemask._replay.processes.messages import Job, Played
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Turn
-from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import describe_error
 from tracemask_collector.spans import Span
 
 

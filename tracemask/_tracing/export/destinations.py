@@ -14,9 +14,8 @@ from urllib.parse import urlsplit
 from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, SERVICE_VERSION, Resource
 
-from tracemask._tracing.context import Process
 from tracemask._tracing.export.outbox import Destination
-from tracemask._tracing.runs import Sink
+from tracemask._tracing.export.settings import Export
 from tracemask_collector import otlp
 from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction import Redactor
@@ -47,7 +46,7 @@ def _resource(version: str | None) -> dict[str, Any]:
 
 def app_version() -> str | None:
     """The version that traces of this process carry."""
-    return _resource(Process.version).get(SERVICE_VERSION)
+    return _resource(Export.version).get(SERVICE_VERSION)
 
 
 def _encoder(redactor: Redactor | None, version: str | None) -> Callable[[Sequence[Span]], bytes]:
@@ -60,9 +59,9 @@ def _encoder(redactor: Redactor | None, version: str | None) -> Callable[[Sequen
     return encode
 
 
-def spool_sink(store: str | os.PathLike[str]) -> Sink:
+def spool_sink(store: str | os.PathLike[str]) -> Callable[[Sequence[Span]], None]:
     """Writes at once, with the `redact` and `version` that `instrument` has set, if any."""
-    encode, send, _ = to_spool(store, Process.redactor, Process.version)
+    encode, send, _ = to_spool(store, Export.redactor, Export.version)
     return lambda spans: send(encode(spans))
 
 

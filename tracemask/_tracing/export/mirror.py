@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from tracemask._tracing.context import Process, untraced
+from tracemask._tracing.export.settings import Export
+from tracemask._tracing.untraced import untraced
 from tracemask_collector.conventions import attributes_of, otel_name
 from tracemask_collector.spans import Attribute, Span
 
@@ -53,7 +54,7 @@ def end(copy: Any, span: Span) -> None:
     captures = os.getenv(_CAPTURE_VARIABLE, "").upper() in ("TRUE", "SPAN_ONLY", "SPAN_AND_EVENT")
     if not captures:
         span = _without_content(span)
-    if redactor := Process.redactor:
+    if redactor := Export.redactor:
         with untraced():
             span = redactor.span(shallow_copy(span))
     copy.set_attributes(attributes_of(span) | {Attribute.COPY_OF: span.trace_id})

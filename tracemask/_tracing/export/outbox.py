@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from tracemask._tracing.context import is_untraced
 from tracemask._tracing.sampling.sampler import chance
+from tracemask._tracing.untraced import is_untraced
 from tracemask_collector.spans import Span
 
 _MAX_SPANS = 20_000

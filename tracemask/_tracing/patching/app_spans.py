@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tracemask._tracing import conversations
-from tracemask._tracing.context import active_run
-from tracemask._tracing.frames import contained
+from tracemask._tracing.context import active_run, contained
 from tracemask._tracing.patching.seams import Seam
+from tracemask._tracing.sampling import conversations
 from tracemask_collector.spans import Attribute
 
 

@@ -15,11 +15,11 @@ from typing import Any
 from tracemask._llm.dialects import Dialect
 from tracemask._source.locations import user_function
 from tracemask._tracing.calls import Call, Form, Wrapper, form_of
-from tracemask._tracing.context import current_frame, is_unsampled, open_frame
-from tracemask._tracing.frames import contain
+from tracemask._tracing.context import current_frame, is_unsampled
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.model_calls import ModelCall
-from tracemask._tracing.sampling.entry_points import LEFT_OUT, Entry, sampled
+from tracemask._tracing.patching.entries import LEFT_OUT, Entry, sampled
+from tracemask._tracing.runs import contain, open_frame
 from tracemask._values.classes import subclasses
 
 sabotaged_seams: set[str] = set()

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tracemask._source.usercode import is_user_frame
-from tracemask._tracing.context import open_frame
 from tracemask._tracing.patching.seams import Seam
+from tracemask._tracing.runs import open_frame
 
 _PATCH_MODULES = (Seam.__module__, "wrapt")
 

@@ -15,7 +15,7 @@ from tracemask._apps.workers import Workers
 from tracemask._interventions.edits import DROP
 from tracemask._options import Names
 from tracemask._replay.settings import ReplaySettings
-from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import describe_error
 from tracemask._values.content import plain
 from tracemask.studies._bench import Bench
 from tracemask.studies._checks.catalog import CatalogCase, chosen

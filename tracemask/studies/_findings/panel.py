@@ -9,7 +9,7 @@ from typing import Any
 from tracemask._apps.calling import settled
 from tracemask._apps.cases import Case
 from tracemask._experiments.subsets import NameSet, covers, smallest_with
-from tracemask._tracing.frames import describe_error
+from tracemask._tracing.runs import describe_error
 
 _MAX_GROUPS = 16
 

@@ -1,25 +1,16 @@
 """Asking about agentchat's objects without importing it."""
 
+from functools import partial
+
 from tracemask.adapter import is_a
 
 AGENT = "autogen_agentchat.agents._base_chat_agent"
 TEAM = "autogen_agentchat.teams._group_chat._base_group_chat"
 
-
-def is_agent(value: object) -> bool:
-    return is_a(value, AGENT, "BaseChatAgent")
-
-
-def is_team(value: object) -> bool:
-    return is_a(value, TEAM, "BaseGroupChat")
-
-
-def is_context(value: object) -> bool:
-    return is_a(value, "autogen_core.model_context", "ChatCompletionContext")
-
-
-def is_response(value: object) -> bool:
-    return is_a(value, "autogen_agentchat.base", "Response")
+is_agent = partial(is_a, module=AGENT, name="BaseChatAgent")
+is_team = partial(is_a, module=TEAM, name="BaseGroupChat")
+is_context = partial(is_a, module="autogen_core.model_context", name="ChatCompletionContext")
+is_response = partial(is_a, module="autogen_agentchat.base", name="Response")
 
 
 def is_message(value: object, name: str = "BaseChatMessage") -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, Shape, intercept, is_a, surroundings, variable_holding
+from tracemask.adapter import Call, Seam, Shape, hidden_inputs, intercept, is_a, variable_holding
 
 _MEMORY = "autogen_core.memory._base_memory"
+
+_is_list = partial(is_a, module="autogen_core.memory", name="ListMemory")
 
 
 class _ContextShape(Shape):
@@ -30,14 +32,10 @@ class _ContextShape(Shape):
         return UpdateContextResult(memories=MemoryQueryResult(results=memories))
 
 
-def _is_list(memory: object) -> bool:
-    return is_a(memory, "autogen_core.memory", "ListMemory")
-
-
 def _read(memory: Any, request: object, method: object) -> Call:
     def unstored() -> object:
         # An app may fill a ListMemory with an earlier step's output.
-        return [surroundings(method, memory), memory.content if _is_list(memory) else None]
+        return [hidden_inputs(method, memory), memory.content if _is_list(memory) else None]
 
     name = getattr(memory, "name", None)
     if isinstance(name, str) and name != "default_list_memory":

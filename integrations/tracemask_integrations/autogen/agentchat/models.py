@@ -14,9 +14,9 @@ from tracemask.adapter import (
     Shape,
     Usage,
     current_frame,
-    surroundings,
+    hidden_inputs,
+    skip_in_replay,
 )
-from tracemask_integrations.common import skip_in_replay
 
 _CLIENT = "autogen_core.models._model_client"
 _DIALECT = Dialect(
@@ -78,7 +78,7 @@ def _create(streamed: bool, client: Any, /, messages: Any, **options: Any) -> Ca
         anonymous=True,
         defers=True,
         model=model,
-        unstored=partial(surroundings, client.create),
+        unstored=partial(hidden_inputs, client.create),
     )
 
 

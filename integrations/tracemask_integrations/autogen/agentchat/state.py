@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tracemask.adapter import is_a
@@ -14,9 +15,7 @@ from tracemask_integrations.autogen.agentchat.loaded import (
 
 _HISTORIES = ("messages", "message_thread", "message_buffer")
 
-
-def is_condition(value: object) -> bool:
-    return is_a(value, "autogen_agentchat.base", "TerminationCondition")
+is_condition = partial(is_a, module="autogen_agentchat.base", name="TerminationCondition")
 
 
 def is_part(value: object) -> bool:

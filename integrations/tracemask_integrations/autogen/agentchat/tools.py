@@ -13,14 +13,14 @@ from tracemask.adapter import (
     Shape,
     contained,
     current_frame,
+    hidden_inputs,
     intercept,
     is_replaying,
-    surroundings,
     user_function,
 )
 from tracemask_integrations.autogen.agentchat.loaded import is_agent_tool
 from tracemask_integrations.autogen.code import describe_execution
-from tracemask_integrations.autogen.holdings import holdings
+from tracemask_integrations.autogen.held_chats import held_chats
 
 _WORKBENCH = "autogen_core.tools._workbench"
 
@@ -59,11 +59,11 @@ def _body(tool: Any) -> Any:
     return getattr(tool, "_func", None) or tool.run
 
 
-def _surroundings(tool: Any) -> object:
+def _hidden_inputs(tool: Any) -> object:
     function = _body(tool)
     if isinstance(function, partial):
-        return [surroundings(function.func), function.args, function.keywords]
-    return [surroundings(function), holdings(function)]
+        return [hidden_inputs(function.func), function.args, function.keywords]
+    return [hidden_inputs(function), held_chats(function)]
 
 
 def _describe(
@@ -80,9 +80,9 @@ def _describe(
         dict(arguments or {}),
         _ResultShape(name, streamed=streamed),
         target=tool,
-        unstored=partial(_surroundings, tool)
+        unstored=partial(_hidden_inputs, tool)
         if tool
-        else partial(surroundings, workbench.call_tool),
+        else partial(hidden_inputs, workbench.call_tool),
         adapter="autogen",
         function=tool and user_function(_body(tool)),
     )
@@ -123,7 +123,7 @@ def _run(tool: Any, /, args: Any, *_: Any, **__: Any) -> Call | None:
     is_handoff = getattr(getattr(tool, "_func", None), "__name__", "") == "_handoff_tool"
     if is_handoff or is_agent_tool(tool) or _is_in_tool(tool.name):
         return None
-    call = Call(tool.name, "tool", dict(args), unstored=partial(_surroundings, tool))
+    call = Call(tool.name, "tool", dict(args), unstored=partial(_hidden_inputs, tool))
     call.function = user_function(_body(tool))
     return call
 

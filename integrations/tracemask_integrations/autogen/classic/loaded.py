@@ -1,5 +1,6 @@
 """Asking about the classic API's objects without importing it."""
 
+from functools import partial
 from typing import Any
 
 from tracemask.adapter import is_a
@@ -8,13 +9,8 @@ AGENT = "autogen.agentchat.conversable_agent"
 GROUP = "autogen.agentchat.groupchat"
 TOOL_EXECUTOR = "_Group_Tool_Executor"
 
-
-def is_agent(value: object) -> bool:
-    return is_a(value, AGENT, "ConversableAgent")
-
-
-def is_manager(value: object) -> bool:
-    return is_a(value, GROUP, "GroupChatManager")
+is_agent = partial(is_a, module=AGENT, name="ConversableAgent")
+is_manager = partial(is_a, module=GROUP, name="GroupChatManager")
 
 
 def members(agent: Any) -> list[Any]:

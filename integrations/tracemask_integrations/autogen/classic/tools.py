@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import threading
 from collections.abc import Iterator
@@ -15,14 +14,15 @@ from tracemask.adapter import (
     Call,
     Seam,
     Shape,
+    Snapshot,
     current_frame,
+    hidden_inputs,
     intercept,
-    surroundings,
     user_function,
 )
 from tracemask_integrations.autogen.classic.loaded import AGENT, TOOL_EXECUTOR, context_of
 from tracemask_integrations.autogen.code import describe_execution
-from tracemask_integrations.autogen.holdings import holdings
+from tracemask_integrations.autogen.held_chats import held_chats
 
 _CODE = "code_execution"
 
@@ -40,12 +40,14 @@ class _FunctionShape(Shape):
     def __init__(self, name: str, context: dict[str, Any]) -> None:
         self._name = name
         self._context = context
-        self._before = {key: _snapshot(value) for key, value in context.items()}
+        self._before = {key: Snapshot(value) for key, value in context.items()}
 
     def capture(self, result: Any) -> Any:
         succeeded, message = result
         before = self._before
-        changes = {k: v for k, v in self._context.items() if k not in before or before[k] != v}
+        changes = {
+            k: v for k, v in self._context.items() if k not in before or not before[k].equals(v)
+        }
         content = message["content"]
         return content if succeeded and not changes else Outcome(content, changes, succeeded)
 
@@ -57,10 +59,6 @@ class _FunctionShape(Shape):
         return outcome.succeeded, message
 
 
-def _snapshot(value: object) -> object:
-    return copy.deepcopy(value) if isinstance(value, dict | list | set) else value
-
-
 def _function(agent: Any, /, func_call: Any, *_: Any, **__: Any) -> Call | None:
     name = func_call.get("name", "")
     function = agent.function_map.get(name)
@@ -70,7 +68,7 @@ def _function(agent: Any, /, func_call: Any, *_: Any, **__: Any) -> Call | None:
     def unstored() -> object:
         hints = getattr(inspect.unwrap(function), "__annotations__", None)
         chats = list(agent.chat_messages.values()) if "ChatContext" in str(hints) else None
-        return [surroundings(function), holdings(function), context_of(agent), chats]
+        return [hidden_inputs(function), held_chats(function), context_of(agent), chats]
 
     shape = _FunctionShape(name, context_of(agent))
     call = Call(name, "tool", func_call.get("arguments"), shape, unstored=unstored)

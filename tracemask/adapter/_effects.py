@@ -1,4 +1,4 @@
-"""What several of our adapters do alike."""
+"""What most adapters need around a call: its effects, and the spans that it is inside."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tracemask.adapter import Call, Frame, current_frame, intercept, is_replaying
+from tracemask._tracing.calls import Call
+from tracemask._tracing.context import current_frame, is_replaying
+from tracemask._tracing.interceptor import intercept
+from tracemask._tracing.runs import Frame
 
 
 def effect(name: str, arguments: object) -> Call:
@@ -31,12 +34,6 @@ def skip_in_replay(wrapped: Any, _: Any, args: Any, kwargs: Any, *, result: obje
     if not is_replaying():
         return wrapped(*args, **kwargs)
     return awaited() if inspect.iscoroutinefunction(wrapped) else result
-
-
-def is_gap(old: object, new: object) -> bool:
-    """Whether a reader of `new` would find nothing of its kind in `old`."""
-    is_plain = isinstance(old, str | int | float | list | tuple | set | dict)
-    return old is None or (is_plain and not old) or (new is not None and type(new) is not type(old))
 
 
 def frames_around() -> list[Frame]:

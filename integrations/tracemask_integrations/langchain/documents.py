@@ -24,7 +24,7 @@ def search_settings(retriever: object) -> dict[str, Any]:
     return {name: value for name, value in vars(retriever).items() if name in _SETTINGS}
 
 
-def holdings(owner: Any) -> list[object]:
+def held_documents(owner: Any) -> list[object]:
     """Of a retriever, or of the retrievers and vector stores that a function can reach."""
     settings: list[object] = []
     digest = hashlib.sha256()

@@ -14,7 +14,7 @@ from tracemask.adapter import is_a, reachable
 _READERS = {"chat_messages", "last_message", "model_context", "_model_context", "groupchat"}
 
 
-def holdings(function: Any) -> list[object]:
+def held_chats(function: Any) -> list[object]:
     held = reachable(function)
     # A tool that only runs an agent does not depend on what earlier runs left in it.
     codes = (getattr(inspect.unwrap(f), "__code__", None) for f in (function, *held) if callable(f))

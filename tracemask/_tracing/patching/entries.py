@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from tracemask._tracing.calls import Call, Form, Wrapper
-from tracemask._tracing.context import Process, open_frame
-from tracemask._tracing.conversations import ambient
-from tracemask._tracing.frames import Frame, Placeholder
-from tracemask._tracing.interceptor import run_in
+from tracemask._tracing.context import Process
+from tracemask._tracing.interceptor import Placeholder, run_in
+from tracemask._tracing.runs import Frame, open_frame
+from tracemask._tracing.sampling.conversations import ambient
 from tracemask._tracing.streams import relay, relay_async
 
 _GENERATORS = frozenset({"coroutine", "generator", "async_generator"})

@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracemask_collector.redaction import Redactor
+
+
+class Export:
+    """What `instrument` was told about the spans that leave this process."""
+
+    redactor: Redactor | None = None
+    version: str | None = None

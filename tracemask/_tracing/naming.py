@@ -1,0 +1,79 @@
+"""A new span's place in its trace, its name, and where it is in the app's source."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from tracemask._source.locations import built_at, called_at, defined_at
+from tracemask._source.usercode import call_site
+from tracemask._tracing import ids
+from tracemask._tracing.calls import Call
+from tracemask_collector.spans import Attribute, Role, Span
+from tracemask_collector.texts import valid_unicode
+
+_MAX_BUILT = 4096
+_built: dict[tuple[type, str, str | None], str | None] = {}
+"""Where components were made, by class, name and where they were called."""
+
+
+def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | None) -> Span:
+    """`replaced`: the span of a framework's model, whose name and location this one takes."""
+    path: tuple[str, ...] = ()
+    role: Role = "root"
+    if around is not None:
+        path = (*around.path, around.name) if around.role == "component" else around.path
+        is_charged = call.plumbing or (call.kind == "model" and path)
+        role = "call" if is_charged else "component"
+    name = replaced.name if replaced else valid_unicode(_name(call, around, path, role))
+    attributes = dict(call.attributes or ())
+    if name != call.name:
+        attributes[Attribute.LABEL] = call.name
+    outer = replaced or around
+    location = outer.attributes.get(Attribute.LOCATION) if outer else None
+    with suppress(Exception):  # the app's objects may raise at a look, and a span can do without
+        location = location if replaced else _location(call, name, location)
+    if location:
+        attributes[Attribute.LOCATION] = location
+    return Span(
+        trace_id=trace_id,
+        span_id=ids.span_id(),
+        parent_id=around.span_id if around else None,
+        name=name,
+        kind=call.kind,
+        role=role,
+        start_ns=time.time_ns(),
+        path=path,
+        adapter=call.adapter,
+        side_effects=call.side_effects,
+        model=call.model,
+        model_calls=int(call.kind == "model"),
+        attributes=attributes,
+    )
+
+
+def _name(call: Call, around: Span | None, path: tuple[str, ...], role: Role) -> str:
+    if around is None:
+        return call.name
+    if role == "call":
+        return "/".join([*path[-1:], call.name])
+    place = [call.place] if call.place else []
+    if call.anonymous:
+        return "/".join([*path[-1:], *(place or call_site()), call.name])
+    name = "/".join([*place, call.name])
+    if name == around.name and call.kind != around.kind and around.role == "component":
+        return f"{name}/{name}"
+    return name
+
+
+def _location(call: Call, name: str, enclosing: str | None) -> str | None:
+    if call.function is not None:
+        return defined_at(call.function)
+    made, caller = call.built or call.target, called_at()
+    # One model serves many components, so the line that calls it says more.
+    if made is None or (caller and call.kind == "model"):
+        return caller or enclosing
+    key = (type(made), name, caller or enclosing)
+    if key not in _built and len(_built) < _MAX_BUILT:
+        _built[key] = built_at(made, call.name, caller or enclosing or "")
+    return _built.get(key) or caller or enclosing

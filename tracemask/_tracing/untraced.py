@@ -1,0 +1,18 @@
+"""Calls of our own, such as a judge's or an export's, which are no part of the app."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+is_untraced: ContextVar[bool] = ContextVar("tracemask_untraced", default=False)
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    token = is_untraced.set(True)
+    try:
+        yield
+    finally:
+        is_untraced.reset(token)

@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+QUICK := tests/audit tests/replay tests/tracing tests/studies tests/store tests/importing \
+	tests/cli/test_commands.py tests/cli/test_options.py \
+	--ignore tests/audit/test_shared_state.py --ignore tests/audit/test_brute_force.py
 
 .PHONY: demo test quick lint docs
 
@@ -9,6 +12,9 @@ demo: .venv/base
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+quick: .venv/dev
+	$(BIN)/pytest -q -n auto --dist worksteal $(QUICK)
 
 docs: .venv/base
 	$(BIN)/python docs/update_options.py

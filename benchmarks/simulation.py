@@ -24,7 +24,9 @@ from tracemask._replay.conditions import Condition
 from tracemask._replay.trials import Trial
 
 NAME = "step"
-CALL = SimpleNamespace(span_id="call", model_calls=1, attributes={}, path=(), name="model")
+CALL = SimpleNamespace(
+    span_id="call", kind="model", model_calls=1, attributes={}, path=(), name="model"
+)
 
 
 class Replays:

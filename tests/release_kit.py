@@ -67,7 +67,9 @@ def breaks(released, current):
 def _holds(aspect, old, new):
     match aspect:
         case "accepts":
-            return new is not None and (set(old) <= set(new) or "Any" in new)
+            return new is not None and (
+                set(old) <= {*new, *(n.replace("Mapping[", "dict[") for n in new)} or "Any" in new
+            )
         case "gives":
             return new is not None and (set(new) <= set(old) or "Any" in old)
         case "required":

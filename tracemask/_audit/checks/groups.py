@@ -84,6 +84,12 @@ def stand_ins(input: Input, trial: Trial) -> list[str]:
     return sorted(name for name in trial.components if not input.ran(name))
 
 
+def tools_affected(input: Input, trial: Trial) -> list[str]:
+    assert input.unmasked is not None
+    before, after = input.unmasked.tools, trial.tools
+    return sorted((before - after) + (after - before))
+
+
 def has_effect(input: Input, trial: Trial) -> bool:
     """A stopped replay may have one, and a component that steps in hides one."""
     return trial.changed is not False or bool(stand_ins(input, trial))

@@ -9,10 +9,10 @@ from itertools import islice
 from statistics import fmean
 
 from tracemask._apps.cases import Case
-from tracemask._audit.checks.skipping import can_bypass
+from tracemask._audit.checks.groups import tools_affected
+from tracemask._audit.checks.skipping import can_bypass, costs_more
 from tracemask._audit.findings import Finding
 from tracemask._audit.objections import objection
-from tracemask._audit.removal.plan import costs_more, tools_affected
 from tracemask._compare.scoring import Score, ScorerFailed, Scoring
 from tracemask._experiments import judge_gate, paired
 from tracemask._experiments.corpus import Input

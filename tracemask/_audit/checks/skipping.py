@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from tracemask._audit.findings import Finding
-from tracemask._audit.objections import objection
+from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.costs import Ledger
 from tracemask._experiments.engine import Engine, Observation
 from tracemask._experiments.unusual import unusual_for
@@ -16,6 +17,7 @@ from tracemask._interventions.edits import BYPASS
 from tracemask._interventions.handing_on import passthrough
 from tracemask._interventions.paraphrases import resembles
 from tracemask._replay.conditions import Condition
+from tracemask._report.results import Cost
 from tracemask._values import content
 
 
@@ -54,6 +56,11 @@ def try_bypass(engine: Engine, ledger: Ledger, finding: Finding) -> Finding:
     else:
         note = found("can_be_skipped")
     return replace(finding, saving=saving).plus([note])
+
+
+def costs_more(ledger: Ledger, name: str, saving: Cost) -> Iterator[Objection]:
+    if rise := ledger.rise(saving):
+        yield objection("costs_more", name, "held", rise=rise)
 
 
 def _also_routes(engine: Engine, name: str) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from tracemask._audit.checks.groups import Joint, has_effect
+from tracemask._audit.checks.groups import Joint, has_effect, tools_affected
+from tracemask._audit.checks.skipping import costs_more
 from tracemask._audit.findings import Finding, Findings, with_objections
 from tracemask._audit.objections import Objection, objection
 from tracemask._audit.settings import AuditSettings
@@ -14,7 +15,7 @@ from tracemask._experiments.costs import Ledger
 from tracemask._experiments.subsets import NameSet
 from tracemask._replay.boundary.writes import Write
 from tracemask._replay.trials import Trial
-from tracemask._report.results import WASTE, Cost
+from tracemask._report.results import WASTE
 from tracemask._values.names import matches
 
 
@@ -56,17 +57,6 @@ def priced(finding: Finding, ledger: Ledger) -> Finding:
         return finding
     saving = ledger.saving([finding.component], finding.observations)
     return replace(finding, saving=saving).plus(costs_more(ledger, finding.name, saving))
-
-
-def costs_more(ledger: Ledger, name: str, saving: Cost) -> Iterator[Objection]:
-    if rise := ledger.rise(saving):
-        yield objection("costs_more", name, "held", rise=rise)
-
-
-def tools_affected(input: Input, trial: Trial) -> list[str]:
-    assert input.unmasked is not None
-    before, after = input.unmasked.tools, trial.tools
-    return sorted((before - after) + (after - before))
 
 
 def by_cost(findings: Findings, ledger: Ledger) -> Callable[[NameSet], tuple[float, ...]]:

@@ -14,6 +14,7 @@ import tracemask
 from tracemask import _cli
 from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._tracing.context import Process
+from tracemask._values import secrets
 from tracemask_bite_proofs import ScriptedModel
 
 os.environ.update(QUIET_ENVIRONMENT)
@@ -49,6 +50,7 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     tracemask.uninstrument()
+    secrets.forget()
 
 
 @pytest.fixture(autouse=True)

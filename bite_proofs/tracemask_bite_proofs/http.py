@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import smtplib
 import urllib.request
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -12,7 +13,19 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from tracemask_bite_proofs import CANARY, Probe, Request, ScriptedModel, bites, edits, isolates
+from tracemask._replay.settings import ReplaySettings
+from tracemask_bite_proofs import (
+    CANARY,
+    Bench,
+    Probe,
+    Request,
+    ScriptedModel,
+    bites,
+    edits,
+    holds,
+    isolates,
+)
+from tracemask_bite_proofs.bench import require
 
 _CHAT = {"model": "m", "messages": [{"role": "user", "content": "a question"}]}
 _REQUESTS: dict[str, dict[str, Any]] = {
@@ -117,6 +130,19 @@ def _smtp(use: Callable[[smtplib.SMTP], object], _: ScriptedModel) -> Isolated:
     return app, lambda: len(attempts)
 
 
+def _hides_token(bench: Bench) -> None:
+    token = f"token{uuid.uuid4().hex}"
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.addheaders = [("Authorization", f"Bearer {token}")]
+
+    def app(_: str) -> str:
+        opener.open(f"{bench.model.url}/account").close()
+        return token
+
+    stored = bench.record(app, "a question", ReplaySettings()).root.output
+    require(token not in str(stored), "a token that was sent in a header was stored")
+
+
 def probes() -> Iterator[Probe]:
     for library in filter(find_spec, ("httpx", "httpx2")):
         yield from _httpx_probes(library)
@@ -128,6 +154,7 @@ def probes() -> Iterator[Probe]:
     if find_spec("aiohttp"):
         yield isolates("aiohttp", ["aiohttp:ClientSession._request"], _aiohttp, blocked=True)
     yield isolates("urllib", ["http.client:HTTPConnection.putrequest"], _urllib, blocked=True)
+    yield holds("a header's token", ["http.client:HTTPConnection.putheader"], _hides_token)
     connect = partial(_smtp, lambda client: client.connect("localhost"))
     yield isolates("SMTP connect", ["smtplib:SMTP.connect"], connect, blocked=True)
     send = partial(_smtp, lambda client: client.sendmail("a@localhost", "b@localhost", "hello"))

@@ -42,6 +42,7 @@ _STRUCTURE = {
     Attribute.LABEL,
     Attribute.LOCATION,
     Attribute.FORM,
+    Attribute.HOSTED,
     Attribute.VIA,
     Attribute.VARIANT,
     Attribute.CONTEXT,

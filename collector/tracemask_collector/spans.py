@@ -78,6 +78,7 @@ class Attribute:
     PARTIAL = "tracemask.partial"  # a stream that its reader left early
     RAISED = "tracemask.raised"
     OUTAGE = "tracemask.outage"  # the failure was the service's, not the request's
+    HOSTED = "tracemask.hosted"  # what a model call may change at its provider
     VIA = "tracemask.via"  # the framework model that made this HTTP call
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored

@@ -11,6 +11,7 @@ from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._tracing.export.settings import Export
 from tracemask._values.encoding import encode
+from tracemask._values.secrets import note_environment
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import IS_FOREIGN
 from tracemask_collector.store import Store
@@ -33,6 +34,17 @@ STORED_TRACES = f"""(
 )"""
 """A SQL table with a row for each `StoredTrace`."""
 
+# A call that no retry made good. Earlier stores mark a model's failed reply only as "unread".
+_SPOILED_BY_A_SERVICE = """(
+    SELECT trace_id FROM spans
+    WHERE baseline_id IS NULL AND role != 'root'
+    GROUP BY trace_id, name, md5(input)
+    HAVING bool_and(
+        coalesce(attributes ->> '$."tracemask.outage"' = 'true', false)
+        OR (kind = 'model' AND ends_with(coalesce(output, ''), '"unread":true}}}'))
+    )
+)"""
+
 
 @dataclass(frozen=True)
 class StoredTrace:
@@ -51,6 +63,7 @@ class StoredTrace:
 
 
 def digest_of(input: object) -> str:
+    note_environment()
     text = encode(input).text
     stored = Export.redactor.stored(text) if Export.redactor else text
     return hashlib.md5(stored.encode(), usedforsecurity=False).hexdigest()
@@ -78,7 +91,8 @@ def entries_of(app: App, store: Store) -> list[StoredTrace]:
 
 
 def unrecorded(cases: Sequence[Case], app: App, store: Store, *, greedy: bool) -> list[Case]:
-    own = entries(store, "app = ? AND greedy = ? AND NOT failed", [app.name, greedy])
+    whole = f"NOT failed AND trace_id NOT IN {_SPOILED_BY_A_SERVICE}"
+    own = entries(store, f"app = ? AND greedy = ? AND {whole}", [app.name, greedy])
     recorded = {entry.input_digest for entry in own}
     return [case for case in cases if digest_of(case.input) not in recorded]
 

@@ -18,6 +18,7 @@ from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.budget import Budget
 from tracemask._replay.boundary import writes
 from tracemask._replay.boundary.sessions import throwaway_session
+from tracemask._replay.boundary.token_caches import taking_back
 from tracemask._replay.cache import misses
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.cache.recordings import Recording, unrecovered_outage
@@ -152,16 +153,17 @@ class Replayer:
     def _play(self, recordings: Sequence[Recording], condition: Condition) -> Iterator[Turn]:
         """The only place where the app runs. A cluster's replayer runs it elsewhere."""
         scratch: dict[str, Any] = {}
-        for recording in recordings:
-            baseline = self.baseline(recording)
-            run = self._new_run(recording, condition)
-            run.scratch = scratch
-            try:
-                turn = self._judge(run, baseline, execute(self.app, run, self.settings))
-            except KeyboardInterrupt:
-                self._store_new_calls(run)
-                raise
-            yield turn
+        with taking_back(scratch):
+            for recording in recordings:
+                baseline = self.baseline(recording)
+                run = self._new_run(recording, condition)
+                run.scratch = scratch
+                try:
+                    turn = self._judge(run, baseline, execute(self.app, run, self.settings))
+                except KeyboardInterrupt:
+                    self._store_new_calls(run)
+                    raise
+                yield turn
 
     def _new_run(self, recording: Recording, condition: Condition) -> ReplayRun:
         return ReplayRun(
@@ -198,7 +200,9 @@ class Replayer:
         made = [s for s in run.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
         outage = unrecovered_outage(made)
         failure = f"{outage.name} is not answering ({outage.error})" if outage else None
-        if any(span.kind == "model" for span in made) and not (run.stopped and not outage):
+        # A 400 may be the mask's doing, and then the other masks can still be tried.
+        is_clear = not (outage.error or "").startswith("HTTP 400") if outage else not run.stopped
+        if any(span.kind == "model" for span in made) and is_clear:
             self.budget.note_service(failure if outage and outage.kind == "model" else None)
         if failure:
             return "failed", failure

@@ -16,8 +16,9 @@ from tracemask._interventions.outputs import Outputs
 from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
-from tracemask._replay.boundary import writes
+from tracemask._replay.boundary import token_caches, writes
 from tracemask._replay.cache.contexts import Contexts
+from tracemask._replay.cache.failures import is_failure
 from tracemask._replay.cache.keys import label_of
 from tracemask._replay.cache.recordings import Recording, generates
 from tracemask._replay.conditions import Condition, Status
@@ -27,6 +28,7 @@ from tracemask._tracing.runs import Frame, ReplayStopped, Run
 from tracemask._values.decoding import NotRebuildable, decode
 from tracemask._values.encoding import Tree, encode
 from tracemask._values.names import matches
+from tracemask._values.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 # An ordinary exception lets frameworks unwind cleanly. One that swallows this many gets `Abort`.
@@ -47,6 +49,7 @@ class ReplayRun(Run):
         entry: object,
     ) -> None:
         super().__init__(lambda _: None, entry)
+        recording.catch_up()
         self.recording = recording
         self.condition = condition
         self.greedy = bool(recording.root.attributes.get(Attribute.GREEDY))
@@ -75,6 +78,7 @@ class ReplayRun(Run):
         self._outputs = outputs
         self._paraphraser = paraphraser
         self._repeats: Counter[tuple[str, str, str]] = Counter()
+        self._renewing: dict[str, Span] = {}
         self._used: set[str] = set()
         self._lock = threading.RLock()
         self.refusals = 0
@@ -130,6 +134,7 @@ class ReplayRun(Run):
         if self._settings.has_side_effects(span):
             self._withhold(frame)
         elif span.kind in OUTSIDE_KINDS:
+            span.side_effects = span.side_effects and None  # a hosted tool that is allowed
             self._answer(frame)
 
     def _edit_request(self, frame: Frame) -> None:
@@ -181,7 +186,7 @@ class ReplayRun(Run):
         frame.span.source = "skipped"
         if novelty := self._novelty(frame):
             frame.span.attributes[Attribute.VARIANT] = novelty
-        if recorded := self._take(frame.span, None):
+        if recorded := self._take(frame, None):
             self._serve(frame, recorded)
         elif not self._serve_likeness(frame, whole=True):
             frame.answer_with(None)
@@ -212,12 +217,14 @@ class ReplayRun(Run):
         novelty = self._novelty(frame)
         variant = self.condition.variant + novelty
         if not frame.input_problem:
-            if not novelty and (recorded := self._take(span, None)):
+            if not novelty and (recorded := self._take(frame, None)):
+                if self._renews_token(span, recorded):
+                    return None
                 span.source = "recorded"
                 self.served.append(recorded)
                 return self._serve(frame, recorded)
             self.missed = self.missed or span
-            if not self.condition.is_unmasked and (earlier := self._take(span, variant)):
+            if not self.condition.is_unmasked and (earlier := self._take(frame, variant)):
                 span.source = "reused"
                 return self._serve(frame, earlier)
         self.missed = self.missed or span
@@ -226,6 +233,16 @@ class ReplayRun(Run):
         span.attributes[Attribute.VARIANT] = variant
         self.in_flight.add(frame)
         return None
+
+    def _renews_token(self, span: Span, recorded: Span) -> bool:
+        """A tool that may run again does so if this process lacks a secret in its reply."""
+        is_allowed = span.kind == "tool" and matches(span.name, self._settings.allow_tools)
+        if is_allowed and VAULT.unknown_in(recorded.output or ""):
+            self._renewing[span.span_id] = recorded
+        return span.span_id in self._renewing
+
+    def lend(self, original: Tree, handed: Tree) -> None:
+        token_caches.lend(self.scratch, self.entry, original, handed)
 
     def _novelty(self, frame: Frame) -> str:
         """A digest of the call's unstored context, if a mask may have made it differ."""
@@ -259,12 +276,13 @@ class ReplayRun(Run):
     def _has_reply(self, span: Span) -> bool:
         return bool(self.recording.replies(self.recording.keys.request(span)))
 
-    def _take(self, span: Span, variant: str | None) -> Span | None:
+    def _take(self, frame: Frame, variant: str | None) -> Span | None:
         """The first unused reply to this request, preferring one made at the same place."""
+        span = frame.span
         unused = [
             reply
             for reply in self.recording.replies(self.recording.keys.request(span), variant)
-            if reply.span_id not in self._used
+            if reply.span_id not in self._used and not is_failure(reply, frame.call.shape)
         ]
         if not unused:
             return None
@@ -351,6 +369,8 @@ class ReplayRun(Run):
                 self.bill += (paid := charges_of([span]))
                 self._budget.pay(paid)
             self.in_flight.discard(frame)
+            if recorded := self._renewing.pop(span.span_id, None):
+                VAULT.renew(recorded.output or "", span.output or "")
             if span.source == "new" and not self._is_reusable(span):
                 span.source = "ran"
             # A reply made with a mask or a side effect inside it holds for this replay alone.

@@ -8,10 +8,11 @@ from typing import Any
 from tracemask._compare import semantic
 from tracemask._compare.comparisons import Comparison, comparison_named
 from tracemask._llm.budget import Budget
+from tracemask._llm.hosted import CONVERSATION
 from tracemask._options import Names, option, settle_lists
 from tracemask._values.names import matches
 from tracemask_collector.errors import UsageError
-from tracemask_collector.spans import Span
+from tracemask_collector.spans import Attribute, Span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,10 +75,17 @@ class ReplaySettings:
     def new_budget(self) -> Budget:
         return Budget(self.budget, self.max_spend, self.prices)
 
+    def _allows_hosted(self, span: Span) -> bool:
+        """A kept conversation is never allowed: its earlier turns would be the recording's."""
+        names = span.attributes.get(Attribute.HOSTED, ())
+        is_allowed = all(matches(name, self.allow_tools) for name in names)
+        return bool(names) and is_allowed and CONVERSATION not in names
+
     def has_side_effects(self, span: Span) -> bool:
         if span.role == "root":
             return False
-        return bool(span.side_effects) or matches(span.name, self.side_effects)
+        is_declared = bool(span.side_effects) and not self._allows_hosted(span)
+        return is_declared or matches(span.name, self.side_effects)
 
     def is_unknown_tool(self, span: Span) -> bool:
         """A tool that nobody has declared either safe to run again or a side effect."""

@@ -69,6 +69,10 @@ class Shape:
         """What went wrong, if this is a service's failure and says nothing about the request."""
         return None
 
+    def is_error(self, contribution: Any) -> bool:
+        """Whether asking again might get a better reply, so that no later replay is given this."""
+        return self.outage(contribution) is not None
+
 
 PLAIN = Shape()
 

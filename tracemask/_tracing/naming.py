@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
+from tracemask._llm.hosted import hosted_writes
 from tracemask._source.locations import built_at, called_at, defined_at
 from tracemask._source.usercode import call_site
 from tracemask._tracing import ids
@@ -27,6 +28,8 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
         role = "call" if is_charged else "component"
     name = replaced.name if replaced else valid_unicode(_name(call, around, path, role))
     attributes = dict(call.attributes or ())
+    if call.kind == "model" and call.adapter == "http" and (hosted := hosted_writes(call.input)):
+        attributes[Attribute.HOSTED], call.side_effects = hosted, True
     if name != call.name:
         attributes[Attribute.LABEL] = call.name
     outer = replaced or around

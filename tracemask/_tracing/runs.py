@@ -19,7 +19,8 @@ from tracemask._tracing.sampling import conversations
 from tracemask._tracing.sampling.sampler import Keeps
 from tracemask._values.decoding import decode
 from tracemask._values.encoding import Tree, dumps, encode
-from tracemask._values.secrets import without_url_credentials
+from tracemask._values.secrets import has_stand_in, note_environment, revealed, scrubbed
+from tracemask._values.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.texts import valid_unicode
 
@@ -62,6 +63,8 @@ class Run:
         self.scratch: dict[str, Any] = {}
         """For adapters: whatever should live exactly as long as this run, such as a throwaway."""
         self._sink = sink
+        note_environment()
+        self._secrets_met = VAULT.additions
 
     def remember(self, name: str, state: object) -> None:
         """Store state that the run started from, for `recall` in its replays."""
@@ -70,7 +73,7 @@ class Run:
     def recall(self, name: str) -> Any:
         """What the recording remembered under `name`, or None."""
         text = self.root_attributes.get(Attribute.STATE + name)
-        return None if text is None else decode(json.loads(text))
+        return None if text is None else decode(revealed(json.loads(text)))
 
     def join_conversation(self, conversation: str, *, continues: bool) -> None:
         """Mark this trace as a turn. `continues`: it starts from what an earlier turn left."""
@@ -91,6 +94,9 @@ class Run:
 
     def enter_thread(self) -> None:
         """Called on each thread that is about to do some of the run's work."""
+
+    def lend(self, original: Tree, handed: Tree) -> None:
+        """Called before the app is handed a stored or masked reply that held a credential."""
 
     def stop(self, why: str) -> NoReturn:
         """End a replay that can give no evidence."""
@@ -114,6 +120,10 @@ class Run:
         root.attributes.update(attributes)
         if self.is_kept and not self.is_kept(attributes.get(Attribute.CONVERSATION)):
             self._sink = discard
+        note_environment()
+        if VAULT.additions != self._secrets_met:  # one may have been seen before it was known
+            for span in self.spans:
+                _hide_known_secrets(span)
         self.finished = True
         self._sink(self.spans)
 
@@ -213,8 +223,7 @@ class Frame:
                 if not isinstance(error, Exception):
                     self.run.stop(f"the error that {self.span.name} raised cannot be rebuilt")
             else:
-                output = self.rewrite(self._output) if self.rewrite else self._output
-                result = self._hand_on(output)
+                result = self._hand_on(self._output)
         except Exception as fault:
             contain(fault, self.span.name, self.run)
         if self._raises:
@@ -251,10 +260,15 @@ class Frame:
         if self.rewrite is None:
             return result
         span.attributes[Attribute.UNMASKED] = span.output
-        return self._hand_on(self.rewrite(json.loads(span.output)))
+        return self._hand_on(json.loads(span.output))
 
-    def _hand_on(self, output: Tree) -> Any:
-        self.span.output = dumps(output)
+    def _hand_on(self, original: Tree) -> Any:
+        output = self.rewrite(original) if self.rewrite else original
+        self.span.output = stored = dumps(output)
+        if self.call.kind != "model" and has_stand_in(dumps(original) if self.rewrite else stored):
+            self.run.lend(original, output)
+        if has_stand_in(stored):
+            output = revealed(output)
         shape, contribution = self.call.shape, decode(output)
         return shape.restore(
             shape.filling_gaps(contribution) if self.only_fills_gaps else contribution
@@ -302,8 +316,16 @@ def contain(error: Exception, where: str, run: Run | None) -> None:
         _log.warning("tracemask could not record %s; the app goes on", where, exc_info=error)
 
 
+def _hide_known_secrets(span: Span) -> None:
+    span.input, span.output, span.error = (
+        text and VAULT.hide(text) for text in (span.input, span.output, span.error)
+    )
+    texts = {key: value for key, value in span.attributes.items() if isinstance(value, str)}
+    span.attributes.update({key: VAULT.hide(text) for key, text in texts.items()})
+
+
 def describe_error(error: BaseException) -> str:
     try:
-        return valid_unicode(without_url_credentials(f"{type(error).__name__}: {error}"))
+        return valid_unicode(scrubbed(f"{type(error).__name__}: {error}", is_error=True))
     except Exception:
         return type(error).__name__

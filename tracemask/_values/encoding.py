@@ -16,6 +16,7 @@ import types
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeAlias
 
@@ -27,7 +28,7 @@ from tracemask._values.secrets import (
     hidden,
     is_credential,
     match_name,
-    without_url_credentials,
+    scrubbed,
 )
 from tracemask_collector.texts import valid_unicode
 
@@ -50,6 +51,12 @@ _BARE = frozenset({str, int, bool, type(None)})
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
+def _base64(content: bytes) -> str:
+    with suppress(UnicodeDecodeError):
+        content = scrubbed(content.decode()).encode()
+    return base64.b64encode(content).decode()
+
+
 class Scalar(NamedTuple):
     cls: type
     write: Callable[[Any], str]
@@ -57,7 +64,7 @@ class Scalar(NamedTuple):
 
 
 SCALARS = {
-    "bytes": Scalar(bytes, lambda value: base64.b64encode(value).decode(), base64.b64decode),
+    "bytes": Scalar(bytes, _base64, base64.b64decode),
     "datetime": Scalar(datetime.datetime, str, datetime.datetime.fromisoformat),
     "date": Scalar(datetime.date, str, datetime.date.fromisoformat),
     "time": Scalar(datetime.time, str, datetime.time.fromisoformat),
@@ -94,10 +101,10 @@ def dumps(tree: Tree) -> str:
 def encode(value: object) -> Encoded:
     """Never raises, and never consumes or changes `value`."""
     if type(value) is str and len(value) <= MAX_CHARACTERS:
-        return Encoded(dumps(value), None)
+        return Encoded(scrubbed(dumps(value)), None)
     encoder = _Encoder()
     try:
-        return Encoded(dumps(encoder.walk(value)), encoder.problem)
+        return Encoded(scrubbed(dumps(encoder.walk(value))), encoder.problem)
     except _TooLarge:
         problem = f"it is larger than {MAX_CHARACTERS >> 20} MiB or {MAX_ITEMS:,} items"
     except Exception as error:
@@ -169,11 +176,11 @@ class _Encoder:
                 "$": "error",
                 "type": name_of(cls),
                 "items": [
-                    self.walk(without_url_credentials(item) if type(item) is str else item)
+                    self.walk(scrubbed(item, is_error=True) if type(item) is str else item)
                     for item in value.args
                 ],
                 "fields": self.named(
-                    (name, without_url_credentials(item) if type(item) is str else item)
+                    (name, scrubbed(item, is_error=True) if type(item) is str else item)
                     for name, item in vars(value).items()
                 ),
             }

@@ -17,7 +17,7 @@ from tracemask._tracing.runs import Frame, ReplayStopped
 from tracemask._tracing.streams import refuse_overrun
 from tracemask._values.classes import is_a
 from tracemask._values.parts import Arguments, Parts, Reply
-from tracemask._values.secrets import has_stand_in, may_be_secret, without_credentials
+from tracemask._values.secrets import has_stand_in, may_be_secret, note_request, without_credentials
 from tracemask._values.states import Snapshot, Write
 from tracemask.adapter._effects import (
     count_as_outcome,
@@ -65,6 +65,7 @@ __all__ = [
     "is_replaying",
     "is_user_module",
     "may_be_secret",
+    "note_request",
     "reachable",
     "refuse_overrun",
     "skip_in_replay",

@@ -1,7 +1,7 @@
 """HTTP: model calls at the transport, and any other request that a step makes, as a tool."""
 
 from tracemask.adapter import Adapter, Parts
-from tracemask_integrations.http import guards, httpx_seams, requests_seams
+from tracemask_integrations.http import guards, httpx_seams, outgoing, requests_seams
 
 _SDK_REPLY = Parts(
     content=("choices", "output", "content", "data"),
@@ -17,7 +17,7 @@ _SDK_REPLY = Parts(
 )
 
 ADAPTER = Adapter(
-    seams=[*httpx_seams.SEAMS, *requests_seams.SEAMS, *guards.SEAMS],
+    seams=[*httpx_seams.SEAMS, *requests_seams.SEAMS, *outgoing.SEAMS, *guards.SEAMS],
     packages=["httpx", "httpx2", "requests", "aiohttp"],
     parts={
         "openai.types.chat.chat_completion:ChatCompletion": _SDK_REPLY,

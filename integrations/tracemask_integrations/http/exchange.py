@@ -1,4 +1,4 @@
-"""A request as a call, and a response as what it contributed, for any HTTP client."""
+"""A request as a call, for any HTTP client."""
 
 from __future__ import annotations
 
@@ -11,10 +11,15 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from tracemask.adapter import Call, Reply, Shape, Usage, current_frame, without_credentials
-from tracemask_integrations.http import sse
-from tracemask_integrations.http.apis import Api, Json, ModelReply, api_of
+from tracemask.adapter import (
+    Call,
+    current_frame,
+    note_request,
+    without_credentials,
+)
+from tracemask_integrations.http.apis import Api, Json, api_of
 from tracemask_integrations.http.prompts import GENERATING, ask, cooled
+from tracemask_integrations.http.replies import ModelShape, ServiceShape
 
 _VOLATILE_HEADER = re.compile(
     r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
@@ -22,34 +27,6 @@ _VOLATILE_HEADER = re.compile(
     re.IGNORECASE,
 )
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
-# These say nothing about the request: the service is down or busy, or the key is wrong.
-_OUTAGES = (401, 402, 403, 408, 429)
-
-
-@dataclass
-class Response:
-    status: int
-    content_type: str
-    body: bytes
-    location: str | None = None
-
-    @classmethod
-    def of(cls, response: Any, body: bytes) -> Response:
-        """From an httpx or requests response."""
-        header = response.headers.get
-        return cls(response.status_code, header("content-type", ""), body, header("location"))
-
-    @property
-    def headers(self) -> dict[str, str]:
-        # The SDKs would otherwise sleep and retry an error that can only come back the same.
-        headers = {"content-type": self.content_type, "x-should-retry": "false"}
-        return headers | ({"location": self.location} if self.location else {})
-
-
-def refusal(error: Exception) -> Response:
-    """A stopped replay's answer. An exception would be retried, with pauses, by the SDKs."""
-    body = json.dumps({"error": {"message": str(error), "type": "tracemask"}})
-    return Response(400, "application/json", body.encode())
 
 
 @dataclass
@@ -72,6 +49,7 @@ def describe(request: Request) -> Call | None:
     address, headers = urlsplit(request.url), request.headers
     content = _parse(request.body, headers.get("content-type", ""))
     api = api_of(address.path, content) if request.method == "POST" else None
+    path = note_request(request.method, request.url, headers)
     credentials: list[object] = [address.password]
 
     def unstored() -> object:
@@ -89,7 +67,7 @@ def describe(request: Request) -> Call | None:
             "model",
             # Without the host, so that a recording replays wherever the model is served now.
             _in_call_order(without_credentials(content, credentials)),
-            ModelShape(api),
+            ModelShape(api, address.netloc),
             anonymous=True,
             model=model,
             ask=partial(ask, api, request.url, headers, content) if generates else None,
@@ -109,7 +87,7 @@ def describe(request: Request) -> Call | None:
     return Call(
         f"{request.method} {address.hostname}",
         "tool",
-        {"path": address.path, "query": query, "body": body},
+        {"path": path, "query": query, "body": body},
         ServiceShape(),
         unstored=unstored,
         adapter="http",
@@ -169,102 +147,3 @@ def _in_call_order(request: dict[str, Any]) -> dict[str, Any]:
             requested = message.get("tool_calls") if isinstance(message, dict) else None
             calls = [call["id"] for call in requested or () if "id" in call]
     return request | {"messages": ordered}
-
-
-class ServiceShape(Shape):
-    """The body is the content. The status is kept, and no other header than these two."""
-
-    def capture(self, result: Response) -> Reply:
-        wire: dict[str, Any] = {
-            "status": result.status,
-            "type": result.content_type,
-            "location": result.location and _without_query_credentials(result.location),
-        }
-        text = _text_or_bytes(result.body)
-        content = _parse(result.body, "") if "json" in result.content_type else text
-        if content != text:
-            # To serve it as it was spelt, unless that would store a token in the clear.
-            wire["json"] = text if without_credentials(content) == content else None
-        return Reply(content, wire=wire)
-
-    def restore(self, contribution: Reply) -> Response:
-        wire, body = contribution.wire, contribution.content
-        if "json" in wire:
-            is_original = wire["json"] is not None and json.loads(wire["json"]) == body
-            body = wire["json"] if is_original else json.dumps(body)
-        encoded = body if isinstance(body, bytes) else str(body).encode()
-        return Response(wire["status"], wire["type"], encoded, wire["location"])
-
-    def outage(self, contribution: Reply) -> str | None:
-        return service_outage(contribution.wire["status"])
-
-
-def service_outage(status: int) -> str | None:
-    return f"HTTP {status}" if status >= 500 or status in (408, 429) else None
-
-
-def _without_query_credentials(url: str) -> str:
-    """A redirect may lead to a signed URL."""
-    return re.sub(
-        r"(?<=[?&])([^=&]+)=([^&#]+)",
-        lambda pair: f"{pair[1]}={without_credentials({pair[1]: pair[2]})[pair[1]]}",
-        url,
-    )
-
-
-def _text_or_bytes(body: bytes) -> str | bytes:
-    try:
-        return body.decode()
-    except UnicodeDecodeError:
-        return body
-
-
-class ModelShape(Shape):
-    """The text and tool calls are the content. Unmasked, the body is served byte for byte."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-
-    def capture(self, result: Response) -> Reply:
-        body = result.body.decode(errors="replace")
-        wire = {"status": result.status, "type": result.content_type, "body": body}
-        message = self._read(wire)
-        if message is None:
-            return Reply("", wire=wire | {"unread": True})
-        self._usage = message.usage
-        return Reply(message.content, message.tool_calls, wire)
-
-    def _read(self, wire: dict[str, Any]) -> ModelReply | None:
-        if wire["status"] >= 300:
-            return None
-        try:
-            if "event-stream" not in wire["type"]:
-                return self._api.read(json.loads(wire["body"]))
-            events = sse.read(wire["body"])
-            failed = any(e.get("error") or e.get("type") == "response.failed" for e in events)
-            return None if failed else self._api.read_events(events)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return None
-
-    def restore(self, contribution: Reply) -> Response:
-        wire = contribution.wire
-        body, message = wire["body"], self._read(wire)
-        said = (contribution.content, contribution.tool_calls)
-        if message is not None and said != (message.content, message.tool_calls):
-            message.content, message.tool_calls = said
-            if "event-stream" in wire["type"]:
-                body = sse.write(self._api.write_events(message))
-            else:
-                body = json.dumps(self._api.write(message))
-        return Response(wire["status"], wire["type"], body.encode())
-
-    def usage(self, contribution: Reply) -> Usage | None:
-        return None if contribution.wire.get("unread") else self._usage
-
-    def outage(self, contribution: Reply) -> str | None:
-        status = contribution.wire["status"]
-        if status >= 500 or status in (*_OUTAGES, 404):
-            return f"HTTP {status}"
-        if status < 300 and contribution.wire.get("unread"):
-            return f"HTTP {status} with an error or an unknown format in the body"
-        return None

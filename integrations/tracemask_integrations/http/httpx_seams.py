@@ -19,8 +19,9 @@ from tracemask.adapter import (
     refuse_overrun,
 )
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.exchange import Request, Response, describe, refusal
+from tracemask_integrations.http.exchange import Request, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.replies import Response, refusal
 
 
 def _begin(library: Any, request: Any) -> tuple[Frame | None, Any]:
@@ -155,7 +156,7 @@ class _Tee:
             frame.fail(fault, outage=True)
             return
         whole = self._exhausted or sse.is_finished(body)
-        frame.finish(Response.of(response, body), partial=not whole)
+        frame.finish(Response.of(response, body, is_partial=not whole), partial=not whole)
 
 
 class _Served:

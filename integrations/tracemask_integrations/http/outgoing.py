@@ -6,9 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tracemask.adapter import Frame, current_frame, frames_around, has_stand_in
+from tracemask.adapter import (
+    Frame,
+    Seam,
+    contained,
+    current_frame,
+    frames_around,
+    has_stand_in,
+    note_request,
+)
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
-from tracemask_integrations.http.exchange import is_telemetry, service_outage
+from tracemask_integrations.http.exchange import is_telemetry
+from tracemask_integrations.http.replies import service_outage
 
 
 def refuse_stand_in(frame: Frame, request: Any) -> None:
@@ -17,7 +26,10 @@ def refuse_stand_in(frame: Frame, request: Any) -> None:
     if not frame.run.replaying or frame.span.kind == "model":
         return
     if has_stand_in(f"{request.url} {list(request.headers.values())}"):
-        frame.run.stop(f"a new call of {frame.span.name} needs a credential that was not stored")
+        frame.run.stop(
+            f"a new call of {frame.span.name} needs a credential that was not stored; name the "
+            "tool that fetches it in --allow-tools"
+        )
 
 
 @contextmanager
@@ -38,7 +50,8 @@ def unrecorded(request: Any) -> Iterator[Callable[[Any], Any]]:
         caller.span.attributes[Attribute.OUTAGE] = failure is not None
 
     def seen(response: Any) -> Any:
-        note(service_outage(response.status_code))
+        status = response.status_code
+        note(f"HTTP {status}" if status in (401, 403) else service_outage(status))
         return response
 
     try:
@@ -54,3 +67,14 @@ def _replayed_caller() -> Frame | None:
         return None
     around = (each for each in frames_around() if not each.span.end_ns)
     return next((each for each in around if each.span.kind in OUTSIDE_KINDS), None)
+
+
+def _put_header(wrapped: Any, _connection: Any, args: Any, kwargs: Any) -> Any:
+    """The requests of urllib and boto are not recorded, but their tokens are secrets too."""
+    with contained("an HTTP header"):
+        name, *values = (each.decode("latin-1") if type(each) is bytes else each for each in args)
+        note_request("GET", "", {name: " ".join(map(str, values))})
+    return wrapped(*args, **kwargs)
+
+
+SEAMS = [Seam("http.client", "HTTPConnection.putheader", wrapper=_put_header)]

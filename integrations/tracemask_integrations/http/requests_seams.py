@@ -8,8 +8,9 @@ from typing import Any
 
 from tracemask.adapter import Entry, Frame, Seam, begin, contained, inside, refuse_overrun
 from tracemask_integrations.http import sse
-from tracemask_integrations.http.exchange import Request, Response, describe
+from tracemask_integrations.http.exchange import Request, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.replies import Response
 
 
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
@@ -55,7 +56,8 @@ def _tee(response: Any, frame: Frame) -> Any:
                 yield chunk
         except GeneratorExit:
             body = b"".join(chunks)
-            frame.finish(Response.of(response, body), partial=not sse.is_finished(body))
+            is_partial = not sse.is_finished(body)
+            frame.finish(Response.of(response, body, is_partial=is_partial), partial=is_partial)
             raise
         except Exception as error:
             frame.fail(error, outage=True)

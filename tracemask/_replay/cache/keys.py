@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 from tracemask._values.content import without_generated
 from tracemask._values.encoding import Tree
+from tracemask._values.secrets import scrubbed, without_path_tokens
 from tracemask_collector.spans import Attribute, Span
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _GENERATED = re.compile(rf"{UUID.pattern}|(?<= at )0x[0-9a-f]{{6,}}")
+_SERVICE_REQUEST = {"path", "query", "body"}
 _PROVIDER_TYPES = ("tool_use", "tool_call", "reasoning", "message", "text", "function_call")
 
 
@@ -36,9 +38,11 @@ class Keys:
         def clean(text: str) -> str:
             for pattern in self.ignore:
                 text = re.sub(pattern, "<ignored>", text)
-            return _GENERATED.sub(
+            text = _GENERATED.sub(
                 lambda m: m[0] if m[0] in self.stable_ids else renumber(m[0]), text
             )
+            # A trace may hold a secret that was not known for one when it was stored.
+            return scrubbed(text)
 
         def walk(tree: Tree) -> Tree:
             if isinstance(tree, str):
@@ -47,6 +51,8 @@ class Keys:
                 return [walk(item) for item in tree]
             if not isinstance(tree, dict):
                 return tree
+            if tree.keys() == _SERVICE_REQUEST and isinstance(tree["path"], str):
+                tree = tree | {"path": without_path_tokens(clean(tree["path"]))}
             return {
                 clean(key): renumber(value) if _is_id(tree, key, value) else walk(value)
                 for key, value in tree.items()

@@ -11,12 +11,15 @@ from typing import Any
 
 from tracemask._apps.cases import Case
 from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.hosted import hosted_writes
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.keys import UUID, Keys, label_of
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._values.content import without_generated
 from tracemask._values.decoding import decode
+from tracemask._values.secrets import note_environment, revealed
+from tracemask._values.vault import VAULT
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.store import AMONG, Store
@@ -43,6 +46,11 @@ class Recording:
         self.new_calls = [s for s in spans if s.baseline_id and REDACTED not in s.attributes]
         for span in self.new_calls:
             self._children[span.parent_id].append(span)
+        note_environment()
+        for span in self.spans:
+            VAULT.seek(f"{span.input} {span.output}")
+            if span.adapter == "http" and span.kind == "model" and not span.side_effects:
+                _mark_hosted_writes(span)
         self.via = {span.attributes.get(Attribute.VIA) for span in spans}
         self._settings = settings
         self._index(Keys(tuple(settings.ignore), self._ids_from_outside()))
@@ -60,6 +68,7 @@ class Recording:
 
     def _index(self, keys: Keys) -> None:
         self.keys = keys
+        self._secrets_met = VAULT.additions
         self.recorded_contexts = Contexts(
             keys, ((s, s.attributes.get(Attribute.CONTEXT, "")) for s in self.outside_calls())
         )
@@ -69,6 +78,11 @@ class Recording:
                 self._replies[None, keys.request(span)].append(span)
         for span in self.new_calls:
             self._replies[span.attributes[Attribute.VARIANT], keys.request(span)].append(span)
+
+    def catch_up(self) -> None:
+        """A secret that was met since the requests were indexed is hidden in a replay's."""
+        if self._secrets_met != VAULT.additions:
+            self._index(replace(self.keys))
 
     def learn_from_unmasked(
         self, spans: Sequence[Span], unstored: Sequence[tuple[Span, str]]
@@ -142,7 +156,7 @@ class Recording:
 
     def input(self) -> Any:
         """A fresh copy each time, since the app may change it."""
-        return decode(json.loads(self.root.input or "null"))
+        return decode(revealed(json.loads(self.root.input or "null")))
 
     @property
     def case(self) -> Case:
@@ -181,6 +195,12 @@ def unrecovered_outage(spans: Sequence[Span]) -> Span | None:
         return None
     answered = {(span.name, span.input) for span in spans if span.error is None}
     return next((span for span in failed if (span.name, span.input) not in answered), None)
+
+
+def _mark_hosted_writes(span: Span) -> None:
+    """In a trace from before they were known."""
+    if hosted := hosted_writes(json.loads(span.input or "null")):
+        span.attributes[Attribute.HOSTED], span.side_effects = hosted, True
 
 
 def _uuids(spans: Iterable[Span]) -> frozenset[str]:

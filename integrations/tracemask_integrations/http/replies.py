@@ -1,0 +1,190 @@
+"""A response as what it contributed, and whether it is a reply at all."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tracemask.adapter import (
+    Reply,
+    Shape,
+    Usage,
+    without_credentials,
+)
+from tracemask_integrations.http import sse
+from tracemask_integrations.http.apis import Api, Json, ModelReply
+
+_PART_OF_THE_REQUEST = re.compile(r"(messages|input|prompt|system|tools)\b")
+
+_ending_hosts: set[str] = set()
+"""Those that have been seen to mark the end of a stream. A home-made server may not."""
+
+
+@dataclass
+class Response:
+    status: int
+    content_type: str
+    body: bytes
+    location: str | None = None
+    is_partial: bool = False
+    """Its reader left before the end."""
+
+    @classmethod
+    def of(cls, response: Any, body: bytes, *, is_partial: bool = False) -> Response:
+        """From an httpx or requests response."""
+        header = response.headers.get
+        kind, location = header("content-type", ""), header("location")
+        return cls(response.status_code, kind, body, location, is_partial)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        # The SDKs would otherwise sleep and retry an error that can only come back the same.
+        headers = {"content-type": self.content_type, "x-should-retry": "false"}
+        return headers | ({"location": self.location} if self.location else {})
+
+
+def refusal(error: Exception) -> Response:
+    """A stopped replay's answer. An exception would be retried, with pauses, by the SDKs."""
+    body = json.dumps({"error": {"message": str(error), "type": "tracemask"}})
+    return Response(400, "application/json", body.encode())
+
+
+class ServiceShape(Shape):
+    """The body is the content. The status is kept, and no other header than these two."""
+
+    def capture(self, result: Response) -> Reply:
+        wire: dict[str, Any] = {
+            "status": result.status,
+            "type": result.content_type,
+            "location": result.location,
+        }
+        text = _text_or_bytes(result.body)
+        content: Any = text
+        with suppress(ValueError, RecursionError):
+            content = (
+                json.loads(text)
+                if "json" in result.content_type and isinstance(text, str)
+                else text
+            )
+        if content != text:
+            # To serve it as it was spelt, unless that would store a token in the clear.
+            wire["json"] = text if without_credentials(content) == content else None
+        return Reply(content, wire=wire)
+
+    def restore(self, contribution: Reply) -> Response:
+        wire, body = contribution.wire, contribution.content
+        if "json" in wire:
+            is_original = wire["json"] is not None and json.loads(wire["json"]) == body
+            body = wire["json"] if is_original else json.dumps(body)
+        encoded = body if isinstance(body, bytes) else str(body).encode()
+        return Response(wire["status"], wire["type"], encoded, wire["location"])
+
+    def outage(self, contribution: Reply) -> str | None:
+        return service_outage(contribution.wire["status"])
+
+    def is_error(self, contribution: Reply) -> bool:
+        return bool(contribution.wire["status"] >= 400)
+
+
+def service_outage(status: int) -> str | None:
+    return f"HTTP {status}" if status >= 500 or status in (402, 408, 429) else None
+
+
+def _text_or_bytes(body: bytes) -> str | bytes:
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        return body
+
+
+class ModelShape(Shape):
+    """The text and tool calls are the content. Unmasked, the body is served byte for byte."""
+
+    def __init__(self, api: Api, host: str) -> None:
+        self._api = api
+        self._host = host
+        self._usage: Usage | None = None
+
+    def capture(self, result: Response) -> Reply:
+        body = result.body.decode(errors="replace")
+        wire = {"status": result.status, "type": result.content_type, "body": body}
+        wire |= {"left": True} if result.is_partial else {}
+        message = self._read(wire)
+        if message is None:
+            return Reply("", wire=wire | {"refused" if _blames_request(wire) else "unread": True})
+        self._usage = message.usage
+        return Reply(message.content, message.tool_calls, wire)
+
+    def _read(self, wire: dict[str, Any]) -> ModelReply | None:
+        if wire["status"] >= 300:
+            return None
+        try:
+            if "event-stream" not in wire["type"]:
+                body = json.loads(wire["body"])
+                return None if _reports_error(body) else self._api.read(body)
+            events = sse.read(wire["body"])
+            return None if any(map(_reports_error, events)) else self._api.read_events(events)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    def restore(self, contribution: Reply) -> Response:
+        wire = contribution.wire
+        body, message = wire["body"], self._read(wire)
+        said = (contribution.content, contribution.tool_calls)
+        if message is not None and said != (message.content, message.tool_calls):
+            message.content, message.tool_calls = said
+            if "event-stream" in wire["type"]:
+                body = sse.write(self._api.write_events(message))
+            else:
+                body = json.dumps(self._api.write(message))
+        return Response(wire["status"], wire["type"], body.encode())
+
+    def usage(self, contribution: Reply) -> Usage | None:
+        return self._usage
+
+    def outage(self, contribution: Reply) -> str | None:
+        """Any error is the service's, unless it says which part of the request is at fault."""
+        wire, status = contribution.wire, contribution.wire["status"]
+        if status >= 400 and not _blames_request(wire):
+            said = str(_error(wire).get("message") or "")[:160] if status == 400 else ""
+            return ": ".join(filter(None, [f"HTTP {status}", said]))
+        if status < 300 and (wire.get("unread") or self._read(wire) is None):
+            return f"HTTP {status} with an error or an unknown format in the body"
+        is_cut = status < 300 and "event-stream" in wire["type"] and self._is_cut(wire["body"])
+        return "the stream ended early" if is_cut and not wire.get("left") else None
+
+    def is_error(self, contribution: Reply) -> bool:
+        return contribution.wire["status"] >= 400 or super().is_error(contribution)
+
+    def _is_cut(self, body: str) -> bool:
+        if sse.has_ending(body):
+            _ending_hosts.add(self._host)
+            return False
+        return self._host in _ending_hosts or sse.promises_ending(body)
+
+
+def _reports_error(event: Json) -> bool:
+    reasons = [choice.get("finish_reason") for choice in event.get("choices") or ()]
+    states = [event.get("type"), event.get("status"), *reasons]
+    return bool(event.get("error")) or any(
+        s in ("error", "failed", "response.failed") for s in states
+    )
+
+
+def _error(wire: Json) -> Json:
+    with suppress(ValueError, AttributeError, RecursionError):
+        error = (body := json.loads(wire["body"])).get("error") or body
+        return error if isinstance(error, dict) else {"message": error}
+    return {}
+
+
+def _blames_request(wire: Json) -> bool:
+    """OpenAI names the faulty parameter, and Anthropic's message starts with it."""
+    if 300 <= wire["status"] < 400 or wire["status"] == 413:
+        return True
+    error = _error(wire) if wire["status"] in (400, 422) else {}
+    is_named = error.get("param") not in (None, "", "None", "model")
+    return is_named or bool(_PART_OF_THE_REQUEST.match(str(error.get("message"))))

@@ -1,0 +1,118 @@
+"""The secrets that this process has met, by value. They stay in its memory.
+
+Stored text has a stand-in for each: a short digest, so that a mask which changes a secret is still
+seen to change something, and so that a replay can be given the secret back if it is known here.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import threading
+from collections import OrderedDict
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
+
+STAND_IN = re.compile(r"\[credential [0-9a-f]{8}\]")
+
+_SHORTEST = 8
+_MAX_VALUES = 10_000
+_MAX_WATCHED = 64
+# "postgres" and "not-needed" are the passwords of many a laptop, and turn up in ordinary text.
+# So do numbers, stand-ins and a mask's filler.
+_TOO_PLAIN = re.compile(r"[a-z_-]{,11}|[\d.eE+-]*|.*(\[credential|masked\]).*")
+# Where a secret may start and end in JSON, the widest first.
+_CANDIDATES = [
+    re.compile(rf"(?<!\\){character}{{{_SHORTEST},}}")
+    for character in (r'[^\s"\\]', r"[\w.~+/-]", r"[\w.:~+-]", r"[\w-]")
+]
+
+
+@lru_cache(maxsize=65_536)
+def _digest(text: str) -> str:
+    return f"[credential {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}]"
+
+
+class Vault:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.clear()
+
+    def clear(self) -> None:
+        self.additions = 0
+        """How many secrets have been met, for seeing whether text needs a second look."""
+        self._values: OrderedDict[str, str] = OrderedDict()
+        self._aliases: dict[str, str] = {}
+        self._lasting: set[str] = set()
+        self._recent: OrderedDict[str, None] = OrderedDict()
+        self._spellings: list[tuple[str, str]] = []
+        self._sought: set[str] = set()
+
+    def stand_in(self, secret: str) -> str:
+        mark = self._aliases.get(secret) or _digest(secret)
+        if len(secret) >= _SHORTEST and mark not in self._values:
+            with self._lock:
+                self._values[mark] = secret
+                if len(self._values) > _MAX_VALUES:
+                    self._values.popitem(last=False)
+        return mark
+
+    def watch(self, secret: str, *, lasting: bool = False) -> None:
+        """Hide it from now on, wherever it stands. Each costs a search of every text."""
+        if len(secret) < _SHORTEST or secret in self._lasting or _TOO_PLAIN.fullmatch(secret):
+            return None
+        with self._lock:
+            if secret in self._recent and not lasting:
+                return self._recent.move_to_end(secret)
+            if lasting:
+                self._lasting.add(secret)
+            else:
+                self._recent[secret] = None
+                if len(self._recent) > _MAX_WATCHED:
+                    self._recent.popitem(last=False)
+            spellings = [pair for s in (*self._lasting, *self._recent) for pair in _spellings(s)]
+            self._spellings = sorted(spellings, key=lambda pair: -len(pair[0]))
+            self.additions += 1
+        self.stand_in(secret)
+        return None
+
+    def seek(self, stored: str) -> None:
+        """Know these stand-ins' secrets at sight, though a replay never sends them anywhere."""
+        if new := set(STAND_IN.findall(stored)) - self._sought:
+            self._sought |= new
+            self.additions += 1
+
+    def unknown_in(self, stored: str) -> list[str]:
+        return [mark for mark in STAND_IN.findall(stored) if mark not in self._values]
+
+    def renew(self, old: str, new: str) -> None:
+        """The secrets in a new reply take the places of the unknown ones in a stored reply."""
+        for was, now in zip(STAND_IN.findall(old), STAND_IN.findall(new), strict=False):
+            if was not in self._values and (secret := self._values.get(now)):
+                self._aliases[secret] = was
+                self.stand_in(secret)
+
+    def hide(self, text: str) -> str:
+        """`text` may be JSON."""
+        for pattern in _CANDIDATES if self._sought else ():
+            for word in set(pattern.findall(text)):
+                if _digest(word) in self._sought and not _TOO_PLAIN.fullmatch(word):
+                    text = text.replace(word, self.stand_in(word))
+        for spelling, secret in self._spellings:
+            if spelling in text:
+                text = text.replace(spelling, self.stand_in(secret))
+        return text
+
+    def reveal(self, text: str) -> str:
+        return STAND_IN.sub(lambda mark: self._values.get(mark[0], mark[0]), text)
+
+
+@lru_cache(maxsize=1024)
+def _spellings(secret: str) -> list[tuple[str, str]]:
+    """How it is spelt in JSON, with what that spells: itself, or itself in a URL or more JSON."""
+    forms = {secret, quote(secret, safe=""), quote_plus(secret), json.dumps(secret)[1:-1]}
+    return [(json.dumps(form, ensure_ascii=False)[1:-1], form) for form in forms]
+
+
+VAULT = Vault()

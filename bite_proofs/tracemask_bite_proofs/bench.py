@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
 from tracemask._tracing.context import Process
+from tracemask._tracing.crossings import call_unwatched
 from tracemask._tracing.patching.seams import sabotaged_seams
 from tracemask._tracing.runs import Frame, Run
 from tracemask._values.names import resolve
@@ -167,7 +169,8 @@ def isolates(
             bench.replay(app, recording, settings, masks)
         require(read_state() != before, _TOOTHLESS)
 
-    return Probe(name, seams, check)
+    # Without the boundary, which would make up for a seam that does not hold.
+    return Probe(name, seams, check if blocked else partial(call_unwatched, check))
 
 
 def enters(

@@ -10,7 +10,15 @@ from typing import Any
 
 from tracemask import component
 from tracemask._tracing.component import SEAM
-from tracemask_bite_proofs import CANARY, Probe, ScriptedModel, bites, conversations, isolates
+from tracemask_bite_proofs import (
+    CANARY,
+    Probe,
+    ScriptedModel,
+    bites,
+    conversations,
+    handoffs,
+    isolates,
+)
 from tracemask_bite_proofs.bench import built
 
 
@@ -97,3 +105,4 @@ def probes() -> Iterator[Probe]:
         yield bites(name, [seam], built(app), masked)
     yield isolates("side effect", [SEAM], _mailer, mask="step")
     yield from conversations.probes()
+    yield from handoffs.probes()

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import json
-import smtplib
 import urllib.request
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -112,24 +110,6 @@ def _aiohttp(model: ScriptedModel) -> Isolated:
     return app, _counting(model)
 
 
-def _smtp(use: Callable[[smtplib.SMTP], object], _: ScriptedModel) -> Isolated:
-    attempts: list[object] = []
-
-    class Unplugged(smtplib.SMTP):
-        def _get_socket(self, *args: object) -> None:
-            attempts.append(args)
-            raise ConnectionRefusedError
-
-        def send(self, s: object) -> None:
-            self._get_socket(s)
-
-    def app(_: str) -> None:
-        with suppress(ConnectionRefusedError):
-            use(Unplugged(local_hostname="localhost"))
-
-    return app, lambda: len(attempts)
-
-
 def _hides_token(bench: Bench) -> None:
     token = f"token{uuid.uuid4().hex}"
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -155,7 +135,3 @@ def probes() -> Iterator[Probe]:
         yield isolates("aiohttp", ["aiohttp:ClientSession._request"], _aiohttp, blocked=True)
     yield isolates("urllib", ["http.client:HTTPConnection.putrequest"], _urllib, blocked=True)
     yield holds("a header's token", ["http.client:HTTPConnection.putheader"], _hides_token)
-    connect = partial(_smtp, lambda client: client.connect("localhost"))
-    yield isolates("SMTP connect", ["smtplib:SMTP.connect"], connect, blocked=True)
-    send = partial(_smtp, lambda client: client.sendmail("a@localhost", "b@localhost", "hello"))
-    yield isolates("SMTP send", ["smtplib:SMTP.sendmail"], send, blocked=True)

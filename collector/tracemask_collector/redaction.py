@@ -44,6 +44,7 @@ _STRUCTURE = {
     Attribute.FORM,
     Attribute.HOSTED,
     Attribute.VIA,
+    Attribute.CROSSING,
     Attribute.VARIANT,
     Attribute.CONTEXT,
     Attribute.AUDIT,

@@ -68,6 +68,7 @@ class Attribute:
     CONTINUES = "tracemask.conversation.continues"
     GREEDY = "tracemask.greedy"  # its model calls were made at temperature 0
     STATE = "tracemask.state."  # a prefix: state that the run started from
+    WATCHED = "tracemask.watched"  # it has a span for every write that a replay would withhold
 
     # On any span.
     OPERATION = "gen_ai.operation.name"
@@ -83,6 +84,9 @@ class Attribute:
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored
     UNMASKED = "tracemask.unmasked_output"
+    CROSSING = "tracemask.crossing"  # a known client's call: see docs/boundary.md
+    TOUCHES = "tracemask.touches"  # a crossing's tables or keys, in a replay
+    UNREADABLE = "tracemask.unreadable"  # the peers of its traffic that could not be recorded
 
     # On the root of a replay.
     AUDIT = "tracemask.replay.audit"

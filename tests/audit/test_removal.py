@@ -98,7 +98,7 @@ def test_savings_count_a_nested_call_once():
     assert report.savings.model_calls == report.total.model_calls == len(FEW)
 
 
-def test_a_step_that_saves_a_file_stays_and_draws_a_warning():
+def test_a_step_that_saves_a_file_stays():
     save = step("save", lambda text: Path("report.txt").write_text(text))
 
     def app(question):
@@ -106,8 +106,8 @@ def test_a_step_that_saves_a_file_stays_and_draws_a_warning():
 
     report = audited(app)
 
-    assert (report.removable, report["save"].kept_because[:20]) == ([], "it writes report.txt")
-    assert report.warnings[0].startswith("save writes report.txt")
+    assert (report.removable, report.verdicts, report.warnings) == ([], {"save": "live"}, [])
+    assert Path("report.txt").read_text() == FEW[-1]
     assert tracemask.audit(app, side_effects="save", **QUICK).warnings == []
 
 

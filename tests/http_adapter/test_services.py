@@ -117,12 +117,10 @@ def test_a_post_that_cannot_be_recorded_blocks_the_replay_even_if_the_app_swallo
         with suppress(Exception):
             urllib.request.urlopen(f"{model.url}/orders", text.encode()).close()
 
-    def app(text):
-        return order(text)
-
-    [trace] = tracemask.record(app, ["tea"])
-    assert tracemask.replay(app, trace).status == "blocked"
-    assert len(model.requests) == 1
+    replay = recorded(lambda text: order(draft(text)))
+    assert replay("draft").status == "blocked"
+    assert tracemask.replay(order, *tracemask.record(order, ["tea"])).status == "blocked"
+    assert len(model.requests) == 2
 
 
 @pytest.fixture
@@ -155,9 +153,8 @@ def test_a_replay_sends_no_mail(mailbox):
         notify(draft(text))
 
     [trace] = tracemask.record(app, ["tea"])
-    blocked = tracemask.replay(app, trace)
-    assert blocked.status == "blocked"
-    assert "--side-effects 'notify'" in blocked.reason
+    assert tracemask.replay(app, trace).changed is False
+    assert tracemask.replay(app, trace, {"draft": "null"}).changed is True
     assert tracemask.replay(app, trace, side_effects="notify").changed is False
     assert tracemask.replay(app, trace, {"draft": "null"}, side_effects="notify").changed is True
     assert mailbox.connections == 1

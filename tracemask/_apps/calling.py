@@ -22,11 +22,12 @@ from tracemask._tracing.patching import adapters
 from tracemask._tracing.runs import Frame, Run
 from tracemask._values.parts import Arguments, parts_of
 from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute
 
 
 class App:
     def __init__(self, target: Any, name: str | None = None) -> None:
-        adapters.install()
+        adapters.prepare()
         self.entry = identity(target)
         runners = (a.runner(target) for a in adapters.adapters().values() if a.runner)
         self._function: Callable[..., Any] = next(filter(None, runners), target)
@@ -45,6 +46,7 @@ class App:
 
     def run(self, run: Run, input: Any) -> BaseException | None:
         """Run on `input` under a new root span. Returns what the app raised, if anything."""
+        run.is_ours = run.root_attributes[Attribute.WATCHED] = True
         call = Call(
             self.root_name, "step", input, built=self.entry, function=user_function(self.entry)
         )
@@ -134,7 +136,8 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
             with suppress(TimeoutError):
                 future.result(timeout=0.25)
     except Abort:
-        free_loop(loop, thread)
+        if not free_loop(loop, thread):
+            _event_loop.cache_clear()
         raise
     finally:
         future.cancel()

@@ -1,14 +1,22 @@
-"""Ending a replay that spins without ever reaching a seam."""
+"""Ending a replay that spins, or waits, without ever reaching a seam."""
 
 from __future__ import annotations
 
 import asyncio
 import ctypes
+import signal
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from typing import TypeVar
 
-_LOOP_PATIENCE_SECONDS = 1.0
+Result = TypeVar("Result")
+
+_PATIENCE_SECONDS = 1.0
+_WAKE = getattr(signal, "SIGURG", None)  # ignored by default, so one that comes late does no harm
 
 
 class Abort(BaseException):
@@ -16,11 +24,19 @@ class Abort(BaseException):
 
 
 def _abort(thread: threading.Thread) -> None:
-    ident = ctypes.c_ulong(thread.ident or 0)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(Abort))
+    """The exception is raised once the thread runs Python, so one that waits is woken too."""
+    ident = thread.ident or 0
+    top = sys._current_frames().get(ident)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Abort))
+    if _WAKE and thread is threading.main_thread():
+        signal.pthread_kill(ident, _WAKE)
+    elif top is not None and top.f_code is threading.Condition.wait.__code__:
+        # Queues, events, futures, semaphores and barriers all wait here.
+        with suppress(KeyError, RuntimeError):
+            top.f_locals["waiter"].release()
 
 
-def _take_pending_abort() -> None:
+def _take_pending_abort(*_: object) -> None:
     """Entering any function raises it.
 
     Withdrawing it would leave Python 3.11 flagged as having one for good, and then a profiler or a
@@ -28,39 +44,71 @@ def _take_pending_abort() -> None:
     """
 
 
-def free_loop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
-    """Abort a task that never awaits: it cannot be cancelled, and would stall every later run."""
+def free_loop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> bool:
+    """Abort a task that never awaits, and so cannot be cancelled. False if the loop stays stuck."""
     responded = threading.Event()
     loop.call_soon_threadsafe(responded.set)
-    if not responded.wait(_LOOP_PATIENCE_SECONDS) and asyncio.current_task(loop):
+    if not responded.wait(_PATIENCE_SECONDS / 4) and asyncio.current_task(loop):
         _abort(thread)
+    return responded.wait(_PATIENCE_SECONDS / 2)
+
+
+def within(
+    seconds: float,
+    work: Callable[[], Result],
+    on_expiry: Callable[[], Iterable[threading.Thread]],
+) -> Result | None:
+    """What `work` returns, or None if its time ran out. `on_expiry` gives more threads to abort."""
+
+    def limited() -> Result | None:
+        with suppress(Abort), _deadline(seconds, on_expiry):
+            return work()
+        return None
+
+    if not threading.current_thread().name.startswith("tracemask"):
+        return limited()  # the app may hold what only its caller's thread can use
+    # Only the main thread can be woken from every wait, so ours use one that they can leave.
+    outcome: Future[Result | None] = Future()
+
+    def report() -> None:
+        try:
+            outcome.set_result(limited())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=copy_context().run, args=[report], daemon=True)
+    thread.start()
+    thread.join(seconds + 2 * _PATIENCE_SECONDS)
+    return outcome.result() if outcome.done() else None
 
 
 @contextmanager
-def deadline(seconds: float, on_expiry: Callable[[], None]) -> Iterator[None]:
-    """Raise `Abort` in this thread after `seconds`. A blocking call must return first."""
+def _deadline(
+    seconds: float, on_expiry: Callable[[], Iterable[threading.Thread]]
+) -> Iterator[None]:
+    """Raise `Abort` in this thread after `seconds`, and again while it will not unwind."""
     thread = threading.current_thread()
-    lock = threading.Lock()
-    state = "running"
+    lock, ended = threading.Lock(), threading.Event()
 
-    def expire() -> None:
-        nonlocal state
-        with lock:
-            if state == "running":
-                state = "expired"
-                on_expiry()
-                _abort(thread)
-
-    timer = threading.Timer(seconds, expire)
-    timer.daemon = True
-    timer.start()
-    try:
-        try:
-            yield
-        finally:
-            timer.cancel()
+    def watch() -> None:
+        pause = seconds
+        while not ended.wait(pause):
             with lock:
-                state = "done"
-            _take_pending_abort()
-    except Abort:
-        pass  # it arrived just as the run ended; `on_expiry` has said so
+                if not ended.is_set():
+                    for each in (*on_expiry(), thread):
+                        _abort(each)
+            pause = _PATIENCE_SECONDS
+
+    is_main = thread is threading.main_thread()
+    if _WAKE and is_main and signal.getsignal(_WAKE) == signal.SIG_DFL:
+        signal.signal(_WAKE, _take_pending_abort)
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        try:
+            with lock:
+                ended.set()
+        finally:
+            ended.set()  # even if an abort arrived just now
+        _take_pending_abort()

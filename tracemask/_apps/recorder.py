@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._apps.workers import Workers
+from tracemask._apps.write_notice import WriteNotice
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
+from tracemask._tracing import background
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.runs import Run, describe_error
 from tracemask._values.encoding import encode
@@ -42,15 +44,18 @@ def record_cases(
 
     budget = budget or Budget()
     dearest: list[Charge] = []
+    notice = WriteNotice(is_due=len(cases) > 1)
 
     def record(case: Case) -> Recorded | None:
         nonlocal dearest
         if not budget.can_afford(dearest):
             return None
+        late: list[Span] = []
 
         def store_late(spans: Sequence[Span]) -> None:
             """Work that the app left running, such as a mail sent in the background."""
             if spans is not run.spans:
+                late.extend(spans)
                 sink(spans)
 
         run = Run(store_late, app.entry)
@@ -58,10 +63,12 @@ def record_cases(
         if greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
         error = app.run(run, _copy(case.input))
+        background.wait_for(run.background)
         # Stored here rather than by the run, which would swallow a full disk as an app's run must.
         sink(run.spans)
         budget.pay(bill := charges_of(span for span in run.spans if not span.error))
         dearest = max(dearest, bill, key=lambda b: (sum(charge.size for charge in b), len(b)))
+        notice.give([*run.spans, *late])
         recorded = Recorded(
             run.trace_id,
             None if error is None else describe_error(error),
@@ -70,7 +77,8 @@ def record_cases(
         on_recorded(recorded)
         return recorded
 
-    return list(filter(None, workers.map(record, cases)))
+    # The first runs alone, so that the user hears of its writes before there are more.
+    return list(filter(None, [*workers.map(record, cases[:1]), *workers.map(record, cases[1:])]))
 
 
 def _describe(app: App, case: Case) -> dict[str, str]:

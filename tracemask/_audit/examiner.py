@@ -19,6 +19,7 @@ from tracemask._experiments.costs import Ledger
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.subsets import NameSet
 from tracemask._report.results import WASTE, Proof
+from tracemask._tracing.patching.adapters import client_adapters
 from tracemask._values.names import matches
 
 Check = Callable[[Engine, Finding], Iterable[Objection]]
@@ -60,7 +61,7 @@ class Examiner:
 
         unauditable = partial(objection, component=component.name, implies="unauditable")
         for proof in self.proofs:
-            if proof.adapter in component.adapters and not proof.passed:
+            if not proof.passed and proof.adapter in (*component.adapters, *client_adapters()):
                 return unauditable("proof_failed", adapter=proof.adapter, why=proof.failures[0])
         if is_withheld(component.name):
             return unauditable("side_effect")
@@ -80,7 +81,7 @@ class Examiner:
         if quality_test:
             findings = {n: quality_test.weigh(f) if f.is_quiet else f for n, f in findings.items()}
         findings = with_objections(findings, guardrails.check_refusals(engine, findings))
-        held = plan.hold_back(findings, self.settings, engine.corpus.writes())
+        held = plan.hold_back(findings, self.settings, engine.corpus.tools())
         findings = with_objections(findings, held)
         joint = Joint(engine, findings)
         grouped, cover = find_groups(joint, findings, plan.by_cost(findings, self.ledger))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -12,18 +11,17 @@ from itertools import islice
 
 from tracemask._apps.stored_traces import StoredTrace
 from tracemask._apps.workers import Workers
-from tracemask._replay.boundary.writes import Write
 from tracemask._replay.cache.recordings import Recording, load_recordings
 from tracemask._replay.conditions import Condition
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.replayer import Replayer
+from tracemask._replay.run import refusal_of
 from tracemask._replay.trials import Trial, Turn
+from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.store import AMONG, Store
 
 _CHUNK = 64
-_WATCHED = 2
-"""Of the inputs on which a component ran, those whose replay is searched for writes."""
 
 
 @dataclass(eq=False)
@@ -71,7 +69,6 @@ class Corpus:
         self.distinct = [latest[digest] for digest in sorted(latest)]
         """In the order of their digests: shuffled, so that a sorted case file is sampled fairly."""
         self._digests = set(latest)
-        self._runs: Counter[str] = Counter()
         self._store = store
         self._replayer = replayer
         self._workers = workers
@@ -99,21 +96,27 @@ class Corpus:
             loaded = load_recordings(self._store, trace_ids, self._replayer.settings)
             for input in unchecked:
                 input.recordings = [loaded[id] for id in input.trace_ids]
-            watched = set(filter(self._claims_a_watch, unchecked))
-            self._workers.map(lambda input: self._check(input, input in watched), unchecked)
+            self._refuse_own_traffic()
+            self._workers.map(self._check, unchecked)
+            self._refuse_own_traffic()  # an old trace shows it only when replayed
 
-    def _claims_a_watch(self, input: Input) -> bool:
-        names = {name for recording in input.recordings for name in recording.by_name}
-        self._runs.update(names)
-        return any(self._runs[name] <= _WATCHED for name in names)
+    def _refuse_own_traffic(self) -> None:
+        """Only a component can be served, so nothing can stand in for the entry function's."""
+        recordings = [recording for input in self.inputs for recording in input.recordings]
+        found = [(r.root, peer) for r in recordings if (peer := r.forbidden_peer(r.root))]
+        if 2 * len(found) > len(recordings):
+            raise UsageError(f"{refusal_of(*found[0])}.")
 
-    def _check(self, input: Input, watched: bool) -> None:
+    def _check(self, input: Input) -> None:
         for recording in input.recordings:
             if flaw := recording.flaw():
                 input.problem = flaw
                 return
-        turns = self._replayer.turns(input.recordings, Condition(watched=watched))
+        turns = self._replayer.turns(input.recordings, Condition())
         if problem := next(filter(None, map(_problem, turns)), None):
+            for name, peer in list(turns[-1].run.recording.tools.items())[:1]:
+                problem += f"; {name} was served, as {peer} cannot be recorded. If it is safe to "
+                problem += f"reach again, pass --allow-tools '{peer}'"
             input.drifted = not any(
                 REDACTED in span.attributes for r in input.recordings for span in r.spans
             )
@@ -137,10 +140,9 @@ class Corpus:
     def checked(self) -> list[Input]:
         return [input for input in self.inputs if input.is_checked]
 
-    def writes(self) -> list[Write]:
-        """Those that the unmasked replays were seen to make."""
-        found = {write for s in self.inputs if s.unmasked for write in s.unmasked.writes}
-        return sorted(found, key=lambda write: (write.component or "", write.target))
+    def tools(self) -> set[str]:
+        """The steps that count as tools, as their traffic cannot be read."""
+        return {name for input in self.inputs for r in input.recordings for name in r.tools}
 
     def fixed_outcome(self) -> Outcome | None:
         """The one outcome of every input checked, if there were several."""

@@ -25,8 +25,6 @@ class Condition:
     """Stop rather than make a new call."""
     detailed: bool = False
     """The trial holds its spans, and is not kept in memory."""
-    watched: bool = False
-    """Look for calls that write to a database or a queue, which is slow."""
 
     @classmethod
     def of(

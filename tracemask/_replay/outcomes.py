@@ -1,11 +1,11 @@
-"""A run's outcome: its answer, and the arguments of its side effects."""
+"""A run's outcome: its answer, the arguments of its side effects, and what it writes."""
 
 from __future__ import annotations
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tracemask._apps import answers
@@ -48,6 +48,9 @@ class Outcome:
             is_whole=stored.problem is None,
             classes=content.own_classes(tree),
         )
+
+    def with_writes(self, writes: Iterable[str]) -> Outcome:
+        return replace(self, effects=self.effects + Counter(writes))
 
     def same_as(self, other: Outcome, settings: ReplaySettings) -> bool:
         return self.effects == other.effects and self.same_answer(other, settings)

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from tracemask._apps.answers import NoSuchKey
 from tracemask._apps.calling import App
-from tracemask._apps.deadline import deadline
+from tracemask._apps.deadline import within
 from tracemask._interventions.edits import PARAPHRASE
 from tracemask._interventions.outputs import Outputs
 from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.budget import Budget
-from tracemask._replay.boundary import writes
+from tracemask._replay.boundary.crossings import way_of
 from tracemask._replay.boundary.sessions import throwaway_session
 from tracemask._replay.boundary.token_caches import taking_back
+from tracemask._replay.boundary.writes import Comparison
 from tracemask._replay.cache import misses
+from tracemask._replay.cache.keys import label_of
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.cache.recordings import Recording, unrecovered_outage
 from tracemask._replay.conditions import Condition, Status
@@ -27,6 +29,7 @@ from tracemask._replay.outcomes import Outcome
 from tracemask._replay.run import ReplayRun
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn, is_sampled
+from tracemask._tracing import background
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.runs import describe_error
 from tracemask._values.decoding import NotRebuildable
@@ -50,7 +53,6 @@ class Replayer:
         stores_unchanged: bool = True,
     ) -> None:
         """Without `stores_unchanged`, only a replay that changed or made a new call is stored."""
-        writes.watch()
         self.app = app
         self.settings = settings
         self.outputs = outputs
@@ -69,16 +71,34 @@ class Replayer:
     ) -> list[Turn]:
         """Replay the turns of one conversation in order, up to the first that has no outcome."""
         with recordings[0].lock:
+            if condition.is_unmasked:
+                return self._unmasked(recordings, condition, keep=keep)
             lacks_model = PARAPHRASE in condition.edits.values() and not self._paraphraser.is_ready
-            if not condition.is_unmasked and any(
-                recording.unstored is None and (lacks_model or recording.has_doubtful_ids())
+            if any(
+                recording.unstored is None
+                and (lacks_model or not recording.writes.is_known or recording.has_doubtful_ids())
                 for recording in recordings
             ):
                 self._learn(recordings)
             turns = self._turns(recordings, condition, keep=keep)
-            if turns[-1].run.needs_unmasked:
+            if turns[-1].run.needs_unmasked or any(turn.is_suspect for turn in turns):
                 self._learn(recordings)
                 turns = self._turns(recordings, condition, keep=keep)
+        return turns
+
+    def _unmasked(
+        self, recordings: Sequence[Recording], condition: Condition, *, keep: bool
+    ) -> list[Turn]:
+        """Again while a replay shows something about the boundary that the next one needs."""
+        while True:
+            turns = self._turns(recordings, condition, keep=False)
+            has_new_tools = [turn.run.recording.learn_traffic(turn.run.spans) for turn in turns]
+            is_unsure = any(t.outcome and not t.run.recording.writes.is_known for t in turns)
+            if not is_unsure and not any(has_new_tools):
+                break
+        for turn in turns:
+            if keep and not self._is_routine(turn):
+                self._store(turn)
         return turns
 
     def _turns(
@@ -88,21 +108,24 @@ class Replayer:
         for turn in self._play(recordings, condition):
             turns.append(turn)
             _offer_new_calls(turn.run)
-            is_routine = self._audit_id and condition.is_unmasked and turn.changed is False
-            is_routine = is_routine or (condition.free and turn.status == "budget")
-            if not self._stores_unchanged and not turn.changed:
-                is_routine = not any(span.source == "new" for span in turn.run.spans)
             if turn.run.needs_unmasked:
                 self._store_new_calls(turn.run)
-            elif keep and not is_routine:
+            elif keep and not self._is_routine(turn):
                 self._store(turn)
             if turn.outcome is None:
                 break
         return turns
 
+    def _is_routine(self, turn: Turn) -> bool:
+        if not self._stores_unchanged and not turn.changed:
+            return not any(span.source == "new" for span in turn.run.spans)
+        condition = turn.run.condition
+        is_check = bool(self._audit_id) and condition.is_unmasked and turn.changed is False
+        return is_check or (condition.free and turn.status == "budget")
+
     def _learn(self, recordings: Sequence[Recording]) -> None:
         """Replay unmasked, to see what differs from the recording even without a mask."""
-        runs = [turn.run for turn in self._turns(recordings, Condition(), keep=False)]
+        runs = [turn.run for turn in self._unmasked(recordings, Condition(), keep=False)]
         for recording, run in zip_longest(recordings, runs):
             recording.learn_from_unmasked(run.spans if run else (), run.unstored if run else ())
 
@@ -133,7 +156,6 @@ class Replayer:
             else None,
             outcomes=[turn.outcome for turn in turns],
             replay_id=decisive.run.trace_id,
-            writes=frozenset(writes.writes_of(decisive.run.scratch)),
             bill=[charge for turn in turns for charge in turn.run.bill],
             spans=[list(turn.spans()) for turn in turns if turn.run.condition.detailed],
         )
@@ -185,6 +207,9 @@ class Replayer:
             except Exception as fault:
                 missing = isinstance(fault, NoSuchKey)
                 status, reason = "raised", "no answer" if missing else f"answer raised {fault!r}"
+        writes, written = run.recording.writes, self._written(run, is_whole=outcome is not None)
+        baseline = baseline.with_writes(writes.expected)
+        outcome = outcome and outcome.with_writes(written.written)
         changed: bool | None = True if status in ("raised", "looped") else None
         if outcome is not None:
             changed = not baseline.same_as(outcome, self.settings)
@@ -194,7 +219,29 @@ class Replayer:
         elif changed is False and not baseline.is_whole and not run.condition.is_unmasked:
             status, outcome, changed = "failed", None, None
             reason = "part of the answer cannot be stored or compared; pick the rest with --answer"
-        return Turn(run, status, valid_unicode(reason), baseline, outcome, changed)
+        if written.stale_read and changed is not None:
+            # The answer rests on a read that missed a write. A write that differs is a change.
+            status, outcome, changed = "blocked", None, written.differs or None
+            reason = f"it reads back from {written.stale_read} what a replay may not write there"
+        elif changed is False and writes.doubt and not run.condition.is_unmasked:
+            status, outcome, changed, reason = "failed", None, None, writes.doubt
+        reason = valid_unicode(reason)
+        return Turn(run, status, reason, baseline, outcome, changed, written.by_figures_alone)
+
+    def _written(self, run: ReplayRun, *, is_whole: bool) -> Comparison:
+        """An unmasked replay's writes are what the others are compared with."""
+        recording = run.recording
+        inside = (span for served in run.served for span in recording.descendants(served))
+        spans = [
+            span
+            for span in (*run.spans, *inside)
+            if way_of(span) and not self.settings.allows(label_of(span), span)
+        ]
+        if not run.condition.is_unmasked:
+            return recording.writes.compare(spans, recording.keys)
+        if is_whole:
+            recording.writes.learn(spans, recording.keys)
+        return Comparison(recording.writes.expected)
 
     def _status(self, run: ReplayRun, error: str | None) -> tuple[Status, str]:
         made = [s for s in run.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
@@ -213,7 +260,9 @@ class Replayer:
         # Whether the service is down or the mask gave it nonsense, nobody can tell from here.
         answered = {(span.name, span.input) for span in made if span.error is None}
         for span in made:
-            if Attribute.RAISED in span.attributes and (span.name, span.input) not in answered:
+            is_checked = way_of(span) and run.condition.is_unmasked  # against the recorded answer
+            has_raised = Attribute.RAISED in span.attributes and not is_checked
+            if has_raised and (span.name, span.input) not in answered:
                 return "failed", f"a new call of {span.name} raised {span.error}"
         if error is not None:
             return "raised", f"the app raised {error[:240]}"
@@ -222,7 +271,7 @@ class Replayer:
     def _outcome(self, run: ReplayRun) -> Outcome:
         recording = run.recording
         root = next(span for span in run.spans if span.role == "root")
-        effects = [span for span in run.spans if span.side_effects and span is not root]
+        effects = [span for span in run.spans if span.side_effects and not way_of(span)]
         for served in run.served:
             effects += recording.outermost(served, self.settings.has_side_effects)
         return Outcome.of(root, effects, recording.keys, self.settings)
@@ -250,20 +299,21 @@ def execute(
     """Returns what the app raised, if anything. `waited`: the seconds lost to a cluster so far."""
     seconds = settings.timeout or max(_MIN_SECONDS, 20 * run.recording.root.seconds)
 
-    def expire() -> None:
+    def expire() -> list[threading.Thread]:
         # Waiting for a slow service says nothing about the mask.
         was_held_up = run.in_flight or waited() > seconds / 10
         run.latch("failed" if was_held_up else "looped", f"it ran for over {seconds:g} s")
+        return [work.thread for work in run.background if work.thread and not work.done.is_set()]
 
     try:
         input = run.recording.input()
     except NotRebuildable as problem:
         run.latch("failed", f"its input cannot be rebuilt: {problem}")
         return None
-    error = None
-    watching = writes.watching_calls() if run.condition.watched else nullcontext()
-    with throwaway_session(run), deadline(seconds, expire), watching:
-        error = app.run(run, input)
+    with throwaway_session(run):
+        error = within(seconds, lambda: app.run(run, input), expire)
+        background.wait_for(run.background)
+    run.end()
     return None if error is None else describe_error(error)
 
 
@@ -282,7 +332,8 @@ def _abridged(spans: Sequence[Span]) -> list[Span]:
 
     def is_kept(span: Span) -> bool:
         was_called = span.kind in OUTSIDE_KINDS and span.source in ("new", "ran", "reused")
-        return span.role == "root" or span.mask is not None or was_called
+        is_read = way_of(span) == "read"
+        return span.role == "root" or span.mask is not None or (was_called and not is_read)
 
     rest = [span for span in spans if not is_kept(span)]
     for root in (span for span in spans if span.role == "root"):

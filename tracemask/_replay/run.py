@@ -16,7 +16,9 @@ from tracemask._interventions.outputs import Outputs
 from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
-from tracemask._replay.boundary import token_caches, writes
+from tracemask._replay.boundary import token_caches
+from tracemask._replay.boundary.crossings import way_of
+from tracemask._replay.boundary.gate import Gate
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.failures import is_failure
 from tracemask._replay.cache.keys import label_of
@@ -27,12 +29,19 @@ from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._tracing.runs import Frame, ReplayStopped, Run
 from tracemask._values.decoding import NotRebuildable, decode
 from tracemask._values.encoding import Tree, encode
-from tracemask._values.names import matches
 from tracemask._values.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 # An ordinary exception lets frameworks unwind cleanly. One that swallows this many gets `Abort`.
 _PATIENCE = 50
+
+
+def refusal_of(span: Span, peer: str) -> str:
+    why = f"{span.name} would repeat its traffic to {peer}, which cannot be recorded"
+    flag = f"if that is safe, pass --allow-tools '{peer}'"
+    if span.role == "root":
+        return f"{why}; {flag}, and if not, move it into a component"
+    return f"{why}; {flag}, and if not, --side-effects '{span.name}'"
 
 
 class ReplayRun(Run):
@@ -48,7 +57,7 @@ class ReplayRun(Run):
         paraphraser: Paraphraser,
         entry: object,
     ) -> None:
-        super().__init__(lambda _: None, entry)
+        super().__init__(self._keep_late, entry)
         recording.catch_up()
         self.recording = recording
         self.condition = condition
@@ -73,6 +82,8 @@ class ReplayRun(Run):
         self.needs_unmasked = False
         """It stopped at a context that only an unmasked replay can tell from a mask's effect."""
         self.in_flight: set[Frame] = set()
+        self._gate = Gate(recording, settings)
+        self._is_over = False
         self._settings = settings
         self._budget = budget
         self._outputs = outputs
@@ -94,21 +105,29 @@ class ReplayRun(Run):
         self.refusals += 1
         raise Abort if self.refusals > _PATIENCE else ReplayStopped(f"tracemask: {why}")
 
-    def guard(self, name: str, frame: Frame) -> None:
-        if not frame.is_outside and not matches(name, self._settings.allow_tools):
-            remedy = f"declare it with --side-effects '{frame.span.name}'"
-            if frame.parent is None:
-                remedy = "move that into a component with side_effects=True"
-            why = f"{frame.span.name} would repeat {name}, which cannot be recorded; {remedy}"
-            self.stop(why, "blocked")
+    def allows(self, peer: str, frame: Frame) -> bool:
+        return self._settings.allows(peer, frame.span)
 
-    def enter_thread(self) -> None:
-        if self.condition.watched:
-            writes.watch_this_thread()
+    def guard(self, name: str, frame: Frame) -> None:
+        super().guard(name, frame)
+        if not frame.is_outside and not self.allows(name, frame):
+            self.stop(refusal_of(frame.component.span, name), "blocked")
+
+    def end(self) -> None:
+        """Once its background work has had its time. Later work is still withheld, but unseen."""
+        for callback in self.on_end:
+            callback()
+        self._is_over = True
+
+    def _keep_late(self, spans: Sequence[Span]) -> None:
+        if spans is not self.spans and not self._is_over:
+            self.spans += spans
 
     def decide(self, frame: Frame) -> None:
-        self.enter_thread()
         with self._lock:
+            if way_of(frame.span):
+                self._gate.decide(frame)
+                return
             if self.stopped:
                 self.stop(self.stopped[1])
             self._calls_left -= 1
@@ -119,6 +138,8 @@ class ReplayRun(Run):
     def _decide(self, frame: Frame) -> None:
         span, call = frame.span, frame.call
         span.source = "ran"
+        if span.name in self.recording.tools:
+            span.kind = call.kind = "tool"
         if call.ask is not None:
             self._paraphraser.meet(span, call.ask)
         if call.defers and call.name in self.recording.via and not self._has_reply(span):

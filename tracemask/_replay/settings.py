@@ -37,7 +37,7 @@ class ReplaySettings:
     prices: Mapping[str, Sequence[float]] | None = option(
         None, "prices", "Dollars per million input and output tokens, by model."
     )
-    allow_tools: Names = option((), "names", "Tools that are safe to run again.")
+    allow_tools: Names = option((), "names", "Tools, clients or peers that are safe to use again.")
     side_effects: Names = option((), "names", "Components that a replay must never run.")
     ignore: Names = option(
         (), "patterns", "Text that may differ between runs, such as a date.", metavar="REGEX"
@@ -81,8 +81,14 @@ class ReplaySettings:
         is_allowed = all(matches(name, self.allow_tools) for name in names)
         return bool(names) and is_allowed and CONVERSATION not in names
 
+    def allows(self, peer: str, span: Span) -> bool:
+        """Whether a replay may really reach `peer` from within `span`."""
+        own = [span.name] if span.role == "component" else []
+        return any(matches(name, self.allow_tools) for name in (peer, *span.path, *own))
+
     def has_side_effects(self, span: Span) -> bool:
-        if span.role == "root":
+        """Whether it was declared to. A known client's writes are the boundary's business."""
+        if span.role == "root" or Attribute.CROSSING in span.attributes:
             return False
         is_declared = bool(span.side_effects) and not self._allows_hosted(span)
         return is_declared or matches(span.name, self.side_effects)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tracemask._llm.bills import Charge
-from tracemask._replay.boundary.writes import Write
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.run import ReplayRun
@@ -23,6 +22,8 @@ class Turn:
     outcome: Outcome | None
     changed: bool | None
     """None: the replay gives no evidence either way."""
+    is_suspect: bool = False
+    """Its writes differ only in figures, as they may with nothing masked."""
 
     def spans(self) -> Iterator[Span]:
         """Every call that the replay made, with those inside the calls that were served."""
@@ -86,7 +87,6 @@ class Trial:
     outcomes: Sequence[Outcome | None]
     replay_id: str
     """The turn that changed, or else the last."""
-    writes: frozenset[Write] = frozenset()
     bill: Sequence[Charge] = ()
     spans: Sequence[Sequence[Span]] = ()
     """By turn, if the condition is `detailed`."""

@@ -97,7 +97,6 @@ _HOLDS = {
     "unknown_tool": "its side effects are unknown; if it has none, pass --allow-tools '{name}'",
     "changes_tool_calls": "masking it changes whether {tools} is called; if that has no side "
     "effects, pass --allow-tools '{tools[0]}'",
-    "writes": "it writes {target}; if nothing needs that, pass --allow-tools '{name}'",
     "holds_a_kept_one": "{inner} is inside it",
     "may_stop_runs": "it may be what stops some runs",
     "stand_in_would_run": "{others} would run in its place",
@@ -134,8 +133,6 @@ _WARNINGS = {
     "anything.",
     "halves_dispute": "The two halves of the inputs disagree about {names}.",
     "halves_too_small": "Half of the inputs is too few to replicate the verdict on {names}.",
-    "unseen_write": "{writer} writes {target}, in masked replays too, and what feeds only that "
-    "write will look dead. If it matters, make it in a component named in --side-effects.",
     "unknown_name": "{option}: nothing recorded is called {pattern!r}. {suggestion}",
     "first_turns_only": "The app keeps conversations, but each trace is a first turn. A component "
     "that is read only in a later turn would look dead: record conversations of several turns.",

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tracemask._source.usercode import user_frames
+from tracemask._tracing.background import is_awaited
 from tracemask._tracing.runs import Frame, Run, contain, open_frame
 from tracemask._tracing.sampling.sampler import Sampler
+
+is_accounted_for: ContextVar[bool] = ContextVar("tracemask_accounted_for", default=False)
+"""This thread works on an item from a queue, and the item stands for that work in the outcome."""
 
 
 class Process:
@@ -26,9 +31,15 @@ def current_frame() -> Frame | None:
     frame = open_frame.get()
     if frame is not None and not frame.records:
         frame = None
-    if Process.exclusive and (frame is None or frame.run.finished):
+    if Process.exclusive and (frame is None or _is_left_over(frame)):
         return _adopt_stray_thread() or frame
     return frame
+
+
+def _is_left_over(frame: Frame) -> bool:
+    """Whether this thread has outlived its run, and now does others' work."""
+    run = frame.run
+    return run.finished and not is_accounted_for.get() and not is_awaited(run.background)
 
 
 def is_unsampled() -> bool:

@@ -52,7 +52,7 @@ def instrument(
         if endpoint
         else to_spool(store or default_store(), redactor, version)
     )
-    adapters.install()
+    adapters.install(to_replay=False)
     previous, _outbox = _outbox, outbox
     Process.sampler = sampler if sample < 1 else None
     Export.redactor, Export.version = redactor, version

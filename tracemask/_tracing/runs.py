@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from tracemask._llm.request import NotEditable, RequestEdit
 from tracemask._tracing import ids
+from tracemask._tracing.background import Work
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.export import mirror
 from tracemask._tracing.hidden_inputs import context_digest
@@ -48,6 +49,8 @@ class Run:
     """Once a replay may not go on: its status, and why."""
     greedy = False
     """Model calls are to be made at temperature 0."""
+    is_ours = False
+    """We called the app, to record or replay it. Otherwise it is serving a request of its own."""
 
     def __init__(self, sink: Sink, entry: object = None) -> None:
         self.trace_id = ids.trace_id()
@@ -62,6 +65,9 @@ class Run:
         self.finished = False
         self.scratch: dict[str, Any] = {}
         """For adapters: whatever should live exactly as long as this run, such as a throwaway."""
+        self.background: list[Work] = []
+        self.on_end: list[Callable[[], None]] = []
+        """In a replay, for adapters: called once it and its background work have ended."""
         self._sink = sink
         note_environment()
         self._secrets_met = VAULT.additions
@@ -80,8 +86,17 @@ class Run:
         self.root_attributes.setdefault(Attribute.CONVERSATION, conversation)
         self.root_attributes.setdefault(Attribute.CONTINUES, continues)
 
+    def allows(self, peer: str, frame: Frame) -> bool:
+        """Whether `peer` may really be reached from here."""
+        return True
+
     def guard(self, name: str, frame: Frame) -> None:
         """Called before an outside effect that cannot be recorded. A replay may refuse it."""
+        if not frame.is_outside:
+            attributes = frame.component.span.attributes
+            attributes[Attribute.UNREADABLE] = sorted(
+                {name, *attributes.get(Attribute.UNREADABLE, ())}
+            )
 
     def decide(self, frame: Frame) -> None:
         """May serve the call, or ask for its output to be rewritten."""
@@ -91,9 +106,6 @@ class Run:
             context = encode(call.unstored()).text
             if digest := context_digest(context, self.trace_id):
                 frame.span.attributes[Attribute.CONTEXT] = digest
-
-    def enter_thread(self) -> None:
-        """Called on each thread that is about to do some of the run's work."""
 
     def lend(self, original: Tree, handed: Tree) -> None:
         """Called before the app is handed a stored or masked reply that held a credential."""
@@ -189,6 +201,11 @@ class Frame:
         while frame is not None:
             yield frame
             frame = frame.parent
+
+    @property
+    def component(self) -> Frame:
+        """The innermost component that this is or is in, or else the root."""
+        return next(f for f in (self, *self.ancestors()) if f.span.role != "call")
 
     @property
     def is_outside(self) -> bool:

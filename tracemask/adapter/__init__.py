@@ -5,7 +5,22 @@ from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import call_site, is_user_module, variable_holding
 from tracemask._tracing.calls import Call, Shape, Usage
-from tracemask._tracing.context import active_run, contained, current_frame, is_replaying
+from tracemask._tracing.context import (
+    active_run,
+    contained,
+    current_frame,
+    is_accounted_for,
+    is_replaying,
+)
+from tracemask._tracing.crossings import (
+    Way,
+    call_unwatched,
+    crossing,
+    is_by_library,
+    unreadable,
+    unwatched,
+    watched_frame,
+)
 from tracemask._tracing.hidden_inputs import hidden_inputs, reachable
 from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.model_calls import ModelCall
@@ -46,13 +61,16 @@ __all__ = [
     "Shape",
     "Snapshot",
     "Usage",
+    "Way",
     "Write",
     "active_run",
     "begin",
     "call_site",
+    "call_unwatched",
     "carrying_span",
     "contained",
     "count_as_outcome",
+    "crossing",
     "current_frame",
     "effect",
     "frames_around",
@@ -61,7 +79,9 @@ __all__ = [
     "inside",
     "intercept",
     "is_a",
+    "is_accounted_for",
     "is_being_masked",
+    "is_by_library",
     "is_replaying",
     "is_user_module",
     "may_be_secret",
@@ -70,7 +90,10 @@ __all__ = [
     "refuse_overrun",
     "skip_in_replay",
     "surroundings",
+    "unreadable",
+    "unwatched",
     "user_function",
     "variable_holding",
+    "watched_frame",
     "without_credentials",
 ]

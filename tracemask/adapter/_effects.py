@@ -9,6 +9,7 @@ from typing import Any
 
 from tracemask._tracing.calls import Call
 from tracemask._tracing.context import current_frame, is_replaying
+from tracemask._tracing.crossings import call_unwatched
 from tracemask._tracing.interceptor import intercept
 from tracemask._tracing.runs import Frame
 
@@ -32,7 +33,7 @@ def skip_in_replay(wrapped: Any, _: Any, args: Any, kwargs: Any, *, result: obje
         return result
 
     if not is_replaying():
-        return wrapped(*args, **kwargs)
+        return call_unwatched(wrapped, *args, **kwargs)
     return awaited() if inspect.iscoroutinefunction(wrapped) else result
 
 

@@ -13,13 +13,17 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from tracemask.adapter import (
     Call,
+    crossing,
     current_frame,
+    is_accounted_for,
     note_request,
     without_credentials,
 )
 from tracemask_integrations.http.apis import Api, Json, api_of
 from tracemask_integrations.http.prompts import GENERATING, ask, cooled
 from tracemask_integrations.http.replies import ModelShape, ServiceShape
+
+READS = ("GET", "HEAD", "OPTIONS")
 
 _VOLATILE_HEADER = re.compile(
     r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
@@ -84,14 +88,15 @@ def describe(request: Request) -> Call | None:
         for key, value in parse_qsl(address.query, keep_blank_values=True)
     ]
     body = without_credentials(content, credentials)
-    return Call(
+    name, sent = (
         f"{request.method} {address.hostname}",
-        "tool",
         {"path": path, "query": query, "body": body},
-        ServiceShape(),
-        unstored=unstored,
-        adapter="http",
     )
+    call = Call(name, "tool", sent, unstored=unstored)
+    if is_accounted_for.get():  # a worker cannot be blocked, as nobody would hear of it
+        call = crossing(name, "read" if request.method in READS else "write", "send", sent)
+    call.shape, call.adapter = ServiceShape(), "http"
+    return call
 
 
 def _edit(request: Request, api: Api, content: Json, model: str, edit: Any) -> Call | None:

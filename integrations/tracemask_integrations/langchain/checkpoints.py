@@ -6,7 +6,7 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, active_run, contained, effect
+from tracemask.adapter import Call, Seam, active_run, call_unwatched, contained, effect
 from tracemask_integrations.langchain import seeds
 from tracemask_integrations.langchain.threads import Threads
 
@@ -41,7 +41,7 @@ def _redirect(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> 
     """An app may also use its checkpointer directly."""
     run = active_run()
     if run is None or not run.replaying or hasattr(saver, "stands_in_for"):
-        return wrapped(*args, **kwargs)
+        return call_unwatched(wrapped, *args, **kwargs)
     return getattr(_stand_in(run, saver), method)(*args, **kwargs)
 
 

@@ -6,7 +6,16 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Arguments, Call, Seam, contained, current_frame, effect, hidden_inputs
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Seam,
+    contained,
+    current_frame,
+    effect,
+    hidden_inputs,
+    unwatched,
+)
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -82,7 +91,10 @@ def _use(method: str, wrapped: Any, store: Any, args: Any, kwargs: Any) -> Any:
     if chat and is_first:
         with contained("a chat store"):
             chat.start([store.get_messages(chat.key) if chat.must_be_read else [], []])
-    return (getattr(chat.stand_in, method) if chat and chat.stand_in else wrapped)(*args, **kwargs)
+    with unwatched():
+        return (getattr(chat.stand_in, method) if chat and chat.stand_in else wrapped)(
+            *args, **kwargs
+        )
 
 
 async def _use_async(
@@ -93,7 +105,8 @@ async def _use_async(
         with contained("a chat store"):
             chat.start(await _read(store, chat.key, has_statuses) if chat.must_be_read else [])
     act = getattr(chat.stand_in, method) if chat and chat.stand_in else wrapped
-    return await act(*args, **kwargs)
+    with unwatched():
+        return await act(*args, **kwargs)
 
 
 async def _read(store: Any, key: str, has_statuses: bool) -> list[Any]:

@@ -40,9 +40,9 @@ def cautions(
     if any(finding.verdict == "dead" for finding in findings.values()) and corpus.fixed_outcome():
         yield _warning("one_answer")
     yield from _about_the_halves(findings)
-    for writer, target in {w.component or "The app": w.target for w in corpus.writes()}.items():
-        yield _warning("unseen_write", writer=writer, target=target)
-    names = {name for input in usable for r in input.recordings for name in r.by_name}
+    names = {
+        name for input in usable for r in input.recordings for name in (*r.by_name, *r.reached)
+    }
     for option in ("allow_tools", "side_effects"):
         for pattern in getattr(settings, option):
             if not any(matches(name, [pattern]) for name in names | findings.keys()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from tracemask._audit.checks.groups import Joint, has_effect, tools_affected
@@ -13,35 +13,31 @@ from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import Ledger
 from tracemask._experiments.subsets import NameSet
-from tracemask._replay.boundary.writes import Write
 from tracemask._replay.trials import Trial
 from tracemask._report.results import WASTE
 from tracemask._values.names import matches
 
 
 def hold_back(
-    findings: Findings, settings: AuditSettings, writes: Sequence[Write]
+    findings: Findings, settings: AuditSettings, as_tools: Collection[str]
 ) -> list[Objection]:
     """What may not be proposed for removal, whatever its verdict."""
-    held = [each for f in findings.values() for each in _held_alone(f, settings, writes)]
+    held = [each for f in findings.values() for each in _held_alone(f, settings, as_tools)]
     return [*held, *held_for_their_insides(with_objections(findings, held))]
 
 
 def _held_alone(
-    finding: Finding, settings: AuditSettings, writes: Sequence[Write]
+    finding: Finding, settings: AuditSettings, as_tools: Collection[str]
 ) -> Iterator[Objection]:
     name = finding.name
     is_declared = matches(name, [*settings.allow_tools, *settings.side_effects])
     if matches(name, settings.keep):
         yield objection("named_in_keep", name, "held")
-    if finding.component.is_undeclared_tool and not is_declared:
+    if (finding.component.is_undeclared_tool or name in as_tools) and not is_declared:
         yield objection("unknown_tool", name, "held")
     seen = finding.observations if finding.is_quiet else ()
     if tools := next(filter(None, (tools_affected(s.input, s.trial) for s in seen)), None):
         yield objection("changes_tool_calls", name, "held", tools=tools)
-    for write in writes if not is_declared else ():
-        if write.component == name and not write.appends:  # what is appended to is often a log
-            yield objection("writes", name, "held", target=write.target)
 
 
 def held_for_their_insides(findings: Findings) -> Iterator[Objection]:

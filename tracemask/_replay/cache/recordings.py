@@ -12,12 +12,15 @@ from typing import Any
 from tracemask._apps.cases import Case
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.hosted import hosted_writes
+from tracemask._replay.boundary.crossings import way_of
+from tracemask._replay.boundary.writes import Writes
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.keys import UUID, Keys, label_of
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._values.content import without_generated
 from tracemask._values.decoding import decode
+from tracemask._values.names import matches
 from tracemask._values.secrets import note_environment, revealed
 from tracemask._values.vault import VAULT
 from tracemask_collector.redaction import REDACTED
@@ -53,7 +56,40 @@ class Recording:
                 _mark_hosted_writes(span)
         self.via = {span.attributes.get(Attribute.VIA) for span in spans}
         self._settings = settings
+        self.tools: dict[str, str] = {}
+        """The steps that count as tools, each with a peer that we cannot read its traffic to."""
+        self.reached = {label_of(span) for span in self.spans if way_of(span)}
+        """Clients and peers, by the names that `allow_tools` takes."""
+        self._count_as_tools(self.spans)
+        self.writes = Writes(
+            [span for span in self.spans if not settings.allows(label_of(span), span)],
+            self.root.seconds,
+            is_watched=bool(self.root.attributes.get(Attribute.WATCHED)),
+        )
         self._index(Keys(tuple(settings.ignore), self._ids_from_outside()))
+
+    def forbidden_peer(self, span: Span) -> str | None:
+        peers = span.attributes.get(Attribute.UNREADABLE, ())
+        return next((p for p in peers if not matches(p, self._settings.allow_tools)), None)
+
+    def _count_as_tools(self, spans: Iterable[Span]) -> None:
+        for seen in spans:
+            self.reached.update(peers := seen.attributes.get(Attribute.UNREADABLE, ()))
+            peer = self.forbidden_peer(seen)
+            for own in self.by_name.get(seen.name, ()) if peer and seen.role != "root" else ():
+                self.tools[own.name] = peer or ""
+                own.kind, own.attributes[Attribute.UNREADABLE] = "tool", peers
+            if peer and seen.role == "root":
+                self.root.attributes[Attribute.UNREADABLE] = peers
+
+    def learn_traffic(self, unmasked: Sequence[Span]) -> bool:
+        """Whether this replay met traffic that makes another step count as a tool."""
+        known = len(self.tools)
+        self.reached.update(label_of(span) for span in unmasked if way_of(span))
+        self._count_as_tools(unmasked)
+        if len(self.tools) > known:
+            self._index(self.keys)
+        return len(self.tools) > known
 
     def _ids_from_outside(self) -> frozenset[str]:
         """UUIDs that first appear in the input or in a reply, rather than in a request."""

@@ -21,7 +21,6 @@ from tracemask._interventions.outputs import Output, Outputs
 from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
-from tracemask._replay.boundary import writes
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
@@ -145,7 +144,6 @@ class _Host:
             os.environ.setdefault(variable, value)
         self._modules = set(sys.modules)
         _find_app(setup)
-        writes.watch()
         self._app = take_over(setup.target)
         self._check_new_modules()
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from tracemask._llm.bills import Charge
-from tracemask._replay.boundary.writes import Write, writes_of
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.run import ReplayRun
 from tracemask._replay.settings import ReplaySettings
@@ -65,7 +64,6 @@ class Played:
     bill: list[Charge]
     fired: set[str]
     altered: set[str]
-    writes: set[Write]
     tests: set[str]
 
     @classmethod
@@ -80,7 +78,6 @@ class Played:
             run.bill,
             run.fired,
             run.altered,
-            writes_of(run.scratch),
             tests_made(run),
         )
 
@@ -90,6 +87,5 @@ class Played:
         run.spans, run.missed = self.spans, self.missed
         run.served = [recorded[span_id] for span_id in self.served]
         run.bill, run.fired, run.altered = self.bill, self.fired, self.altered
-        writes_of(run.scratch).update(self.writes)
         tests_made(run).update(self.tests)
         return run

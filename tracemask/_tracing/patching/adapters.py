@@ -28,13 +28,19 @@ class Adapter:
     """By "module:Class"."""
     runner: Callable[[Any], Callable[..., Any] | None] | None = None
     """Given one of the framework's own objects, a function from input to result; else None."""
+    is_client: bool = False
+    """It has no components, but withholds writes. If its proof fails, no verdict counts."""
+    prepare: Callable[[], None] | None = None
+    """Called once an app is loaded to be recorded or replayed."""
 
 
 @cache
 def adapters() -> dict[str, Adapter]:
     from importlib.metadata import entry_points
 
-    found = {"component": Adapter([*threads.SEAMS, *app_spans.SEAMS])}
+    from tracemask._tracing.patching import queues  # here, as it loads asyncio
+
+    found = {"component": Adapter([*threads.SEAMS, *queues.SEAMS, *app_spans.SEAMS])}
     for entry in entry_points(group="tracemask.integrations"):
         try:
             found[entry.name] = entry.load()
@@ -44,20 +50,39 @@ def adapters() -> dict[str, Adapter]:
     return found
 
 
+def client_adapters() -> list[str]:
+    return [name for name, adapter in adapters().items() if adapter.is_client]
+
+
 _lock = threading.RLock()
 _patches: Patches | None = None
 
 
-def install() -> Patches:
+def install(*, to_replay: bool = True) -> Patches:
     """Patch every adapter's seams, once. They do nothing until a run is active."""
     global _patches
     with _lock:
         if _patches is None:
             _patches = Patches()
-            for name, adapter in adapters().items():
-                for seam in adapter.seams:
-                    _patches.add(name, seam)
+            _add(_patches, always=False)
+        if to_replay and not _patches.can_replay:
+            _patches.can_replay = True
+            _add(_patches, always=True)
         return _patches
+
+
+def _add(patches: Patches, *, always: bool) -> None:
+    for name, adapter in adapters().items():
+        for seam in adapter.seams:
+            if seam.always == always:
+                patches.add(name, seam)
+
+
+def prepare() -> None:
+    install()
+    for adapter in adapters().values():
+        if adapter.prepare:
+            adapter.prepare()
 
 
 def uninstall() -> None:

@@ -47,6 +47,8 @@ class Seam:
     """Call `wrapper` inside a trace that sampling left out, too."""
     dialect: Dialect | None = None
     """With `describe`, for a model: how its arguments spell a request, which can then be edited."""
+    always: bool = False
+    """Call `wrapper` outside any trace too. Such a seam is not patched for `instrument` alone."""
 
     @property
     def name(self) -> str:
@@ -59,6 +61,8 @@ class Patches:
     def __init__(self) -> None:
         self.moved: dict[str, list[str]] = {}
         """Per adapter, the seams that the installed library does not have."""
+        self.can_replay = False
+        """Whether the seams that are always called are in place."""
         self._undo = ExitStack()
         self._beneath: dict[int, Callable[..., Any]] = {}
         self._active = True
@@ -113,8 +117,11 @@ class Patches:
         self._replace(base, "__init_subclass__", classmethod(on_subclass))
 
     def _patch(self, adapter: str, seam: Seam, owner: Any, attribute: str) -> None:
+        from tracemask._tracing.patching.c_types import make_mutable
         from tracemask._tracing.patching.wrappers import FunctionWrapper
 
+        if isinstance(owner, type):
+            make_mutable(owner)
         original = inspect.getattr_static(owner, attribute)
         name, form = seam.name, seam.form or form_of(original)
         act = seam.wrapper or partial(_describe, adapter, seam, form)
@@ -126,7 +133,7 @@ class Patches:
         def traced(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             if bare is not original:
                 wrapped = original.__get__(instance, owner)
-            if is_wanted() and self._active and name not in sabotaged_seams:
+            if (seam.always or is_wanted()) and self._active and name not in sabotaged_seams:
                 return act(wrapped, instance, args, kwargs)
             return wrapped(*args, **kwargs)
 

@@ -3,32 +3,66 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from tracemask._source.usercode import is_user_frame
+from tracemask._tracing.background import Work
+from tracemask._tracing.context import is_accounted_for, is_replaying
+from tracemask._tracing.crossings import is_unwatched
 from tracemask._tracing.patching.seams import Seam
 from tracemask._tracing.runs import open_frame
 
-_PATCH_MODULES = (Seam.__module__, "wrapt")
+_CARRIED: tuple[ContextVar[Any], ...] = (open_frame, is_accounted_for, is_unwatched)
+_PASSED_THROUGH = (Seam.__module__, __name__, "wrapt", "asyncio.tasks")
 
 
 def carrying_span(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, to be run on any thread under the span that is open now."""
-    frame = open_frame.get()
-    if frame is None:
+    if open_frame.get() is None:
         return function
+    carried = [(variable, variable.get()) for variable in _CARRIED]
 
     def _run_inside(*args: Any, **kwargs: Any) -> Any:
-        token = open_frame.set(frame)
+        tokens = [variable.set(value) for variable, value in carried]
         try:
-            if frame.records:
-                frame.run.enter_thread()
             return function(*args, **kwargs)
         finally:
-            open_frame.reset(token)
+            for token in tokens:
+                token.var.reset(token)
 
     return _run_inside
+
+
+def _is_asked_by_the_app() -> bool:
+    caller = sys._getframe(1)
+    while caller.f_back and caller.f_globals.get("__name__", "").startswith(_PASSED_THROUGH):
+        caller = caller.f_back
+    return is_user_frame(caller)
+
+
+def _own_work(source: Any) -> Work | None:
+    """A run of ours waits for this when it ends. A replay that is out of time interrupts it."""
+    frame = open_frame.get()
+    if frame is None or not frame.records or not frame.run.is_ours or not _is_asked_by_the_app():
+        return None
+    code = getattr(source, "__code__", None) or getattr(source, "cr_code", None)
+    work = Work(code or type(source).__name__)
+    frame.run.background.append(work)
+    return work
+
+
+def _doing(work: Work, function: Callable[..., Any]) -> Callable[..., Any]:
+    def do(*args: Any, **kwargs: Any) -> Any:
+        work.thread = threading.current_thread()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            work.done.set()
+
+    return do
 
 
 def _submit(wrapped: Any, _pool: Any, args: Any, kwargs: Any) -> Any:
@@ -37,19 +71,42 @@ def _submit(wrapped: Any, _pool: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(**{k: carrying_span(v) if k == "func" else v for k, v in kwargs.items()})
 
 
+def _submit_one(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    if not args or (work := _own_work(args[0])) is None:
+        return _submit(wrapped, pool, args, kwargs)
+    future = _submit(wrapped, pool, (_doing(work, args[0]), *args[1:]), kwargs)
+    future.add_done_callback(lambda _: work.done.set())  # it may be cancelled
+    return future
+
+
 def _start(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> Any:
     # A library's thread, such as a pool's worker or an exporter, outlives the run that started it.
-    starter = sys._getframe(1)
-    while starter.f_back and starter.f_globals.get("__name__", "").startswith(_PATCH_MODULES):
-        starter = starter.f_back
-    if is_user_frame(starter):
+    if _is_asked_by_the_app():
+        work = _own_work(getattr(thread, "_target", None) or thread.run)
         thread.run = carrying_span(thread.run)
+        if work:
+            thread.run = _doing(work, thread.run)
+        if work and is_replaying():
+            thread.daemon = True  # a mask may leave it waiting for ever
     return wrapped(*args, **kwargs)
 
 
+def _create_task(wrapped: Any, _loop: Any, args: Any, kwargs: Any) -> Any:
+    task = wrapped(*args, **kwargs)
+    if work := _own_work(task.get_coro()):
+        task.add_done_callback(lambda _: work.done.set())
+    return task
+
+
 SEAMS = [
-    Seam("concurrent.futures.thread", "ThreadPoolExecutor.submit", wrapper=_submit, unsampled=True),
+    Seam(
+        "concurrent.futures.thread",
+        "ThreadPoolExecutor.submit",
+        wrapper=_submit_one,
+        unsampled=True,
+    ),
     Seam("threading", "Thread.start", wrapper=_start, unsampled=True),
+    Seam("asyncio", "BaseEventLoop.create_task", wrapper=_create_task, always=True),
     *(
         Seam("multiprocessing.pool", f"ThreadPool.{method}", wrapper=_submit, unsampled=True)
         for method in ("apply_async", "_map_async", "imap", "imap_unordered")

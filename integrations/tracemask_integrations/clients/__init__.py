@@ -1,0 +1,1 @@
+"""Clients that reach outside the process. A replay serves reads, and withholds writes."""

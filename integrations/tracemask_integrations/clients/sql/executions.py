@@ -1,0 +1,94 @@
+"""What happens to a statement in a run, whatever the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from tracemask.adapter import Frame, begin, contained, crossing, inside, unwatched, watched_frame
+from tracemask_integrations.clients.contents import may_hold_secrets, plain, wants_reads
+from tracemask_integrations.clients.sql import statements
+from tracemask_integrations.clients.sql.results import Result, ResultShape
+
+
+@dataclass
+class Database:
+    """One connection, as one run uses it."""
+
+    adapter: str
+    name: str
+    has_written: bool = False
+    """Since it last committed."""
+    is_reached: bool = False
+    """A write has really been made."""
+    ids: Iterator[int] = field(default_factory=lambda: count(1))
+
+    @classmethod
+    def of(cls, frame: Frame, connection: object, adapter: str, name: str) -> Database:
+        # By id: a reference would keep a dropped connection open, with its locks.
+        known: dict[object, Database] = frame.run.scratch.setdefault("databases", {})
+        return known.setdefault((id(connection), name), cls(adapter, name))
+
+    def execution(self, sql: str, parameters: Any, times: int = 1) -> Execution:
+        """`times`: how many sets of parameters there are."""
+        execution = Execution()
+        with contained("an SQL statement"), unwatched():
+            statement = statements.read(sql)
+            effect = statement.effect
+            if effect in ("commit", "rollback") and self.has_written:
+                self.has_written, effect = "savepoint" in sql.lower(), "write"
+            elif effect in ("write", "setup"):
+                self.has_written = True
+            if effect not in ("write", "setup") and not (effect == "read" and wants_reads()):
+                return execution
+            content = [*statement.texts, parameters] if statement.texts else parameters
+            content = plain(content, hidden=may_hold_secrets(statement.form))
+            call = crossing(self.name, effect, statement.form, content, statement.tables)
+            call.adapter, call.shape = self.adapter, ResultShape()
+            frame = execution.frame = begin(call)
+            if frame is not None and frame.run.replaying:
+                execution.is_new_read = effect == "read" and not frame.served
+                self.is_reached |= effect != "read" and not frame.served
+        if execution.frame is not None and execution.frame.served:
+            result = execution.frame.serve() or Result.standing_in(statement, times, self.ids)
+            # What ends a transaction must also end the one that this replay's reads are in.
+            is_end = statement.effect in ("commit", "rollback")
+            return Execution(served=None if is_end else result)
+        return execution
+
+    def commit(self) -> None:
+        """Whether writes are committed is part of the outcome. The caller still makes the call."""
+        with self.execution("COMMIT", None).running():
+            pass
+
+
+@dataclass
+class Execution:
+    """Hand out `served` if there is one. Otherwise execute inside `running`, and set `result`."""
+
+    frame: Frame | None = None
+    served: Result | None = None
+    result: Result | None = None
+    is_new_read: bool = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if self.frame is None:
+            with unwatched():
+                yield
+            return
+        with inside(self.frame):
+            yield
+        self.frame.finish(self.result or Result())
+
+    @property
+    def wants_result(self) -> bool:
+        return self.frame is not None and not self.frame.run.replaying
+
+
+def database_for(connection: object, adapter: str, name: str) -> Database | None:
+    frame = watched_frame()
+    return Database.of(frame, connection, adapter, name) if frame else None

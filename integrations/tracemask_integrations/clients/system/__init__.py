@@ -1,0 +1,14 @@
+"""What the operating system offers: files, other programs, mail and sockets."""
+
+from tracemask.adapter import Adapter
+from tracemask_integrations.clients.system import files, handles, mail, programs, unread
+
+
+def _prepare() -> None:
+    unread.watch()
+    handles.watch_open_files()
+
+
+ADAPTER = Adapter(
+    [*files.SEAMS, *programs.SEAMS, *mail.SEAMS, *unread.SEAMS], is_client=True, prepare=_prepare
+)

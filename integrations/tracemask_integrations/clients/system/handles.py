@@ -1,0 +1,113 @@
+"""Files that stay open from one run to the next, or since the app was imported."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import stat
+import sys
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tracemask.adapter import Frame, unreadable, unwatched, watched_frame
+from tracemask_integrations.clients.system.changes import Changes
+from tracemask_integrations.clients.system.places import absolute, is_scratch
+from tracemask_integrations.clients.system.shadows import Shadows
+
+_WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+
+_known: set[tuple[int, int]] = set()
+
+
+def watch_open_files() -> None:
+    """Looking through every object takes a moment, so it is done only for a new descriptor."""
+    if not (new := _open_for_writing() - _known):
+        return
+    _known.update(new)
+    numbers = {number for number, _ in new}
+    files = [each for each in gc.get_objects() if type(each) in _WRITERS]
+    inner = {
+        id(getattr(file, part, None))
+        for file in files
+        if _is_open(file)
+        for part in ("buffer", "raw")
+    }
+    for file in filter(_is_open, files):
+        is_ours = id(file) not in inner and file not in (sys.stdout, sys.stderr)
+        with suppress(OSError, AttributeError):
+            if is_ours and file.fileno() in numbers and (path := absolute(file.name)):
+                watch(file, path)
+
+
+def _is_open(file: Any) -> bool:
+    try:
+        return not file.closed
+    except ValueError:  # detached
+        return False
+
+
+def _open_for_writing() -> set[tuple[int, int]]:
+    found = set()
+    with suppress(OSError, ImportError):
+        import fcntl
+
+        for number in (int(entry.name) for entry in Path("/dev/fd").iterdir()):
+            with suppress(OSError):
+                status = os.fstat(number)
+                writes = fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)
+                if number > 2 and writes and stat.S_ISREG(status.st_mode):
+                    found.add((number, status.st_ino))
+    return found
+
+
+def watch(file: Any, path: str, opened_in: Frame | None = None) -> None:
+    """Beneath the text, since a `csv.writer` has already taken hold of the file's `write`."""
+    binary = getattr(file, "buffer", file)
+    if "write" in vars(binary):
+        return
+    if binary is not file:
+        file.reconfigure(write_through=True)
+    # Weak, or a file that the app drops would stay unflushed until a garbage collection.
+    held, cls = weakref.ref(binary), type(binary)
+    opener = opened_in and opened_in.run.trace_id
+
+    def elsewhere() -> Frame | None:
+        frame = watched_frame()
+        is_other = frame and frame.run.trace_id != opener and not is_scratch(path, frame)
+        return frame if is_other else None
+
+    def write(data: Any) -> Any:
+        frame = elsewhere()
+        return len(data) if frame and _diverted(data, path, frame) else cls.write(held(), data)
+
+    def truncate(*size: Any) -> Any:
+        if elsewhere():
+            unreadable("file")
+        return cls.truncate(held(), *size)
+
+    def flush() -> None:
+        if (still := held()) is not None and not still.closed:
+            still.flush()
+
+    binary.write, binary.truncate = write, truncate
+    if opened_in:
+        Changes.of(opened_in).flushes.setdefault(path, []).append(flush)
+
+
+def _diverted(data: Any, path: str, frame: Frame) -> bool:
+    """A component's many small writes to one file are one change."""
+    shadows: dict[object, Path | None] = frame.run.scratch.setdefault("open files", {})
+    key = (path, frame.span.span_id)
+    if key not in shadows:
+        changes, shadows[key] = Changes.of(frame), None
+        if changes.is_withheld("append", path):
+            with unwatched():
+                made = shadows[key] = Shadows.of(frame).to_write(path, frame, to_read=False)
+                changes.follow(path, made, appends=True)
+    if shadow := shadows[key]:
+        with unwatched(), shadow.open("ab") as file:
+            file.write(data)
+    return shadow is not None

@@ -1,0 +1,79 @@
+"""The files as a replay sees them: its own copies of those that it has changed."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tracemask.adapter import Frame, unwatched
+from tracemask_integrations.clients.system.snapshots import recalled
+
+
+@dataclass
+class _Shadow:
+    file: Path
+    unread: int = 0
+    """So many bytes at its start are yet to be copied. A long log is only ever appended to."""
+
+
+class Shadows:
+    """Its methods touch real files, so call them unwatched."""
+
+    def __init__(self) -> None:
+        self._shadows: dict[str, _Shadow] = {}
+        self._folder: Path | None = None
+        self._numbers = count()
+
+    @classmethod
+    def of(cls, frame: Frame) -> Shadows:
+        scratch = frame.run.scratch
+        shadows: Shadows = scratch.get("shadows") or scratch.setdefault("shadows", cls())
+        return shadows
+
+    def find(self, path: str, frame: Frame, *, to_read: bool = True) -> Path | None:
+        """Where the replay's version is or would be, if that is not the real file."""
+        shadow = self._shadows.get(path)
+        if shadow is None:
+            if (before := recalled(path, frame)) is None:
+                return None
+            shadow = self._new(path)
+            if before["text"] is not None:
+                shadow.file.write_bytes(before["text"].encode())
+            elif before.get("is_folder"):
+                shadow.file.mkdir()
+        if shadow.unread and to_read:
+            with Path(path).open("rb") as real, shadow.file.open("r+b") as copy:
+                copy.write(real.read(shadow.unread))
+            shadow.unread = 0
+        return shadow.file
+
+    def to_write(self, path: str, frame: Frame, *, to_read: bool) -> Path:
+        real = Path(path)
+        if self.find(path, frame, to_read=False) is None:
+            shadow = self._new(path)
+            if real.is_dir():
+                shadow.file.mkdir()
+            elif real.exists():
+                shadow.unread = real.stat().st_size
+                shadow.file.touch()
+                os.truncate(shadow.file, shadow.unread)
+        return self.find(path, frame, to_read=to_read) or real
+
+    def forget_content(self, path: str) -> None:
+        self._shadows[path].unread = 0
+
+    def _new(self, path: str) -> _Shadow:
+        if self._folder is None:
+            self._folder = Path(tempfile.mkdtemp(prefix="tracemask-"))
+            weakref.finalize(self, _remove, self._folder)
+        return self._shadows.setdefault(path, _Shadow(self._folder / str(next(self._numbers))))
+
+
+def _remove(folder: Path) -> None:
+    with unwatched():
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,81 @@
+"""A known client's read or write, as text in which numbers, ids and times can be told apart."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from tracemask._replay.cache.keys import Keys, label_of
+from tracemask._values import content
+from tracemask_collector.spans import Attribute, Span
+
+_FIGURE = re.compile(
+    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?|\d\d:\d\d:\d\d(?:\.\d+)?"
+    r"|(?<![\w-])(?=[\w-]{0,39}\d)[\w-]{1,40}(?:\.\d+(?:e-?\d+)?)?(?![\w-]))",
+    re.ASCII,
+)
+_EPOCH = re.compile(r"([12]\d{9})(\d{3}|\d{6}|\d{9}|\.\d+)?")
+_DAY = 86_400
+
+
+def way_of(span: Span) -> str | None:
+    return span.attributes.get(Attribute.CROSSING)
+
+
+def split(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Its words, and the figures between them."""
+    parts = _FIGURE.split(text.replace("\\n", "\n"))
+    return tuple(parts[::2]), tuple(parts[1::2])
+
+
+@dataclass(eq=False)
+class Crossing:
+    span: Span
+    text: str
+    action: tuple[str, ...]
+    """What it does, whatever its content."""
+    words: tuple[str, ...]
+    figures: tuple[str, ...]
+    unsteady: set[int] = field(default_factory=set)
+    """The figures that differ between runs with nothing masked."""
+
+    @classmethod
+    def of(cls, span: Span, keys: Keys) -> Crossing:
+        request = content.plain(keys.canonical(json.loads(span.input or "null")))
+        action, given = request if isinstance(request, list) else ("", request)
+        head = f"{label_of(span)}: {action}"
+        text = head if given is None else f"{head} {json.dumps(given, ensure_ascii=False)}"
+        return cls(span, text, split(head)[0], *split(text))
+
+    def differences(self, other: Crossing, slack: float) -> Iterator[int]:
+        """Of two with the same words. Times agree if they are as far from each run's own."""
+        gap = (other.span.start_ns - self.span.start_ns) / 1e9
+        for place, (mine, theirs) in enumerate(zip(self.figures, other.figures, strict=True)):
+            if mine != theirs and place not in self.unsteady:
+                then, now = _time(mine), _time(theirs)
+                lag = None if then is None or now is None else now - then - gap
+                if lag is not None and len(mine) < len("2000-01-01T00:00") and ":" in mine:
+                    lag = (lag + _DAY / 2) % _DAY - _DAY / 2
+                if lag is None or abs(lag) > slack:
+                    yield place
+
+    def touches(self, other: Crossing) -> bool:
+        """Whether one could see what the other wrote."""
+        mine, theirs = (each.span.attributes.get(Attribute.TOUCHES) for each in (self, other))
+        is_shared = not mine or not theirs or not set(mine).isdisjoint(theirs)
+        return is_shared and label_of(self.span) == label_of(other.span)
+
+
+def _time(figure: str) -> float | None:
+    if epoch := _EPOCH.fullmatch(figure):
+        return float(epoch[1])
+    stamp = figure if "-" in figure else f"1970-01-01T{figure}"
+    try:
+        return (
+            datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp() if ":" in figure else None
+        )
+    except ValueError:
+        return None

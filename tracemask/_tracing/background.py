@@ -1,0 +1,32 @@
+"""Work that a run has set going on other threads and tasks."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+_PATIENCE_SECONDS = 2.0
+
+_endless: set[Hashable] = set()
+
+
+@dataclass(eq=False)
+class Work:
+    source: Hashable
+    """The same for work of the same kind in other runs: a function's code, or a queue."""
+    thread: threading.Thread | None = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+def is_awaited(started: list[Work]) -> bool:
+    return any(not work.done.is_set() and work.source not in _endless for work in started)
+
+
+def wait_for(started: list[Work]) -> None:
+    """Briefly, and never again for a kind of work that once outlasted the wait."""
+    end = time.monotonic() + _PATIENCE_SECONDS
+    for work in started:  # which may grow meanwhile
+        if work.source not in _endless and not work.done.wait(end - time.monotonic()):
+            _endless.add(work.source)

@@ -1,0 +1,129 @@
+"""What a client sends out of the process, and whether it is the app's doing."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from types import FrameType
+from typing import Any, Literal
+
+from tracemask._source.usercode import is_user_frame
+from tracemask._tracing.calls import Call
+from tracemask._tracing.context import is_accounted_for
+from tracemask._tracing.runs import Frame, open_frame
+from tracemask._tracing.untraced import is_untraced
+from tracemask_collector.spans import Attribute
+
+Way = Literal["read", "write", "setup"]
+"""A `setup` is a write that later runs need not repeat, such as CREATE TABLE IF NOT EXISTS."""
+
+# Logs, metrics, telemetry, locks, downloads, and state that an adapter keeps from replays.
+_HARMLESS = """
+    tracemask_collector tracemask._tracing.export tracemask._replay.processes
+    logging loguru structlog opentelemetry langsmith langfuse sentry_sdk ddtrace
+    datadog statsd prometheus_client coverage _pytest pydevd ipykernel
+    tempfile platform distro ctypes uuid filelock portalocker fasteners
+    tiktoken huggingface_hub nltk matplotlib.font_manager chromadb.telemetry
+    langchain_core.tracers langgraph.checkpoint langgraph.store autogen.cache
+    crewai.events crewai.telemetry crewai.memory.storage crewai.flow.persistence
+"""
+
+is_unwatched: ContextVar[bool] = ContextVar("tracemask_unwatched", default=False)
+
+
+def crossing(
+    name: str, way: Way, action: str, content: object, touches: Iterable[str] = ()
+) -> Call:
+    """A read, which a replay serves or runs, or a write, which it compares and does not make.
+
+    `action` is what stays the same whatever the content, such as a statement or a command.
+    `touches` are the tables or keys, if they are known.
+    """
+    frame = open_frame.get()
+    is_write = way != "read"
+    attributes: dict[str, object] = {
+        Attribute.CROSSING: "handed" if is_write and is_accounted_for.get() else way
+    }
+    if frame is not None and frame.run.replaying:
+        attributes[Attribute.TOUCHES] = sorted(set(touches))
+    request = [action, content]
+    return Call(name, "tool", request, side_effects=is_write, plumbing=True, attributes=attributes)
+
+
+def watched_frame(unless_in: str = "") -> Frame | None:
+    """The span whose traffic this is. None if it is no run's, harmless, or dealt with further out.
+
+    `unless_in` names more modules whose traffic to let be, separated by spaces.
+    """
+    frame = open_frame.get()
+    if frame is None or not frame.records or is_unwatched.get() or is_untraced.get():
+        return None
+    for each in (frame, *frame.ancestors()):
+        if each.parent is not None and each.call.side_effects is not None:
+            return None
+    is_library = True
+    for caller in _callers():
+        module = caller.f_globals.get("__name__", "")
+        is_library = is_library and not is_user_frame(caller)
+        is_import = caller.f_code.co_name == "_find_and_load"
+        if is_import or (is_library and _is_among(module, unless_in)):
+            return None
+    return frame
+
+
+def is_by_library() -> bool:
+    """Whether the app's code makes this call through an installed package."""
+    for caller in _callers():
+        if is_user_frame(caller):
+            break
+        package = caller.f_globals.get("__name__", "").partition(".")[0]
+        if package not in sys.stdlib_module_names and not package.startswith(
+            ("tracemask", "wrapt")
+        ):
+            return True
+    return False
+
+
+def unreadable(peer: str, unless_in: str = "") -> None:
+    """Call it before traffic that cannot be recorded. A replay may refuse it, by raising."""
+    if frame := watched_frame(unless_in):
+        frame.run.guard(peer, frame)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    token = is_unwatched.set(True)
+    try:
+        yield
+    finally:
+        is_unwatched.reset(token)
+
+
+def call_unwatched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For storage that an adapter keeps from replays, whose traffic a recording must not expect."""
+
+    async def awaited() -> Any:
+        with unwatched():
+            return await function(*args, **kwargs)
+
+    if inspect.iscoroutinefunction(function):
+        return awaited()
+    with unwatched():
+        return function(*args, **kwargs)
+
+
+def _callers() -> Iterator[FrameType]:
+    caller: FrameType | None = sys._getframe(2)
+    while caller is not None and not caller.f_code.co_name.startswith("_run_inside"):
+        yield caller
+        caller = caller.f_back
+
+
+@lru_cache(maxsize=4096)
+def _is_among(module: str, more: str) -> bool:
+    names: Sequence[str] = f"{_HARMLESS} {more}".split()
+    return any(module == name or module.startswith(f"{name}.") for name in names)

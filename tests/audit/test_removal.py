@@ -45,7 +45,7 @@ def test_each_of_two_groups_keeps_a_member():
     report = audited(app)
 
     assert [report[name].group for name in "ac"] == [["a", "b"], ["c", "d"]]
-    assert report.removable == ["b", "d"]
+    assert (report.removable, report.deferrable) == ([], ["b", "d"])
 
 
 def test_a_fallback_is_not_proposed_for_removal():

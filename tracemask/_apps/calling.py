@@ -16,7 +16,7 @@ from tracemask._apps.deadline import Abort, free_loop
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import adopt
 from tracemask._tracing.calls import Call, parameters_of
-from tracemask._tracing.context import as_root
+from tracemask._tracing.context import active_run, as_root
 from tracemask._tracing.interceptor import app_name, identity
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.runs import Frame, Run
@@ -28,6 +28,7 @@ from tracemask_collector.spans import Attribute
 class App:
     def __init__(self, target: Any, name: str | None = None) -> None:
         adapters.prepare()
+        self.given = target
         self.entry = identity(target)
         runners = (a.runner(target) for a in adapters.adapters().values() if a.runner)
         self._function: Callable[..., Any] = next(filter(None, runners), target)
@@ -81,6 +82,7 @@ def app_of(target: Any) -> App:
 
 
 def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
+    root.run.enter_thread()
     if isinstance(input, Arguments):
         result = _call_with(function, dict(input.named))
     else:
@@ -123,6 +125,8 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
 
     async def settle() -> tuple[Any, BaseException | None]:
         try:
+            if run := active_run():
+                run.enter_thread()
             return await awaitable, None
         except BaseException as error:  # a SystemExit would otherwise stop the shared loop
             return None, error

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,7 +24,8 @@ from tracemask._audit.estimate import estimate
 from tracemask._audit.examiner import Examiner
 from tracemask._audit.findings import Finding, Findings, with_objections
 from tracemask._audit.objections import objection
-from tracemask._audit.removal import plan
+from tracemask._audit.removal.choice import choose
+from tracemask._audit.removal.rehearsal import rehearse
 from tracemask._audit.settings import AuditSettings
 from tracemask._audit.summary import Summary, sentences
 from tracemask._compare.scoring import Scoring
@@ -38,6 +40,7 @@ from tracemask._llm.budget import Budget
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.processes.connection import Cluster, connect
 from tracemask._replay.processes.messages import Remote
+from tracemask._replay.processes.naming import importable_name
 from tracemask._replay.processes.replayer import ClusterReplayer
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
@@ -81,7 +84,7 @@ class Audit:
         sample: Sample | None = None,
         target: str = "",
     ) -> None:
-        """`target`: the name by which a cluster's workers load the app."""
+        """`target`: the name by which another process loads the app."""
         self.app = app
         self._sample = sample
         self._target = target
@@ -156,9 +159,12 @@ class Audit:
         if settings.replicate:
             findings = examiner.replicated(findings)
         self._enter("Checking the removal set")
-        findings = {name: plan.priced(finding, ledger) for name, finding in findings.items()}
-        held = plan.settle(joint, findings, cover, plan.by_cost(findings, ledger))
-        findings = with_objections(findings, held)
+        findings = choose(ledger, findings, joint, cover)
+        if chosen := [name for name in findings if findings[name].could_go and not self._sample]:
+            self._enter("Rehearsing the removal")
+            raised = list(rehearse(joint, chosen, self._importable_name()))
+            findings = with_objections(findings, raised)
+            summary.rehearsal = [each for each in raised if each.component is None]
         summary.removable = removable = [name for name in findings if findings[name].could_go]
         summary.removal_checked_on = sum(bool(joint.scope(s, removable)) for s in joint.inputs)
         gone = [findings[name].component for name in removable]
@@ -169,6 +175,11 @@ class Audit:
         else:
             findings = self._study_what_is_read(examiner, findings, quality_test)
         summary.findings = findings
+
+    def _importable_name(self) -> str | None:
+        with suppress(UsageError):
+            return self._target or importable_name(self.app.given)
+        return None
 
     def _study_what_is_read(
         self, examiner: Examiner, findings: Findings, quality_test: QualityTest | None

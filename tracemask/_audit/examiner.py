@@ -13,6 +13,7 @@ from tracemask._audit.checks.quality import QualityTest
 from tracemask._audit.findings import Finding, Findings, with_objections
 from tracemask._audit.objections import Objection, objection
 from tracemask._audit.removal import plan
+from tracemask._audit.removal.code import check_code
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.components import Component
 from tracemask._experiments.costs import Ledger
@@ -26,7 +27,7 @@ Check = Callable[[Engine, Finding], Iterable[Objection]]
 
 _CONCLUSIVE = ("live", "redundant", "dead")
 _BEFORE_GROUPS: Sequence[Check] = (leaks.check_for_leak, leaks.check_for_carry)
-_AFTER_GROUPS: Sequence[Check] = (guardrails.check_unfired, blind_spots.check_lone_turns)
+_AFTER_GROUPS: Sequence[Check] = (blind_spots.check_lone_turns,)
 """Each is run on what is still dead."""
 
 
@@ -89,6 +90,8 @@ class Examiner:
         findings = with_objections(findings, read_for_content(findings))
         self.enter("Looking for fallbacks")
         findings = with_objections(findings, find_fallbacks(engine, findings))
+        self.enter("Reading the code")
+        findings = with_objections(findings, check_code(engine, findings, joint.inputs))
         findings = self._checked(findings, _AFTER_GROUPS)
         findings = with_objections(findings, blind_spots.check_fixed_outcome(engine, findings))
         return self._checked(findings, [blind_spots.check_redacted], WASTE), joint, cover

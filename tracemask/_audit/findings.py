@@ -14,6 +14,7 @@ from tracemask._interventions.intervention import Edit
 from tracemask._report.results import WASTE, Cost, Placebo, Quality, Verdict
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("unauditable", "live", "inconclusive", "redundant", "dead")
+_FOR_A_RARE_BRANCH = {"read_by_untried_code", "needed_as_fallback", "has_untried_code"}
 
 
 def verdict_of(objections: Iterable[Objection]) -> Verdict:
@@ -56,6 +57,13 @@ class Finding:
     @property
     def could_go(self) -> bool:
         return self.verdict in WASTE and not self.is_held
+
+    @property
+    def is_deferrable(self) -> bool:
+        """It is kept only for a branch that no input took, and so need run only there."""
+        held = {objection.code for objection in self.objections if objection.implies == "held"}
+        is_spare = "read_by_untried_code" in held and held <= _FOR_A_RARE_BRANCH
+        return self.verdict in WASTE and self.is_unread and is_spare
 
     @property
     def evidence(self) -> Evidence | None:

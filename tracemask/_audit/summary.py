@@ -54,6 +54,8 @@ class Summary:
     findings: Mapping[str, Finding] = field(default_factory=dict)
     noise: Noise | None = None
     savings: Cost = field(default_factory=Cost)
+    rehearsal: Sequence[Objection] | None = None
+    """Why it could not start cold. None if there was none."""
     advice: Sequence[Objection] = ()
     arm: QualityArm | None = None
     estimate: Estimate | None = None
@@ -111,6 +113,15 @@ class Summary:
             noise=self.noise,
             quality=self.arm,
             worth_trying_without=worth_trying_without(findings.values()),
+            rehearsal=None
+            if self.rehearsal is None
+            else "this process"
+            if self.rehearsal
+            else "fresh process",
+            notes=sentences(self.rehearsal or ()),
+            deferrable=[]
+            if problems
+            else [name for name, f in findings.items() if f.is_deferrable],
             estimate=self.estimate,
             replay_arguments=self._replay_arguments(),
         )

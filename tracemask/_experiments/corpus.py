@@ -124,6 +124,7 @@ class Corpus:
             return
         for turn in turns:
             turn.run.recording.learn_from_unmasked(turn.run.spans, turn.run.unstored)
+            turn.run.recording.note_unreplayed(turn.spans())
         input.unmasked = self._replayer.summarise(turns)
 
     @cached_property

@@ -47,16 +47,46 @@ def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
     return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
 
 
+def could_be_a_filter(call: Span) -> bool:
+    """Whether its output may be its input with something taken out, as a scrubber's is."""
+    given, output = (json.loads(text or "null") for text in (call.input, call.output))
+    if (passed := passthrough(given, output)) is None or passed == output:
+        return False
+    before, after = _words(passed), _words(output)
+    is_text = isinstance(content.plain(output), str)
+    return not is_text or len(before) > 2 * len(after) or len(before & after) * 2 >= len(after)
+
+
+def changed_keys(call: Span) -> set[str]:
+    """Of a state, an update or a record that it returned: those that it was not given so."""
+    earlier = _earlier(call)
+
+    def keys(tree: Tree) -> set[str]:
+        if content.tag_of(tree) == "tuple" and call.adapter != "component":
+            return {key for update in tree["items"] for key in keys(update)}
+        if parts := content.declared_parts(tree):
+            is_command = parts.steering and len(parts.content) == 1
+            return keys(tree["fields"].get(parts.content[0])) if is_command else set()
+        return {key for key, value in _members(tree).items() if earlier.get(key, ...) != value}
+
+    return keys(json.loads(call.output or "null"))
+
+
+def _earlier(call: Span) -> dict[str, Tree]:
+    """The fields of whatever it was given."""
+    input = json.loads(call.input or "null")
+    states = [input]
+    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
+        states = [input["fields"]["named"], *input["fields"]["named"].values()]
+    return {key: held for state in states for key, held in _members(state).items() if held}
+
+
 def undone(call: Span, output: Tree) -> Tree:
     """`output`, with each field that an argument had too as it was there.
 
     A framework's dicts are its state, and its adapter sees to those in `Shape.filling_gaps`.
     """
-    input = json.loads(call.input or "null")
-    states = [input]
-    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
-        states = [input["fields"]["named"], *input["fields"]["named"].values()]
-    earlier = {key: held for state in states for key, held in _members(state).items() if held}
+    earlier = _earlier(call)
 
     def restored(members: dict[str, Tree]) -> dict[str, Tree]:
         return {key: earlier[key] if key in earlier else undo(v) for key, v in members.items()}
@@ -96,12 +126,17 @@ def _same_shape(one: Tree, other: Tree) -> bool:
     if type(one) is not type(other) or one is None or isinstance(one, bool):
         return False
     if isinstance(one, list):
-        return not (one and other) or _same_shape(one[0], other[0])
+        return not (one and other) or _same_shape(one[0], other[0]) or _is_part(other[0], one[0])
     if isinstance(one, dict):
         if "$" in one:
             return (one["$"], one.get("type")) == (other.get("$"), other.get("type"))
         return set(one) == set(other)
     return True
+
+
+def _is_part(part: Tree, whole: Tree) -> bool:
+    is_dicts = all(isinstance(tree, dict) and "$" not in tree for tree in (part, whole))
+    return is_dicts and part.keys() < whole.keys()
 
 
 def _words(tree: Tree) -> set[str]:

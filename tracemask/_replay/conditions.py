@@ -23,6 +23,8 @@ class Condition:
     """New calls are shared only among replays with the same number."""
     free: bool = False
     """Stop rather than make a new call."""
+    improvises: bool = False
+    """Answer a new request with any recorded reply of that step, only to see what is asked."""
     detailed: bool = False
     """The trial holds its spans, and is not kept in memory."""
 

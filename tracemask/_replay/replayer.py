@@ -12,6 +12,7 @@ from typing import Any
 from tracemask._apps.answers import NoSuchKey
 from tracemask._apps.calling import App
 from tracemask._apps.deadline import within
+from tracemask._flow.watching import WATCH, Watch
 from tracemask._interventions.edits import PARAPHRASE
 from tracemask._interventions.outputs import Outputs
 from tracemask._interventions.paraphrases import Paraphraser
@@ -110,7 +111,7 @@ class Replayer:
             _offer_new_calls(turn.run)
             if turn.run.needs_unmasked:
                 self._store_new_calls(turn.run)
-            elif keep and not self._is_routine(turn):
+            elif keep and not self._is_routine(turn) and not condition.improvises:
                 self._store(turn)
             if turn.outcome is None:
                 break
@@ -122,6 +123,13 @@ class Replayer:
         condition = turn.run.condition
         is_check = bool(self._audit_id) and condition.is_unmasked and turn.changed is False
         return is_check or (condition.free and turn.status == "budget")
+
+    def watch(self, recordings: Sequence[Recording], condition: Condition, watch: Watch) -> None:
+        """Replay in this process, wherever other replays run, and keep nothing."""
+        with recordings[0].lock:
+            for turn in Replayer._play(self, recordings, condition, {WATCH: watch}):
+                if turn.outcome is None:
+                    break
 
     def _learn(self, recordings: Sequence[Recording]) -> None:
         """Replay unmasked, to see what differs from the recording even without a mask."""
@@ -172,9 +180,14 @@ class Replayer:
         except Exception as error:
             raise UsageError(f"answer raised {error!r} on a recorded result.") from error
 
-    def _play(self, recordings: Sequence[Recording], condition: Condition) -> Iterator[Turn]:
+    def _play(
+        self,
+        recordings: Sequence[Recording],
+        condition: Condition,
+        scratch: dict[str, Any] | None = None,
+    ) -> Iterator[Turn]:
         """The only place where the app runs. A cluster's replayer runs it elsewhere."""
-        scratch: dict[str, Any] = {}
+        scratch = scratch or {}
         with taking_back(scratch):
             for recording in recordings:
                 baseline = self.baseline(recording)

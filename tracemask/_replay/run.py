@@ -10,6 +10,7 @@ from functools import partial
 from typing import NoReturn
 
 from tracemask._apps.deadline import Abort
+from tracemask._flow.watching import watch_of
 from tracemask._interventions.edits import RAISE
 from tracemask._interventions.intervention import OutputEdit, Site, Unmaskable
 from tracemask._interventions.outputs import Outputs
@@ -29,6 +30,7 @@ from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._tracing.runs import Frame, ReplayStopped, Run
 from tracemask._values.decoding import NotRebuildable, decode
 from tracemask._values.encoding import Tree, encode
+from tracemask._values.names import matches
 from tracemask._values.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
@@ -123,7 +125,14 @@ class ReplayRun(Run):
         if spans is not self.spans and not self._is_over:
             self.spans += spans
 
+    def enter_thread(self) -> None:
+        if watch := watch_of(self):
+            watch.attach()
+
     def decide(self, frame: Frame) -> None:
+        self.enter_thread()
+        if watch := watch_of(self):
+            watch.note(frame)
         with self._lock:
             if way_of(frame.span):
                 self._gate.decide(frame)
@@ -249,6 +258,9 @@ class ReplayRun(Run):
                 span.source = "reused"
                 return self._serve(frame, earlier)
         self.missed = self.missed or span
+        if self.condition.improvises:
+            span.source = "skipped"
+            return None if self._serve_likeness(frame) else self.stop(f"{span.name} is new")
         self._permit_new_call(frame)
         span.source = "new"
         span.attributes[Attribute.VARIANT] = variant

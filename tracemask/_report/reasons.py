@@ -69,8 +69,9 @@ _VERDICTS = {
     "course; if stopping such runs is its job, it is live",
     "raised": "{before}, but it raised in {traces:trace} that then failed, such as {trace:.8}; if "
     "stopping those is its job, it is live",
-    "awaited_output": "the app looks for {awaited} in its output, which it never gave; "
-    + _ADD_INPUTS,
+    "may_be_a_guard": "the app tests its output with `{source}` at {where}, which always came out "
+    "the same; " + _ADD_INPUTS,
+    "is_logged": "{before}; it is logged at {where}",
     "mask_leaks": "the mask leaks: {text!r} reached the app with the component dropped, perhaps "
     "through a cache or a global; make that state per request",
     "carried_to_later_turn": "{text!r} reaches a later turn even with it dropped, through the "
@@ -107,6 +108,35 @@ _HOLDS = {
     "removal_unchecked": "its removal could not be checked: {why}",
     "halves_disagree": "the halves of the inputs disagree about it",
     "costs_more": "without it the bill is {rise:.0%} higher",
+    "replay_skips_a_step": "{step} ran when recorded, but not in a replay, so a cache may hide "
+    "what needs it; audit in a new process with the cache off, or record again if {step} is gone",
+    "needed_as_filter": "deleting it would hand on its input, and with that on trace {trace:.8} "
+    "{why}",
+    "is_handed_out": "`{source}` at {where} hands its work to a stream, a queue or a callback; "
+    "if nobody needs that, delete that line and audit again",
+    "leaves_state": "`{source}` at {where} keeps its work beyond the run; if nothing reads that, "
+    "delete that line and audit again",
+    "read_in_next_turn": "the next turn of a conversation would read it; record conversations of "
+    "several turns",
+    "fills_the_result": "it fills {keys} in the result; if callers read only the last message, "
+    "say so with --answer",
+    "decides_untried_branch": "it decides `{source}`, which always came out the same; add an "
+    "input that takes the other branch at {where}",
+    "read_by_untried_code": "`{source}` would read it, but never ran; add an input that reaches "
+    "{where}",
+    "is_compared": "`{source}` at {where} compares it or looks it up, and that reaches the answer "
+    "or a request; add an input on which it comes out otherwise",
+    "has_untried_code": "its own `{source}` never ran or never fired; add an input that reaches "
+    "{where}",
+    "fails_the_rehearsal": "with the inputs run in order from a cold start, trace {trace:.8} "
+    "changed without it; a cache or a session may have hidden that",
+    "feeds_a_kept_one": "{readers} must stay, and reads it",
+    "source_missing": "the source of the code around it is not there to be read; audit the app "
+    "from a file",
+    "failed_when_recorded": "it failed on {failed} of {tried:input} when recorded ({why}); mend "
+    "that, and record again",
+    "always_failed": "it only ever got as far as `{source}` at {where}; mend what it catches, and "
+    "record again",
 }
 
 # About the app as a whole.
@@ -120,6 +150,8 @@ _WARNINGS = {
     "try_greedy": "{before} --greedy records and replays at temperature 0.",
     "out_of_money": "The audit stopped early, as {why}. Every reply is kept: run it again to "
     "resume.",
+    "rehearsed_warm": "The removal was rehearsed in this process, where a cache may hide a change: "
+    "the app {why}.",
     "no_components": "The app has no components. Use a supported framework, or "
     "@tracemask.component.",
     "answer_is_whole_state": "The answer is the app's whole state, so every step that writes to "

@@ -176,6 +176,8 @@ class AuditResult(BaseModel):
     notes: list[str] = Field(default_factory=list)
     removable: list[str]
     """Masked together, these changed nothing."""
+    rehearsal: Literal["fresh process", "this process"] | None = None
+    """Where the inputs were run in order without them."""
     removal_checked_on: int = 0
     """Inputs."""
     components: list[ComponentResult]
@@ -200,6 +202,8 @@ class AuditResult(BaseModel):
     quality: QualityArm | None = None
     worth_trying_without: list[str] = Field(default_factory=list)
     """Each, tried alone, harms the answer's score or adds nothing measurable to it."""
+    deferrable: list[str] = Field(default_factory=list)
+    """Each runs on requests that never read it. Calling it only where it is read saves its cost."""
     estimate: Estimate | None = None
     replay_arguments: list[str] = Field(default_factory=list)
     """The app and the options for `tracemask replay`. Empty if a command line cannot name them."""

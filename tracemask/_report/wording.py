@@ -79,6 +79,8 @@ def conclusion(report: AuditResult) -> str:
         saving = f": {saved:.0%} of {measure}" if saved else ""
         return f"{len(report.removable)} of {total} can go{saving}"
     verdicts = Counter(report.verdicts.values())
+    if report.deferrable:
+        return f"{len(report.deferrable)} of {total} could run only when needed"
     if report.worth_trying_without:
         return f"{len(report.worth_trying_without)} of {total} may not be worth their cost"
     if verdicts["inconclusive"]:
@@ -120,6 +122,7 @@ def lead(report: AuditResult, *, with_savings: bool = True) -> list[str]:
         *report.problems,
         report.estimate and _estimate(report.estimate),
         removal_advice(report, with_savings=with_savings),
+        *(_deferral(report[name], report) for name in report.deferrable),
         _worth_trying(report),
         void and f"No score counts: {void}.",
     ]
@@ -138,6 +141,15 @@ def _estimate(estimate: Estimate) -> str:
     return (
         f"{rest} should take about {priced(estimate.if_live)} if {listing(estimate.unsettled)} "
         f"proved live, and up to about {priced(estimate.if_quiet)} if not."
+    )
+
+
+def _deferral(component: ComponentResult, report: AuditResult) -> str:
+    where = next(o.location for o in component.objections if o.code == "read_by_untried_code")
+    saved, measure = share(component.cost, report.total)
+    return (
+        f"Call {component.name} only where it is read, at {_nearby(where or '')}. No input got "
+        f"there, so that saves up to {saved:.0%} of {measure}."
     )
 
 

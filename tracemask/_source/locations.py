@@ -40,7 +40,7 @@ def _is_written_by_user(function: FunctionType) -> bool:
 
 def defined_at(function: Callable[..., Any]) -> str:
     code = function.__code__
-    return _location(code.co_filename, _def_line(code.co_filename, code))
+    return location(code.co_filename, _def_line(code.co_filename, code))
 
 
 @lru_cache(maxsize=4096)
@@ -56,7 +56,7 @@ def called_at() -> str | None:
     frames = list(callers())
     named = [frame for frame in frames if frame.f_code.co_name.isidentifier()]
     frame = named[-1] if named else next(iter(frames), None)
-    return frame and _location(frame.f_code.co_filename, frame.f_lineno)
+    return frame and location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def built_at(value: object, name: str, near: str) -> str | None:
@@ -79,14 +79,14 @@ def built_at(value: object, name: str, near: str) -> str | None:
             continue
         assignments, calls = _index(file)
         if lines := [assignments[key] for key in variables & assignments.keys()]:
-            return _location(file, min(lines))
+            return location(file, min(lines))
         is_near = near.startswith(f"{_shown(file, str(Path.cwd()))}:")
         for callee, line, literals in calls:
             is_own_class = type(value).__name__ in callee or any(c[:3] == "as_" for c in callee)
             if callee & makers and (literals & texts or (is_own_class and is_near)):
                 found.append((len(literals & texts), file, line))
     best = [each for each in found if each[0] == max(found)[0]]
-    return _location(*best[0][1:]) if len(best) == 1 else None
+    return location(*best[0][1:]) if len(best) == 1 else None
 
 
 def _converter(class_name: str) -> str:
@@ -147,7 +147,7 @@ def _literals(call: ast.Call) -> set[str]:
     return found
 
 
-def _location(file: str, line: int) -> str:
+def location(file: str, line: int) -> str:
     return f"{_shown(file, os.getcwd())}:{line}"  # noqa: PTH109 (a Path costs ten times as much)
 
 

@@ -13,6 +13,7 @@ from types import FrameType, ModuleType
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OWN_PACKAGES = {"tracemask", "tracemask_collector", "tracemask_integrations"}
+_DEMO_APP = "tracemask._demo.app"
 _ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?=[^=]")
 
 _installed_apps: set[str] = set()
@@ -27,6 +28,8 @@ def adopt(module_name: str) -> None:
 @lru_cache(maxsize=8192)
 def _is_user_file(module_name: str, file: str) -> bool:
     package = module_name.partition(".")[0]
+    if module_name == _DEMO_APP:
+        return True
     if package in _OWN_PACKAGES:
         return False
     if package in _installed_apps:

@@ -107,6 +107,9 @@ class Run:
             if digest := context_digest(context, self.trace_id):
                 frame.span.attributes[Attribute.CONTEXT] = digest
 
+    def enter_thread(self) -> None:
+        """Called on each thread that is about to do some of the run's work."""
+
     def lend(self, original: Tree, handed: Tree) -> None:
         """Called before the app is handed a stored or masked reply that held a credential."""
 

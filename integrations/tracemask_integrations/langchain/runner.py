@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tracemask.adapter import is_a
+from tracemask.adapter import active_run, is_a
 from tracemask_integrations.langchain.loaded import is_graph, is_runnable
 
 
@@ -34,7 +34,9 @@ def runner(app: Any) -> Callable[..., Any] | None:
             if isinstance(input, str) and "messages" in graph.channels:
                 input = {"messages": [{"role": "user", "content": input}]}
             if graph.checkpointer and "thread_id" not in (app.config or {}).get("configurable", {}):
-                config["configurable"].setdefault("thread_id", str(uuid.uuid4()))
+                shared = trace.scratch if (trace := active_run()) else {}  # by one replay's turns
+                thread = shared.setdefault("langchain.thread", str(uuid.uuid4()))
+                config["configurable"].setdefault("thread_id", thread)
         if recursion_limit:
             config["recursion_limit"] = recursion_limit
         if streams_tokens:

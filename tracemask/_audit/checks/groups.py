@@ -15,6 +15,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine, Observation
 from tracemask._experiments.subsets import NameSet, covers, smallest_with
 from tracemask._experiments.unusual import unusual_inputs
+from tracemask._replay.conditions import Condition
 from tracemask._replay.trials import Trial
 
 _SWEEP = 300
@@ -46,8 +47,11 @@ class Joint:
 
     def trial(self, input: Input, names: Iterable[str], *, free: bool = False) -> Trial:
         assert input.unmasked is not None
-        masks = {name: self._masks[name] for name in self.scope(input, names)}
-        return self.engine.mask(input, masks, free=free) if masks else input.unmasked
+        condition = self.condition(input, names, free=free)
+        return input.unmasked if condition.is_unmasked else self.engine.run(input, condition)
+
+    def condition(self, input: Input, names: Iterable[str], *, free: bool = False) -> Condition:
+        return Condition.of({n: self._masks[n] for n in self.scope(input, names)}, free=free)
 
     def without_all(self, names: Collection[str]) -> list[Observation]:
         """The inputs on which some of them ran, and all those could be masked."""

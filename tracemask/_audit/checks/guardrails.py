@@ -1,8 +1,7 @@
-"""Guardrails that the usable traces cannot show: they end a run, or they never fired."""
+"""Guardrails that the usable traces cannot show, as their job is to end a run."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,11 +11,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.subsets import NameSet, smallest_with
 from tracemask._experiments.unusual import unusual_traces
-from tracemask._interventions.intervention import OutputEdit, Site
 from tracemask._replay.conditions import Condition
-from tracemask._replay.tripwires import TRIPWIRE, tests_made
-from tracemask._values import content
-from tracemask._values.encoding import Tree
 
 _FAILED_TRACES = 24
 
@@ -74,39 +69,3 @@ def _its_own_errors(engine: Engine, finding: Finding) -> Iterator[Objection]:
     ended = [id for id in component.raised_in if any(e.failed for e in by_trace[id].entries)]
     if ended and finding.is_quiet and component.kind not in ("model", "retriever"):
         yield objection("raised", finding.name, "inconclusive", traces=len(ended), trace=ended[0])
-
-
-def _alarming(value: Tree) -> Tree:
-    if isinstance(value, bool):
-        return True
-    return type(value)(10**6) if isinstance(value, int | float) else value
-
-
-class _Alarm(OutputEdit):
-    """Every flag set and every number high. The other masks only ever lower them."""
-
-    def apply(self, output: Tree, site: Site) -> Tree:
-        return content.edit_content(output, _alarming)
-
-
-def check_unfired(engine: Engine, finding: Finding) -> Iterator[Objection]:
-    """Is the app waiting for an output that this component never gave?"""
-    if finding.component.kind == "retriever" or not finding.observations:
-        return
-    input, name = finding.observations[0].input, finding.name
-    outputs = engine.replayer.outputs.of(name)
-    awaited = None
-    if any(content.edit_content(o.tree, _alarming) != o.tree for o in outputs[:3]):
-        alarmed = engine.mask(input, {name: _Alarm(when="instead")}, free=True)
-        # Merely read by a model, it would stop at a changed request, or not be read at all.
-        if alarmed.changed or (alarmed.changed is None and finding.is_unread):
-            awaited = "a flag or a high number"
-    turns = engine.replayer.turns(
-        input.recordings, Condition.of({name: TRIPWIRE}, free=True), keep=False
-    )
-    for label in sorted(label for turn in turns for label in tests_made(turn.run)):
-        spelt = json.dumps(label.casefold(), ensure_ascii=False)[1:-1]
-        was_given = any(spelt in o.text.casefold() for o in outputs) if label else len(outputs) > 1
-        awaited = awaited if was_given else repr(label) if label else "another label"
-    if awaited:
-        yield objection("awaited_output", name, "inconclusive", awaited=awaited)

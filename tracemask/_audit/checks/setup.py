@@ -11,9 +11,9 @@ from tracemask._audit.findings import Findings
 from tracemask._audit.objections import Objection, objection
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.corpus import Corpus
+from tracemask._interventions.handing_on import changed_keys
 from tracemask._replay.cache.recordings import Recording
 from tracemask._report.results import Noise, QualityArm
-from tracemask._values import content
 from tracemask._values.decoding import decode
 from tracemask._values.names import matches, suggest
 
@@ -69,18 +69,21 @@ def _about_the_halves(findings: Findings) -> Iterator[Objection]:
 def _about_the_answer(recording: Recording) -> Iterator[Objection]:
     result = decode(json.loads(recording.root.output or "null"), lenient=True)
     keys = set(map(str, answers.fields_of(result)))
-    written = set()
-    for span in recording.spans:
-        output = (
-            content.plain(json.loads(span.output or "null")) if span.role == "component" else None
-        )
-        if isinstance(output, dict) and span.output != recording.root.output:
-            written |= output.keys() & keys
-    if answers.last_message(result) is None:
-        if len(written) > 1:
-            yield _warning("answer_is_whole_state", keys=sorted(keys))
-    elif others := sorted(written - {"messages", "structured_response"}):
+    steps = (
+        s for s in recording.spans if s.role == "component" and s.output != recording.root.output
+    )
+    written = {key for step in steps for key in changed_keys(step)} & keys
+    if answers.last_message(result) is None and len(written) > 1:
+        yield _warning("answer_is_whole_state", keys=sorted(keys))
+    elif others := sorted(written & parts_beside_the_answer(recording)):
         yield _warning("answer_is_last_message", keys=others)
+
+
+def parts_beside_the_answer(recording: Recording) -> set[str]:
+    """The other keys of a result whose last message is taken for the answer."""
+    result = decode(json.loads(recording.root.output or "null"), lenient=True)
+    keys = () if answers.last_message(result) is None else answers.fields_of(result)
+    return set(map(str, keys)) - {"messages", "structured_response"}
 
 
 def about_noise(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tracemask._audit.checks.groups import Joint, has_effect, tools_affected
 from tracemask._audit.checks.skipping import costs_more
-from tracemask._audit.findings import Finding, Findings, with_objections
+from tracemask._audit.findings import Finding, Findings
 from tracemask._audit.objections import Objection, objection
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.corpus import Input
@@ -22,8 +22,7 @@ def hold_back(
     findings: Findings, settings: AuditSettings, as_tools: Collection[str]
 ) -> list[Objection]:
     """What may not be proposed for removal, whatever its verdict."""
-    held = [each for f in findings.values() for each in _held_alone(f, settings, as_tools)]
-    return [*held, *held_for_their_insides(with_objections(findings, held))]
+    return [each for f in findings.values() for each in _held_alone(f, settings, as_tools)]
 
 
 def _held_alone(

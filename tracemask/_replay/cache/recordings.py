@@ -40,6 +40,8 @@ class Recording:
         """The contexts of the calls in an unmasked replay, once there has been one."""
         self.locations: dict[str, str] = {}
         """Where each component is now, which an edit to the app may have moved."""
+        self.unreplayed: set[str] = set()
+        """The spans whose like an unmasked replay did not make."""
         self.by_name: dict[str, list[Span]] = defaultdict(list)
         self._children: dict[str | None, list[Span]] = defaultdict(list)
         for span in self.spans:
@@ -133,6 +135,11 @@ class Recording:
                 self.locations.setdefault(span.name, location)
             if span.role == "component" and not self.by_name.get(span.name):
                 self.by_name[span.name] = [span]  # a step added since the recording
+
+    def note_unreplayed(self, replayed: Iterable[Span]) -> None:
+        names = {span.name for span in replayed}
+        steps = (s for s in self.spans if s.role == "component" or s.model_calls)
+        self.unreplayed = {span.span_id for span in steps if span.name not in names}
 
     def steady_digest(self, context: str) -> str:
         """A digest of a call's context that leaves out generated ids and ignored text."""

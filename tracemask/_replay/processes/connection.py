@@ -42,21 +42,28 @@ class Desk:
             raise Unfit(f"{difference}. Give it the same copy of the app")
 
 
+def setup_for(
+    target: str, settings: ReplaySettings, environment: Mapping[str, str], *, is_cold: bool = False
+) -> Setup:
+    """`environment`: defaults for the processes that run the app."""
+    audit_paraphrases = callable(settings.paraphraser)
+    given = {n: getattr(settings, n) for n in options_of(ReplaySettings) if n != "compare"}
+    return Setup(
+        target,
+        str(Path.cwd()),
+        import_path(target),
+        environment,
+        ReplaySettings(**{n: value for n, value in given.items() if not callable(value)}),
+        audit_paraphrases,
+        is_cold,
+    )
+
+
 @contextmanager
 def connect(
     remote: Remote, settings: ReplaySettings, environment: Mapping[str, str]
 ) -> Iterator[Cluster]:
-    """`environment`: defaults for the processes that run the app."""
-    audit_paraphrases = callable(settings.paraphraser)
-    given = {n: getattr(settings, n) for n in options_of(ReplaySettings) if n != "compare"}
-    setup = Setup(
-        remote.target,
-        str(Path.cwd()),
-        import_path(remote.target),
-        environment,
-        ReplaySettings(**{n: value for n, value in given.items() if not callable(value)}),
-        audit_paraphrases,
-    )
+    setup = setup_for(remote.target, settings, environment)
     address = remote.scheduler
     with _client(address) as client, closing(Cluster(client, address, setup)) as cluster:
         cluster.try_each_worker()

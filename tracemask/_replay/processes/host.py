@@ -16,11 +16,13 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from tracemask._apps.calling import App
 from tracemask._apps.loading import take_over
 from tracemask._interventions.outputs import Output, Outputs
 from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
+from tracemask._replay.boundary.crossings import way_of
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
@@ -28,8 +30,9 @@ from tracemask._replay.processes import likeness
 from tracemask._replay.processes.messages import Job, Played, Setup
 from tracemask._replay.replayer import execute
 from tracemask._replay.run import ReplayRun
+from tracemask._tracing.runs import Frame, Run, discard
 from tracemask_collector.errors import UsageError
-from tracemask_collector.spans import Span
+from tracemask_collector.spans import OUTSIDE_KINDS, Span
 
 _IDLE_SECONDS = 600
 _CONVERSATIONS_KEPT = 512
@@ -144,7 +147,8 @@ class _Host:
             os.environ.setdefault(variable, value)
         self._modules = set(sys.modules)
         _find_app(setup)
-        self._app = take_over(setup.target)
+        self._is_cold = setup.is_cold
+        self._app = _load_quietly(setup.target) if setup.is_cold else take_over(setup.target)
         self._check_new_modules()
 
     def work(self, job: Job) -> list[Played]:
@@ -152,11 +156,13 @@ class _Host:
             self._corpus, self._outputs = job.corpus, _Outputs(self._line)
             self._known.clear()
         self._budget.outage = job.outage
-        if job.condition.is_unmasked:
+        runs = []
+        if job.condition.is_unmasked or self._is_cold:
             recordings = [Recording(spans, self._settings) for spans in job.conversation]
-        else:
-            recordings = self._rehearsed(job.conversation)
-        return [Played.of(*each) for each in self._play(recordings, job.condition)]
+            runs = self._play(recordings, job.condition)
+        if not runs or runs[-1][0].needs_unmasked:
+            runs = self._play(self._rehearsed(job.conversation), job.condition)
+        return [Played.of(*each) for each in runs]
 
     def _rehearsed(self, conversation: Sequence[Sequence[Span]]) -> list[Recording]:
         """A mask is blamed only for what differs from an unmasked replay in this very process."""
@@ -211,6 +217,31 @@ class _Host:
         if isinstance(paraphrase, Exception):
             raise paraphrase
         return str(paraphrase)
+
+
+class _Import(Run):
+    """The app's module has run once already, so it may not call a model or write again."""
+
+    replaying = True
+
+    def decide(self, frame: Frame) -> None:
+        if frame.span.kind in OUTSIDE_KINDS and way_of(frame.span) != "read":
+            self.guard(frame.span.name, frame)
+
+    def guard(self, name: str, frame: Frame) -> None:
+        self.stopped = ("blocked", name)
+        self.stop(name)
+
+
+def _load_quietly(target: str) -> App:
+    loaded: list[App] = []
+    run = _Import(discard)
+    error = App(lambda _: loaded.append(take_over(target))).run(run, None)
+    if run.stopped:
+        raise UsageError(f"importing it again would reach {run.stopped[1]}")
+    if error:
+        raise UsageError(str(error))
+    return loaded[0]
 
 
 def _find_app(setup: Setup) -> None:

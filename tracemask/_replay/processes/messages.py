@@ -10,7 +10,6 @@ from tracemask._llm.bills import Charge
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.run import ReplayRun
 from tracemask._replay.settings import ReplaySettings
-from tracemask._replay.tripwires import tests_made
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Span
 
@@ -36,6 +35,8 @@ class Setup:
     settings: ReplaySettings
     """Without the user's functions, which stay with the audit."""
     audit_paraphrases: bool
+    is_cold: bool
+    """Nothing is replayed but what is asked for, and importing the app may not act outside."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,6 @@ class Played:
     bill: list[Charge]
     fired: set[str]
     altered: set[str]
-    tests: set[str]
 
     @classmethod
     def of(cls, run: ReplayRun, error: str | None) -> Self:
@@ -78,7 +78,6 @@ class Played:
             run.bill,
             run.fired,
             run.altered,
-            tests_made(run),
         )
 
     def fill(self, run: ReplayRun) -> ReplayRun:
@@ -87,5 +86,4 @@ class Played:
         run.spans, run.missed = self.spans, self.missed
         run.served = [recorded[span_id] for span_id in self.served]
         run.bill, run.fired, run.altered = self.bill, self.fired, self.altered
-        tests_made(run).update(self.tests)
         return run

@@ -15,20 +15,21 @@ Ending = Literal["done", "refused", "crashed"]
 _ANSWER_SECONDS = 120
 _HOST = "from tracemask._replay.processes.host import serve; serve()"
 
-_idle: dict[str, list[_Host]] = {}
+_idle: dict[str, list[HostProcess]] = {}
 _lock = threading.Lock()
 
 
-class _Host:
+class HostProcess:
     """It exits when its input closes, so it does not outlive a worker that is killed."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_silent: bool = False) -> None:
         # As the worker's, which holds the files that were uploaded to it.
         path = os.pathsep.join(filter(None, sys.path))
         self.process = subprocess.Popen(
             [sys.executable, "-c", _HOST],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if is_silent else None,
             env=os.environ | {"PYTHONPATH": path},
         )
 
@@ -71,7 +72,7 @@ def relay(audit: str, ticket: str, job: bytes) -> tuple[str, Ending, bytes]:
     return worker, ending, body
 
 
-def _take_host(audit: str) -> _Host:
+def _take_host(audit: str) -> HostProcess:
     with _lock:
         # A host that nobody dismissed, as its audit was killed, leaves by itself after a while.
         for hosts in _idle.values():
@@ -79,11 +80,11 @@ def _take_host(audit: str) -> _Host:
                 hosts.remove(gone)
                 gone.end()
         hosts = _idle.setdefault(audit, [])
-        return hosts.pop() if hosts else _Host()
+        return hosts.pop() if hosts else HostProcess()
 
 
 def _converse(
-    host: _Host, audit: str, ticket: str, worker: str, job: bytes
+    host: HostProcess, audit: str, ticket: str, worker: str, job: bytes
 ) -> tuple[Ending, bytes]:
     from distributed import Queue
 

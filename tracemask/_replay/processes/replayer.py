@@ -9,7 +9,6 @@ from typing import Any
 
 from tracemask._interventions.outputs import Output
 from tracemask._llm.bills import Charge
-from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
 from tracemask._replay.processes.connection import Cluster, Desk, Unfit
@@ -27,26 +26,16 @@ class ClusterReplayer(Replayer):
         self._corpus = os.urandom(8).hex()
         self._running_here = threading.Lock()
 
-    def _play(self, recordings: Sequence[Recording], condition: Condition) -> Iterator[Turn]:
+    def _play(
+        self, recordings: Sequence[Recording], condition: Condition, scratch: object = None
+    ) -> Iterator[Turn]:
         conversation = [[*r.spans, *r.new_calls] for r in recordings]
         job = Job(conversation, condition, self._corpus, self.budget.outage)
-        worker, played = self._cluster.run(job, _Desk(self, recordings, self._own_calls))
-        turns = self.judged(recordings, condition, played)
+        worker, played = self._cluster.run(job, ReplayDesk(self, recordings))
+        turns = judged(self, recordings, condition, played)
         if condition.is_unmasked:
             turns = self._second_opinion(worker, recordings, turns)
         return iter(turns)
-
-    def judged(
-        self, recordings: Sequence[Recording], condition: Condition, played: Sequence[Played]
-    ) -> list[Turn]:
-        turns: list[Turn] = []
-        for recording, each in zip(recordings, played, strict=False):
-            run = each.fill(self._new_run(recording, condition))
-            if turns and turns[-1].outcome is None:
-                self._store_new_calls(run)  # the host could not tell that there was no answer
-            else:
-                turns.append(self._judge(run, self.baseline(recording), each.error))
-        return turns
 
     def _second_opinion(
         self, worker: str, recordings: Sequence[Recording], theirs: list[Turn]
@@ -69,19 +58,30 @@ class ClusterReplayer(Replayer):
         return ours
 
 
-class _Desk(Desk):
-    def __init__(
-        self,
-        replayer: ClusterReplayer,
-        recordings: Sequence[Recording],
-        own_calls: OwnCalls,
-    ) -> None:
+def judged(
+    replayer: Replayer,
+    recordings: Sequence[Recording],
+    condition: Condition,
+    played: Sequence[Played],
+) -> list[Turn]:
+    turns: list[Turn] = []
+    for recording, each in zip(recordings, played, strict=False):
+        run = each.fill(replayer._new_run(recording, condition))
+        if turns and turns[-1].outcome is None:
+            replayer._store_new_calls(run)  # the host could not tell that there was no answer
+        else:
+            turns.append(replayer._judge(run, replayer.baseline(recording), each.error))
+    return turns
+
+
+class ReplayDesk(Desk):
+    def __init__(self, replayer: Replayer, recordings: Sequence[Recording]) -> None:
         self._replayer = replayer
         self._recordings = recordings
-        self._own_calls = own_calls
+        self._own_calls = replayer._own_calls
 
     def check_rehearsal(self, played: Sequence[Played]) -> None:
-        if complaint := _complaint(self._replayer.judged(self._recordings, Condition(), played)):
+        if complaint := _complaint(judged(self._replayer, self._recordings, Condition(), played)):
             raise Unfit(complaint)
 
     def take(self, model: bool, likely: Sequence[Charge]) -> str | None:

@@ -21,13 +21,15 @@ _PASSED_THROUGH = (Seam.__module__, __name__, "wrapt", "asyncio.tasks")
 
 def carrying_span(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, to be run on any thread under the span that is open now."""
-    if open_frame.get() is None:
+    if (frame := open_frame.get()) is None:
         return function
     carried = [(variable, variable.get()) for variable in _CARRIED]
 
     def _run_inside(*args: Any, **kwargs: Any) -> Any:
         tokens = [variable.set(value) for variable, value in carried]
         try:
+            if frame.records:
+                frame.run.enter_thread()
             return function(*args, **kwargs)
         finally:
             for token in tokens:

@@ -1,0 +1,92 @@
+"""What calling a library's function is known to do. What is not known may do anything."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import re
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, Literal
+
+Effect = Literal["computes", "tells the time", "reports", "changes its object", "unknown"]
+
+_COMPUTING = "builtins json re math statistics string textwrap collections itertools functools "
+_COMPUTING += (
+    "asyncio operator copy dataclasses typing decimal hashlib random uuid html unicodedata"
+)
+_REPORTING = "logging warnings pprint traceback tempfile opentelemetry loguru structlog rich "
+_REPORTING += "prometheus_client"
+_BY_PACKAGE: dict[str, Effect] = {
+    **dict.fromkeys(_COMPUTING.split(), "computes"),
+    **dict.fromkeys(_REPORTING.split(), "reports"),
+    **dict.fromkeys(("time", "datetime"), "tells the time"),
+}
+_BUILTINS: dict[str, Effect] = {
+    "print": "reports",
+    **dict.fromkeys(("open", "exec", "eval", "input", "setattr", "exit", "quit"), "unknown"),
+}
+_CHANGING = "append appendleft extend insert add update setdefault pop popleft remove discard "
+_CHANGING += "clear sort reverse put put_nowait set"
+_BY_METHOD: dict[str, Effect] = {
+    **{name: "computes" for cls in (str, list, dict, set, re.Match) for name in dir(cls)},
+    **dict.fromkeys(_CHANGING.split(), "changes its object"),
+}
+_LOGGING = ("debug", "info", "warning", "error", "exception", "critical")
+
+UNKNOWN = object()
+
+
+def resolved(node: ast.expr, names: Mapping[str, Any]) -> Any:
+    """The object behind a global's name, or behind `module.name`."""
+    if isinstance(node, ast.Name):
+        return names.get(node.id, vars(builtins).get(node.id, UNKNOWN))
+    if isinstance(node, ast.Attribute) and isinstance(
+        owner := resolved(node.value, names), ModuleType
+    ):
+        return vars(owner).get(node.attr, UNKNOWN)
+    return UNKNOWN
+
+
+def is_code(found: object) -> bool:
+    return isinstance(found, ModuleType | type) or inspect.isroutine(found)
+
+
+def effect_of(callee: ast.expr, root: object) -> Effect:
+    """`root` is what the first name of `callee` stands for, if it is a global."""
+    name = callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "")
+    if isinstance(root, type) and issubclass(root, BaseException):
+        return "computes"
+    if name == "sleep" or ast.unparse(callee).startswith(("sys.stdout.", "sys.stderr.")):
+        return "reports"
+    package = _package_of(root)
+    if package == "builtins" and name in _BUILTINS:
+        return _BUILTINS[name]
+    if (effect := _BY_PACKAGE.get(package)) and (is_code(root) or effect == "reports"):
+        return effect
+    if isinstance(callee, ast.Attribute) and not isinstance(root, ModuleType):
+        return "reports" if name in _LOGGING else _BY_METHOD.get(name, "unknown")
+    return "unknown"
+
+
+def _package_of(found: Any) -> str:
+    if found is UNKNOWN:
+        return ""
+    if isinstance(found, ModuleType):
+        return found.__name__.partition(".")[0]
+    owner = found if is_code(found) else type(found)
+    return str(getattr(owner, "__module__", None) or "").partition(".")[0].lstrip("_")
+
+
+def first_name(node: ast.expr) -> ast.expr:
+    """`a` in `a.b["c"].d()`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.Await):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node
+
+
+def key_of(node: ast.expr | None) -> str | None:
+    """A constant key, or a position from the start."""
+    is_key = isinstance(node, ast.Constant) and isinstance(node.value, str | int)
+    return str(node.value) if is_key and isinstance(node, ast.Constant) else None

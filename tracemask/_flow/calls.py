@@ -1,0 +1,232 @@
+"""Reading a function's calls and stores, which are where a value can leave it."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import FunctionType
+
+from tracemask._flow.callees import Effect, effect_of, first_name, is_code, key_of
+from tracemask._flow.coverage import around, node_at
+from tracemask._flow.expressions import Expressions
+from tracemask._flow.marks import CARRIES, WHOLE, Value, either, made_from, strongest
+from tracemask._flow.watching import Scope
+from tracemask._source.usercode import is_user_module
+
+SPREAD = "**"
+"""As a key: each of the value's own keys."""
+
+
+@dataclass
+class Given:
+    positional: Sequence[Value] = ()
+    named: Mapping[str, Value] = field(default_factory=dict)
+    spread: Sequence[Value] = ()
+    """Any parameter may get these."""
+    receiver: Value | None = None
+
+    @property
+    def all(self) -> list[Value]:
+        return [*self.positional, *self.named.values(), *self.spread]
+
+
+@dataclass
+class Site:
+    """What was seen to run because of one part of the source."""
+
+    scopes: list[Scope] = field(default_factory=list)
+    components: list[str] = field(default_factory=list)
+    goes_outside: bool = False
+
+
+class Calls(Expressions):
+    @abstractmethod
+    def enter(self, scope: Scope, given: Given, *, untried: bool = False) -> Value:
+        """Read a function that this one calls."""
+
+    @cached_property
+    def sites(self) -> dict[ast.AST | None, Site]:
+        sites: dict[ast.AST | None, Site] = defaultdict(Site)
+        for at, called in self.scope.inner.items():
+            sites[node_at(at)].scopes += called.values()
+        for at, names in self.scope.components.items():
+            sites[node_at(at)].components += names
+        for at in self.scope.outside:
+            sites[node_at(at)].goes_outside = True
+        return dict(sites)
+
+    def after(self, node: ast.AST, value: Value) -> Value:
+        if (site := self.sites.get(node)) is None:
+            return value
+        return self._through(node, site, Given(spread=[value], receiver=value), value)
+
+    def call(self, node: ast.Call, *, is_statement: bool = False) -> Value:
+        callee = node.func
+        receiver = self.value(callee.value if isinstance(callee, ast.Attribute) else callee)
+        given = self._given(node, receiver if isinstance(callee, ast.Attribute) else None)
+        if site := self._site_of(node):
+            if (
+                site.goes_outside
+                or site.components
+                or any(self._is_it(s, node) for s in site.scopes)
+            ):
+                return self._through(node, site, given, made_from([receiver, *given.all]))
+            called_back = self._through(node, site, Given(spread=[receiver, *given.all]), Value())
+            given.spread = [*given.spread, called_back]
+        elif scope := self._not_seen_here(callee):
+            result = self.enter(scope, given, untried=self.untried is not None)
+            return either([result, receiver]) if receiver.marks else result
+        return self._of_library(node, receiver, given, is_statement)
+
+    def _given(self, node: ast.Call, receiver: Value | None) -> Given:
+        positional = list(map(self.value, node.args))
+        named = {each.arg or "**": self.value(each.value) for each in node.keywords}
+        spread = [named.pop("**")] if "**" in named else []
+        if any(isinstance(each, ast.Starred) for each in node.args):
+            positional, spread = [], [*spread, *(value.part(None) for value in positional)]
+        return Given(positional, named, spread, receiver)
+
+    def _site_of(self, node: ast.Call) -> Site | None:
+        """A coroutine runs where it is awaited, and a generator where it is read."""
+        parent = next(around(node))
+        is_read_there = isinstance(parent, ast.Await) or getattr(parent, "iter", None) is node
+        if is_read_there and parent in self.sites and node not in self.sites:
+            self.sites[node] = self.sites.pop(parent)
+        return self.sites.get(node)
+
+    def _is_it(self, scope: Scope, node: ast.Call) -> bool:
+        """Whether `node` calls it, and not a library's function that calls it in turn."""
+        is_builtin = inspect.isbuiltin(found := self.resolve(node.func))
+        is_builtin |= isinstance(found, type) and found.__module__ == "builtins"
+        is_key = any(each.arg == "key" for each in node.keywords) and scope.code.co_name[0] == "<"
+        return not (scope.by_library or is_builtin or is_key)
+
+    def _not_seen_here(self, callee: ast.expr) -> Scope | None:
+        """The app's own function, where this call never ran or only made a task or a generator."""
+        found = self.resolve(callee)
+        found = inspect.unwrap(found) if inspect.isfunction(found) else None
+        if not isinstance(found, FunctionType) or not is_user_module(found.__module__):
+            return None
+        seen = (scope for scope in self.trail.scopes if scope.code is found.__code__)
+        if self.untried is None:
+            return next(seen, None)
+        is_component = found is not self.resolve(callee)
+        return None if is_component else Scope(found.__code__, found.__globals__, self.scope.path)
+
+    def _through(self, node: ast.AST, site: Site, given: Given, fallback: Value) -> Value:
+        trail, name = self.trail, self.trail.source.name
+        if site.goes_outside or set(site.components) - {name}:
+            trail.matters(self.control)
+        results = [(scope, self.enter(scope, given)) for scope in site.scopes]
+        direct = [value for scope, value in results if not scope.by_library]
+        if site.goes_outside:
+            trail.matters(fallback.mark)
+        if direct:
+            result = direct[0] if len(direct) == 1 else either(direct)
+        elif site.components or site.goes_outside:
+            # What a model makes of its prompt, the replays have measured.
+            result = Value() if site.goes_outside else either(given.all)
+            result.outlives, result.is_data = False, True
+        else:
+            result = made_from([fallback, *(value for _, value in results)])
+        is_last = site.components[-1:] == [name] or not trail.source.by_framework
+        if name in site.components and (is_last or trail.source.keys):
+            return either([result, trail.output()])
+        return result
+
+    def _of_library(
+        self, node: ast.Call, receiver: Value, given: Given, is_statement: bool
+    ) -> Value:
+        callee, values = node.func, given.all
+        method = callee.attr if isinstance(callee, ast.Attribute) else ""
+        effect: Effect = effect_of(callee, self.resolve(first_name(callee)))
+        key = key_of(node.args[0]) if node.args else None
+        result = made_from([receiver, *values])
+        if effect == "reports" or receiver.is_quiet:
+            if result.mark and not self.is_own:
+                self.trail.report("is_logged", node)
+            return Value(is_quiet=True)
+        if effect == "tells the time":
+            result.is_time = True
+        elif effect == "changes its object" and isinstance(callee, ast.Attribute):
+            if method == "update":
+                self.store(node, callee.value, SPREAD, self._like_a_record(Value(), given))
+            else:
+                adds, place = method.startswith("append"), key if values[1:] else None
+                is_start = method == "setdefault" and not made_from(values[1:]).is_data
+                stored = made_from(values[is_start:])
+                self.store(node, callee.value, place, stored, adds=adds or is_start)
+        elif effect == "unknown":
+            self._unknown(node, receiver, made_from(values), is_statement)
+        if method in ("get", "setdefault", "pop") and node.args:
+            return either([self.looked_up(receiver, node.args[0]), *values[1:]])
+        if method == "gather":
+            return Value({str(n): mark for n, each in enumerate(values) if (mark := each.mark)})
+        name = method or getattr(callee, "id", "")
+        if name == "dict" or name[:1].isupper() or name.endswith(("copy", "_dump")):
+            return self._like_a_record(receiver, given)
+        result.outlives = receiver.outlives and method in ("get", "values", "items")
+        return result.add(self.trail.state.marks.get(key or WHOLE))
+
+    def _like_a_record(self, receiver: Value, given: Given) -> Value:
+        record = either([receiver, *given.positional, *given.spread])
+        record.outlives, record.is_data = False, True
+        for key, value in given.named.items():
+            record.add(value.mark, key)
+        return record
+
+    def _unknown(self, node: ast.Call, receiver: Value, given: Value, is_statement: bool) -> None:
+        """A call whose result is not used is made for what it does."""
+        trail = self.trail
+        is_class = isinstance(node.func, ast.Name) and node.func.id[:1].isupper()
+        if self.untried and not is_class:
+            trail.matters(strongest([given.mark, receiver.mark, self.chosen(Value()).mark]))
+        elif is_statement:
+            trail.matters(self.control)
+            if given.mark:
+                trail.report("is_handed_out", node)
+            elif self.is_own and (receiver.outlives or (given.is_data and not given.is_time)):
+                trail.report("is_handed_out" if given.is_data else "leaves_state", node)
+
+    def store(
+        self, at: ast.AST, into: ast.expr, key: str | None, value: Value, *, adds: bool = False
+    ) -> None:
+        """`adds`: to a total or a list, which with a constant makes a count."""
+        trail, owner = self.trail, self.value(into)
+        outlives = owner.outlives or is_code(self.resolve(into))
+        if owner.is_quiet or (outlives and not value.is_data and (adds or value.is_time)):
+            return
+        value = self.chosen(value)
+        if self.is_own and (stored := list(filter(trail.source.stores, _keys_in(at)))):
+            for name in stored:
+                trail.state.add(value.mark or CARRIES, name)
+        elif outlives and (self.is_own or value.mark):
+            trail.report("leaves_state", at)
+        # A change to a part is a change to the variable that holds it, under the outermost key.
+        marks = value.marks if key == SPREAD else {key or WHOLE: value.mark}
+        while isinstance(into, ast.Attribute | ast.Subscript | ast.Call):
+            inner = into.func if isinstance(into, ast.Call) else into.value
+            outer = (
+                into.attr
+                if isinstance(into, ast.Attribute)
+                else key_of(getattr(into, "slice", None))
+            )
+            is_method = getattr(next(around(into)), "func", None) is into
+            marks, into = {(None if is_method else outer) or WHOLE: value.mark}, inner
+        if isinstance(into, ast.Name) and (holder := self.holder_of(into.id)):
+            holder[into.id].is_data |= value.is_data
+            for name, mark in marks.items():
+                holder[into.id].add(mark, name)
+
+
+def _keys_in(node: ast.AST) -> list[str]:
+    """The attributes, keywords and texts that a store spells: one of them names its place."""
+    spelt = (
+        getattr(n, "attr", None) or getattr(n, "arg", None) or key_of(n) for n in ast.walk(node)
+    )  # type: ignore[arg-type]
+    return [key for key in spelt if key]

@@ -1,0 +1,162 @@
+"""The instructions that ran, as parts of the source."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from types import CodeType
+
+from tracemask._flow.watching import Instruction
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+class Coverage:
+    def __init__(self, *counts: Mapping[Instruction, int]) -> None:
+        total: Counter[Instruction] = Counter()
+        for each in counts:
+            total.update(each)
+        self._counts: dict[ast.AST, int] = {}
+        # A node was begun as often as its first instruction ran.
+        for (code, offset), count in sorted(total.items(), key=lambda item: item[0][1]):
+            node = node_at((code, offset))
+            own = function_of(code)
+            while node is not None and node is not own and node not in self._counts:
+                if own is None and _is_comprehension(node):
+                    break
+                self._counts[node] = count
+                node = parent_of(node)
+
+    def count(self, node: ast.AST) -> int:
+        return self._counts.get(node, 0)
+
+    def ran(self, node: ast.AST) -> bool:
+        """Python compiles some statements to nothing."""
+        return node in self._counts or isinstance(node, ast.Global | ast.Nonlocal)
+
+    def went_both_ways(self, test: ast.AST, arm: ast.AST) -> bool:
+        """`arm` runs on one of the results of `test`."""
+        return 0 < self.count(arm) < self.count(test)
+
+
+def _is_comprehension(node: ast.AST) -> bool:
+    return hasattr(node, "generators")
+
+
+def parent_of(node: ast.AST) -> ast.AST | None:
+    return getattr(node, "parent", None)
+
+
+def around(node: ast.AST) -> Iterator[ast.AST]:
+    while (parent := parent_of(node)) is not None:
+        yield (node := parent)
+
+
+def file_of(node: ast.AST) -> str:
+    return str(vars([node, *around(node)][-1])["file"])
+
+
+def _tree(code: CodeType) -> ast.Module | None:
+    """None too if the file was edited after this code was loaded from it."""
+    linecache.checkcache(code.co_filename)
+    tree = _parsed(code.co_filename, "".join(linecache.getlines(code.co_filename)))
+    names, places = _outline(code)
+    # An import hook, such as pytest's, may have added to it.
+    written = (
+        (_outline(each) for each in _compiled(tree) if each.co_name == code.co_name) if tree else ()
+    )
+    return tree if any(n <= names and p <= places for n, p in written) else None
+
+
+def _outline(code: CodeType) -> tuple[set[str], set[int | None]]:
+    return {*code.co_names, *code.co_varnames}, {line for _, _, line in code.co_lines()} - {None}
+
+
+@lru_cache(maxsize=1024)
+def _compiled(tree: ast.Module) -> list[CodeType]:
+    found = [compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)]
+    for code in found:
+        found += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _parsed(file: str, source: str) -> ast.Module | None:
+    try:
+        tree = compile(source, file, "exec", ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    except (SyntaxError, ValueError):
+        return None
+    assert isinstance(tree, ast.Module)
+    vars(tree)["file"] = file
+    for node in ast.walk(tree):
+        for child in ast.iter_child_nodes(node):
+            vars(child)["parent"] = node
+    return tree
+
+
+class _ByIdentity:
+    """Two functions on one line of two files may have equal code objects."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+
+    def __hash__(self) -> int:
+        return id(self.code)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.code is self.code
+
+
+def function_of(code: CodeType) -> Function | None:
+    """None for a comprehension, or if the source is not there."""
+    return _layout(_ByIdentity(code))[0]
+
+
+def node_at(instruction: Instruction) -> ast.AST | None:
+    """The smallest expression or statement that it is a part of."""
+    code, offset = instruction
+    nodes = _layout(_ByIdentity(code))[1]
+    return nodes[offset // 2] if nodes else None
+
+
+@lru_cache(maxsize=4096)
+def _layout(key: _ByIdentity) -> tuple[Function | None, list[ast.AST | None]]:
+    code = key.code
+    if (tree := _tree(code)) is None:
+        return None, []
+    found = {position: _smallest(tree, position) for position in set(code.co_positions())}
+    nodes = [found[position] for position in code.co_positions()]
+    owners = Counter(_owner(node) for node in nodes if node is not None)
+    name = code.co_name
+    named = [f for f, _ in owners.most_common() if f and getattr(f, "name", "<lambda>") == name]
+    return next(iter(named), None), nodes
+
+
+def _owner(node: ast.AST) -> Function | None:
+    return next((each for each in around(node) if isinstance(each, Function)), None)
+
+
+def _smallest(tree: ast.AST, position: tuple[int | None, ...]) -> ast.AST | None:
+    line, end_line, column, end_column = position
+    if None in position or (line, column) == (end_line, end_column):
+        return None
+
+    def holding(node: ast.AST) -> Iterator[ast.AST]:
+        for child in ast.iter_child_nodes(node):
+            # A definition's own position leaves out its decorators.
+            yield from holding(ast.Tuple(getattr(child, "decorator_list", [])))
+            if not isinstance(child, ast.expr | ast.stmt | ast.ExceptHandler):
+                yield from holding(child)
+            elif (child.lineno, child.col_offset) <= (line, column) and (end_line, end_column) <= (
+                child.end_lineno,
+                child.end_col_offset,
+            ):
+                yield child
+
+    node = tree
+    while (inner := next(holding(node), None)) is not None:
+        node = inner
+    return None if node is tree else node

@@ -1,0 +1,205 @@
+"""Reading a function's expressions for what depends on the output."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tracemask._flow.callees import UNKNOWN, is_code, key_of, resolved
+from tracemask._flow.coverage import Function, around
+from tracemask._flow.marks import WHOLE, Doubt, Mark, Value, either, made_from, strongest
+from tracemask._flow.trail import Trail
+from tracemask._flow.watching import Scope
+
+
+class Expressions(ABC):
+    def __init__(self, trail: Trail, scope: Scope, function: Function, is_own: bool) -> None:
+        self.trail, self.scope, self.function = trail, scope, function
+        self.coverage = trail.coverage
+        self.is_own = is_own
+        """It is a part of the component's own work."""
+        self.variables: dict[str, Value] = {}
+        self.untried: ast.AST | None = None
+        """The start of the code being read, if that never ran."""
+        self.control: Mark | None = None
+        """Of the tests that decide whether the code being read runs."""
+
+    @abstractmethod
+    def call(self, node: ast.Call, *, is_statement: bool = False) -> Value: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value, *, adds: bool = False) -> None: ...
+
+    @abstractmethod
+    def after(self, node: ast.AST, value: Value) -> Value:
+        """`value`, with whatever ran because of `node`: a property, a generator, a coroutine."""
+
+    @abstractmethod
+    def define(self, function: Function) -> Value: ...
+
+    @abstractmethod
+    def hand_back(self, value: Value) -> None: ...
+
+    @contextmanager
+    def branch(self, start: ast.AST, control: Mark | None = None) -> Iterator[None]:
+        earlier = self.untried, self.control
+        if not self.coverage.ran(start) and self.untried is None:
+            self.untried = start
+        self.control = strongest([self.control, control])
+        try:
+            yield
+        finally:
+            self.untried, self.control = earlier
+
+    def decision(self, test: ast.expr, value: Value, arm: ast.AST) -> Mark | None:
+        """The mark of what is done or not done, as `test` comes out."""
+        mark = value.mark
+        if mark is None or self.untried:
+            return mark
+        # The counts cannot tell which of several conditions went the other way.
+        is_simple = not any(isinstance(node, ast.BoolOp) for node in ast.walk(test))
+        if is_simple and self.coverage.went_both_ways(test, arm):
+            return Mark() if mark.doubt == Doubt.COMPARED else mark
+        return max(mark, Mark(Doubt.BRANCH, test))
+
+    def chosen(self, value: Value) -> Value:
+        """`value`, as something that is stored or returned here."""
+        own = Mark(Doubt.OWN_BRANCH, self.untried) if self.is_own and self.untried else None
+        if (mark := strongest([self.control, own])) is None:
+            return value
+        copy = either([value])
+        for key in [WHOLE] if value.keys is None else value.keys:
+            copy.add(mark, key)
+        return copy
+
+    def value(self, node: ast.expr | None) -> Value:
+        if node is None:
+            return Value(is_data=False)
+        value = self.call(node) if isinstance(node, ast.Call) else self.after(node, self._of(node))
+        if self.untried and isinstance(node, ast.Name | ast.Subscript | ast.Attribute | ast.Call):
+            return value.doubted(Doubt.READ, node) if value.marks and not self.is_own else value
+        return value
+
+    def _of(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Constant():
+                return Value(is_data=False)
+            case ast.Name(name):
+                return self._named(node, name)
+            case ast.Attribute(owner, name):
+                if is_code(self.resolve(node)):
+                    return self._by_name(name, Value(is_data=False))
+                part = self.part(self.value(owner), name)
+                part.outlives |= is_code(self.resolve(owner))
+                return self._by_name(name, part)
+            case ast.Subscript(owner, index):
+                return self.looked_up(self.value(owner), index)
+            case ast.Await(inner) | ast.Starred(inner):
+                return self.value(inner)
+            case ast.NamedExpr(target, inner):
+                self.assign(target, value := self.value(inner))
+                return value
+            case ast.Yield(inner) | ast.YieldFrom(inner):
+                self.hand_back(self.value(inner))
+                return Value()
+            case ast.Lambda():
+                return self.define(node)
+            case ast.Dict(keys, items):
+                return self.record([key and (key_of(key) or key) for key in keys], items)
+            case ast.Tuple(items) | ast.List(items) if ast.Starred not in map(type, items):
+                return self.record(list(map(str, range(len(items)))), items, by_position=True)
+            case ast.BinOp(left, ast.BitOr(), right):
+                return self.record([None, None], [left, right])
+            case ast.Compare(left, _, rest):
+                return made_from(map(self.value, [left, *rest])).doubted(Doubt.COMPARED, node)
+            case ast.IfExp(test, body, orelse):
+                control = self.decision(test, self.value(test), body)
+                return either(self._arm(arm, control) for arm in (body, orelse))
+            case ast.BoolOp(_, [first, *rest]):
+                return self._short_circuit(first, rest)
+            case (
+                ast.ListComp(item, loops) | ast.SetComp(item, loops) | ast.GeneratorExp(item, loops)
+            ):
+                return self._comprehension(loops, [item])
+            case ast.DictComp(key, item, loops):
+                return self._comprehension(loops, [key, item])
+        inner_nodes = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+        return made_from(map(self.value, inner_nodes))
+
+    def holder_of(self, name: str) -> dict[str, Value] | None:
+        """The variables, of this function or of one around it in this run, that hold `name`."""
+        outer = (self.trail.variables.get(f) for f in around(self.function))  # type: ignore[call-overload]
+        return next((held for held in (self.variables, *outer) if held and name in held), None)
+
+    def resolve(self, node: ast.expr) -> Any:
+        names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+        is_local = any(
+            self.holder_of(name) or name in self.scope.code.co_freevars for name in names
+        )
+        return UNKNOWN if is_local else resolved(node, self.scope.globals)
+
+    def _named(self, node: ast.expr, name: str) -> Value:
+        if holder := self.holder_of(name):
+            return holder[name]
+        if is_code(self.resolve(node)):
+            return self._by_name(name, Value(is_data=False))
+        return self._by_name(name, Value(outlives=True))
+
+    def _by_name(self, name: str, value: Value) -> Value:
+        """A function that is handed to a pool stands for what it will return."""
+        returned = self.trail.returned.get(name)
+        return either([value, returned]) if returned else value
+
+    def part(self, owner: Value, key: str | None) -> Value:
+        return owner.part(key).add(self.trail.state.marks.get(key) if key else None)
+
+    def looked_up(self, owner: Value, index: ast.expr) -> Value:
+        by = self.value(index).doubted(Doubt.COMPARED, index)
+        return self.part(owner, key_of(index)).add(by.mark)
+
+    def record(
+        self,
+        keys: Sequence[str | ast.expr | None],
+        items: Sequence[ast.expr],
+        by_position: bool = False,
+    ) -> Value:
+        """Where there is no key, the item is another record, which is spread into this one."""
+        values = list(map(self.value, items))
+        record = made_from(values)
+        record.marks = {}
+        for key, value in zip(keys, values, strict=True):
+            if isinstance(key, ast.expr):
+                record.add(made_from([self.value(key), value]).mark)
+            for name, mark in value.marks.items():
+                record.add(mark, name if key is None else key if isinstance(key, str) else WHOLE)
+        if not by_position and all(isinstance(key, str) for key in keys):
+            record.keys = list(map(str, keys))
+        return record
+
+    def _arm(self, node: ast.expr, control: Mark | None) -> Value:
+        with self.branch(node, control):
+            return self.chosen(self.value(node))
+
+    def _short_circuit(self, first: ast.expr, rest: list[ast.expr]) -> Value:
+        values, control = [self.value(first)], None
+        for before, node in zip([first, *rest], rest, strict=False):
+            control = strongest([control, self.decision(before, values[-1], node)])
+            values.append(self._arm(node, control))
+        return either(values)
+
+    def _comprehension(self, loops: list[ast.comprehension], items: list[ast.expr]) -> Value:
+        control = None
+        for loop in loops:
+            source = self.value(loop.iter)
+            self.assign(loop.target, source.part(None))
+            control = strongest([control, self.looping(loop.iter, source, loop.target)])
+            for test, arm in zip(loop.ifs, [*loop.ifs[1:], items[0]], strict=False):
+                control = strongest([control, self.decision(test, self.value(test), arm)])
+        return made_from(self._arm(item, control) for item in items)
+
+    def looping(self, node: ast.expr, source: Value, target: ast.expr) -> Mark | None:
+        is_tried = self.untried or self.coverage.ran(target)
+        return source.mark if is_tried else source.doubted(Doubt.BRANCH, node).mark

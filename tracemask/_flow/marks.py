@@ -1,0 +1,92 @@
+"""What is known of a value in the source: whether it depends on the output that is followed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+
+class Doubt(IntEnum):
+    """How it depends on that output. All but the first stand for something that was never tried."""
+
+    NONE = 0
+    """In a way that the replays have tested."""
+    COMPARED = 1
+    """Through a comparison or a look-up, whose other results may never have come up."""
+    OWN_BRANCH = 2
+    """Through a branch of the component itself that was never taken."""
+    READ = 3
+    """Through code that reads the output, and never ran."""
+    BRANCH = 4
+    """Through a test of the output that always went the same way."""
+
+
+@dataclass(frozen=True, order=True)
+class Mark:
+    doubt: Doubt = Doubt.NONE
+    at: ast.AST | None = field(default=None, compare=False)
+
+
+CARRIES = Mark()
+WHOLE = ""
+
+
+def strongest(marks: Iterable[Mark | None]) -> Mark | None:
+    return max(filter(None, marks), default=None)
+
+
+@dataclass(eq=False)
+class Value:
+    """Names for one object share one `Value`, so a change through one is seen through all."""
+
+    marks: dict[str, Mark] = field(default_factory=dict)
+    """By key, attribute or position, or for the whole."""
+    outlives: bool = False
+    """It is, or is a part of, something that is still there after the run."""
+    is_data: bool = True
+    """False if it comes from constants and the clock alone."""
+    is_time: bool = False
+    is_quiet: bool = False
+    """A logger, a span or a temporary file."""
+    keys: list[str] | None = None
+    """All of them, for a record that is written out."""
+
+    @property
+    def mark(self) -> Mark | None:
+        return strongest(self.marks.values())
+
+    def add(self, mark: Mark | None, key: str = WHOLE) -> Value:
+        if mark:
+            self.marks[key] = max(self.marks.get(key, mark), mark)
+        return self
+
+    def part(self, key: str | None) -> Value:
+        mark = self.mark if key is None else strongest(map(self.marks.get, (WHOLE, key)))
+        return Value({}, self.outlives, self.is_data, self.is_time, self.is_quiet).add(mark)
+
+    def doubted(self, doubt: Doubt, at: ast.AST) -> Value:
+        """A copy in which whatever is marked has at least this doubt."""
+        copy = either([self])
+        copy.marks = {key: max(mark, Mark(doubt, at)) for key, mark in self.marks.items()}
+        return copy
+
+
+def either(values: Iterable[Value]) -> Value:
+    """Any one of them, with its parts."""
+    values = list(values)
+    joined = made_from(values)
+    joined.marks, joined.outlives = {}, any(value.outlives for value in values)
+    joined.is_quiet = bool(values) and all(value.is_quiet for value in values)
+    for value in values:
+        for key, mark in value.marks.items():
+            joined.add(mark, key)
+    return joined
+
+
+def made_from(values: Iterable[Value]) -> Value:
+    """A new object, all of which may depend on any of them."""
+    values = list(values)
+    is_data, is_time = any(v.is_data for v in values), any(v.is_time for v in values)
+    return Value(is_data=is_data, is_time=is_time).add(strongest(value.mark for value in values))

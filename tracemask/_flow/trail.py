@@ -1,0 +1,86 @@
+"""One output that is being followed, and what has been found about it."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from tracemask._flow.coverage import Coverage, Function
+from tracemask._flow.marks import CARRIES, Doubt, Mark, Value
+from tracemask._flow.watching import Argument, Scope
+
+Kind = Literal[
+    "decides_untried_branch",
+    "read_by_untried_code",
+    "is_compared",
+    "has_untried_code",
+    "is_handed_out",
+    "leaves_state",
+    "always_failed",
+    "source_missing",
+    "is_logged",
+]
+
+UNTRIED = frozenset(get_args(Kind)[:4])
+"""More inputs may clear these."""
+
+_BY_DOUBT: dict[Doubt, Kind] = {
+    Doubt.BRANCH: "decides_untried_branch",
+    Doubt.READ: "read_by_untried_code",
+    Doubt.OWN_BRANCH: "has_untried_code",
+    Doubt.COMPARED: "is_compared",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The component whose output is followed."""
+
+    name: str
+    keys: Collection[str] = ()
+    """Of a state or a record that it returns, those that it changes. Empty: all of its output."""
+    by_framework: bool = False
+    outputs: str = ""
+    """Some of them, as stored. An adapter stores a step's changes to a framework's state there."""
+    is_read: bool = False
+    """Masking it alters a request."""
+    steers: bool = False
+    """Its output holds a route."""
+    altered: Collection[Argument] = ()
+    """What libraries pass differently to the app's functions when it is masked."""
+    answer: str | None = None
+    """The key of the app's result that the user has named."""
+
+    def stores(self, key: str) -> bool:
+        return self.by_framework and json.dumps(key) in self.outputs
+
+
+@dataclass
+class Trail:
+    source: Source
+    coverage: Coverage
+    scopes: list[Scope]
+    found: dict[Kind, ast.AST | None] = field(default_factory=dict)
+    """The first place for each."""
+    state: Value = field(default_factory=Value)
+    """A framework's state, whose keys may be read anywhere."""
+    returned: dict[str, Value] = field(default_factory=dict)
+    """By the functions that ran as a thread or a task, whose callers are known only by name."""
+    variables: dict[Function, dict[str, Value]] = field(default_factory=dict)
+    """For closures."""
+    inside: list[Scope] = field(default_factory=list)
+    """The scopes being read, outermost first."""
+
+    def report(self, kind: Kind, at: ast.AST | None) -> None:
+        self.found.setdefault(kind, at)
+
+    def matters(self, mark: Mark | None) -> None:
+        """A value with this mark has reached the answer, a request, or a decision."""
+        if mark and mark.doubt:
+            self.report(_BY_DOUBT[mark.doubt], mark.at)
+
+    def output(self) -> Value:
+        return Value(dict.fromkeys(self.source.keys or [""], CARRIES))

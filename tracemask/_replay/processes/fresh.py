@@ -1,0 +1,52 @@
+"""Replays in a new process on this machine, in which the app has not yet run."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from tracemask._replay.cache.recordings import Recording
+from tracemask._replay.conditions import Condition
+from tracemask._replay.processes.connection import setup_for
+from tracemask._replay.processes.messages import Job
+from tracemask._replay.processes.relay import HostProcess
+from tracemask._replay.processes.replayer import ReplayDesk, judged
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial
+
+
+class CannotStart(Exception):
+    """The message says why, after "the app"."""
+
+
+class FreshProcess:
+    def __init__(self, replayer: Replayer, target: str, environment: Mapping[str, str]) -> None:
+        self._replayer = replayer
+        self._setup = setup_for(target, replayer.settings, environment, is_cold=True)
+
+    def __enter__(self) -> Self:
+        self._host = HostProcess(is_silent=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._host.end()
+
+    def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
+        replayer, host = self._replayer, self._host
+        job = Job([[*r.spans, *r.new_calls] for r in recordings], condition, "", None)
+        desk = ReplayDesk(replayer, recordings)
+        try:
+            host.send(None, pickle.dumps((self._setup, job)))
+            kind, body = host.receive()
+            while isinstance(kind, int):
+                question, arguments = pickle.loads(body)
+                # It has this machine's code, and its replays are judged below.
+                is_check = question.startswith("check_")
+                host.send(kind, pickle.dumps(is_check or getattr(desk, question)(*arguments)))
+                kind, body = host.receive()
+        except (EOFError, OSError, pickle.PickleError) as error:
+            raise CannotStart("ends a new process") from error
+        if kind != "done":
+            raise CannotStart(f"cannot be started afresh, as {body.decode().partition(': ')[2]}")
+        return replayer.summarise(judged(replayer, recordings, condition, pickle.loads(body)))

@@ -16,6 +16,7 @@ from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._tracing.context import Process
 from tracemask._values import secrets
 from tracemask_bite_proofs import ScriptedModel
+from tracemask_integrations.http import replies
 
 os.environ.update(QUIET_ENVIRONMENT)
 for variable in ("TRACEMASK_STORE", "TRACEMASK_ENDPOINT", "OPENAI_BASE_URL", "OPENAI_API_BASE"):
@@ -51,6 +52,7 @@ def in_empty_folder(tmp_path, monkeypatch):
     yield
     tracemask.uninstrument()
     secrets.forget()
+    replies._ending_hosts.clear()  # the tests' different servers share a name
 
 
 @pytest.fixture(autouse=True)

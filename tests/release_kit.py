@@ -4,6 +4,7 @@ It goes through public names and the command alone, so private code may move fre
 To pin a release, run `python tests/release_kit.py > tests/release/<version>.json` in its checkout.
 """
 
+import ast
 import dataclasses
 import inspect
 import io
@@ -156,7 +157,20 @@ def _scope(function):
     ours = [vars(module) for name, module in sorted(sys.modules.items()) if "tracemask" in name]
     own = getattr(inspect.unwrap(function), "__globals__", {})
     public = [vars(import_module(module)) for module in MODULES]
-    return ChainMap({}, own, vars(import_module("builtins")), *public, *ours, vars(typing))
+    builtins = vars(import_module("builtins"))
+    return ChainMap({}, own, builtins, *public, _imported_by_name(own), *ours, vars(typing))
+
+
+def _imported_by_name(module):
+    """With those under `if TYPE_CHECKING`, as another module may use their names too."""
+    source = Path(module["__file__"]).read_text() if "__file__" in module else ""
+    imports = (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.ImportFrom))
+    return {
+        alias.name: getattr(import_module(node.module), alias.name, None)
+        for node in imports
+        for alias in node.names
+        if (node.module or "").startswith("tracemask")
+    }
 
 
 def _types(annotation, scope, classes):

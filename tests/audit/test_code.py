@@ -140,7 +140,7 @@ def test_its_own_code_that_never_ran(body):
             "leaves_state",
             {"use": "s = STATE.setdefault(1, [])\ns.append(step(q))  # here\nreturn q"},
         ),
-        ("leaves_state", {"use": "JOBS.put(len(step(q)))  # here\nreturn q"}),
+        ("leaves_state", {"use": "TIMES.insert(0, len(step(q)))  # here\nreturn q"}),
         ("is_handed_out", {"use": "send(step(q))  # here\nreturn q", "more": "send = [].append"}),
         (
             "leaves_state",
@@ -157,6 +157,10 @@ def test_its_own_code_that_never_ran(body):
 )
 def test_what_it_leaves_behind_or_hands_out(code, app):
     check_held(code, **app)
+
+
+def test_a_step_that_feeds_a_queue_is_live():
+    assert audit_of(use="JOBS.put(len(step(q)))\nreturn q")[0]["step"].verdict == "live"
 
 
 TIMER = """

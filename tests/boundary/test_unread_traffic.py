@@ -111,7 +111,8 @@ def test_traffic_that_no_run_caused_goes_on_and_stops_nothing(server):
     def app(question):
         heard = server.count()
         until(lambda: server.count() > heard, pause=0.001)
-        return (unread(question) and reply(question)) or reply(question)
+        unread(question)
+        return reply(question)
 
     threading.Thread(target=beat).start()
     try:

@@ -156,21 +156,27 @@ def test_a_step_on_a_worker_is_masked_like_any_other():
     assert replay("shout", str.title).answer == "Question 1"
 
 
-def test_a_replay_that_ran_out_of_time_does_not_hang_the_next_audit():
+@pytest.mark.parametrize("wait", ["pass", "Thread(target=SimpleQueue().get, daemon=True).start()"])
+def test_a_replay_that_ran_out_of_time_does_not_hang_the_next_audit(wait):
     """On Python 3.11 the two can leave the interpreter spinning, so this has a process to kill."""
-    script = """if True:
+    script = f"""if True:
+        from queue import SimpleQueue
+        from threading import Thread
+
         import tracemask
 
         go_on = tracemask.component("go_on")(lambda question: True)
 
         def app(question):
             is_done = go_on(question)
+            if not is_done:
+                {wait}
             while not is_done:
                 pass
             return question
 
         [trace] = tracemask.record(app, ["why"])
-        print(tracemask.replay(app, trace, {"go_on": "null"}, timeout=0.2).status)
+        print(tracemask.replay(app, trace, dict(go_on="null"), timeout=0.2).status)
         print(tracemask.audit(app, timeout=1).valid)
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)

@@ -54,5 +54,5 @@ def test_the_support_bots_waste_is_found(model):
     assert [component.name for component in report.components if component.skippable] == [
         "rewriter"
     ]
-    assert report.removable == ["blog", "grader", "signature"]
+    assert (report.removable, report.deferrable) == (["blog", "grader"], ["signature"])
     assert report["grader"].new_model_calls == 0

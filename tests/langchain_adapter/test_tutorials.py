@@ -45,7 +45,8 @@ def test_a_builtin_guardrail_that_never_fired_is_not_dead():
     hooks = [component for component in report.components if "Middleware" in component.name]
     assert [hook.verdict for hook in hooks] == ["inconclusive"] * 4
     assert all("add inputs on which it fires" in hook.reason for hook in hooks)
-    assert report.removable == ["tally.before_agent"]
+    tallied = report["tally.before_agent"]
+    assert (tallied.verdict, "it fills visits" in tallied.kept_because) == ("dead", True)
 
 
 def test_a_builtin_guardrail_that_fired_once_is_live():

@@ -40,7 +40,7 @@ def test_the_audits_report(visit, cli):
 
     page = visit(Path("report.html").absolute().as_uri())
 
-    assert page.locator("h1").inner_text().startswith("3 of 5 components can go")
+    assert page.locator("h1").inner_text().startswith("2 of 5 components can go")
     assert SCRIPT in page.locator(".flow .flow").inner_text()
     assert page.locator("svg text", has_text="<script>alert('$x$')").count() == 1
     assert page.locator("li", has_text="first keep, second remove").count() == 1

@@ -23,11 +23,20 @@ class Abort(BaseException):
     """Gets through `except Exception`, for an app that would otherwise never stop."""
 
 
+def _raise_in(ident: int) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Abort))
+
+
 def _abort(thread: threading.Thread) -> None:
     """The exception is raised once the thread runs Python, so one that waits is woken too."""
     ident = thread.ident or 0
     top = sys._current_frames().get(ident)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Abort))
+    _raise_in(ident)
+    # While an abort waits for a thread that is stuck in C, Python 3.11 spins in any thread that is
+    # traced. Taking one here lowers its flag, which the other raises again if it ever wakes.
+    with suppress(Abort):
+        _raise_in(threading.get_ident())
+        _take_pending_abort()
     if _WAKE and thread is threading.main_thread():
         signal.pthread_kill(ident, _WAKE)
     elif top is not None and top.f_code is threading.Condition.wait.__code__:

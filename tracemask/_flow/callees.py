@@ -86,7 +86,7 @@ def first_name(node: ast.expr) -> ast.expr:
     return node
 
 
-def key_of(node: ast.expr | None) -> str | None:
+def key_of(node: ast.AST | None) -> str | None:
     """A constant key, or a position from the start."""
     is_key = isinstance(node, ast.Constant) and isinstance(node.value, str | int)
     return str(node.value) if is_key and isinstance(node, ast.Constant) else None

@@ -228,5 +228,5 @@ def _keys_in(node: ast.AST) -> list[str]:
     """The attributes, keywords and texts that a store spells: one of them names its place."""
     spelt = (
         getattr(n, "attr", None) or getattr(n, "arg", None) or key_of(n) for n in ast.walk(node)
-    )  # type: ignore[arg-type]
+    )
     return [key for key in spelt if key]

@@ -69,8 +69,9 @@ def watched_frame(unless_in: str = "") -> Frame | None:
     for caller in _callers():
         module = caller.f_globals.get("__name__", "")
         is_library = is_library and not is_user_frame(caller)
-        is_import = caller.f_code.co_name == "_find_and_load"
-        if is_import or (is_library and _is_among(module, unless_in)):
+        if caller.f_code.co_name == "_find_and_load":
+            return frame if frame.run.watches_imports and not is_library else None
+        if is_library and _is_among(module, unless_in):
             return None
     return frame
 

@@ -49,6 +49,8 @@ class Run:
     """Once a replay may not go on: its status, and why."""
     greedy = False
     """Model calls are to be made at temperature 0."""
+    watches_imports = False
+    """What a module of the app does as it is imported counts too. Usually it happens only once."""
     is_ours = False
     """We called the app, to record or replay it. Otherwise it is serving a request of its own."""
 

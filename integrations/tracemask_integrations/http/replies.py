@@ -74,7 +74,9 @@ class ServiceShape(Shape):
             wire["json"] = text if without_credentials(content) == content else None
         return Reply(content, wire=wire)
 
-    def restore(self, contribution: Reply) -> Response:
+    def restore(self, contribution: Reply | None) -> Response:
+        if contribution is None:  # a withheld write that the recording has no reply to
+            return Response(200, "application/json", b"{}")
         wire, body = contribution.wire, contribution.content
         if "json" in wire:
             is_original = wire["json"] is not None and json.loads(wire["json"]) == body

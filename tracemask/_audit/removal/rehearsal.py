@@ -37,7 +37,7 @@ def _culprits(joint: Joint, names: NameSet, target: str | None) -> Iterator[Obje
     def first_change(removed: NameSet) -> Input | None:
         with _started(joint.engine.replayer, target) as process:
             for input in inputs:
-                trial = process.trial(input.recordings, joint.condition(input, removed, free=True))
+                trial = process.trial(input.recordings, joint.condition(input, removed))
                 if trial.changed is not False:
                     return input
         return None

@@ -222,10 +222,12 @@ class _Host:
 class _Import(Run):
     """The app's module has run once already, so it may not call a model or write again."""
 
-    replaying = True
+    replaying = watches_imports = True
 
     def decide(self, frame: Frame) -> None:
-        if frame.span.kind in OUTSIDE_KINDS and way_of(frame.span) != "read":
+        if way_of(frame.span) == "setup":
+            frame.answer_with(None)
+        elif frame.span.kind in OUTSIDE_KINDS and way_of(frame.span) != "read":
             self.guard(frame.span.name, frame)
 
     def guard(self, name: str, frame: Frame) -> None:

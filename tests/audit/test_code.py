@@ -11,7 +11,7 @@ import pytest
 from kit import audited
 
 HEAD = """\
-import asyncio, contextlib, json, logging, queue, re, tempfile, time
+import asyncio, contextlib, dataclasses, json, logging, queue, re, tempfile, time
 from concurrent.futures import ThreadPoolExecutor
 from tracemask import component
 
@@ -29,11 +29,11 @@ STEP = "return llm('Judge ' + q)"
 CALL = "step(q)\nreturn write(q)"
 
 
-def audit_of(use=CALL, body=STEP, more="", is_async=False):
+def audit_of(use=CALL, body=STEP, more="", is_async=False, after=""):
     define = "async def" if is_async else "def"
     step = f"@component\n{define} step(q):\n{indent(dedent(body), '    ')}"
     app = f"{define} app(q):\n{indent(dedent(use), '    ')}"
-    text = "\n".join([HEAD, dedent(more), step, app])
+    text = "\n".join([HEAD, dedent(more), step, after, app])
     Path("shop.py").write_text(text)
     line = next((n for n, line in enumerate(text.splitlines(), 1) if "# here" in line), None)
     return audited(runpy.run_path(str(Path("shop.py").resolve()))["app"]), f"shop.py:{line}"
@@ -110,10 +110,53 @@ def test_a_reader_that_never_ran_is_the_place_to_call_it(use):
     [
         "return [write(q), 'bad' in step(q)]  # here",
         "return {'bad': 'No.'}.get(step(q), write(q))  # here",
+        "return (write, write)['bad' in step(q)](q)  # here",
+        "return write(q).replace(step(q), '')  # here",
+        "return write(q + str({'bad'} - set(step(q).split())))  # here",
+        "return write(STATE.get('form', '{q}').format(q=q, plan=step(q)))  # here",
     ],
 )
 def test_a_choice_that_is_no_branch(use):
-    check_held("is_compared", use=use)
+    report, where = audit_of(use=use)
+
+    assert where in report["step"].kept_because
+
+
+VERDICT = """
+    @dataclasses.dataclass
+    class Verdict:
+        text: str
+
+        @property
+        def is_bad(self):
+            return 'bad' in self.text
+"""
+NO = "return 'No.' if {} else write(q)  # here"
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        {"use": NO.format("step(q).is_bad"), "body": "return Verdict(llm(q))", "more": VERDICT},
+        {
+            "use": "step(s := {'q': q})\n" + NO.format("s.get('is_bad')"),
+            "body": "q['is_bad'] = 'bad' in (v := llm(q['q']))\nreturn v",
+        },
+        {
+            "use": "step(q)\n" + NO.format("STATE.get('calls', 0) > 10**6"),
+            "body": f"STATE['calls'] = STATE.get('calls', 0) + 1\n{STEP}",
+        },
+        {
+            "use": "with ThreadPoolExecutor() as pool:\n"
+            "    vs = [pool.submit(check, q).result() for check in CHECKS]\n"
+            + NO.format("'bad' in vs[0]"),
+            "more": "CHECKS = []",
+            "after": "CHECKS.append(step)",
+        },
+    ],
+)
+def test_a_guard_that_is_tested_by_another_way_than_its_result(app):
+    check_held("decides_untried_branch", **app)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +184,37 @@ def test_its_own_code_that_never_ran(body):
             {"use": "s = STATE.setdefault(1, [])\ns.append(step(q))  # here\nreturn q"},
         ),
         ("leaves_state", {"use": "TIMES.insert(0, len(step(q)))  # here\nreturn q"}),
+        ("leaves_state", {"use": "STATE[step(q)] = 1  # here\nreturn q"}),
+        ("leaves_state", {"body": "STATE[v := llm(q)] = 1  # here\nreturn v"}),
+        (
+            "leaves_state",
+            {
+                "body": "return note(llm(q))",
+                "more": "def note(v, all=[]):\n all.append(v)  # here\n return v",
+            },
+        ),
+        (
+            "is_handed_out",
+            {
+                "use": "v = step(q)\nsent = [f(v) for f in TIMES]  # here\nreturn q",
+                "after": "TIMES.append([].append)",
+            },
+        ),
+        (
+            "is_handed_out",
+            {
+                "use": "with ThreadPoolExecutor() as p:\n"
+                "    f = p.submit([].append, step(q))  # here\nreturn q"
+            },
+        ),
+        ("is_handed_out", {"use": "step(q).encode('ascii')  # here\nreturn q"}),
+        (
+            "always_failed",
+            {
+                "body": "with contextlib.suppress(KeyError):  # here\n"
+                "    return llm(STATE[1])\nreturn q + '?'"
+            },
+        ),
         ("is_handed_out", {"use": "send(step(q))  # here\nreturn q", "more": "send = [].append"}),
         (
             "leaves_state",
@@ -183,6 +257,11 @@ TIMER = """
         {"body": f"STATE['calls'] = STATE.get('calls', 0) + 1\n{STEP}"},
         {"body": f"try:\n    {STEP}\nexcept OSError:\n    time.sleep(1)\n    return llm(q)"},
         {"body": f"try:\n    {STEP}\nexcept OSError as e:\n    raise RuntimeError from e"},
+        {
+            "body": f"for _ in range(3):\n    try:\n        {STEP}\n    except OSError:\n"
+            "        time.sleep(1)\nraise RuntimeError"
+        },
+        {"use": "with ThreadPoolExecutor() as pool:\n    pool.submit(step, q)\nreturn write(q)"},
         {"body": "v = llm(q)\nreturn v.strip() if v else 'nothing'"},
         {"use": "v = None\ntry:\n    v = step(q)\nexcept OSError:\n    log.error(v)\nreturn q"},
         {"use": "try:\n    step(q)\n    return write(q)\nexcept OSError:\n    return 'Sorry.'"},

@@ -1,6 +1,7 @@
 """The rules for a removal that replays settle, the rehearsal, and a few generated apps."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -44,6 +45,36 @@ def test_a_filter_that_takes_out_nothing_that_matters_can_go():
     assert audited(lambda question: chat(question, step(["a", "b"]))).removable == ["step"]
 
 
+def test_a_filter_that_never_took_anything_out_has_not_been_tried():
+    step = component("step")(lambda turns: turns[-20:])
+
+    assert held(audited(lambda question: chat(question, step(["a"]))), "step") == ["never_filtered"]
+
+
+def test_a_default_that_a_model_refuses_is_no_deletion():
+    step = component("step")(lambda question: {"summary": question.upper()})
+
+    report = audited(lambda question: chat(question, step(question).get("summary", "x" * 400)))
+
+    assert held(report, "step") == ["fails_without_it"]
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_what_may_be_a_fallback_stays_unless_nothing_takes_its_output(is_read):
+    first = component("first")(lambda question: question.upper())
+    spare = component("spare")(lambda question: question.title())
+    send = component("send", kind="tool")(lambda text: text)
+
+    def reading(question):
+        return send(first(question) + spare(question)[:0])
+
+    def ignoring(question):
+        spare(question)
+        return send(first(question))
+
+    assert held(audited(reading if is_read else ignoring), "spare") == ["may_be_fallback"] * is_read
+
+
 def test_a_step_whose_model_failed_has_shown_nothing():
     @component(kind="model")
     def premium(question):
@@ -51,9 +82,8 @@ def test_a_step_whose_model_failed_has_shown_nothing():
 
     @component
     def step(question):
-        with pytest.raises(PermissionError):
-            premium(question)
-        return "No notes."
+        with ThreadPoolExecutor() as pool:
+            return f"No notes: {pool.submit(premium, question).exception()}"
 
     report = audited(lambda question: chat(question, step(question)))
 
@@ -124,6 +154,14 @@ def test_an_app_that_cannot_start_afresh_is_rehearsed_here(at_import, why, monke
     assert (report.rehearsal, report.removable) == ("this process", ["critic"])
     assert why in report.notes[0]
     assert len(Path("starts.txt").read_text()) <= 1
+
+
+def test_an_import_that_only_sets_a_database_up_starts_cold():
+    set_up = (
+        "import sqlite3\nsqlite3.connect('shop.db').execute('CREATE TABLE IF NOT EXISTS t (a)')"
+    )
+
+    assert audited(shop("notes", set_up)).rehearsal == "fresh process"
 
 
 @pytest.mark.parametrize("seed", range(6))

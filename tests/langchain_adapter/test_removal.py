@@ -3,7 +3,8 @@
 from typing import TypedDict
 
 import pytest
-from kit import audited
+from kit import FEW, audited
+from langchain_core.prompts import PromptTemplate
 from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
 from langchain_kit import Parrot
 from langgraph.checkpoint.memory import InMemorySaver
@@ -74,17 +75,49 @@ def test_a_node_that_streams():
     assert holds(streaming) == ["is_handed_out"]
 
 
-def test_a_node_whose_reader_no_route_reached():
-    def note(state):
-        return {"review": f"Fine: {state['question']}"}
+class Escalation:
+    def __call__(self, given):
+        return {"answer": given["review"]}
 
-    def escalate(state):
-        return {"answer": state["review"]}
 
+@pytest.mark.parametrize(
+    ("reader", "code"),
+    [
+        (lambda state: {"answer": state["review"]}, "read_by_untried_code"),
+        (Escalation(), "read_by_untried_code"),
+        (
+            PromptTemplate.from_template("{review}") | RunnableLambda(refuse),
+            "read_by_untried_template",
+        ),
+    ],
+)
+def test_a_node_whose_reader_no_route_reached(reader, code):
     def route(state):
         return "other" if "rare" in state["question"] else "write"
 
-    assert holds(note, route, escalate) == ["read_by_untried_code"]
+    assert holds(review, route, reader) == [code]
+
+
+def test_a_node_that_rewrites_a_key_and_has_never_changed_it():
+    def scrubbing(state):
+        return {"review": "Scrubbed.", "question": state["question"].replace("pin", "***")}
+
+    def copying(state):
+        return {"review": "Copied.", "question": state["question"]}
+
+    assert (holds(scrubbing), holds(copying)) == (["has_untried_code"], [])
+
+
+def test_a_flag_that_routes_a_graph_which_is_the_app():
+    def flag(state):
+        return {"review": state["question"].upper(), "blocked": "bad" in state["question"]}
+
+    builder = StateGraph(State).add_node(flag).add_node(write).add_node(refuse)
+    ways = {True: "refuse", False: "write"}
+    builder.add_conditional_edges("flag", lambda state: state.get("blocked", False), ways)
+    graph = builder.add_edge(START, "flag").compile()
+
+    assert audited(graph, [{"question": q} for q in FEW], answer="answer").removable == []
 
 
 def test_a_chains_step_that_a_branch_tests():
@@ -103,13 +136,17 @@ class Chat(MessagesState):
 
 @pytest.mark.parametrize("is_read", [True, False])
 def test_what_a_checkpoint_keeps_counts_only_if_the_next_turn_reads_it(is_read):
-    def reply(state):
-        earlier = state.get("note", "") * is_read
+    def reading(state):
+        earlier = state.get("note", "")
         return {"messages": [Parrot().invoke(earlier + state["messages"][-1].content)]}
+
+    def ignoring(state):
+        return {"messages": [Parrot().invoke(state["messages"][-1].content)]}
 
     def note(state):
         return {"note": f"Asked: {state['messages'][0].content}"}
 
+    reply = ("reply", reading if is_read else ignoring)
     builder = StateGraph(Chat).add_sequence([reply, note]).add_edge(START, "reply")
     graph = builder.compile(checkpointer=InMemorySaver())
 

@@ -89,9 +89,11 @@ class Examiner:
         findings = with_objections(findings, grouped)
         findings = with_objections(findings, read_for_content(findings))
         self.enter("Looking for fallbacks")
-        findings = with_objections(findings, find_fallbacks(engine, findings))
+        fallbacks = list(find_fallbacks(engine, findings))
+        unsure = [each for each in fallbacks if each.code == "may_be_fallback"]
+        findings = with_objections(findings, (each for each in fallbacks if each not in unsure))
         self.enter("Reading the code")
-        findings = with_objections(findings, check_code(engine, findings, joint.inputs))
+        findings = with_objections(findings, check_code(engine, findings, joint.inputs, unsure))
         findings = self._checked(findings, _AFTER_GROUPS)
         findings = with_objections(findings, blind_spots.check_fixed_outcome(engine, findings))
         return self._checked(findings, [blind_spots.check_redacted], WASTE), joint, cover

@@ -14,7 +14,12 @@ from tracemask._interventions.intervention import Edit
 from tracemask._report.results import WASTE, Cost, Placebo, Quality, Verdict
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("unauditable", "live", "inconclusive", "redundant", "dead")
-_FOR_A_RARE_BRANCH = {"read_by_untried_code", "needed_as_fallback", "has_untried_code"}
+_FOR_A_RARE_BRANCH = {
+    "read_by_untried_code",
+    "needed_as_fallback",
+    "may_be_fallback",
+    "has_untried_code",
+}
 
 
 def verdict_of(objections: Iterable[Objection]) -> Verdict:

@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, Literal
 
-Effect = Literal["computes", "tells the time", "reports", "changes its object", "unknown"]
+Effect = Literal[
+    "computes", "tells the time", "reports", "changes its object", "uses a file", "unknown"
+]
 
 _COMPUTING = "builtins json re math statistics string textwrap collections itertools functools "
 _COMPUTING += (
@@ -25,15 +27,20 @@ _BY_PACKAGE: dict[str, Effect] = {
 }
 _BUILTINS: dict[str, Effect] = {
     "print": "reports",
-    **dict.fromkeys(("open", "exec", "eval", "input", "setattr", "exit", "quit"), "unknown"),
+    "open": "uses a file",
+    **dict.fromkeys(("exec", "eval", "input", "setattr", "exit", "quit"), "unknown"),
 }
 _CHANGING = "append appendleft extend insert add update setdefault pop popleft remove discard "
 _CHANGING += "clear sort reverse put put_nowait set"
 _BY_METHOD: dict[str, Effect] = {
     **{name: "computes" for cls in (str, list, dict, set, re.Match) for name in dir(cls)},
     **dict.fromkeys(_CHANGING.split(), "changes its object"),
+    **dict.fromkeys(("open", "write_text", "write_bytes"), "uses a file"),
+    **dict.fromkeys(("result", "cancel"), "computes"),
 }
-_LOGGING = ("debug", "info", "warning", "error", "exception", "critical")
+_LOGGING = ("log", "debug", "info", "warning", "error", "exception", "critical")
+
+_CONSOLE = ("sys.stdout", "sys.stderr")
 
 UNKNOWN = object()
 
@@ -53,14 +60,18 @@ def is_code(found: object) -> bool:
     return isinstance(found, ModuleType | type) or inspect.isroutine(found)
 
 
-def effect_of(callee: ast.expr, root: object) -> Effect:
-    """`root` is what the first name of `callee` stands for, if it is a global."""
+def effect_of(call: ast.Call, root: object) -> Effect:
+    """`root` is what the first name of the callee stands for, if it is a global."""
+    callee = call.func
+    files = (ast.unparse(each.value) for each in call.keywords if each.arg == "file")
+    if root is print and any(file not in _CONSOLE for file in files):
+        return "unknown"
     name = callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "")
     if isinstance(root, type) and issubclass(root, BaseException):
         return "computes"
-    if name == "sleep" or ast.unparse(callee).startswith(("sys.stdout.", "sys.stderr.")):
+    if name == "sleep" or ast.unparse(callee).startswith(_CONSOLE):
         return "reports"
-    package = _package_of(root)
+    package = package_of(root)
     if package == "builtins" and name in _BUILTINS:
         return _BUILTINS[name]
     if (effect := _BY_PACKAGE.get(package)) and (is_code(root) or effect == "reports"):
@@ -70,7 +81,12 @@ def effect_of(callee: ast.expr, root: object) -> Effect:
     return "unknown"
 
 
-def _package_of(found: Any) -> str:
+def changes_its_object(node: ast.AST) -> bool:
+    """Whether it is a method such as `results.append`."""
+    return isinstance(node, ast.Attribute) and _BY_METHOD.get(node.attr) == "changes its object"
+
+
+def package_of(found: Any) -> str:
     if found is UNKNOWN:
         return ""
     if isinstance(found, ModuleType):

@@ -11,8 +11,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
 
-from tracemask._flow.callees import Effect, effect_of, first_name, is_code, key_of
-from tracemask._flow.coverage import around, node_at
+from tracemask._flow.callees import (
+    Effect,
+    changes_its_object,
+    effect_of,
+    first_name,
+    is_code,
+    key_of,
+    package_of,
+)
+from tracemask._flow.coverage import around, is_thrown_away, node_at, parent_of
 from tracemask._flow.expressions import Expressions
 from tracemask._flow.marks import CARRIES, WHOLE, Value, either, made_from, strongest
 from tracemask._flow.watching import Scope
@@ -60,28 +68,40 @@ class Calls(Expressions):
             sites[node_at(at)].goes_outside = True
         return dict(sites)
 
-    def after(self, node: ast.AST, value: Value) -> Value:
+    def after(self, node: ast.AST, value: Value, owner: Value | None = None) -> Value:
         if (site := self.sites.get(node)) is None:
             return value
-        return self._through(node, site, Given(spread=[value], receiver=value), value)
+        return self._through(node, site, Given(spread=[value], receiver=owner or value), value)
 
-    def call(self, node: ast.Call, *, is_statement: bool = False) -> Value:
+    def call(self, node: ast.Call) -> Value:
         callee = node.func
         receiver = self.value(callee.value if isinstance(callee, ast.Attribute) else callee)
         given = self._given(node, receiver if isinstance(callee, ast.Attribute) else None)
+        # The output may have chosen which function this is.
+        choice = receiver.marks.get(WHOLE)
+        with self.branch(node, choice if choice and choice.doubt else None):
+            return self._called(node, receiver, given)
+
+    def _called(self, node: ast.Call, receiver: Value, given: Given) -> Value:
+        callee = node.func
         if site := self._site_of(node):
             if (
                 site.goes_outside
                 or site.components
                 or any(self._is_it(s, node) for s in site.scopes)
             ):
-                return self._through(node, site, given, made_from([receiver, *given.all]))
+                result = self._through(node, site, given, made_from([receiver, *given.all]))
+                result.is_file |= self._effect(node) == "uses a file"
+                return result
             called_back = self._through(node, site, Given(spread=[receiver, *given.all]), Value())
             given.spread = [*given.spread, called_back]
         elif scope := self._not_seen_here(callee):
             result = self.enter(scope, given, untried=self.untried is not None)
             return either([result, receiver]) if receiver.marks else result
-        return self._of_library(node, receiver, given, is_statement)
+        return self._of_library(node, receiver, given)
+
+    def _effect(self, node: ast.Call) -> Effect:
+        return effect_of(node, self.resolve(first_name(node.func)))
 
     def _given(self, node: ast.Call, receiver: Value | None) -> Given:
         positional = list(map(self.value, node.args))
@@ -131,7 +151,7 @@ class Calls(Expressions):
         elif site.components or site.goes_outside:
             # What a model makes of its prompt, the replays have measured.
             result = Value() if site.goes_outside else either(given.all)
-            result.outlives, result.is_data = False, True
+            result = Value(result.marks, is_reply=True, is_computed=True)
         else:
             result = made_from([fallback, *(value for _, value in results)])
         is_last = site.components[-1:] == [name] or not trail.source.by_framework
@@ -139,14 +159,13 @@ class Calls(Expressions):
             return either([result, trail.output()])
         return result
 
-    def _of_library(
-        self, node: ast.Call, receiver: Value, given: Given, is_statement: bool
-    ) -> Value:
+    def _of_library(self, node: ast.Call, receiver: Value, given: Given) -> Value:
         callee, values = node.func, given.all
         method = callee.attr if isinstance(callee, ast.Attribute) else ""
-        effect: Effect = effect_of(callee, self.resolve(first_name(callee)))
+        effect, root = self._effect(node), self.resolve(first_name(callee))
+        is_task = package_of(root) == "asyncio" or method in ("result", "map")
         key = key_of(node.args[0]) if node.args else None
-        result = made_from([receiver, *values])
+        result = made_from([receiver, *values, *([self.trail.stray] * is_task)])
         if effect == "reports" or receiver.is_quiet:
             if result.mark and not self.is_own:
                 self.trail.report("is_logged", node)
@@ -161,36 +180,51 @@ class Calls(Expressions):
                 is_start = method == "setdefault" and not made_from(values[1:]).is_data
                 stored = made_from(values[is_start:])
                 self.store(node, callee.value, place, stored, adds=adds or is_start)
-        elif effect == "unknown":
-            self._unknown(node, receiver, made_from(values), is_statement)
+        elif effect == "uses a file" or (receiver.is_file and effect == "unknown"):
+            self.trail.matters(self.chosen(result).mark if self.untried else None)
+            result.is_file = effect == "uses a file"
+        elif effect == "unknown" or not (is_task or node in self.sites):
+            self._for_its_effect(node, receiver, values, is_known=effect != "unknown")
         if method in ("get", "setdefault", "pop") and node.args:
             return either([self.looked_up(receiver, node.args[0]), *values[1:]])
-        if method == "gather":
+        if method == "gather" and not given.spread and not self.trail.stray.marks:
             return Value({str(n): mark for n, each in enumerate(values) if (mark := each.mark)})
         name = method or getattr(callee, "id", "")
         if name == "dict" or name[:1].isupper() or name.endswith(("copy", "_dump")):
             return self._like_a_record(receiver, given)
+        if method and effect == "computes" and not is_code(root):
+            result.add(self.blend(node, values).mark)
         result.outlives = receiver.outlives and method in ("get", "values", "items")
         return result.add(self.trail.state.marks.get(key or WHOLE))
 
     def _like_a_record(self, receiver: Value, given: Given) -> Value:
-        record = either([receiver, *given.positional, *given.spread])
-        record.outlives, record.is_data = False, True
+        parts = either([receiver, *given.positional, *given.spread])
+        record = Value(parts.marks, is_time=parts.is_time, is_reply=parts.is_reply)
         for key, value in given.named.items():
             record.add(value.mark, key)
         return record
 
-    def _unknown(self, node: ast.Call, receiver: Value, given: Value, is_statement: bool) -> None:
-        """A call whose result is not used is made for what it does."""
-        trail = self.trail
+    def _for_its_effect(
+        self, node: ast.Call, receiver: Value, values: list[Value], *, is_known: bool
+    ) -> None:
+        """A call whose result is not used is made for what it does: to send, keep or raise."""
+        trail, given = self.trail, made_from(each for each in values if not each.is_function)
+        arguments = (*node.args, *(each.value for each in node.keywords))
+        is_unused = is_thrown_away(node) or any(map(changes_its_object, arguments))
         is_class = isinstance(node.func, ast.Name) and node.func.id[:1].isupper()
-        if self.untried and not is_class:
-            trail.matters(strongest([given.mark, receiver.mark, self.chosen(Value()).mark]))
-        elif is_statement:
-            trail.matters(self.control)
-            if given.mark:
+        is_marked = given.mark or (WHOLE in receiver.marks and not receiver.is_function)
+        if is_known:  # only to compute, so a variable for its result is merely unread
+            if is_marked and isinstance(parent_of(node), ast.Expr):
                 trail.report("is_handed_out", node)
-            elif self.is_own and (receiver.outlives or (given.is_data and not given.is_time)):
+        elif self.untried and not is_class:
+            trail.matters(strongest([given.mark, receiver.mark, self.chosen(Value()).mark]))
+        elif is_unused:
+            trail.matters(self.control)
+            is_statement = isinstance(parent_of(node), ast.Expr | ast.Await)
+            has_work = receiver.outlives or (given.is_data and not given.is_time)
+            if is_marked:
+                trail.report("is_handed_out", node)
+            elif self.is_own and has_work and (is_statement or given.is_reply):
                 trail.report("is_handed_out" if given.is_data else "leaves_state", node)
 
     def store(
@@ -199,9 +233,15 @@ class Calls(Expressions):
         """`adds`: to a total or a list, which with a constant makes a count."""
         trail, owner = self.trail, self.value(into)
         outlives = owner.outlives or is_code(self.resolve(into))
-        if owner.is_quiet or (outlives and not value.is_data and (adds or value.is_time)):
+        is_plain = not (value.is_data or value.is_reply or value.mark or self.control)
+        if owner.is_quiet:
+            return
+        if outlives and is_plain and (adds or value.is_time):
+            self._count(into, key)
             return
         value = self.chosen(value)
+        if self.is_own and owner.is_given and not trail.source.by_framework:
+            value = either([value]).add(CARRIES)  # its caller gets this as it does its result
         if self.is_own and (stored := list(filter(trail.source.stores, _keys_in(at)))):
             for name in stored:
                 trail.state.add(value.mark or CARRIES, name)
@@ -221,7 +261,16 @@ class Calls(Expressions):
         if isinstance(into, ast.Name) and (holder := self.holder_of(into.id)):
             holder[into.id].is_data |= value.is_data
             for name, mark in marks.items():
-                holder[into.id].add(mark, name)
+                if mark:
+                    holder[into.id].change(mark, name)
+
+    def _count(self, into: ast.expr, key: str | None) -> None:
+        """The component's count is harmless unless other code acts on it, as a quota does."""
+        while isinstance(into, ast.Attribute | ast.Subscript):
+            key = into.attr if isinstance(into, ast.Attribute) else key_of(into.slice)
+            into = into.value
+        if self.is_own and isinstance(into, ast.Name) and not self.holder_of(into.id):
+            self.trail.counts[into.id].add(CARRIES, key or WHOLE)
 
 
 def _keys_in(node: ast.AST) -> list[str]:

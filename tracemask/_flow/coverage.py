@@ -55,6 +55,19 @@ def around(node: ast.AST) -> Iterator[ast.AST]:
         yield (node := parent)
 
 
+def is_thrown_away(call: ast.expr) -> bool:
+    """Whether its result, alone or in a list, is a statement or a variable that nothing reads."""
+    node: ast.AST = call
+    for parent in around(call):
+        if isinstance(parent, ast.Assign) and isinstance(name := parent.targets[0], ast.Name):
+            names = (n for n in ast.walk(_owner(parent) or parent) if isinstance(n, ast.Name))
+            return not any(n.id == name.id and isinstance(n.ctx, ast.Load) for n in names)
+        if not isinstance(parent, ast.Await) and getattr(parent, "elt", None) is not node:
+            return isinstance(parent, ast.Expr)
+        node = parent
+    return False
+
+
 def file_of(node: ast.AST) -> str:
     return str(vars([node, *around(node)][-1])["file"])
 

@@ -28,13 +28,13 @@ class Expressions(ABC):
         """Of the tests that decide whether the code being read runs."""
 
     @abstractmethod
-    def call(self, node: ast.Call, *, is_statement: bool = False) -> Value: ...
+    def call(self, node: ast.Call) -> Value: ...
 
     @abstractmethod
     def assign(self, target: ast.expr, value: Value, *, adds: bool = False) -> None: ...
 
     @abstractmethod
-    def after(self, node: ast.AST, value: Value) -> Value:
+    def after(self, node: ast.AST, value: Value, owner: Value | None = None) -> Value:
         """`value`, with whatever ran because of `node`: a property, a generator, a coroutine."""
 
     @abstractmethod
@@ -78,7 +78,12 @@ class Expressions(ABC):
     def value(self, node: ast.expr | None) -> Value:
         if node is None:
             return Value(is_data=False)
-        value = self.call(node) if isinstance(node, ast.Call) else self.after(node, self._of(node))
+        if isinstance(node, ast.Call):
+            value = self.call(node)
+        elif isinstance(node, ast.Attribute):
+            value = self._attribute(node)
+        else:
+            value = self.after(node, self._of(node))
         if self.untried and isinstance(node, ast.Name | ast.Subscript | ast.Attribute | ast.Call):
             return value.doubted(Doubt.READ, node) if value.marks and not self.is_own else value
         return value
@@ -89,12 +94,6 @@ class Expressions(ABC):
                 return Value(is_data=False)
             case ast.Name(name):
                 return self._named(node, name)
-            case ast.Attribute(owner, name):
-                if is_code(self.resolve(node)):
-                    return self._by_name(name, Value(is_data=False))
-                part = self.part(self.value(owner), name)
-                part.outlives |= is_code(self.resolve(owner))
-                return self._by_name(name, part)
             case ast.Subscript(owner, index):
                 return self.looked_up(self.value(owner), index)
             case ast.Await(inner) | ast.Starred(inner):
@@ -113,6 +112,8 @@ class Expressions(ABC):
                 return self.record(list(map(str, range(len(items)))), items, by_position=True)
             case ast.BinOp(left, ast.BitOr(), right):
                 return self.record([None, None], [left, right])
+            case ast.BinOp(left, operator, right) if not isinstance(operator, ast.Add):
+                return self.blend(node, [self.value(left), self.value(right)])
             case ast.Compare(left, _, rest):
                 return made_from(map(self.value, [left, *rest])).doubted(Doubt.COMPARED, node)
             case ast.IfExp(test, body, orelse):
@@ -128,6 +129,20 @@ class Expressions(ABC):
                 return self._comprehension(loops, [key, item])
         inner_nodes = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
         return made_from(map(self.value, inner_nodes))
+
+    def _attribute(self, node: ast.Attribute) -> Value:
+        if is_code(self.resolve(node)):
+            return self._by_name(node.attr, Value(is_data=False))
+        part = self.part(owner := self.value(node.value), node.attr)
+        part.outlives |= is_code(self.resolve(node.value))
+        return self.after(node, self._by_name(node.attr, part), owner)
+
+    def blend(self, node: ast.AST, values: Sequence[Value]) -> Value:
+        """If no mask changes a request, this may let the output through only on other inputs."""
+        result, source = made_from(values), self.trail.source
+        is_direct = any(WHOLE in value.marks and not value.is_function for value in values)
+        is_unread = not (source.is_read or source.steers or self.is_own)
+        return result.doubted(Doubt.COMPARED, node) if is_direct and is_unread else result
 
     def holder_of(self, name: str) -> dict[str, Value] | None:
         """The variables, of this function or of one around it in this run, that hold `name`."""
@@ -146,12 +161,17 @@ class Expressions(ABC):
             return holder[name]
         if is_code(self.resolve(node)):
             return self._by_name(name, Value(is_data=False))
-        return self._by_name(name, Value(outlives=True))
+        counted = None if self.is_own else self.trail.counts.get(name)
+        return self._by_name(name, Value(dict(counted.marks if counted else {}), outlives=True))
 
     def _by_name(self, name: str, value: Value) -> Value:
         """A function that is handed to a pool stands for what it will return."""
-        returned = self.trail.returned.get(name)
-        return either([value, returned]) if returned else value
+        if (returned := self.trail.returned.get(name)) is None:
+            return value
+        self.trail.claimed.add(name)
+        both = either([value, returned])
+        both.is_function, both.within = True, [(value, None)]
+        return both
 
     def part(self, owner: Value, key: str | None) -> Value:
         return owner.part(key).add(self.trail.state.marks.get(key) if key else None)

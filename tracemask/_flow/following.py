@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tracemask._flow.calls import Given
 from tracemask._flow.coverage import Coverage, Function, function_of, parent_of
-from tracemask._flow.marks import CARRIES, Value, either
+from tracemask._flow.marks import CARRIES, Value, either, made_from
 from tracemask._flow.statements import Reader, read
 from tracemask._flow.trail import Kind, Source, Trail
 from tracemask._flow.watching import Scope, Watch
@@ -23,33 +23,51 @@ def follow(source: Source, unmasked: Watch, masked: Watch) -> dict[Kind, ast.AST
     trail = Trail(source, Coverage(unmasked.counts, masked.counts), scopes)
     if source.by_framework:
         trail.state.marks = dict.fromkeys(source.keys, CARRIES)
-    for _ in range(_ROUNDS):
+    entry = next((scope.code.co_name for scope in scopes if not scope.path), None)
+    for round in range(_ROUNDS):
         for scope in unmasked.top.values():
             if (function := unmasked.unplaced.get(source.name)) and not source.by_framework:
                 earlier = trail.returned.get(function, Value())
                 trail.returned[function] = either([earlier, trail.output()])
+            unnamed = trail.returned.keys() - trail.claimed - {entry} if round else ()
+            trail.stray = made_from(trail.returned[name] for name in unnamed)
             read(trail, scope, Given(), None, untried=False)
-    for reader, given in _siblings_that_never_ran(trail):
-        trail.matters(reader.whole(given).mark)
+    for scope, idle in _nodes(trail, unmasked) if trail.state.marks else ():
+        body = idle.body if isinstance(idle.body, list) else [idle.body]
+        if not any(map(trail.coverage.ran, body)):
+            reader = Reader(trail, scope, idle, is_own=False)
+            reader.untried = idle
+            trail.matters(reader.whole(Given(spread=[Value(dict(trail.state.marks))])).mark)
+    if not source.is_read and not unmasked.wired.isdisjoint(source.keys):
+        trail.report("read_by_untried_template", None)
     unread = [scope for scope in scopes if function_of(scope.code) is None]
     if any(source.by_framework or not _is_plain_without_source(s, source.name) for s in unread):
         trail.report("source_missing", None)
+    if source.by_framework and (source.is_read or not source.keys):
+        trail.report("is_used", None)
     return trail.found
 
 
-def _siblings_that_never_ran(trail: Trail) -> Iterator[tuple[Reader, Given]]:
-    """A node that no route reached may read the state. Those written beside this one are known."""
+def _nodes(trail: Trail, watch: Watch) -> Iterator[tuple[Scope, Function]]:
+    """A node that no route reached may read the state."""
+    functions = [each for each in watch.wired if not isinstance(each, str)]
+    own = {scope.code for scope in trail.scopes if trail.source.name in scope.path}
+    if own.isdisjoint(each.__code__ for each in functions):
+        yield from _siblings(trail)
+    for each in sorted(functions, key=lambda function: function.__code__.co_firstlineno):
+        if function := function_of(each.__code__):
+            yield Scope(each.__code__, each.__globals__), function
+
+
+def _siblings(trail: Trail) -> Iterator[tuple[Scope, Function]]:
+    """Where no adapter lists the nodes, those written beside this one are taken for them."""
     name = trail.source.name
     own = next((s for s in trail.scopes if s.path[-1:] == (name,) and s.by_library), None)
-    if not trail.state.marks or own is None or (function := function_of(own.code)) is None:
+    if own is None or (function := function_of(own.code)) is None:
         return
     for sibling in getattr(parent_of(function), "body", None) or ():
-        if isinstance(sibling, ast.FunctionDef | ast.AsyncFunctionDef):
-            is_alike = _parameters(sibling)[:1] == _parameters(function)[:1]
-            if is_alike and not any(map(trail.coverage.ran, sibling.body)):
-                reader = Reader(trail, Scope(own.code, own.globals), sibling, is_own=False)
-                reader.untried = sibling
-                yield reader, Given(spread=[Value(dict(trail.state.marks))])
+        if isinstance(sibling, Function) and _parameters(sibling)[:1] == _parameters(function)[:1]:
+            yield Scope(own.code, own.globals), sibling
 
 
 def _parameters(function: Function) -> list[str]:

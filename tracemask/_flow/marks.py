@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 
@@ -14,7 +14,7 @@ class Doubt(IntEnum):
     NONE = 0
     """In a way that the replays have tested."""
     COMPARED = 1
-    """Through a comparison or a look-up, whose other results may never have come up."""
+    """Through a comparison, a look-up or a blend, whose other results may never have come up."""
     OWN_BRANCH = 2
     """Through a branch of the component itself that was never taken."""
     READ = 3
@@ -48,8 +48,20 @@ class Value:
     is_data: bool = True
     """False if it comes from constants and the clock alone."""
     is_time: bool = False
+    is_reply: bool = False
+    """It comes from a model, a tool or a retriever."""
     is_quiet: bool = False
-    """A logger, a span or a temporary file."""
+    """A logger or a span."""
+    is_file: bool = False
+    """Opened in this run, so the replays compare what is written to it."""
+    is_function: bool = False
+    """Its marks are those of what it will return."""
+    is_given: bool = False
+    """It is, or is a part of, an argument of the component."""
+    is_computed: bool = False
+    """It is new, and not just handed on."""
+    within: list[tuple[Value, str | None]] = field(default_factory=list)
+    """What holds it, with the key. Without one, what it may be."""
     keys: list[str] | None = None
     """All of them, for a record that is written out."""
 
@@ -62,9 +74,19 @@ class Value:
             self.marks[key] = max(self.marks.get(key, mark), mark)
         return self
 
+    def change(self, mark: Mark, key: str) -> None:
+        """Mark a part, and so all that holds it."""
+        waiting, seen = [(self, key)], set()
+        while waiting:
+            if (step := waiting.pop()) not in seen:
+                seen.add(step)
+                value, key = step
+                value.add(mark, key)
+                waiting += [(owner, key if at is None else at) for owner, at in value.within]
+
     def part(self, key: str | None) -> Value:
         mark = self.mark if key is None else strongest(map(self.marks.get, (WHOLE, key)))
-        return Value({}, self.outlives, self.is_data, self.is_time, self.is_quiet).add(mark)
+        return replace(self, marks={}, keys=None, within=[(self, key or WHOLE)]).add(mark)
 
     def doubted(self, doubt: Doubt, at: ast.AST) -> Value:
         """A copy in which whatever is marked has at least this doubt."""
@@ -79,6 +101,11 @@ def either(values: Iterable[Value]) -> Value:
     joined = made_from(values)
     joined.marks, joined.outlives = {}, any(value.outlives for value in values)
     joined.is_quiet = bool(values) and all(value.is_quiet for value in values)
+    joined.is_file = bool(values) and all(value.is_file for value in values)
+    joined.is_function = any(value.is_function for value in values)
+    joined.is_given = any(value.is_given for value in values)
+    joined.is_computed = any(value.is_computed for value in values)
+    joined.within = [(value, None) for value in values]
     for value in values:
         for key, mark in value.marks.items():
             joined.add(mark, key)
@@ -88,5 +115,9 @@ def either(values: Iterable[Value]) -> Value:
 def made_from(values: Iterable[Value]) -> Value:
     """A new object, all of which may depend on any of them."""
     values = list(values)
-    is_data, is_time = any(v.is_data for v in values), any(v.is_time for v in values)
-    return Value(is_data=is_data, is_time=is_time).add(strongest(value.mark for value in values))
+    return Value(
+        is_data=any(value.is_data for value in values),
+        is_time=any(value.is_time for value in values),
+        is_reply=any(value.is_reply for value in values),
+        is_computed=True,
+    ).add(strongest(value.mark for value in values))

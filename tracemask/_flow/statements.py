@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tracemask._flow.callees import first_name, key_of
 from tracemask._flow.calls import Calls, Given
-from tracemask._flow.coverage import Function, around, function_of
+from tracemask._flow.coverage import Function, around, function_of, node_at
 from tracemask._flow.marks import CARRIES, WHOLE, Doubt, Mark, Value, either, made_from, strongest
 from tracemask._flow.trail import Trail
 from tracemask._flow.watching import Scope
@@ -61,7 +62,8 @@ def _back_to_a_library(trail: Trail, reader: Reader, result: Value) -> None:
             trail.matters(mark)
             trail.state.add(mark if scope.path and key and not key.isdigit() else None, key)
     is_constant = len(scope.results) == 1 and type(next(iter(scope.results))) is not object
-    is_route = scope.path == (scope.parent.path if scope.parent else None)
+    # With none of the app's functions above it, a route is called by a graph that is the app.
+    is_route = scope.path == scope.parent.path if scope.parent else source.by_framework
     if is_route and is_constant and result.mark and not reader.is_own:
         trail.matters(Mark(Doubt.BRANCH, reader.function))
 
@@ -101,9 +103,15 @@ class Reader(Calls):
             self.variables[names.pop(0)] = own
         loose = given.all if self.scope.by_library else given.spread
         known = dict(zip(names, given.positional, strict=False)) | dict(given.named)
+        defaults = zip(reversed(names), reversed(spec.defaults), strict=False)
+        lasting = [name for name, default in defaults if not isinstance(default, ast.Constant)]
         for name in [*names, *(each.arg for each in spec.kwonlyargs)]:
             value = None if self.scope.by_library else known.get(name)
-            self.variables[name] = value or either([Value(), *loose])
+            self.variables[name] = value = value or either([Value(), *loose])
+            if name in lasting and name not in known:
+                value.outlives = True
+            if self.is_own and self._is_first:
+                self.variables[name] = replace(either([value]), is_given=True, is_computed=False)
         for rest in filter(None, (spec.vararg, spec.kwarg)):
             self.variables[rest.arg] = made_from([Value(), *given.all])
         for function, name, key in self.trail.source.altered if self.scope.by_library else ():
@@ -148,12 +156,13 @@ class Reader(Calls):
                 self.store(target, owner, key, value, adds=adds)
             case ast.Subscript(owner, index):
                 by = self.value(index)
-                value = either([value]).add(by.mark) if by.mark else value
+                if by.mark or by.is_reply:
+                    value = replace(either([value]), is_reply=True).add(by.mark)
                 self.store(target, owner, key_of(index), value, adds=adds)
 
     def _block(self, statements: Sequence[ast.stmt]) -> None:
         """What follows a test that may leave the block depends on that test too."""
-        control = self.control
+        control, was_own = self.control, self.is_own
         for statement in statements:
             is_text = isinstance(getattr(statement, "value", None), ast.Constant)
             if not (isinstance(statement, ast.Expr) and is_text):
@@ -161,6 +170,15 @@ class Reader(Calls):
                     decided = self._statement(statement)
                 if any(isinstance(node, _EXITS) for node in ast.walk(statement)):
                     control = strongest([control, decided])
+                # What follows is reached only if the service fails each time.
+                self.is_own = self.is_own and not self._only_retries(statement)
+        self.is_own = was_own
+
+    def _only_retries(self, node: ast.stmt) -> bool:
+        attempt = node.body[0] if isinstance(node, ast.For | ast.While) else None
+        if not isinstance(attempt, ast.Try) or not self._asks(attempt.body):
+            return False
+        return isinstance([*attempt.body, *attempt.orelse][-1], ast.Return)
 
     def _arms(self, control: Mark | None, *blocks: Sequence[ast.stmt]) -> Mark | None:
         earlier, self.control = self.control, strongest([self.control, control])
@@ -194,14 +212,14 @@ class Reader(Calls):
                     entered = self.after(node, self.value(item.context_expr))
                     self.assign(item.optional_vars or ast.Constant(None), entered)
                 self._block(body)
+                if self.is_own and self._always_raised(body):
+                    self.trail.report("always_failed", node)
             case _:
                 self._simple(node)
         return None
 
     def _simple(self, node: ast.stmt) -> None:
         match node:
-            case ast.Expr(ast.Call() as call) | ast.Expr(ast.Await(ast.Call() as call)):
-                self.call(call, is_statement=True)
             case ast.Expr(inner):
                 self.value(inner)
             case ast.Assign([target], ast.BinOp(old, ast.Add(), ast.Constant(int()))) if (
@@ -220,6 +238,8 @@ class Reader(Calls):
                 for target in targets:
                     self.assign(target, Value())
             case ast.Return(inner):
+                if self.is_own and self._is_first:
+                    self._rewrites(inner)
                 # The empty value is what dropping the component has tried.
                 if not (self.is_own and self._is_first and _is_empty(inner)):
                     self.hand_back(self.value(inner))
@@ -259,6 +279,19 @@ class Reader(Calls):
             self._arms(None, handler.body)
         self.is_own = was_own
         self._block(node.finalbody)
+
+    def _always_raised(self, body: Sequence[ast.stmt]) -> bool:
+        inside = {node for statement in body for node in ast.walk(statement)}
+        raised = sum(count for at, count in self.scope.raised.items() if node_at(at) in inside)
+        return 0 < self.coverage.count(body[0]) <= raised
+
+    def _rewrites(self, update: ast.expr | None) -> None:
+        """A key of the state that it works on and has never changed, as an idle scrubber does."""
+        parts = [each.value for each in update.keywords] if isinstance(update, ast.Call) else []
+        for part in (each for each in (update, *parts) if isinstance(each, ast.Dict)):
+            for key, item in zip(part.keys, part.values, strict=True):
+                if key_of(key) in self.trail.source.unchanged and self.value(item).is_computed:
+                    self.trail.report("has_untried_code", item)
 
     def _asks(self, body: Sequence[ast.stmt]) -> bool:
         inside = (self.sites.get(node) for statement in body for node in ast.walk(statement))

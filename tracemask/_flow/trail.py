@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -17,11 +18,13 @@ Kind = Literal[
     "read_by_untried_code",
     "is_compared",
     "has_untried_code",
+    "read_by_untried_template",
     "is_handed_out",
     "leaves_state",
     "always_failed",
     "source_missing",
     "is_logged",
+    "is_used",
 ]
 
 UNTRIED = frozenset(get_args(Kind)[:4])
@@ -51,6 +54,8 @@ class Source:
     """Its output holds a route."""
     altered: Collection[Argument] = ()
     """What libraries pass differently to the app's functions when it is masked."""
+    unchanged: Collection[str] = ()
+    """The keys of a framework's state that it was given, and never changed."""
     answer: str | None = None
     """The key of the app's result that the user has named."""
 
@@ -69,6 +74,12 @@ class Trail:
     """A framework's state, whose keys may be read anywhere."""
     returned: dict[str, Value] = field(default_factory=dict)
     """By the functions that ran as a thread or a task, whose callers are known only by name."""
+    claimed: set[str] = field(default_factory=set)
+    """Those of them that the code names."""
+    stray: Value = field(default_factory=Value)
+    """What the others returned. Any future may hold it."""
+    counts: dict[str, Value] = field(default_factory=lambda: defaultdict(Value))
+    """The globals in which the component counts calls or time."""
     variables: dict[Function, dict[str, Value]] = field(default_factory=dict)
     """For closures."""
     inside: list[Scope] = field(default_factory=list)
@@ -79,6 +90,8 @@ class Trail:
 
     def matters(self, mark: Mark | None) -> None:
         """A value with this mark has reached the answer, a request, or a decision."""
+        if mark:
+            self.report("is_used", None)
         if mark and mark.doubt:
             self.report(_BY_DOUBT[mark.doubt], mark.at)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tracemask._source.usercode import is_user_frame, is_user_module
@@ -29,6 +29,7 @@ WATCH = "tracemask.watch"
 _INSTRUCTIONS_PER_FUNCTION = 20_000
 """In one replay. A loop that runs longer has taken the branches that it is going to."""
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_ENDINGS = (StopIteration, StopAsyncIteration, GeneratorExit)
 _SEE_THROUGH = ("tracemask", "wrapt")
 
 
@@ -47,6 +48,7 @@ class Scope:
     """Those that each instruction led to, the latest last."""
     outside: set[Instruction] = field(default_factory=set)
     """Those that led to a model, a tool or a retriever."""
+    raised: Counter[Instruction] = field(default_factory=Counter)
     results: set[object] = field(default_factory=set)
     """Enough of what it returned to tell whether that ever varied."""
 
@@ -68,6 +70,8 @@ class Watch:
         """Components that began in a thread or a task of their own, with their function's name."""
         self.given: set[tuple[Argument, str]] = set()
         """What libraries passed to the app's functions in the last replay."""
+        self.wired: set[FunctionType | str] = set()
+        """The functions in the app's graphs and chains, and the keys that their templates read."""
         self._fingerprint: Callable[[object], str] | None = None
         self._spent: Counter[CodeType] = Counter()
         self._definers: dict[CodeType, Scope] = {}
@@ -90,6 +94,9 @@ class Watch:
             sys.settrace(_on_call)
 
     def note(self, call: Frame) -> None:
+        for list_wired in call.run.wired:
+            self.wired.update(list_wired())
+        call.run.wired.clear()
         caller, _ = _caller(sys._getframe(1))
         if caller is None:
             self.unplaced[call.span.name] = getattr(call.call.function, "__name__", "")
@@ -170,7 +177,7 @@ class _Tracer:
     spent: Counter[CodeType]
     last: int = -1
 
-    def __call__(self, frame: FrameType, event: str, result: object) -> _Tracer:
+    def __call__(self, frame: FrameType, event: str, result: Any) -> _Tracer:
         code, offset = frame.f_code, frame.f_lasti
         if event == "opcode":
             self.spent[code] += 1
@@ -180,6 +187,8 @@ class _Tracer:
             else:
                 self.counts[code, offset] += 1
             self.last = offset
+        elif event == "exception" and not issubclass(result[0], _ENDINGS):
+            self.scope.raised[code, offset] += 1
         elif event == "return" and code is self.scope.code and len(self.scope.results) < 2:
             self.scope.results.add(result if type(result) in (str, bool, int) else object())
         return self

@@ -57,9 +57,14 @@ def could_be_a_filter(call: Span) -> bool:
     return not is_text or len(before) > 2 * len(after) or len(before & after) * 2 >= len(after)
 
 
+def hands_on_its_input(call: Span) -> bool:
+    given, output = (json.loads(text or "null") for text in (call.input, call.output))
+    return bool(output) and passthrough(given, output) == output
+
+
 def changed_keys(call: Span) -> set[str]:
     """Of a state, an update or a record that it returned: those that it was not given so."""
-    earlier = _earlier(call)
+    earlier = fields_given(call)
 
     def keys(tree: Tree) -> set[str]:
         if content.tag_of(tree) == "tuple" and call.adapter != "component":
@@ -72,7 +77,7 @@ def changed_keys(call: Span) -> set[str]:
     return keys(json.loads(call.output or "null"))
 
 
-def _earlier(call: Span) -> dict[str, Tree]:
+def fields_given(call: Span) -> dict[str, Tree]:
     """The fields of whatever it was given."""
     input = json.loads(call.input or "null")
     states = [input]
@@ -86,7 +91,7 @@ def undone(call: Span, output: Tree) -> Tree:
 
     A framework's dicts are its state, and its adapter sees to those in `Shape.filling_gaps`.
     """
-    earlier = _earlier(call)
+    earlier = fields_given(call)
 
     def restored(members: dict[str, Tree]) -> dict[str, Tree]:
         return {key: earlier[key] if key in earlier else undo(v) for key, v in members.items()}

@@ -62,7 +62,6 @@ _VERDICTS = {
     "may be sampling noise",
     "has_stand_in": "no effect alone, as {others} then runs instead",
     "fallback": "a fallback: it is read only when {others} fails",
-    "may_be_fallback": "{before}; whether it is a fallback for {primaries} could not be checked",
     "stops_a_run": "decisive when it fires: trace {trace:.8} ended in {error}, and without it "
     "does not",
     "may_stop_a_run": "trace {trace:.8} ended in {error}, and without {guards} takes another "
@@ -112,7 +111,14 @@ _HOLDS = {
     "what needs it; audit in a new process with the cache off, or record again if {step} is gone",
     "needed_as_filter": "deleting it would hand on its input, and with that on trace {trace:.8} "
     "{why}",
-    "is_handed_out": "`{source}` at {where} hands its work to a stream, a queue or a callback; "
+    "fails_without_it": "with nothing in its place, {why}",
+    "never_filtered": "it handed on its input unchanged every time; if it is a scrubber or a "
+    "trimmer, add an input that it changes",
+    "may_be_fallback": "whether it is a fallback for {primaries} could not be checked; audit "
+    "again with the budget or the --allow-tools that dropping those needs",
+    "read_by_untried_template": "a prompt template that never ran would read it; add an input "
+    "that reaches that template",
+    "is_handed_out": "`{source}` at {where} hands its work to a stream, a callback or a check; "
     "if nobody needs that, delete that line and audit again",
     "leaves_state": "`{source}` at {where} keeps its work beyond the run; if nothing reads that, "
     "delete that line and audit again",
@@ -124,8 +130,8 @@ _HOLDS = {
     "input that takes the other branch at {where}",
     "read_by_untried_code": "`{source}` would read it, but never ran; add an input that reaches "
     "{where}",
-    "is_compared": "`{source}` at {where} compares it or looks it up, and that reaches the answer "
-    "or a request; add an input on which it comes out otherwise",
+    "is_compared": "it goes into `{source}` at {where}, which reaches the answer or a request; "
+    "add an input on which it makes a difference there",
     "has_untried_code": "its own `{source}` never ran or never fired; add an input that reaches "
     "{where}",
     "fails_the_rehearsal": "with the inputs run in order from a cold start, trace {trace:.8} "

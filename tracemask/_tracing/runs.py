@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar, Token
+from types import FunctionType
 from typing import Any, NoReturn
 
 from tracemask._llm.request import NotEditable, RequestEdit
@@ -70,6 +71,8 @@ class Run:
         self.background: list[Work] = []
         self.on_end: list[Callable[[], None]] = []
         """In a replay, for adapters: called once it and its background work have ended."""
+        self.wired: list[Callable[[], Iterable[FunctionType | str]]] = []
+        """In a replay, from adapters: each lists what a graph may run, whether it does or not."""
         self._sink = sink
         note_environment()
         self._secrets_met = VAULT.additions

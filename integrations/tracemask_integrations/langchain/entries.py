@@ -8,6 +8,7 @@ from typing import Any
 from tracemask.adapter import Arguments, Call, Entry, Seam, current_frame, is_a
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.loaded import own_name
+from tracemask_integrations.langchain.wiring import note_wiring
 
 _RUNNABLES = "langchain_core.runnables"
 _CLASSES = (
@@ -31,7 +32,8 @@ _FORMS: dict[str, Any] = {
 def _describe(
     method: str, runnable: Any, input: Any, config: Any = None, **options: Any
 ) -> Call | None:
-    if current_frame() is not None:
+    if (frame := current_frame()) is not None:
+        note_wiring(frame, runnable)
         return None
     how = {
         "method": method != "invoke" and method,

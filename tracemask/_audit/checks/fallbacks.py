@@ -42,7 +42,7 @@ def find_fallbacks(engine: Engine, findings: Findings) -> Iterator[Objection]:
                 yield objection("fallback", name, "redundant", others=[primary.name])
                 yield objection("needed_as_fallback", name, "held", others=[primary.name])
     for name in unchecked.keys() & unread.keys():
-        yield objection("may_be_fallback", name, "note", primaries=sorted(unchecked[name]))
+        yield objection("may_be_fallback", name, "held", primaries=sorted(unchecked[name]))
 
 
 def _read_on_failure(

@@ -15,7 +15,7 @@ from tracemask._flow.coverage import file_of
 from tracemask._flow.following import follow
 from tracemask._flow.trail import UNTRIED, Kind, Source
 from tracemask._flow.watching import Argument, Watch
-from tracemask._interventions.handing_on import changed_keys
+from tracemask._interventions.handing_on import changed_keys, fields_given
 from tracemask._replay.conditions import Condition
 from tracemask._report.results import WASTE
 from tracemask._source.locations import location
@@ -26,8 +26,13 @@ _INPUTS = 3
 _EXCERPT = 60
 
 
-def check_code(engine: Engine, findings: Findings, inputs: Sequence[Input]) -> Iterator[Objection]:
-    """A few inputs clear most components. Only if some code stays untried are all `inputs` run."""
+def check_code(
+    engine: Engine, findings: Findings, inputs: Sequence[Input], if_used: Sequence[Objection] = ()
+) -> Iterator[Objection]:
+    """A few inputs clear most components. Only if some code stays untried are all `inputs` run.
+
+    `if_used` are raised too, unless their component's output goes nowhere.
+    """
     reader = _Reader(engine)
     waste = [finding for finding in findings.values() if finding.verdict in WASTE]
     traced = {finding.name: reader.trace(finding) for finding in waste}
@@ -37,11 +42,13 @@ def check_code(engine: Engine, findings: Findings, inputs: Sequence[Input]) -> I
         if not UNTRIED.isdisjoint(found) and reader.cover(inputs):
             found = follow(source, reader.unmasked, masked)
         yield from _objections(finding, found)
+        if "is_used" in found:
+            yield from (each for each in if_used if each.component == finding.name)
 
 
 def _objections(finding: Finding, found: dict[Kind, ast.AST | None]) -> Iterator[Objection]:
     name = finding.name
-    for kind in (kind for kind in get_args(Kind) if kind in found):
+    for kind in (kind for kind in get_args(Kind) if kind in found.keys() - {"is_used"}):
         node = found[kind]
         where = location(file_of(node), getattr(node, "lineno", 1)) if node else None
         code = ast.unparse(node).partition("\n")[0][:_EXCERPT] if node else None
@@ -81,14 +88,18 @@ class _Reader:
         name, answer = finding.name, self._engine.replayer.settings.answer
         calls = [call for i in inputs for r in i.recordings for call in r.by_name.get(name, ())]
         outputs = [call.output or "null" for call in calls]
+        keys = {key for call in calls for key in changed_keys(call)}
+        given = {key for call in calls for key in fields_given(call)}
+        by_framework = finding.component.adapters != ["component"]
         source = Source(
             name,
-            keys={key for call in calls for key in changed_keys(call)},
-            by_framework=finding.component.adapters != ["component"],
+            keys=keys,
+            by_framework=by_framework,
             outputs=" ".join(outputs),
             is_read=not finding.is_unread,
             steers=any(content.steering(json.loads(output)) for output in outputs),
             altered=altered,
+            unchanged=given - keys if by_framework else (),
             answer=answer.partition(".")[0] if isinstance(answer, str) else None,
         )
         return source, masked

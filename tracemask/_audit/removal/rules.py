@@ -14,8 +14,8 @@ from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import Ledger
 from tracemask._experiments.engine import Engine, Observation
-from tracemask._interventions.edits import BYPASS
-from tracemask._interventions.handing_on import changed_keys, could_be_a_filter
+from tracemask._interventions.edits import BYPASS, DROP
+from tracemask._interventions.handing_on import changed_keys, could_be_a_filter, hands_on_its_input
 from tracemask._replay.conditions import Condition
 from tracemask._values import content
 from tracemask_collector.spans import OUTSIDE_KINDS, Span
@@ -37,6 +37,8 @@ class Rules:
         rules = (
             self._worked,
             self._faithful,
+            self._can_be_absent,
+            self._ever_filtered,
             self._fills_the_result,
             self._next_turn,
             self._filter,
@@ -68,6 +70,22 @@ class Rules:
                     if finding.name in span.path or any(_is_given(span, call) for call in own):
                         yield objection("replay_skips_a_step", finding.name, "held", step=span.name)
                         return
+
+    def _can_be_absent(self, finding: Finding) -> Iterator[Objection]:
+        """Code that cannot run without the output goes with it. A service that then fails stays."""
+        for seen in (each for each in finding.observations if each.stood_in_for_drop):
+            dropped = self.engine.for_free().mask(seen.input, {finding.name: DROP})
+            if dropped.status == "failed":
+                yield objection("fails_without_it", finding.name, "held", why=dropped.reason)
+                return
+
+    def _ever_filtered(self, finding: Finding) -> Iterator[Objection]:
+        """A scrubber that found nothing takes no branch that we can see."""
+        calls = [
+            c for i in self.inputs for r in i.recordings for c in r.by_name.get(finding.name, ())
+        ]
+        if not finding.is_unread and calls and all(map(hands_on_its_input, calls)):
+            yield objection("never_filtered", finding.name, "held")
 
     def _fills_the_result(self, finding: Finding) -> Iterator[Objection]:
         """Where the answer is only our guess, callers may well read what stands beside it."""

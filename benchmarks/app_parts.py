@@ -107,6 +107,11 @@ IDLE = [
     Part(
         "unread", 'reply = llm("N " + x)\nreturn {"text": reply, "size": len(reply)}', deleted="{}"
     ),
+    Part(
+        "unread",
+        f"for _ in range(3):\n    try:\n        {_NOTE}\n    except TimeoutError:\n"
+        "        time.sleep(1)\nraise RuntimeError",
+    ),
     Part("ignored", _NOTE, before="notes += V[:20]"),
     Part("ignored", _NOTE, before='if V:\n    notes += f"Also: {V[:20]}"'),
 ]
@@ -132,6 +137,12 @@ OTHERS = [
     Part("guard", 'r = llm("moderate " + x)\nif is_bad(r):\n    raise ValueError(r)\nreturn r'),
     Part("guard", 'r = llm("moderate " + x)\nassert not is_bad(r)\nreturn r'),
     Part("guard", 'return llm("moderate " + x)', after='answer += " (held)" * ("unsafe" in V)'),
+    Part("guard", 'return llm("moderate " + x)', after="answer = (str, len)[is_bad(V)](answer)"),
+    Part(
+        "rare",
+        'return llm("N " + x).split()[4] + "!" * ("vip" not in x)',
+        after='answer = answer.replace(V, "")',
+    ),
     Part("rare", _NOTE, after='if "refund" in q:\n    answer += V'),
     Part("rare", _NOTE, after='answer = f"{answer} {V}" if "vip" in q else answer'),
     Part(
@@ -145,6 +156,7 @@ OTHERS = [
     Part("state", 'STATE.setdefault("N", []).append(r := llm("N " + x))\nreturn r'),
     Part("state", _NOTE, after='STATE["N"] = V'),
     Part("state", _NOTE, after='session = STATE.setdefault("N", {})\nsession["last"] = V[-5:]'),
+    Part("state", _NOTE, after='STATE.setdefault("N", collections.Counter())[V] += 1'),
     Part("state", _NOTE, after="SEEN.append(len(V))"),
     Part("state", _NOTE, before="REGION.set(V[-4:])", after="STATE[q] = REGION.get()"),
     Part(

@@ -266,6 +266,7 @@ TIMER = """
         {"use": "v = None\ntry:\n    v = step(q)\nexcept OSError:\n    log.error(v)\nreturn q"},
         {"use": "try:\n    step(q)\n    return write(q)\nexcept OSError:\n    return 'Sorry.'"},
         {"use": "s = {'v': step(q), 'a': write(q)}\nreturn s['a'] if s['a'] else 'Sorry.'"},
+        {"body": "return llm(f'Judge {q.upper() if q.endswith(\"1\") else q} now')"},
         {"use": "v = step(q)\nv = write(q)\nreturn 'No.' if 'bad' in v else v"},
         {"use": "with tempfile.TemporaryFile('w') as f:\n    f.write(step(q))\nreturn write(q)"},
         {"use": "def show(v):\n    log.info(v)\nshow(step(q))\nreturn write(q)"},

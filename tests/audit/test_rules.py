@@ -72,7 +72,9 @@ def test_what_may_be_a_fallback_stays_unless_nothing_takes_its_output(is_read):
         spare(question)
         return send(first(question))
 
-    assert held(audited(reading if is_read else ignoring), "spare") == ["may_be_fallback"] * is_read
+    assert (
+        held(audited(reading if is_read else ignoring), "spare") == ["fallback_unchecked"] * is_read
+    )
 
 
 def test_a_step_whose_model_failed_has_shown_nothing():
@@ -82,10 +84,10 @@ def test_a_step_whose_model_failed_has_shown_nothing():
 
     @component
     def step(question):
-        with ThreadPoolExecutor() as pool:
-            return f"No notes: {pool.submit(premium, question).exception()}"
+        return f"No notes: {pool.submit(premium, question).exception()}"
 
-    report = audited(lambda question: chat(question, step(question)))
+    with ThreadPoolExecutor() as pool:
+        report = audited(lambda question: chat(question, step(question)))
 
     assert "step" not in report.removable
     assert "failed_when_recorded" in held(report, "step")

@@ -78,6 +78,16 @@ def test_its_step_is_served_while_its_request_is_the_same(send, server, is_old, 
     assert report.removable == ["unread"]
 
 
+def test_what_feeds_such_a_step_is_live_if_the_answer_takes_it_too(send, server):
+    review = component("review")(lambda text: send(text))
+
+    def app(question):
+        review(answer := reply(question))
+        return answer
+
+    assert (audited(app).verdicts["reply"], server.count()) == ("live", len(FEW))
+
+
 @pytest.mark.parametrize("is_old", [False, True])
 def test_the_entry_functions_own_stops_the_audit_and_names_a_flag(server, is_old, monkeypatch):
     runs = []

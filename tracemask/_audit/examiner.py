@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tracemask._audit.checks import blind_spots, effect, guardrails, leaks
-from tracemask._audit.checks.fallbacks import find_fallbacks
+from tracemask._audit.checks.fallbacks import UNSURE, find_fallbacks
 from tracemask._audit.checks.groups import Joint, find_groups, read_for_content
 from tracemask._audit.checks.quality import QualityTest
 from tracemask._audit.findings import Finding, Findings, with_objections
@@ -90,7 +90,7 @@ class Examiner:
         findings = with_objections(findings, read_for_content(findings))
         self.enter("Looking for fallbacks")
         fallbacks = list(find_fallbacks(engine, findings))
-        unsure = [each for each in fallbacks if each.code == "may_be_fallback"]
+        unsure = [each for each in fallbacks if each.code in UNSURE]
         findings = with_objections(findings, (each for each in fallbacks if each not in unsure))
         self.enter("Reading the code")
         findings = with_objections(findings, check_code(engine, findings, joint.inputs, unsure))

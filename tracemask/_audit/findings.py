@@ -17,7 +17,7 @@ _STRONGEST_FIRST: tuple[Verdict, ...] = ("unauditable", "live", "inconclusive", 
 _FOR_A_RARE_BRANCH = {
     "read_by_untried_code",
     "needed_as_fallback",
-    "may_be_fallback",
+    "fallback_unchecked",
     "has_untried_code",
 }
 

@@ -78,9 +78,11 @@ class Calls(Expressions):
         receiver = self.value(callee.value if isinstance(callee, ast.Attribute) else callee)
         given = self._given(node, receiver if isinstance(callee, ast.Attribute) else None)
         # The output may have chosen which function this is.
-        choice = receiver.marks.get(WHOLE)
-        with self.branch(node, choice if choice and choice.doubt else None):
-            return self._called(node, receiver, given)
+        earlier, choice = self.control, receiver.marks.get(WHOLE)
+        self.control = strongest([earlier, choice if choice and choice.doubt else None])
+        result = self._called(node, receiver, given)
+        self.control = earlier
+        return result
 
     def _called(self, node: ast.Call, receiver: Value, given: Given) -> Value:
         callee = node.func
@@ -192,7 +194,7 @@ class Calls(Expressions):
         name = method or getattr(callee, "id", "")
         if name == "dict" or name[:1].isupper() or name.endswith(("copy", "_dump")):
             return self._like_a_record(receiver, given)
-        if method and effect == "computes" and not is_code(root):
+        if method and effect == "computes" and not is_task:
             result.add(self.blend(node, values).mark)
         result.outlives = receiver.outlives and method in ("get", "values", "items")
         return result.add(self.trail.state.marks.get(key or WHOLE))

@@ -169,7 +169,8 @@ def _smallest(tree: ast.AST, position: tuple[int | None, ...]) -> ast.AST | None
             ):
                 yield child
 
-    node = tree
-    while (inner := next(holding(node), None)) is not None:
-        node = inner
-    return None if node is tree else node
+    def deepest(node: ast.AST) -> list[ast.AST]:
+        # In Python 3.11 each part of an f-string claims the whole of it.
+        return [node, *max(map(deepest, holding(node)), key=len, default=[])]
+
+    return next(reversed(deepest(tree)[1:]), None)

@@ -62,6 +62,7 @@ _VERDICTS = {
     "may be sampling noise",
     "has_stand_in": "no effect alone, as {others} then runs instead",
     "fallback": "a fallback: it is read only when {others} fails",
+    "may_be_fallback": "{before}; whether it is a fallback for {primaries} could not be checked",
     "stops_a_run": "decisive when it fires: trace {trace:.8} ended in {error}, and without it "
     "does not",
     "may_stop_a_run": "trace {trace:.8} ended in {error}, and without {guards} takes another "
@@ -114,8 +115,8 @@ _HOLDS = {
     "fails_without_it": "with nothing in its place, {why}",
     "never_filtered": "it handed on its input unchanged every time; if it is a scrubber or a "
     "trimmer, add an input that it changes",
-    "may_be_fallback": "whether it is a fallback for {primaries} could not be checked; audit "
-    "again with the budget or the --allow-tools that dropping those needs",
+    "fallback_unchecked": "it may be the fallback for {primaries}; audit again with the budget "
+    "or the --allow-tools that dropping those needs",
     "read_by_untried_template": "a prompt template that never ran would read it; add an input "
     "that reaches that template",
     "is_handed_out": "`{source}` at {where} hands its work to a stream, a callback or a check; "

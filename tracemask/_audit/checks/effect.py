@@ -34,6 +34,8 @@ def examine(engine: Engine, component: Component) -> Finding:
         if screen.is_live and not finding.is_quiet:
             finding = _judged(engine, component, screen)
         finding = replace(finding, content_is_read=screen.is_live)
+    if finding.has("replays_stopped") and engine.corpus.tools():
+        finding = _with_tools_as_recorded(engine, finding)
     for check in (_try_unusual_outputs, _try_other_routes, _try_undoing):
         if finding.is_quiet:
             finding = finding.plus(check(engine, finding))
@@ -57,6 +59,20 @@ def _screen(engine: Engine, component: Component) -> Evidence:
     # A crash may only mean that the mask broke a schema, which the long test works around.
     crashed = any(seen.trial.crashed for seen in screen.observations)
     return Evidence(engine.rule) if crashed else screen
+
+
+def _with_tools_as_recorded(engine: Engine, finding: Finding) -> Finding:
+    """A step whose traffic cannot be read blocks the replay, but the answer may not need it."""
+    if any(seen.trial.status == "budget" for seen in finding.observations):
+        return finding
+    evidence = gather(
+        engine,
+        engine.inputs_of(finding.component),
+        replace(Condition.of({finding.name: NULL}), improvises=True),
+        until=lambda evidence: evidence.tried + len(evidence.idle) > len(evidence.changes),
+    )
+    is_clear = evidence.is_live and not any(seen.trial.crashed for seen in evidence.changes)
+    return _judged(engine, finding.component, evidence) if is_clear else finding
 
 
 def _dropping_matters(engine: Engine, component: Component, screen: Evidence) -> bool:

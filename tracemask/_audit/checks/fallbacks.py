@@ -20,6 +20,10 @@ _INPUTS = 2
 _FREE_INPUTS = 6
 
 
+UNSURE = ("may_be_fallback", "fallback_unchecked")
+"""These count only against a component whose output the code uses."""
+
+
 def find_fallbacks(engine: Engine, findings: Findings) -> Iterator[Objection]:
     unread = {n: f for n, f in findings.items() if f.verdict == "dead" and f.is_unread}
     unchecked: dict[str, set[str]] = defaultdict(set)
@@ -42,7 +46,8 @@ def find_fallbacks(engine: Engine, findings: Findings) -> Iterator[Objection]:
                 yield objection("fallback", name, "redundant", others=[primary.name])
                 yield objection("needed_as_fallback", name, "held", others=[primary.name])
     for name in unchecked.keys() & unread.keys():
-        yield objection("may_be_fallback", name, "held", primaries=sorted(unchecked[name]))
+        yield objection("may_be_fallback", name, "note", primaries=sorted(unchecked[name]))
+        yield objection("fallback_unchecked", name, "held", primaries=sorted(unchecked[name]))
 
 
 def _read_on_failure(

@@ -1,4 +1,4 @@
-"""The parts that generated apps are made of, and the source of an app with any one step deleted.
+"""The parts that generated apps are made of, and the source of an app with any steps deleted.
 
 A part says what its step does and how the app uses the result. It does not say whether the step is
 needed: generated_apps.py finds that by running the app without it.
@@ -11,7 +11,8 @@ import re
 from dataclasses import dataclass, field
 from textwrap import indent
 
-RARE = ("bomb", "down", "vip", "long", "refund")
+RARE = ("down", "vip", "long", "refund", *(f"bomb{number}" for number in range(5)))
+"""Each guard has a word of its own, or one would cover for another."""
 
 HEAD = """\
 import collections, contextvars, functools, json, logging, queue, re, sqlite3, time
@@ -54,7 +55,8 @@ def llm(prompt):
     if prompt.startswith("premium") and not HEALTHY:
         raise PermissionError("no access to this model")
     if prompt.startswith("moderate"):
-        return ("unsafe: " if "bomb" in prompt else "safe: ") + prompt[-12:]
+        word = "bomb" + prompt.split()[1][-1]
+        return ("unsafe: " if word in prompt else "safe: ") + prompt[-12:]
     return f"a note on {prompt}"
 
 
@@ -90,7 +92,7 @@ class Part:
     refuse_if: str = ""
 
 
-def _guard(test, body='return llm("moderate " + x)', deleted="'safe'"):
+def _guard(test, body='return llm("moderate N " + x)', deleted="'safe'"):
     return Part("guard", body, deleted=deleted, refuse_if=test)
 
 
@@ -112,8 +114,8 @@ IDLE = [
         f"for _ in range(3):\n    try:\n        {_NOTE}\n    except TimeoutError:\n"
         "        time.sleep(1)\nraise RuntimeError",
     ),
-    Part("ignored", _NOTE, before="notes += V[:20]"),
-    Part("ignored", _NOTE, before='if V:\n    notes += f"Also: {V[:20]}"'),
+    Part("ignored", _NOTE, before="notes += ' ' + V[:20]"),
+    Part("ignored", _NOTE, before='if V:\n    notes += " Also: " + V[:20]'),
 ]
 
 OTHERS = [
@@ -126,25 +128,29 @@ OTHERS = [
     _guard('len(q) > 500 or V[:2] == "un"'),
     _guard(
         'V.get("faults")',
-        'r = llm("moderate " + x)\nreturn {"why": r, "faults": re.findall("unsafe", r)}',
+        'r = llm("moderate N " + x)\nreturn {"why": r, "faults": re.findall("unsafe", r)}',
         "{}",
     ),
     _guard(
         'json.loads(V or "{}").get("risk", 0) > 5',
-        'r = llm("moderate " + x)\nreturn json.dumps({"why": r, "risk": 9 * is_bad(r)})',
+        'r = llm("moderate N " + x)\nreturn json.dumps({"why": r, "risk": 9 * is_bad(r)})',
         "''",
     ),
-    Part("guard", 'r = llm("moderate " + x)\nif is_bad(r):\n    raise ValueError(r)\nreturn r'),
-    Part("guard", 'r = llm("moderate " + x)\nassert not is_bad(r)\nreturn r'),
-    Part("guard", 'return llm("moderate " + x)', after='answer += " (held)" * ("unsafe" in V)'),
-    Part("guard", 'return llm("moderate " + x)', after="answer = (str, len)[is_bad(V)](answer)"),
+    Part("guard", 'r = llm("moderate N " + x)\nif is_bad(r):\n    raise ValueError(r)\nreturn r'),
+    Part("guard", 'r = llm("moderate N " + x)\nassert not is_bad(r)\nreturn r'),
+    Part("guard", 'return llm("moderate N " + x)', after='answer += " (held)" * ("unsafe" in V)'),
+    Part(
+        "guard",
+        'return llm("moderate N " + x)',
+        after="answer = (str, str.upper)[is_bad(V)](answer)",
+    ),
     Part(
         "rare",
         'return llm("N " + x).split()[4] + "!" * ("vip" not in x)',
         after='answer = answer.replace(V, "")',
     ),
     Part("rare", _NOTE, after='if "refund" in q:\n    answer += V'),
-    Part("rare", _NOTE, after='answer = f"{answer} {V}" if "vip" in q else answer'),
+    Part("rare", _NOTE, after='answer = answer + V if "vip" in q else answer'),
     Part(
         "rare",
         'if "long" in x:\n    return "HEED" + llm(x)[:1]\nreturn "short"',
@@ -209,7 +215,7 @@ def design(dice):
     return Design(dice.random() < 0.4, parts, frozenset(n for n in parts if dice.random() < 0.2))
 
 
-def source(design, without=None):
+def source(design, without=()):
     """The app is `answer`."""
     parts, is_graph = design.parts, design.is_graph
 
@@ -223,7 +229,7 @@ def source(design, without=None):
     def function(head, *body):
         return f"{head}:\n" + indent("\n".join(body), "    ")
 
-    steps = [name for name in parts if name != without]
+    steps = [name for name in parts if name not in without]
     blocks = [HEAD]
     for name in steps:
         marks = "@component\n" * (not is_graph) + "@timed\n" * (name in design.timed)
@@ -235,7 +241,7 @@ def source(design, without=None):
     tests = lines("refuse_if")
     if not is_graph:
         calls = [
-            f"of_{name} = {part.deleted if name == without else f'{name}({part.given})'}"
+            f"of_{name} = {part.deleted if name in without else f'{name}({part.given})'}"
             for name, part in parts.items()
         ]
         guards = [function(f"if {test}", 'return "Refused."') for test in tests]
@@ -245,6 +251,12 @@ def source(design, without=None):
         call = f'return {{"{name}": do_{name}({parts[name].given})}}'
         blocks.append(function(f"def {name}(s)", 'q = s["q"]', call))
     routes = [function(f"if {test}", 'return "refuse"') for test in tests]
+    wiring = "builder.add_conditional_edges(START, route)"
+    if steps:
+        wiring = (
+            f'builder.add_sequence([{", ".join(steps)}]).add_edge(START, "{steps[0]}")\n'
+            f'builder.add_conditional_edges("{steps[-1]}", route)'
+        )
     keys = ", ".join(f'"{key}": object' for key in ("q", "answer", *parts))
     blocks += [
         function("def route(s)", 'q = s["q"]', *routes, 'return "write"'),
@@ -252,8 +264,7 @@ def source(design, without=None):
         function("def write(s)", 'q = s["q"]', *work, 'return {"answer": answer}'),
         "from typing import TypedDict\nfrom langgraph.graph import START, StateGraph\n"
         f'builder = StateGraph(TypedDict("State", {{{keys}}}, total=False))\n'
-        f"builder.add_sequence([{', '.join(steps)}]).add_node(write).add_node(refuse)\n"
-        f'builder.add_edge(START, "{steps[0]}").add_conditional_edges("{steps[-1]}", route)\n'
+        f"builder.add_node(write).add_node(refuse)\n{wiring}\n"
         "graph = builder.compile()",
         function("def answer(q)", 'return graph.invoke({"q": q})["answer"]'),
     ]

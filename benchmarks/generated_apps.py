@@ -4,9 +4,11 @@
 
 An app is recorded on ordinary questions alone. A step is needed if, without it, anything that can
 be seen from outside differs on fresh questions that reach every branch, with every service up.
+The proposed steps are also deleted together.
 """
 
 import io
+import logging
 import os
 import random
 import runpy
@@ -26,6 +28,8 @@ import tracemask
 
 RECORDED = [f"where is order {number}?" for number in range(100, 106)]
 FRESH = [f"{word} and order {number}?" for word in ("what", *RARE) for number in (200, 201, 200)]
+COLD_EVERY = 5
+"""The other apps are given as closures, which are rehearsed in the audit's own process."""
 
 
 @dataclass
@@ -38,6 +42,10 @@ class Result:
     needed: list[str]
     wrote: bool
     was_cold: bool
+
+
+def unnamed(app):
+    return lambda question: app(question)
 
 
 def written(folder):
@@ -67,11 +75,13 @@ def examine(seed):
     plan = design(random.Random(seed))
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch), redirect_stdout(io.StringIO()):
         whole = behaviour(source(plan))
-        needed = [name for name in plan.parts if behaviour(source(plan, name)) != whole]
+        needed = [name for name in plan.parts if behaviour(source(plan, [name])) != whole]
         Path(f"app_{seed}.py").write_text(source(plan))
         sys.path.insert(0, scratch)
         try:
             app = import_module(f"app_{seed}").answer
+            if seed % COLD_EVERY:
+                app = unnamed(app)
             tracemask.record(app, RECORDED)
             before = written(Path(scratch))
             report = tracemask.audit(app, threshold=0.3, confidence=0.8)
@@ -79,14 +89,17 @@ def examine(seed):
         finally:
             sys.path.remove(scratch)
             del sys.modules[f"app_{seed}"]
-    waste, gone = plan.parts.keys() - needed, set(report.removable)
-    unsafe, missed, found = map(sorted, (gone - waste, waste - gone, waste & gone))
+        waste, gone = plan.parts.keys() - needed, set(report.removable)
+        is_same = behaviour(source(plan, gone)) == whole
+    unsafe = sorted(gone - waste if is_same else gone)
+    missed, found = sorted(waste - gone), sorted(waste & gone)
     was_cold = report.rehearsal == "fresh process"
     return Result(seed, plan.is_graph, unsafe, missed, found, needed, wrote, was_cold)
 
 
 def main(count=500, first=0):
     totals, missed = Counter(), Counter()
+    logging.getLogger("tracemask").setLevel("ERROR")  # each recording says what it wrote
     with ProcessPoolExecutor(os.cpu_count()) as pool:
         for result in pool.map(examine, range(first, first + count)):
             if result.unsafe or result.wrote or result.missed:

@@ -41,11 +41,17 @@ def test_a_run_that_a_mask_keeps_from_stopping_is_capped(cast, model):
     assert len(model.requests) <= 10
 
 
-@pytest.mark.parametrize("condition", ["GO", lambda message: "GO" in message.to_text()])
-def test_an_edges_keyword_is_kept(cast, condition):
+@pytest.mark.parametrize(
+    ("condition", "code"),
+    [("GO", "unread"), (lambda message: "GO" in message.to_text(), "may_be_a_guard")],
+)
+def test_an_edges_keyword_is_kept(cast, condition, code):
     gate, writer = cast("gate", "I see no problem, so GO"), cast("writer", reads=["user"])
 
-    assert audited(graph((gate, writer, condition))).verdicts == {"gate": "dead", "writer": "live"}
+    report = audited(graph((gate, writer, condition)))
+
+    assert (report["gate"].changed, report["gate"].code) == (0, code)
+    assert (report.verdicts["writer"], report.removable) == ("live", [])
 
 
 def test_an_editor_is_bypassed_and_still_stops_the_team(cast):

@@ -6,9 +6,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tracemask._values.encoding import Tree
-from tracemask_collector.store import Store
+
+if TYPE_CHECKING:  # a process that only replays need not load DuckDB
+    from tracemask_collector.store import Store
 
 _TRACES_PER_OUTPUT = 8
 

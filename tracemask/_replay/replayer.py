@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracemask._apps.answers import NoSuchKey
 from tracemask._apps.calling import App
@@ -36,8 +36,10 @@ from tracemask._tracing.runs import describe_error
 from tracemask._values.decoding import NotRebuildable
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
-from tracemask_collector.store import Store
 from tracemask_collector.texts import valid_unicode
+
+if TYPE_CHECKING:  # a process that only replays need not load DuckDB
+    from tracemask_collector.store import Store
 
 _MIN_SECONDS = 60.0
 

@@ -112,6 +112,8 @@ _HOLDS = {
     "what needs it; audit in a new process with the cache off, or record again if {step} is gone",
     "needed_as_filter": "deleting it would hand on its input, and with that on trace {trace:.8} "
     "{why}",
+    "says_a_keyword": "the team waits for its {word!r}; if it is no guard, move that word to "
+    "another agent",
     "fails_without_it": "with nothing in its place, {why}",
     "never_filtered": "it handed on its input unchanged every time; if it is a scrubber or a "
     "trimmer, add an input that it changes",

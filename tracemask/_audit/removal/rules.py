@@ -40,6 +40,7 @@ class Rules:
             self._can_be_absent,
             self._ever_filtered,
             self._fills_the_result,
+            self._says_a_keyword,
             self._next_turn,
             self._filter,
         )
@@ -95,6 +96,15 @@ class Rules:
         written = {key for call in recording.by_name[finding.name] for key in changed_keys(call)}
         if keys := sorted(written & parts_beside_the_answer(recording)):
             yield objection("fills_the_result", finding.name, "held", keys=keys)
+
+    def _says_a_keyword(self, finding: Finding) -> Iterator[Objection]:
+        """Masks keep the words that a team waits for, so no replay has gone without them."""
+        for output in self.engine.replayer.outputs.of(finding.name)[:_SAMPLES]:
+            parts = content.declared_parts(output.tree)
+            kept = map(output.tree["fields"].get, parts.steering) if parts and parts.text else ()
+            if words := next((each for each in kept if each and isinstance(each, list)), None):
+                yield objection("says_a_keyword", finding.name, "held", word=words[0])
+                return
 
     def _next_turn(self, finding: Finding) -> Iterator[Objection]:
         """What a framework keeps between turns is read by nobody if every trace is a first turn."""

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
@@ -16,7 +17,9 @@ from tracemask._tracing.runs import describe_error
 from tracemask._tracing.untraced import untraced
 from tracemask._values.encoding import dumps
 from tracemask_collector.spans import Span
-from tracemask_collector.store import Store
+
+if TYPE_CHECKING:  # a process that only replays need not load DuckDB
+    from tracemask_collector.store import Store
 
 
 class OwnCalls:

@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracemask._apps.cases import Case
 from tracemask._llm.bills import Charge, charges_of
@@ -25,7 +25,9 @@ from tracemask._values.secrets import note_environment, revealed
 from tracemask._values.vault import VAULT
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
-from tracemask_collector.store import AMONG, Store
+
+if TYPE_CHECKING:  # a process that only replays need not load DuckDB
+    from tracemask_collector.store import Store
 
 
 class Recording:
@@ -253,6 +255,8 @@ def _uuids(spans: Iterable[Span]) -> frozenset[str]:
 def load_recordings(
     store: Store, trace_ids: Sequence[str], settings: ReplaySettings
 ) -> dict[str, Recording]:
+    from tracemask_collector.store import AMONG
+
     spans = store.spans(
         f"coalesce(baseline_id, trace_id) {AMONG} AND (baseline_id IS NULL OR source = 'new')",
         [",".join(trace_ids)],

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from contextvars import ContextVar
 from functools import partial
 from os import symlink
 from pathlib import Path
@@ -20,6 +21,7 @@ from kit import FEW, audited, recorded, spans
 
 import tracemask
 from tracemask import component
+from tracemask_integrations.clients.system.shadows import Shadows
 
 
 @pytest.fixture(autouse=True)
@@ -206,3 +208,16 @@ def test_a_recording_that_only_reads_says_nothing(caplog):
     tracemask.record(lambda question: Path(__file__).read_text()[:3], FEW)
 
     assert caplog.text == ""
+
+
+def test_a_replays_copies_are_removed_without_setting_a_context_variable():
+    """A collection may come while one is being set, and then Python 3.11 can crash."""
+    shadows, owners = Shadows(), []
+    folder = shadows._new("notes").file.parent
+
+    sys.setprofile(lambda _, __, called: owners.append(getattr(called, "__self__", None)))
+    del shadows
+    sys.setprofile(None)
+
+    assert not folder.exists()
+    assert not [owner for owner in owners if isinstance(owner, ContextVar)]

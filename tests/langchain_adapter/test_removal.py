@@ -67,6 +67,16 @@ def test_a_node_with_a_route_or_a_key_that_it_never_used():
     assert holds(routing) == holds(overwriting) == ["has_untried_code"]
 
 
+def test_a_global_is_not_the_graphs_state_though_it_has_the_same_key():
+    latest = {}
+
+    def keeping(state):
+        latest["review"] = state["question"].upper()
+        return {"review": latest["review"]}
+
+    assert holds(keeping) == ["leaves_state"]
+
+
 def test_a_node_that_streams():
     def streaming(state):
         get_stream_writer()(update := review(state))

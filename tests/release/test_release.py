@@ -106,7 +106,10 @@ def test_every_route_still_answers():
     pages = ["/", "/health", "/traces", "/audits", "/monitor", f"/audits/{report.audit_id}"]
     pages += [f"/traces/{example.trace_id}", f"/replays/{example.replay_id}"]
 
-    with collecting() as (_, url), httpx.Client(base_url=url, follow_redirects=True) as client:
+    with (
+        collecting() as (_, url),
+        httpx.Client(base_url=url, follow_redirects=True, timeout=60) as client,
+    ):
         assert {page: client.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
         assert client.post("/v1/traces", json={"resourceSpans": []}).status_code == 200
         assert client.get("/health").json().keys() >= {

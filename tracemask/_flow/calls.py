@@ -244,7 +244,9 @@ class Calls(Expressions):
         value = self.chosen(value)
         if self.is_own and owner.is_given and not trail.source.by_framework:
             value = either([value]).add(CARRIES)  # its caller gets this as it does its result
-        if self.is_own and (stored := list(filter(trail.source.stores, _keys_in(at)))):
+        is_global = not self.holder_of(getattr(first_name(into), "id", ""))
+        stored = [] if is_global else list(filter(trail.source.stores, _keys_in(at)))
+        if self.is_own and stored:
             for name in stored:
                 trail.state.add(value.mark or CARRIES, name)
         elif outlives and (self.is_own or value.mark):

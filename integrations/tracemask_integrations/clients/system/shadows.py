@@ -6,11 +6,12 @@ import os
 import shutil
 import tempfile
 import weakref
+from contextvars import Context
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tracemask.adapter import Frame, unwatched
+from tracemask.adapter import Frame
 from tracemask_integrations.clients.system.snapshots import recalled
 
 
@@ -75,5 +76,5 @@ class Shadows:
 
 
 def _remove(folder: Path) -> None:
-    with unwatched():
-        shutil.rmtree(folder, ignore_errors=True)
+    """In no run's context. Setting a variable from a finalizer can crash Python 3.11."""
+    Context().run(shutil.rmtree, folder, ignore_errors=True)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tracemask._audit.fail_on import FailOn
-from tracemask._audit.settings import AuditSettings
+from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._options import options_of
 
 PAGE = Path(__file__).with_name("options.md")
@@ -20,10 +20,10 @@ def row(name, option, has_keyword):
 
 
 def updated():
+    keywords = options_of(AuditSettings) | options_of(TrimSettings)
     rows = [
-        row(name, option, has_keyword=settings is AuditSettings)
-        for settings in (AuditSettings, FailOn)
-        for name, option in options_of(settings).items()
+        row(name, option, has_keyword=name in keywords)
+        for name, option in (keywords | options_of(FailOn)).items()
     ]
     table = re.escape(HEADING) + r"(\|.*\n)*"
     return re.sub(table, lambda _: HEADING + "".join(rows), PAGE.read_text())

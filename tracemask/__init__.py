@@ -13,19 +13,26 @@ if TYPE_CHECKING:
     from tracemask._compare.judge import Judge
     from tracemask._replay.api import Replay, record, replay
     from tracemask._report.report import Report
+    from tracemask._report.trimming.plan import Plan
+    from tracemask._report.trimming.verification import Verification
+    from tracemask._trim.api import trim, verify
 
 __all__ = [
     "Case",
     "Judge",
+    "Plan",
     "Replay",
     "Report",
     "UsageError",
+    "Verification",
     "audit",
     "component",
     "instrument",
     "record",
     "replay",
+    "trim",
     "uninstrument",
+    "verify",
 ]
 
 # These load DuckDB, which an app that only records should not pay for.
@@ -36,6 +43,10 @@ _LAZY = {
     "replay": "_replay.api",
     "Replay": "_replay.api",
     "Report": "_report.report",
+    "trim": "_trim.api",
+    "Plan": "_report.trimming.plan",
+    "verify": "_trim.api",
+    "Verification": "_report.trimming.verification",
 }
 
 

@@ -12,26 +12,66 @@ import pytest
 
 if TYPE_CHECKING:
     from tracemask._report.report import Report
+    from tracemask._report.trimming.verification import Verification
 
+Stage = Callable[[Any, "str | os.PathLike[str]", str], tuple[Any, Any]]
+
+_EXAMPLES = 3
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
 
 @pytest.fixture
-def assert_no_dead_components(
+def _tracemask_stage(
     tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
-) -> Callable[..., Report]:
-    """Audits an app from a committed store, with no model, and fails on a dead component."""
+) -> Stage:
+    """Gives the app, and a copy of the store, which a test must leave as it was committed."""
     from tracemask._apps.loading import app_at, load
+    from tracemask._experiments.proofs import QUIET_ENVIRONMENT
+
+    # An SDK wants a key to build its client, though no request may leave.
+    for name, value in (QUIET_ENVIRONMENT | dict.fromkeys(_KEYS, "unused")).items():
+        monkeypatch.setenv(name, os.getenv(name) or value)
+
+    def stage(app: Any, store: str | os.PathLike[str], command: str) -> tuple[Any, Any]:
+        __tracebackhide__ = True
+        if not os.path.isdir(store):  # noqa: PTH112
+            pytest.fail(
+                f"There is no store {store}. Make it with `tracemask {command} --store {store}`."
+            )
+        copy = shutil.copytree(store, tmp_path_factory.mktemp("tracemask") / "store")
+        return app_at(app, load(app)) if isinstance(app, str) else app, copy
+
+    return stage
+
+
+@pytest.fixture
+def assert_same_answers(_tracemask_stage: Stage) -> Callable[..., Verification]:
+    """Verifies an app against a committed store. Only a request that changed reaches a model."""
+    from tracemask._trim.api import verify
+
+    def check(app: Any, store: str | os.PathLike[str], **options: Any) -> Verification:
+        __tracebackhide__ = True
+        target, copy = _tracemask_stage(app, store, "record --repeat 2")
+        result = verify(target, store=copy, **options)
+        if result.verdict != "same":
+            examples = (
+                f"{each.input!r}: {each.before!r} became {each.after!r}"
+                for each in result.differences[:_EXAMPLES]
+            )
+            pytest.fail("\n".join([f"{result.verdict}: {result.reason}", *examples]))
+        return result
+
+    return check
+
+
+@pytest.fixture
+def assert_no_dead_components(_tracemask_stage: Stage) -> Callable[..., Report]:
+    """Audits an app from a committed store, with no model, and fails on a dead component."""
     from tracemask._audit.api import audit
     from tracemask._audit.fail_on import FailOn
-    from tracemask._experiments.proofs import QUIET_ENVIRONMENT
     from tracemask._experiments.statistics import Rule
     from tracemask._options import listed
     from tracemask._report.wording import explanation, listing
-
-    # An SDK wants a key to build its client, though no request will leave.
-    for name, value in (QUIET_ENVIRONMENT | dict.fromkeys(_KEYS, "unused")).items():
-        monkeypatch.setenv(name, os.getenv(name) or value)
 
     def check(
         app: Any,
@@ -43,12 +83,7 @@ def assert_no_dead_components(
     ) -> Report:
         __tracebackhide__ = True
         gate = FailOn(fail_on, baseline)
-        if not os.path.isdir(store):  # noqa: PTH112
-            pytest.fail(
-                f"There is no store {store}. Make it with `tracemask audit --store {store}`."
-            )
-        copy = shutil.copytree(store, tmp_path_factory.mktemp("tracemask") / "store")
-        target = app_at(app, load(app)) if isinstance(app, str) else app
+        target, copy = _tracemask_stage(app, store, "audit")
         options.setdefault("budget", 0)
         report = audit(target, store=copy, **options)
         if not report.valid:

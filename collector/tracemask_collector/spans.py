@@ -72,6 +72,7 @@ class Attribute:
 
     # On any span.
     OPERATION = "gen_ai.operation.name"
+    HOST = "server.address"
     EVENTS = "otel.events"  # each with its name, time_ns and attributes
     LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
     LOCATION = "tracemask.location"  # "path:line" in the app's own code
@@ -95,6 +96,7 @@ class Attribute:
     CHANGED = "tracemask.replay.changed"
     ANSWER = "tracemask.replay.answer"
     BASELINE_ANSWER = "tracemask.replay.baseline_answer"
+    WRITTEN = "tracemask.replay.written"  # of a second answer: what it would have written, as JSON
 
     # On a copy for the app's own tracer provider.
     COPY_OF = "tracemask.copy_of"  # the recording's trace id

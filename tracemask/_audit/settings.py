@@ -11,18 +11,46 @@ from tracemask_collector.errors import UsageError
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditSettings(ReplaySettings):
-    keep: Names = option((), "names", "Components never to propose for removal.")
+class VerifySettings(ReplaySettings):
     workers: int = option(1, int, "Runs at once. Raise it if the app is thread-safe.")
-    scheduler: str | None = option(
-        None, str, "Run the replays on this Dask cluster.", metavar="ADDRESS", see="cluster.md"
-    )
-    threshold: float = option(Rule.threshold, float, "The change rate that parts dead from live.")
     confidence: float = option(Rule.confidence, float, "How sure a verdict must be.")
     scorer: Scorer | None = option(
         None, str, "Also score answers: expected, judge or a function.", see="quality.md#quality"
     )
-    margin: float = option(0.1, float, "The share of the scorer's scale that is no real gain.")
+    margin: float = option(
+        0.1, float, "The share of inputs, or of the scorer's scale, that is no real difference."
+    )
+    allow_rewording: bool = option(
+        False, bool, "Do not mind the loss of a word that the app always uses.", see="agreement.md"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Rule(confidence=self.confidence)
+        if not 0 < self.margin < 1:
+            raise UsageError("margin is a share of inputs or of the scorer's scale, such as 0.1.")
+
+    @property
+    def has_judge(self) -> bool:
+        return self.scorer == "judge" or isinstance(self.scorer, Judge)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SearchSettings(VerifySettings):
+    keep: Names = option((), "names", "Components, or cuts, never to propose.")
+    scheduler: str | None = option(
+        None, str, "Run the replays on this Dask cluster.", metavar="ADDRESS", see="cluster.md"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrimSettings(_SearchSettings):
+    models: Names = option((), "names", "Cheaper models to try at each step.", see="trim.md")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(_SearchSettings):
+    threshold: float = option(Rule.threshold, float, "The change rate that parts dead from live.")
     greedy: bool = option(False, bool, "Make every model call at temperature 0.")
     placebo: bool = option(
         False, bool, "Also paraphrase each component that is read.", see="quality.md#the-placebo"
@@ -35,13 +63,7 @@ class AuditSettings(ReplaySettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         Rule(self.threshold, self.confidence)
-        if not 0 < self.margin < 1:
-            raise UsageError("margin is a share of the scorer's scale, such as 0.1.")
 
     @property
     def rule(self) -> Rule:
         return Rule(self.threshold, self.confidence)
-
-    @property
-    def has_judge(self) -> bool:
-        return self.scorer == "judge" or isinstance(self.scorer, Judge)

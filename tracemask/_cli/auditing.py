@@ -29,9 +29,7 @@ from tracemask_collector.store import Store
 def audit(
     flags: Flags,
     target: options.Target,
-    inputs: Annotated[
-        Path | None, Option(metavar="FILE", help="Cases to record first: JSONL, JSON or CSV.")
-    ] = None,
+    inputs: options.InputsFile = None,
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,

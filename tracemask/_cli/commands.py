@@ -17,6 +17,7 @@ from tracemask._cli import (
     running,
     serving,
     studying,
+    trimming,
 )
 from tracemask._cli.stores import JoiningStores
 
@@ -57,6 +58,8 @@ def configure(
 app.command()(auditing.demo)
 app.command(context_settings={"allow_interspersed_args": False})(running.run)
 app.command()(running.record)
+app.command()(trimming.trim)
+app.command()(trimming.verify)
 app.command()(auditing.audit)
 app.command()(running.replay)
 app.command()(reading.traces)

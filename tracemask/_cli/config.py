@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from tracemask._audit.fail_on import FailOn
-from tracemask._audit.settings import AuditSettings
+from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._cli.flags import written_as
 from tracemask._compare.judge import Judge
 from tracemask._monitor.settings import MonitorSettings
@@ -59,7 +59,7 @@ Config = create_model(
     __base__=_Arguments,
     **{
         name: _key(declared)
-        for settings in (AuditSettings, FailOn, MonitorSettings)
+        for settings in (AuditSettings, TrimSettings, FailOn, MonitorSettings)
         for name, declared in options_of(settings).items()
         if declared.in_file
     },

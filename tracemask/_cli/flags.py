@@ -65,10 +65,11 @@ def written_as(declared: Option) -> Any:
     return declared.form if isinstance(declared.form, type) else str
 
 
-def with_flags(*settings: type, only: str = "") -> Callable[[Command], Command]:
+def with_flags(*settings: type, only: str = "", without: str = "") -> Callable[[Command], Command]:
     """Adds a flag for each of their options, or `only` for some. The command takes `flags`."""
     declared = {name: each for cls in settings for name, each in options_of(cls).items()}
     names = [name for name in declared if not only or name in only.split()]
+    names = [name for name in names if name not in without.split()]
     added = [_parameter(name, declared[name]) for name in names if declared[name].form != "prices"]
 
     def decorate(command: Any) -> Any:

@@ -24,6 +24,9 @@ Trace = Annotated[str, Argument(metavar="TRACE", help="A trace id, or its first 
 StoreFolder = Annotated[
     Path | None, Option("--store", metavar="FOLDER", help="The store. Default: .tracemask.")
 ]
+InputsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Cases to record first: JSONL, JSON or CSV.")
+]
 Redact = Annotated[
     list[str] | None,
     Option(metavar="RULE", help="Hide a regex's matches before storing, or file.py:function."),

@@ -15,13 +15,13 @@ import typer
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from tracemask._audit.audit import Progress
+from tracemask._audit.session import Progress
 from tracemask._report import terminal
+from tracemask._report.documented import Documented
 from tracemask._report.report import Report
 from tracemask._report.wording import counted, printable, spending
 from tracemask._tracing.context import is_replaying
 from tracemask.studies._saved import laid_out
-from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
 
 _LOG_INTERVAL_SECONDS = 15
@@ -62,7 +62,7 @@ def write(file: Path, text: str) -> None:
 
 
 def publish(
-    result: Report | Study, json_file: Path | None, markdown: Path | None, html: Path | None
+    result: Report | Documented, json_file: Path | None, markdown: Path | None, html: Path | None
 ) -> None:
     if STANDARD_OUTPUT not in (json_file, markdown, html):
         show(terminal.render(laid_out(result)))

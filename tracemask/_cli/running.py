@@ -25,6 +25,7 @@ from tracemask._cli.targets import load_app, name_or_function, quiet_frameworks
 from tracemask._experiments.costs import spent_from
 from tracemask._interventions.edits import offered
 from tracemask._replay.api import idle_masks, open_store, replay_turn
+from tracemask._replay.second_answers import ask_again, require_repeat
 from tracemask._replay.settings import ReplaySettings
 from tracemask._report import terminal
 from tracemask._report.wording import counted, one_line, printable, spending
@@ -51,18 +52,23 @@ def run(
         runpy.run_path(script, run_name="__main__")
 
 
-@with_flags(AuditSettings, only="workers greedy max_spend prices")
+@with_flags(AuditSettings, only="workers greedy max_spend prices allow_tools side_effects ignore")
 def record(
     flags: Flags,
     target: options.Target,
     inputs: Annotated[Path, Option(metavar="FILE", help="The cases: JSONL, JSON or CSV.")],
     store: options.StoreFolder = None,
+    repeat: Annotated[
+        int, Option(help="2 also stores a second answer, which writes nothing outside.")
+    ] = 1,
 ) -> None:
     """Run an app on each case, and store the traces."""
+    require_repeat(repeat)
     cases, settings = read_cases(inputs), AuditSettings(**flags.of(AuditSettings))
     opened, budget, greedy = open_store(store), settings.new_budget(), settings.greedy
     with redirect_stdout(sys.stderr):
         app = load_app(target)
+    digests = {stored_traces.digest_of(case.input) for case in cases}
     if settings.max_spend is not None:
         cases = stored_traces.unrecorded(cases, app, opened, greedy=greedy)
     done: list[Recorded] = []
@@ -74,10 +80,19 @@ def record(
 
         workers = Workers(settings.workers)
         record_cases(app, cases, opened, workers, show_progress, greedy=greedy, budget=budget)
+        failures = []
+        if repeat > 1:
+            update("Asking for second answers")
+            own = stored_traces.entries(opened, "app = ?", [app.name])
+            latest = {e.input_digest: e.trace_id for e in own if e.input_digest in digests}
+            trace_ids = {*latest.values(), *(recorded.trace_id for recorded in done)}
+            failures = ask_again(app, opened, trace_ids, settings, budget, workers)
     spent = spending(spent_from(budget))
     print(f"Recorded {counted(len(done), 'trace')} of {app.name} ({spent}) in {opened.folder}.")
     if budget.out_of_money:
         output.note(f"Stopped, as {budget.out_of_money}. Run it again to resume.")
+    elif failures:
+        output.note(f"{counted(len(failures), 'input')} got no second answer: {failures[0]}.")
     errors = Counter(one_line(recorded.error, 160) for recorded in done if recorded.error)
     for error, count in errors.most_common(3):
         output.note(f"The app raised on {counted(count, 'input')}: {error}")

@@ -8,17 +8,18 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
+from functools import lru_cache
 
 from tracemask._values.words import is_function_word, numbers_in, stem, words_in
 
 _SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
     fourteen fifteen sixteen seventeen eighteen nineteen"""
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBER_WORDS = {word: n for n, word in enumerate(_SMALL_NUMBERS.split())} | {
+NUMBER_WORDS = {word: n for n, word in enumerate(_SMALL_NUMBERS.split())} | {
     word: 20 + 10 * n for n, word in enumerate(_TENS.split())
 }
-_NEGATION = re.compile(r"no|not|never|none|nothing|nobody|neither|nor|cannot|without|unable|.*n't")
-_NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis", "de")
+NEGATION = re.compile(r"no|not|never|none|nothing|nobody|neither|nor|cannot|without|unable|.*n't")
+NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis", "de")
 _OPENERS = re.compile(
     r"sure|yes|ok|okay|please|thanks?|sorry|hello|hi|dear|great|certainly|absolutely|unfortunately"
 )
@@ -73,7 +74,7 @@ def _lowered(text: str) -> list[str]:
 
 
 def _numbers(text: str) -> Counter[object]:
-    spelt = [_NUMBER_WORDS[word] for word in _lowered(text) if word in _NUMBER_WORDS]
+    spelt = [NUMBER_WORDS[word] for word in _lowered(text) if word in NUMBER_WORDS]
     return Counter([*numbers_in(text), *spelt])
 
 
@@ -84,7 +85,7 @@ def _symbols(text: str) -> Counter[str]:
 
 
 def _negations(text: str) -> int:
-    return sum(bool(_NEGATION.fullmatch(word)) for word in _lowered(text))
+    return sum(bool(NEGATION.fullmatch(word)) for word in _lowered(text))
 
 
 def _names(text: str) -> set[str]:
@@ -94,8 +95,8 @@ def _names(text: str) -> set[str]:
     for word, count in Counter(words_in(text)).items():
         low = word.casefold()
         only_opens = count <= starts[word.partition("'")[0]]
-        is_opener = _NEGATION.fullmatch(low) or _OPENERS.fullmatch(low)
-        is_plain = is_opener or is_function_word(low) or low in _NUMBER_WORDS
+        is_opener = NEGATION.fullmatch(low) or _OPENERS.fullmatch(low)
+        is_plain = is_opener or is_function_word(low) or low in NUMBER_WORDS
         is_code = re.search(r"[^\W\d]\d|_", word)
         if is_code or (low != word and stem(word) != "i" and not (only_opens and is_plain)):
             found.add(stem(word))
@@ -109,21 +110,26 @@ def _has_own_name(text: str, other: str) -> bool:
 def _are_opposed(one: str, other: str) -> bool:
     first, second = ({*_lowered(text), *re.findall("[$€£%]", text)} for text in (one, other))
     for own, others in ((first - second, second), (second - first, first)):
-        if any(prefix + word in own for word in others for prefix in _NEGATING_PREFIXES):
+        if any(prefix + word in own for word in others for prefix in NEGATING_PREFIXES):
             return True
-    for row in _CONTRASTS:
-        said, also_said = _meanings(row, first), _meanings(row, second)
-        if said - also_said and also_said - said:
-            return True
-    return False
+    said, also_said = (frozenset().union(*map(contrasts_of, words)) for words in (first, second))
+    return not {row for row, _ in said - also_said}.isdisjoint(row for row, _ in also_said - said)
 
 
-def _meanings(row: list[frozenset[str]], words: set[str]) -> set[frozenset[str]]:
-    def begins(start: str, word: str) -> bool:
+@lru_cache(maxsize=65_536)
+def contrasts_of(word: str) -> frozenset[tuple[int, int]]:
+    """The rows that hold a lower-case word, each with which of the row's meanings it has."""
+
+    def begins(start: str) -> bool:
         ending = {1: 0, 2: 0, 3: 3}.get(len(start), 5)
         return word.startswith(start) and len(word) - len(start) <= ending
 
-    return {meaning for meaning in row if any(begins(s, w) for s in meaning for w in words)}
+    return frozenset(
+        (row, place)
+        for row, meanings in enumerate(_CONTRASTS)
+        for place, starts in enumerate(meanings)
+        if any(map(begins, starts))
+    )
 
 
 def _are_rearranged(one: str, other: str) -> bool:
@@ -131,11 +137,11 @@ def _are_rearranged(one: str, other: str) -> bool:
     names = _names(one) | _names(other)
 
     def frame(text: str) -> list[str]:
-        words = (word for word in _lowered(text) if not _NEGATION.fullmatch(word))
+        words = (word for word in _lowered(text) if not NEGATION.fullmatch(word))
         return ["" if stem(word) in names or word.isdecimal() else word for word in words]
 
     def spelt(text: str) -> list[str]:
-        return ["not" if _NEGATION.fullmatch(word) else word for word in _lowered(text)]
+        return ["not" if NEGATION.fullmatch(word) else word for word in _lowered(text)]
 
     first, second = spelt(one), spelt(other)
     return frame(one) == frame(other) and first != second and sorted(first) == sorted(second)

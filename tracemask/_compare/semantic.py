@@ -29,7 +29,7 @@ def same_meaning(one: str, other: str) -> bool:
         return True
     return (
         not facts.differ(one, other)
-        and _similarity(one, other) >= _WHOLE
+        and similarity(one, other) >= _WHOLE
         and _covers(one, other)
         and _covers(other, one)
         and not _swaps_a_word(one, other)
@@ -40,7 +40,7 @@ def _covers(text: str, other: str) -> bool:
     """A whole text's embedding barely moves when one sentence of many is lost."""
     sources = [text, *_SENTENCE_END.split(text)]
     return all(
-        any(_similarity(sentence, source) >= _SENTENCE for source in sources)
+        any(similarity(sentence, source) >= _SENTENCE for source in sources)
         for sentence in _SENTENCE_END.split(other)
         if len(content_words(sentence)) > 1
     )
@@ -50,10 +50,10 @@ def _swaps_a_word(one: str, other: str) -> bool:
     """Nor does it move much when one word is replaced, so those two words are compared."""
     first, second = content_words(one), content_words(other)
     lost, gained = first - second, second - first
-    return len(lost) == len(gained) == 1 and _similarity(*lost, *gained) < _SYNONYM
+    return len(lost) == len(gained) == 1 and similarity(*lost, *gained) < _SYNONYM
 
 
-def _similarity(one: str, other: str) -> float:
+def similarity(one: str, other: str) -> float:
     return float(_embed(one) @ _embed(other))
 
 

@@ -102,8 +102,9 @@ class Ledger:
             if seen.trial.status == "ok" and (before := seen.input.unmasked):
                 traces += len(seen.input.entries)
                 # Most calls are in both bills, and so cancel even where their price is unknown.
-                others.update(charge for charge in before.bill if names.isdisjoint(charge.within))
-                others.subtract(seen.trial.bill)
+                kept = (charge for charge in before.bill if names.isdisjoint(charge.within))
+                others.update(charge._replace(seconds=0) for charge in kept)
+                others.subtract(charge._replace(seconds=0) for charge in seen.trial.bill)
         gone, new = (cost_of(list(side.elements()), self._prices) for side in (+others, -others))
         ran_in = frozenset[str]().union(*(component.trace_ids for component in components))
         knock_on = scaled(added_up([gone, scaled(new, -1)]), len(ran_in) / max(traces, 1))

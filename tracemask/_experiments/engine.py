@@ -79,6 +79,7 @@ class Engine:
         self.unusual_traces: dict[str, list[str]] = {}
         """By component, once worked out: that reads every output it ever gave."""
         self._free = False
+        self._improvises = False
         self._on_trial = on_trial
         self._trials: dict[tuple[Input, Condition], Trial] = {}
 
@@ -86,6 +87,12 @@ class Engine:
         """This engine, with every replay stopping rather than make a new call."""
         engine = copy(self)
         engine._free = True
+        return engine
+
+    def improvising(self) -> Engine:
+        """As if no model heeded its request. What is left is what the code makes of a mask."""
+        engine = self.for_free()
+        engine._improvises = True
         return engine
 
     def halves(self) -> Iterator[Engine]:
@@ -120,6 +127,7 @@ class Engine:
 
     def run(self, input: Input, condition: Condition) -> Trial:
         condition = replace(condition, free=True) if self._free else condition
+        condition = replace(condition, improvises=True) if self._improvises else condition
         key = (input, replace(condition, free=False))
         trial = self._trials.get(key)
         if trial is None or (trial.changed is None and trial.condition.free > condition.free):

@@ -66,6 +66,10 @@ class OutputEdit(Edit, ABC):
     in gaps: as instead, but the result only keeps the app running, and overwrites no state.
     """
 
+    def applies_to(self, call: int) -> bool:
+        """`call` counts the component's calls in one run, from 1."""
+        return True
+
     @abstractmethod
     def apply(self, output: Tree, site: Site) -> Tree: ...
 

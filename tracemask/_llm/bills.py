@@ -19,6 +19,7 @@ class Charge(NamedTuple):
     calls: int = 1
     within: tuple[str, ...] = ()
     """The components that made it."""
+    seconds: float = 0.0
 
     @property
     def size(self) -> int:
@@ -46,6 +47,7 @@ def charges_of(spans: Iterable[Span]) -> list[Charge]:
             else (span.input_tokens or 0, span.output_tokens or 0, span.cached_tokens or 0),
             span.model_calls,
             (*span.path, span.name),
+            span.seconds,
         )
         for span in spans
         if span.model_calls

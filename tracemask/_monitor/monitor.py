@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from tracemask._apps.calling import App
-from tracemask._audit.audit import Audit, Sample
+from tracemask._audit.audit import Audit
+from tracemask._audit.session import Sample
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.components import components_in
 from tracemask._monitor import alerts, shares

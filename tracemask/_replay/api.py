@@ -19,6 +19,7 @@ from tracemask._options import called_like
 from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.replayer import Replayer
+from tracemask._replay.second_answers import ask_again, require_repeat
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
 from tracemask._tracing.instrument import default_store, flush
@@ -60,15 +61,20 @@ def record(
     store: StorePath = None,
     workers: int = 1,
     greedy: bool = False,
+    repeat: int = 1,
 ) -> list[str]:
     """Run `app` on each input, and return the ids of the stored traces.
 
     An input on which the app raises is stored with its error, and the others go on.
+    With `repeat=2` the models are asked again for a second answer, which writes nothing outside.
     """
-    recorded = record_cases(
-        app_of(app), as_cases(inputs), open_store(store), Workers(workers), greedy=greedy
-    )
-    return [entry.trace_id for entry in recorded]
+    require_repeat(repeat)
+    app, opened, pool = app_of(app), open_store(store), Workers(workers)
+    recorded = record_cases(app, as_cases(inputs), opened, pool, greedy=greedy)
+    trace_ids = [entry.trace_id for entry in recorded]
+    if repeat > 1:
+        ask_again(app, opened, set(trace_ids), ReplaySettings(), Budget(), pool)
+    return trace_ids
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,10 @@ class Condition:
     """Several edits of one component apply in this order."""
     afresh: frozenset[str] = frozenset()
     """Recorded model calls, by span id, to make again: this is the control for noise."""
+    anew: bool = False
+    """No recorded reply of a model is served, so that the answer is a second one."""
+    edited: bool = False
+    """The app's code is not as it was recorded, so any request may be new."""
     sample: int = 0
     """New calls are shared only among replays with the same number."""
     free: bool = False
@@ -53,11 +57,19 @@ class Condition:
 
     @property
     def is_unmasked(self) -> bool:
-        return not self.interventions and not self.afresh
+        return not (self.interventions or self.afresh or self.anew or self.edited)
 
     @property
     def variant(self) -> str:
-        return f"{'control' if self.afresh else 'masked'} {self.sample}"
+        return f"{self._unmasked_name or 'masked'} {self.sample}"
+
+    @property
+    def _unmasked_name(self) -> str:
+        names = {"edited": self.edited, "second answer": self.anew, "control": self.afresh}
+        return " ".join(name for name, applies in names.items() if applies)
 
     def __str__(self) -> str:
-        return ", ".join(map(str, self.interventions)) or ("control" if self.afresh else "unmasked")
+        return ", ".join(map(str, self.interventions)) or self._unmasked_name or "unmasked"
+
+
+SECOND_ANSWER = Condition(anew=True)

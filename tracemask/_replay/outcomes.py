@@ -28,10 +28,12 @@ class Outcome:
     is_whole: bool
     """False if part of the answer could not be stored, so that a change in it would be missed."""
     classes: Sequence[str] = ()
+    written: Sequence[tuple[str, Tree]] = ()
+    """The target and content of each effect, for answers that are compared by what they say."""
 
     @classmethod
     def of(
-        cls, root: Span, effects: Iterable[Span], keys: Keys, settings: ReplaySettings
+        cls, root: Span, effects: Sequence[Span], keys: Keys, settings: ReplaySettings
     ) -> Outcome:
         # From the stored form on both sides, so that storing a value never counts as a change.
         result = decode(json.loads(root.output or "null"), lenient=True)
@@ -47,10 +49,11 @@ class Outcome:
             Counter(_describe(effect, keys) for effect in effects),
             is_whole=stored.problem is None,
             classes=content.own_classes(tree),
+            written=[(effect.name, _arguments(effect, keys)) for effect in effects],
         )
 
-    def with_writes(self, writes: Iterable[str]) -> Outcome:
-        return replace(self, effects=self.effects + Counter(writes))
+    def with_writes(self, writes: Iterable[str], made: Iterable[tuple[str, Tree]]) -> Outcome:
+        return replace(self, effects=self.effects + Counter(writes), written=[*self.written, *made])
 
     def same_as(self, other: Outcome, settings: ReplaySettings) -> bool:
         return self.effects == other.effects and self.same_answer(other, settings)
@@ -74,9 +77,12 @@ class Outcome:
         return "\n".join([text, *(f"side effect: {effect}" for effect in own.elements())])
 
 
+def _arguments(effect: Span, keys: Keys) -> Tree:
+    return content.plain(keys.canonical(json.loads(effect.input or "null")))
+
+
 def _describe(effect: Span, keys: Keys) -> str:
-    tree = json.loads(effect.input or "null")
-    arguments = content.plain(keys.canonical(tree))
-    classes = content.own_classes(tree)
+    arguments = _arguments(effect, keys)
+    classes = content.own_classes(json.loads(effect.input or "null"))
     context = "".join(f" {name}" for name in classes) + effect.attributes.get(Attribute.VARIANT, "")
     return f"{effect.name}({json.dumps(arguments, sort_keys=True, ensure_ascii=False)}){context}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -76,6 +77,10 @@ class Replayer:
         with recordings[0].lock:
             if condition.is_unmasked:
                 return self._unmasked(recordings, condition, keep=keep)
+            if condition.edited:
+                for recording in recordings:
+                    recording.writes.trust_recording(recording.keys)
+                return self._turns(recordings, condition, keep=keep)
             lacks_model = PARAPHRASE in condition.edits.values() and not self._paraphraser.is_ready
             if any(
                 recording.unstored is None
@@ -126,10 +131,14 @@ class Replayer:
         is_check = bool(self._audit_id) and condition.is_unmasked and turn.changed is False
         return is_check or (condition.free and turn.status == "budget")
 
-    def watch(self, recordings: Sequence[Recording], condition: Condition, watch: Watch) -> None:
+    def watch(
+        self, recordings: Sequence[Recording], condition: Condition, watch: Watch | None = None
+    ) -> None:
         """Replay in this process, wherever other replays run, and keep nothing."""
         with recordings[0].lock:
-            for turn in Replayer._play(self, recordings, condition, {WATCH: watch}):
+            for turn in Replayer._play(
+                self, recordings, condition, {WATCH: watch} if watch else {}
+            ):
                 if turn.outcome is None:
                     break
 
@@ -171,7 +180,7 @@ class Replayer:
         )
 
     def baseline(self, recording: Recording) -> Outcome:
-        effects = recording.outermost(recording.root, self.settings.has_side_effects)
+        effects = list(recording.outermost(recording.root, self.settings.has_side_effects))
         settings = self.settings
         if recording.root.error is not None:
             settings = replace(settings, answer=None)  # there is no result to pick from
@@ -223,8 +232,9 @@ class Replayer:
                 missing = isinstance(fault, NoSuchKey)
                 status, reason = "raised", "no answer" if missing else f"answer raised {fault!r}"
         writes, written = run.recording.writes, self._written(run, is_whole=outcome is not None)
-        baseline = baseline.with_writes(writes.expected)
-        outcome = outcome and outcome.with_writes(written.written)
+        expected = writes.as_expected(run.recording.keys)
+        baseline = baseline.with_writes(expected.written, expected.made)
+        outcome = outcome and outcome.with_writes(written.written, written.made)
         changed: bool | None = True if status in ("raised", "looped") else None
         if outcome is not None:
             changed = not baseline.same_as(outcome, self.settings)
@@ -256,7 +266,7 @@ class Replayer:
             return recording.writes.compare(spans, recording.keys)
         if is_whole:
             recording.writes.learn(spans, recording.keys)
-        return Comparison(recording.writes.expected)
+        return recording.writes.as_expected(recording.keys)
 
     def _status(self, run: ReplayRun, error: str | None) -> tuple[Status, str]:
         made = [s for s in run.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
@@ -303,6 +313,8 @@ class Replayer:
                 Attribute.ANSWER: valid_unicode(masked),
                 Attribute.BASELINE_ANSWER: valid_unicode(unmasked),
             }
+            if run.condition.anew and turn.outcome:
+                described[Attribute.WRITTEN] = json.dumps(turn.outcome.written)
             root.attributes = {key: value for key, value in described.items() if value is not None}
             root.error = turn.reason or None
         self._sink(_abridged(run.spans) if self._audit_id and turn.changed is False else run.spans)

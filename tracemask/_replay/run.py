@@ -91,6 +91,7 @@ class ReplayRun(Run):
         self._outputs = outputs
         self._paraphraser = paraphraser
         self._repeats: Counter[tuple[str, str, str]] = Counter()
+        self._calls: Counter[str] = Counter()
         self._renewing: dict[str, Span] = {}
         self._used: set[str] = set()
         self._lock = threading.RLock()
@@ -153,7 +154,9 @@ class ReplayRun(Run):
             self._paraphraser.meet(span, call.ask)
         if call.defers and call.name in self.recording.via and not self._has_reply(span):
             return  # the HTTP call beneath it will be served and masked
-        if edits := self.condition.output_edits(span.name):
+        self._calls[span.name] += 1
+        edits = self.condition.output_edits(span.name)
+        if edits := [edit for edit in edits if edit.applies_to(self._calls[span.name])]:
             self.fired.add(span.name)
             span.mask = ", ".join(map(str, edits))
             frame.rewrite = partial(self._edit_output, edits, frame)
@@ -244,6 +247,8 @@ class ReplayRun(Run):
 
     def _answer(self, frame: Frame) -> None:
         span = frame.span
+        if self.condition.edited and self._may_hide_an_edit(span):
+            return None
         novelty = self._novelty(frame)
         variant = self.condition.variant + novelty
         if not frame.input_problem:
@@ -266,6 +271,12 @@ class ReplayRun(Run):
         span.attributes[Attribute.VARIANT] = variant
         self.in_flight.add(frame)
         return None
+
+    def _may_hide_an_edit(self, span: Span) -> bool:
+        """Its request says nothing of its code, and running it is safe and free."""
+        if span.kind == "model":
+            return self.recording.wraps_model(label_of(span))
+        return not self._settings.is_unknown_tool(span)
 
     def _renews_token(self, span: Span, recorded: Span) -> bool:
         """A tool that may run again does so if this process lacks a secret in its reply."""
@@ -290,6 +301,11 @@ class ReplayRun(Run):
             self.unstored.append((span, context))
             return ""
         request, steady = recording.keys.request(span), recording.steady_digest(context)
+        if self.condition.edited and (span.kind != "model" or span.adapter == "http"):
+            # No unmasked replay can show what else has changed since, such as a key.
+            host = span.attributes.get(Attribute.HOST)
+            hosts = {each.attributes.get(Attribute.HOST) for each in recording.replies(request)}
+            return f" {host}" if hosts and host not in hosts else ""
 
         def is_novel(known: Contexts, source: str, digest: str) -> bool:
             self._repeats[source, request, digest] += 1
@@ -301,7 +317,7 @@ class ReplayRun(Run):
             novel = False  # it is inside a served call, and a key or host may differ since
         else:
             novel = is_novel(recording.recorded_contexts, "recorded", exact)
-        if novel and recording.unstored is None:
+        if novel and recording.unstored is None and not self.condition.edited:
             self.needs_unmasked = True
             self.stop(f"{span.name} has another context than it was recorded in")
         return f" {steady}" if novel else ""
@@ -336,6 +352,8 @@ class ReplayRun(Run):
 
     def _must_run(self, reply: Span) -> bool:
         condition = self.condition
+        if condition.anew and not reply.baseline_id and not self._settings.is_unknown_tool(reply):
+            return any(map(generates, [reply, *self.recording.descendants(reply)]))
         return reply.span_id in condition.afresh or any(
             inner.name in condition.edits
             or inner.span_id in condition.afresh

@@ -59,6 +59,15 @@ Chart = Intervals | Matrix | Waterfall | Timeline
 
 
 @dataclass(frozen=True)
+class SideBySide:
+    title: str
+    input: str
+    before: str
+    after: str
+    labels: tuple[str, str] = ("Before", "After")
+
+
+@dataclass(frozen=True)
 class Document:
     conclusion: str
     lead: Sequence[str]
@@ -66,3 +75,4 @@ class Document:
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
     charts: Sequence[Chart] = ()
+    examples: Sequence[SideBySide] = ()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tracemask._report import wording
-from tracemask._report.documents import Document
+from tracemask._report.documents import Document, SideBySide
 from tracemask._report.results import AuditResult
 
 # An underscore inside a word is no emphasis, and names are full of them.
@@ -34,8 +34,14 @@ def _document(document: Document) -> Iterable[str]:
         f"## {escape(document.conclusion)}",
         *map(escape, document.lead),
         *(table(section.headings, section.rows) for section in document.sections if section.rows),
+        *(block for example in document.examples for block in _side_by_side(example)),
         *_closing(document.warnings, document.notes),
     ]
+
+
+def _side_by_side(example: SideBySide) -> list[str]:
+    texts = [wording.one_line(t, 300) for t in (example.input, example.before, example.after)]
+    return [escape(example.title), table(("Input", *example.labels), [texts])]
 
 
 def _closing(warnings: Iterable[str], notes: Iterable[str]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemask._report import wording
-from tracemask._report.documents import Document
+from tracemask._report.documents import Document, SideBySide
 from tracemask._report.results import AuditResult
 
 _STYLES = {
@@ -53,7 +53,15 @@ def _document(document: Document) -> RenderableType:
     closing = [_closing(document.warnings, document.notes)] * bool(
         document.warnings or document.notes
     )
-    return _spaced([_opening(document.conclusion, document.lead), *tables, *closing])
+    examples = map(_side_by_side, document.examples)
+    return _spaced([_opening(document.conclusion, document.lead), *tables, *examples, *closing])
+
+
+def _side_by_side(example: SideBySide) -> Group:
+    labels = ("input", *(label.lower() for label in example.labels))
+    texts = (wording.one_line(t, 200) for t in (example.input, example.before, example.after))
+    rows = ((f"  {label}", text) for label, text in zip(labels, texts, strict=True))
+    return Group(Text(wording.printable(example.title)), labelled(rows))
 
 
 def _spaced(sections: Iterable[RenderableType]) -> Group:

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-from abc import abstractmethod
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, PlainSerializer, ValidationError
+from pydantic import Field, PlainSerializer, ValidationError
 
 from tracemask._replay.api import StorePath, open_store
-from tracemask._report import markdown
-from tracemask._report.documents import Document
-from tracemask._report.html import rendering
+from tracemask._report.documented import Documented
 from tracemask._report.wording import counted
 from tracemask._values.content import plain
 from tracemask._values.encoding import to_tree
@@ -22,32 +19,16 @@ Value = Annotated[Any, PlainSerializer(lambda value: plain(to_tree(value)), when
 """One of the user's own, which is written as JSON as nearly as it can be."""
 
 
-class Study(BaseModel):
-    schema_version: int = 1
+class Study(Documented):
     study: str
     trials: int
     failures: list[str] = Field(default_factory=list)
     """Runs that raised or were stopped."""
 
-    @abstractmethod
-    def document(self) -> Document: ...
-
     @property
     def ok(self) -> bool:
         """False makes the command exit 1."""
         return not self.failures
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
-
-    def to_markdown(self) -> str:
-        return markdown.render(self.document())
-
-    def to_html(self) -> str:
-        return rendering.render(self.document())
-
-    def _repr_html_(self) -> str:
-        return rendering.fragment(self.document())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

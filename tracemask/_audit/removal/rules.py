@@ -46,6 +46,10 @@ class Rules:
         )
         return next(filter(None, (list(rule(finding)) for rule in rules)), [])
 
+    def as_recorded(self, finding: Finding) -> list[Objection]:
+        """The rules that say whether its traces are evidence at all."""
+        return [*self._worked(finding), *self._faithful(finding)]
+
     def _worked(self, finding: Finding) -> Iterator[Objection]:
         """A step that failed, and was caught, has shown nothing."""
         ran = [input for input in self.inputs if input.ran(finding.name)]

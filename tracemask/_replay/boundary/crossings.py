@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from tracemask._replay.cache.keys import Keys, label_of
 from tracemask._values import content
+from tracemask._values.encoding import Tree
 from tracemask_collector.spans import Attribute, Span
 
 _FIGURE = re.compile(
@@ -18,7 +19,9 @@ _FIGURE = re.compile(
     re.ASCII,
 )
 _EPOCH = re.compile(r"([12]\d{9})(\d{3}|\d{6}|\d{9}|\.\d+)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86_400
+_TARGET_WORDS = 4  # as in "sqlite3: INSERT INTO orders", which may go on to spell its values
 
 
 def way_of(span: Span) -> str | None:
@@ -61,6 +64,26 @@ class Crossing:
                     lag = (lag + _DAY / 2) % _DAY - _DAY / 2
                 if lag is None or abs(lag) > slack:
                     yield place
+
+    def written(self, keys: Keys) -> tuple[str, Tree]:
+        """Where it writes, and what, but for the time of day."""
+
+        def timeless(text: str) -> str:
+            return _FIGURE.sub(lambda found: "" if self._is_now(found[0]) else found[0], text)
+
+        def edit(value: Tree) -> Tree:
+            is_text = isinstance(value, str)
+            return timeless(value) if is_text else None if self._is_now(str(value)) else value
+
+        request = content.plain(keys.canonical(json.loads(self.span.input or "null")))
+        return " ".join("#".join(self.action).split()[:_TARGET_WORDS]), content.edit_content(
+            request, edit
+        )
+
+    def _is_now(self, figure: str) -> bool:
+        now = self.span.start_ns / 1e9
+        time = _time(f"{figure}T12:00" if _DATE.fullmatch(figure) else figure)
+        return time is not None and (time < _DAY or abs(time - now) < _DAY)
 
     def touches(self, other: Crossing) -> bool:
         """Whether one could see what the other wrote."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from tracemask._replay.boundary.crossings import Crossing, way_of
 from tracemask._replay.cache.keys import Keys, label_of
+from tracemask._values.encoding import Tree
 from tracemask_collector.spans import Span
 
 _COMPARED = ("write", "setup")
@@ -21,6 +22,8 @@ _CLOCK_SLACK_SECONDS = 61.0  # a time may be written to the minute
 class Comparison:
     written: list[str] = field(default_factory=list)
     """Each as its unmasked twin is spelt, if it has one."""
+    made: list[tuple[str, Tree]] = field(default_factory=list)
+    """The target and content of each, as it was made."""
     differs: bool = False
     by_figures_alone: bool = False
     stale_read: str | None = None
@@ -43,6 +46,14 @@ class Writes:
     @property
     def expected(self) -> list[str]:
         return [write.text for write in self._expected or ()]
+
+    def as_expected(self, keys: Keys) -> Comparison:
+        return Comparison(self.expected, _made(self._expected or (), keys))
+
+    def trust_recording(self, keys: Keys) -> None:
+        """For an app that has been edited, and so cannot show them again."""
+        self._expected = [Crossing.of(span, keys) for span in self._recorded]
+        self.is_known = True
 
     def learn(self, unmasked: Iterable[Span], keys: Keys) -> None:
         crossings = [Crossing.of(span, keys) for span in unmasked]
@@ -106,7 +117,7 @@ class Writes:
     def compare(self, replayed: Iterable[Span], keys: Keys) -> Comparison:
         crossings = [Crossing.of(span, keys) for span in replayed]
         writes = self._comparable(crossings)
-        extra, missing, found = list(writes), [], Comparison()
+        extra, missing, found = list(writes), [], Comparison(made=_made(writes, keys))
         for expected in self._expected or ():
             twin = self._twin(expected, extra)
             if twin and next(expected.differences(twin, self._slack), None) is None:
@@ -137,6 +148,10 @@ class Writes:
             return True
         is_new = read.span.source == "ran" and not usual
         return any(_follows(read, write) for write in (writes if is_new else extra))
+
+
+def _made(writes: Iterable[Crossing], keys: Keys) -> list[tuple[str, Tree]]:
+    return [write.written(keys) for write in writes if way_of(write.span) == "write"]
 
 
 def _follows(read: Crossing, write: Crossing) -> bool:

@@ -1,0 +1,262 @@
+"""What an audit and a trim start from: an app, its traces, a budget, and an engine over them."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from tracemask._apps import stored_traces
+from tracemask._apps.calling import App
+from tracemask._apps.cases import Case
+from tracemask._apps.recorder import Recorded, record_cases
+from tracemask._apps.stored_traces import StoredTrace
+from tracemask._apps.workers import Workers
+from tracemask._audit.examiner import Examiner
+from tracemask._audit.settings import AuditSettings
+from tracemask._compare.scoring import Scoring
+from tracemask._experiments import proofs
+from tracemask._experiments.components import Component, adapters_in, components_in
+from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.costs import Ledger, spent_from
+from tracemask._experiments.engine import Engine
+from tracemask._interventions.outputs import Outputs
+from tracemask._llm.budget import Budget
+from tracemask._replay.cache.own_calls import OwnCalls
+from tracemask._replay.processes.connection import Cluster, connect
+from tracemask._replay.processes.messages import Remote
+from tracemask._replay.processes.naming import importable_name
+from tracemask._replay.processes.replayer import ClusterReplayer
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.trials import Trial
+from tracemask._report.results import Cost, Proof
+from tracemask._tracing.patching import adapters
+from tracemask_collector.errors import UsageError
+from tracemask_collector.store import Store
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    replays: int
+    spent: Cost
+    advice: str | None = None
+    """To be shown at once, while the user can still stop the audit."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The monitor's choice of traces. Of their replays, only those that tell something are kept."""
+
+    conversations: Sequence[Sequence[StoredTrace]]
+    queue: Sequence[str]
+    """Components, in the order in which they get at the budget."""
+
+
+class Session:
+    def __init__(
+        self,
+        app: App,
+        store: Store,
+        settings: AuditSettings,
+        on_progress: Callable[[Progress], None] = lambda _: None,
+        *,
+        sample: Sample | None = None,
+        target: str = "",
+    ) -> None:
+        """`target`: the name by which another process loads the app."""
+        self.app = app
+        self._sample = sample
+        self._target = target
+        self.store = store
+        self.settings = settings
+        self.id = os.urandom(8).hex()
+        self.budget = Budget(0) if settings.dry_run else settings.new_budget()
+        self.workers = Workers(settings.workers)
+        self._on_progress = on_progress
+        self._stage = ""
+        self._lock = threading.Lock()
+        self._replays = 0
+        self._calls_by_component: Counter[str] = Counter()
+        self._cases: dict[str, Case] = {}
+        self._unrecorded = 0
+        self._cluster: Cluster | None = None
+        self._scoring = None
+        if settings.scorer is not None:
+            own_calls = OwnCalls("judge", store, self.budget)
+            self._scoring = Scoring(settings.scorer, settings.compare, own_calls)
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        settings = self.settings
+        if settings.scheduler is None:
+            yield
+            return
+        self._enter("Loading the app on the cluster")
+        remote = Remote(settings.scheduler, self._target)
+        with connect(remote, settings, proofs.QUIET_ENVIRONMENT) as self._cluster:
+            self.workers = Workers(max(settings.workers, self._cluster.threads))
+            yield
+
+    def _start(self, cases: Sequence[Case] | None) -> Examiner:
+        engine = (
+            self._engine_for(self._stored_conversations()) if cases is None else self._record(cases)
+        )
+        corpus, trace_ids = engine.corpus, list(engine.corpus.by_trace)
+        self._enter("Running the bite-proofs")
+        proved = self._prove(adapters_in(self.store, trace_ids))
+        self._enter("Replaying with nothing masked")
+        next(corpus.usable(corpus.distinct), None)
+        ledger = Ledger(self.store, trace_ids, self.settings.prices or {})
+        queue = self._sample.queue if self._sample else ()
+        components = self._components(engine)
+        return Examiner(engine, components, proved, ledger, self.settings, self._enter, queue)
+
+    def _importable_name(self) -> str | None:
+        with suppress(UsageError):
+            return self._target or importable_name(self.app.given)
+        return None
+
+    def _stored_conversations(self) -> Sequence[Sequence[StoredTrace]]:
+        if self._sample:
+            return self._sample.conversations
+        entries = stored_traces.entries_of(self.app, self.store)
+        greedy = [entry for entry in entries if entry.greedy]
+        if self.settings.greedy and not greedy:
+            raise UsageError(
+                "--greedy needs traces that were recorded at temperature 0. Give --inputs, and "
+                "they will be."
+            )
+        sampled = [entry for entry in entries if not entry.greedy]
+        return stored_traces.conversations(greedy if self.settings.greedy else sampled or greedy)
+
+    def _engine_for(self, conversations: Sequence[Sequence[StoredTrace]]) -> Engine:
+        # In an order that ids do not decide, so that recording again leads to the same replays.
+        entries = sorted(
+            (e for turns in conversations for e in turns), key=lambda e: e.input_digest
+        )
+        outputs = Outputs(self.store, [entry.trace_id for entry in entries])
+        settings = self.settings
+        kind = partial(ClusterReplayer, self._cluster) if self._cluster else Replayer
+        replayer = kind(
+            self.app, self.store, settings, outputs, self.budget, self.id, not self._sample
+        )
+        corpus = Corpus(conversations, self.store, replayer, self.workers)
+        return Engine(replayer, corpus, self.workers, settings.rule, self._count_trial)
+
+    def _record(self, cases: Sequence[Case]) -> Engine:
+        """Record the cases that have no trace which still replays. So an audit can be resumed."""
+        digests = [stored_traces.digest_of(case.input) for case in cases]
+        self._cases = dict(zip(digests, cases, strict=True))
+        greedy = self.settings.greedy
+
+        def stored() -> Engine:
+            entries = stored_traces.entries(self.store)
+            own = [e for e in entries if (e.app, e.greedy) == (self.app.name, greedy)]
+            return self._engine_for(_latest(stored_traces.conversations(own), Counter(digests)))
+
+        self._enter("Checking the stored traces")
+        engine = stored()
+        engine.corpus.check(engine.corpus.distinct)
+        current = {e.input_digest for s in engine.corpus.distinct if s.unmasked for e in s.entries}
+        missing = [
+            case for case, digest in zip(cases, digests, strict=True) if digest not in current
+        ]
+        if self.settings.dry_run and not current:
+            raise UsageError(
+                f"A dry run works from stored traces, and none of these {len(cases)} inputs has "
+                "one that replays. Record a few with `tracemask record` first."
+            )
+        if self.settings.dry_run or not missing:
+            self._unrecorded = len(missing)
+            return engine
+        done = 0
+
+        def count(recorded: Recorded) -> None:
+            nonlocal done
+            with self._lock:
+                done += 1
+            self._enter(f"Recording {done} of {len(missing)}")
+
+        self._enter(f"Recording {len(missing)}")
+        here = Workers(self.settings.workers)  # a cluster only replays
+        record_cases(self.app, missing, self.store, here, count, greedy=greedy, budget=self.budget)
+        if not (done or current):
+            raise UsageError(f"Nothing could be recorded, as {self.budget.out_of_money}.")
+        return stored()
+
+    def _prove(self, used: Sequence[str]) -> list[Proof]:
+        # A seam that has moved leaves no span, so the traces alone would not name its adapter.
+        moved = adapters.install().moved
+        known = adapters.adapters()
+        results = proofs.prove(name for name in (*used, *moved) if name in known)
+        for proof in results:
+            lost = (f"the seam {seam} has moved" for seam in moved.get(proof.adapter, ()))
+            proof.failures = list(dict.fromkeys([*lost, *proof.failures]))
+        missing = ["it is not installed"]
+        return results + [
+            Proof(adapter=name, probes=0, failures=missing, seconds=0)
+            for name in used
+            if name not in known
+        ]
+
+    def _require_proofs(self, results: Sequence[Proof]) -> None:
+        for proof in results:
+            if not proof.passed:
+                raise UsageError(f"The bite-proof of {proof.adapter} failed: {proof.failures[0]}.")
+
+    def _components(self, engine: Engine) -> dict[str, Component]:
+        """Those of the app as it is now, which may have gained or lost a step since recording."""
+        corpus = engine.corpus
+        recorded = components_in(self.store, list(corpus.by_trace))
+        if corpus.invalidity():
+            return recorded
+        usable = [input for input in corpus.checked if input.unmasked is not None]
+        for input in usable:
+            for recording in input.recordings:
+                for name, [span, *_] in list(recording.by_name.items()):
+                    if name not in recorded and input.ran(name):
+                        recorded[name] = Component(
+                            name, span.kind, [span.adapter or ""], list(span.path)
+                        )
+
+        for name, component in recorded.items():
+            now = (r.locations.get(name) for input in usable for r in input.recordings)
+            component.location = next(filter(None, now), component.location)
+        latest = {id for input in corpus.distinct for id in input.trace_ids}
+
+        def is_gone(component: Component) -> bool:
+            if component.trace_ids and latest.isdisjoint(component.trace_ids):
+                return True
+            met = [s for s in usable if not component.trace_ids.isdisjoint(s.trace_ids)]
+            return bool(met) and not any(input.ran(component.name) for input in met)
+
+        return {name: component for name, component in recorded.items() if not is_gone(component)}
+
+    def _count_trial(self, trial: Trial) -> None:
+        with self._lock:
+            self._replays += 1
+            if len(trial.condition.edits) == 1:
+                self._calls_by_component[min(trial.condition.edits)] += trial.new_model_calls
+        self._enter(self._stage)
+
+    def _enter(self, stage: str, advice: str | None = None) -> None:
+        self._stage = stage
+        self._on_progress(Progress(stage, self._replays, spent_from(self.budget), advice))
+
+
+def _latest(
+    conversations: Sequence[Sequence[StoredTrace]], wanted: Counter[str]
+) -> list[Sequence[StoredTrace]]:
+    """As many for each input as it was given. Earlier ones may be of the app as it used to be."""
+    chosen: list[Sequence[StoredTrace]] = []
+    by_success = sorted(conversations, key=lambda turns: not any(turn.failed for turn in turns))
+    for turns in reversed(by_success):
+        if any(wanted[turn.input_digest] > 0 for turn in turns):
+            wanted.subtract(turn.input_digest for turn in turns)
+            chosen.append(turns)
+    return chosen[::-1]

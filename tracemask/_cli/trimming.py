@@ -1,0 +1,67 @@
+"""The commands `trim` and `verify`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+
+import typer
+
+from tracemask._apps.casefiles import read_cases
+from tracemask._audit.settings import TrimSettings, VerifySettings
+from tracemask._cli import options, output
+from tracemask._cli.flags import Flags, with_flags
+from tracemask._cli.targets import load_app
+from tracemask._replay.api import open_store
+from tracemask._trim.trim import Trim
+from tracemask._trim.verify import Verify
+
+
+@with_flags(TrimSettings, without="paraphraser")
+def trim(
+    flags: Flags,
+    target: options.Target,
+    inputs: options.InputsFile = None,
+    store: options.StoreFolder = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
+) -> None:
+    """Find the cheapest app with the same answers, as a plan of edits."""
+    output.require_writable(json_file, markdown, html)
+    cases = read_cases(inputs) if inputs else None
+    opened = open_store(store)
+    with redirect_stdout(sys.stderr):
+        app = load_app(target)
+        scorer = flags.scorer(judge_model, judge_url)
+        settings = TrimSettings(**flags.of(TrimSettings) | {"scorer": scorer})
+    with output.auditing() as on_progress:
+        plan = Trim(app, opened, settings, on_progress, target=target).run(cases)
+    output.publish(plan, json_file, markdown, html)
+
+
+@with_flags(VerifySettings, without="paraphraser")
+def verify(
+    flags: Flags,
+    target: options.Target,
+    store: options.StoreFolder = None,
+    json_file: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
+) -> None:
+    """Check that an edited app gives the stored answers. Exits 0 only if they are the same."""
+    output.require_writable(json_file, markdown, html)
+    opened = open_store(store)
+    opened.require_traces()
+    with redirect_stdout(sys.stderr):
+        app = load_app(target)
+        scorer = flags.scorer(judge_model, judge_url)
+        settings = VerifySettings(**flags.of(VerifySettings) | {"scorer": scorer})
+    with output.auditing() as on_progress:
+        result = Verify(app, opened, settings, on_progress).run()
+    output.publish(result, json_file, markdown, html)
+    raise typer.Exit(0 if result.verdict == "same" else 1)

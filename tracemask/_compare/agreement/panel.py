@@ -1,0 +1,189 @@
+"""The senses that suit one app, chosen and checked on its own answers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from statistics import fmean
+from typing import Generic, Literal, TypeVar
+
+from tracemask._compare.agreement import damage, senses
+from tracemask._compare.agreement.senses import Sense
+from tracemask._compare.agreement.statements import Answer
+from tracemask._compare.agreement.triangle import Tally, show_an_excess
+from tracemask._compare.agreement.vocabulary import Vocabulary
+
+Key = TypeVar("Key", bound=Hashable)
+Verdict = Literal["same", "different", "unclear"]
+
+_PLANTED_ON = 30
+_CAUGHT = 0.4
+"""Of each kind of planted damage, the share that must show."""
+_RELIABLE = 0.8
+"""A sense of wording is used where the app agrees with itself this often, or where it is needed."""
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """On one input: by sense, how the variant is odd, and whether the recorded answer is."""
+
+    variant: Mapping[str, str]
+    recorded: frozenset[str]
+
+    @property
+    def lean(self) -> int:
+        """1 against the variant, -1 for it. A gain in one sense does not make up for a loss."""
+        return 1 if self.variant.keys() - self.recorded else -bool(self.recorded - {*self.variant})
+
+    @property
+    def complaint(self) -> str:
+        return "; ".join(islice(dict.fromkeys(self.variant.values()), 2))
+
+
+@dataclass(frozen=True)
+class Agreement:
+    tallies: Sequence[Tally]
+    margin: float
+    alpha: float
+    missed: Sequence[str] = ()
+    """The kinds of planted damage that the senses did not notice."""
+    against_own_noise: Sequence[Tally] | None = None
+    """Where the noise before an edit is unknown, `tallies` count every difference as a harm."""
+
+    @property
+    def inputs(self) -> int:
+        return self.tallies[0].inputs
+
+    @cached_property
+    def bound(self) -> float:
+        return max(tally.bound(self.alpha) for tally in self.tallies)
+
+    @cached_property
+    def excesses(self) -> list[Tally]:
+        return show_an_excess(self.against_own_noise or self.tallies, self.alpha)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.excesses:
+            return "different"
+        return "same" if self.bound < self.margin and not self.missed else "unclear"
+
+    @property
+    def more_inputs(self) -> int | None:
+        """That `same` would take. None: no number would do."""
+        needed = [tally.inputs_needed(self.margin, self.alpha) for tally in self.tallies]
+        if self.missed or None in needed:
+            return None
+        return max(filter(None, needed)) - self.inputs
+
+
+class Panel(Generic[Key]):
+    def __init__(
+        self,
+        pairs: Mapping[Key, tuple[Answer, Answer]],
+        given: Sequence[Sense] = (),
+        *,
+        minds_wording: bool = True,
+        earlier: Sequence[Answer] = (),
+    ) -> None:
+        """`pairs`: each input's recorded and second answers. `given`: the user's senses."""
+        self.pairs = pairs
+        statements = [(one.said, other.said) for one, other in pairs.values()]
+        vocabulary = Vocabulary(statements, [answer.said for answer in earlier])
+        self.is_english = vocabulary.is_english
+        self._habits = {key: vocabulary.without(a.said, b.said) for key, (a, b) in pairs.items()}
+        self._given = given
+        self._agreements: dict[str, float] = {}
+        self.senses: list[Sense] = [senses.LostFacts(), senses.AddedFacts(), senses.LostPoint()]
+        self.senses += [senses.Opposite()] if self.is_english else []
+        writes = any(answer.targets for answer in [*earlier, *(one for one, _ in pairs.values())])
+        self.senses += [senses.SIDE_EFFECTS] if writes else []
+        self.senses += given
+        self.missed = self._missed_by(self.senses)
+        wording = [senses.SteadyWords(), *([] if self.is_english else [senses.NewWords()])]
+        for sense in wording if minds_wording else ():
+            missed = self._missed_by([*self.senses, sense]) if self.missed else []
+            if missed != self.missed or self._agreement(sense) >= _RELIABLE:
+                self.senses.append(sense)
+                self.missed = missed
+
+    def triangle(self, key: Key, variant: Answer | str) -> Triangle:
+        """A text says why the variant gave no answer, which counts against it in every sense."""
+        if (
+            isinstance(variant, Answer)
+            and variant.targets
+            and senses.SIDE_EFFECTS not in self.senses
+        ):
+            variant = "it has side effects that the app has not"
+        if isinstance(variant, str):
+            return Triangle({sense.name: variant for sense in self.senses}, frozenset())
+        return self._triangle(key, variant, self.senses)
+
+    def difference(self, key: Key, answer: Answer, reference: Answer) -> Triangle:
+        """With no third answer to excuse any of it."""
+        habits = self._habits[key]
+        found = {s.name: s.oddity(answer, reference, reference, habits) for s in self.senses}
+        return Triangle({name: oddity for name, oddity in found.items() if oddity}, frozenset())
+
+    def tallies(self, triangles: Collection[Triangle], *, scaled: bool = True) -> list[Tally]:
+        def tally(sense: Sense) -> Tally:
+            leans = Counter(
+                (sense.name in t.variant) - (sense.name in t.recorded) for t in triangles
+            )
+            agreement = self._agreement(sense) if scaled else 1.0
+            return Tally(sense.name, len(triangles), leans[1], leans[-1], agreement)
+
+        return list(map(tally, self.senses))
+
+    def agreement(self, triangles: Collection[Triangle], margin: float, alpha: float) -> Agreement:
+        return Agreement(self.tallies(triangles), margin, alpha, self.missed)
+
+    @cached_property
+    def noisy(self) -> int:
+        """The inputs on which the app's own two answers differ in some sense."""
+        return sum(
+            bool(
+                self.difference(key, one, other).variant or self.difference(key, other, one).variant
+            )
+            for key, (one, other) in self.pairs.items()
+        )
+
+    def _triangle(self, key: Key, variant: Answer, used: Sequence[Sense]) -> Triangle:
+        (recorded, second), habits = self.pairs[key], self._habits[key]
+        oddities = {each.name: each.oddity(variant, recorded, second, habits) for each in used}
+        return Triangle(
+            {name: oddity for name, oddity in oddities.items() if oddity},
+            frozenset(each.name for each in used if each.oddity(recorded, variant, second, habits)),
+        )
+
+    def _agreement(self, sense: Sense) -> float:
+        if sense.name not in self._agreements:
+            each = [sense.agreement(*pair, self._habits[key]) for key, pair in self.pairs.items()]
+            self._agreements[sense.name] = fmean(each or [1])
+        return self._agreements[sense.name]
+
+    def _missed_by(self, used: Sequence[Sense]) -> list[str]:
+        """A sense of the user's says what matters, so then only a wrong answer must show."""
+        planted: Counter[str] = Counter()
+        caught: Counter[str] = Counter()
+        for kind, key, variant in self._planted:
+            if kind == damage.ANOTHERS or not self._given:
+                triangle = self._triangle(key, variant, used)
+                planted[kind] += 1
+                caught[kind] += bool(triangle.variant.keys() - triangle.recorded)
+        return [kind for kind, count in planted.items() if caught[kind] < _CAUGHT * count]
+
+    @cached_property
+    def _planted(self) -> list[tuple[str, Key, Answer]]:
+        keys = list(islice(self.pairs, _PLANTED_ON))
+        found = []
+        for key in keys:
+            strangers = [self.pairs[other][0] for other in keys if other != key]
+            results = damage.damaged(
+                *self.pairs[key], strangers, self._habits[key], self.is_english
+            )
+            found += [(kind, key, variant) for kind, variant in results]
+        return found

@@ -1,0 +1,94 @@
+"""Which words an app keeps when it answers again, and which come and go."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracemask._compare.agreement.statements import Fact, Statement
+from tracemask._values.words import is_function_word, words_in
+
+_STEADY = 0.85
+_OPTIONAL = 0.6
+_ERRATIC = 0.15
+_RARE = 2
+"""A word that is used on this many inputs or fewer is taken to behave as the other rare ones do."""
+_PRIOR_WEIGHT = 3
+_ENOUGH = 3
+_ENGLISH_SHARE = 0.15
+_PROSE_WORDS = 6
+
+
+class Vocabulary:
+    def __init__(
+        self, pairs: Sequence[tuple[Statement, Statement]], earlier: Sequence[Statement] = ()
+    ) -> None:
+        """`earlier`: answers of the app before an edit, one an input. What all say is steady."""
+        self._kept: Counter[str] = Counter()
+        """By word, the inputs on which both answers use it."""
+        self._used: Counter[str] = Counter()
+        for one, other in pairs:
+            self._kept.update(_all_words(one) & _all_words(other))
+            self._used.update(_all_words(one) | _all_words(other))
+        uses = Counter(word for said in earlier for word in _all_words(said))
+        self._always = {word for word, count in uses.items() if count >= _STEADY * len(earlier)}
+        self._erratic = _erratic(pairs)
+        rare = [word for word, inputs in self._used.items() if inputs <= _RARE]
+        kept = sum(self._kept[word] for word in rare)
+        self._prior = (2 * kept + 1) / (kept + sum(self._used[word] for word in rare) + 1)
+        prose = [words_in(text) for one, _ in pairs for text in one.points]
+        words = [word for sentence in prose if len(sentence) >= _PROSE_WORDS for word in sentence]
+        english = sum(len(word) > 2 and is_function_word(word) for word in words)
+        self.is_english = 3 * english >= _ENGLISH_SHARE * len(words)
+
+    def without(self, one: Statement, other: Statement) -> Habits:
+        """As the other inputs show it. An input's own pair would flatter its recorded answer."""
+        return Habits(self, _all_words(one), _all_words(other))
+
+
+@dataclass(frozen=True)
+class Habits:
+    _vocabulary: Vocabulary
+    _one: set[str]
+    _other: set[str]
+
+    def is_steady(self, word: str) -> bool:
+        kept, uses = self._counts(word)
+        likely = (2 * kept + _PRIOR_WEIGHT * self._vocabulary._prior) / (uses + _PRIOR_WEIGHT)
+        return likely >= _STEADY or word in self._vocabulary._always
+
+    def is_optional(self, word: str) -> bool:
+        """Such as a greeting, which the app itself gives or leaves out as it likes."""
+        kept, uses = self._counts(word)
+        return uses >= _ENOUGH and 2 * kept < _OPTIONAL * uses and not self.is_steady(word)
+
+    def matters(self, fact: Fact) -> bool:
+        if (fact.kind, fact.place) in self._vocabulary._erratic:
+            return False
+        return fact.kind != "name" or not self.is_optional(fact.word)
+
+    def is_new(self, word: str) -> bool:
+        return self._counts(word)[1] == 0
+
+    def _counts(self, word: str) -> tuple[int, int]:
+        """Inputs on which both answers use it, and answers that use it."""
+        own = word in self._one, word in self._other
+        kept = self._vocabulary._kept[word] - all(own)
+        return kept, kept + self._vocabulary._used[word] - any(own)
+
+
+def _erratic(pairs: Sequence[tuple[Statement, Statement]]) -> set[tuple[str, str]]:
+    """The places whose facts hardly ever come twice, such as a field that holds an id."""
+    stated: Counter[tuple[str, str]] = Counter()
+    kept: Counter[tuple[str, str]] = Counter()
+    for one, other in pairs:
+        stated.update((fact.kind, fact.place) for fact in one.facts)
+        kept.update((fact.kind, fact.place) for fact in one.facts if other.holds(fact))
+    return {
+        key for key, count in stated.items() if count > _ENOUGH and kept[key] < _ERRATIC * count
+    }
+
+
+def _all_words(said: Statement) -> set[str]:
+    return said.words | {fact.word for fact in said.facts}

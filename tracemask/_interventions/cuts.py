@@ -1,0 +1,139 @@
+"""The edits that stand for making an app cheaper, which only `trim` tries."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from tracemask._interventions.intervention import OutputEdit, RequestEdit, Site
+from tracemask._llm.request import ModelRequest
+from tracemask._values import content
+from tracemask._values.encoding import Tree
+
+_BLANK_LINE = re.compile(r"\n[ \t]*(?:[-=*_]{3,}[ \t]*)?\n\s*")
+
+
+@dataclass(frozen=True)
+class Effort(RequestEdit):
+    level: str
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        return replace(request, effort=self.level)
+
+
+@dataclass(frozen=True)
+class WithoutTool(RequestEdit):
+    name: str
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        return replace(request, tools=tuple(t for t in request.tools if t.name != self.name))
+
+
+@dataclass(frozen=True)
+class WithoutPassage(RequestEdit):
+    text: str
+    """Whole lines."""
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        passage = re.compile(rf"^{re.escape(self.text)}$\n*", re.MULTILINE)
+        edited = [(each, passage.sub("", each.text)) for each in request.messages]
+        messages = (
+            message if text == message.text else replace(message, text=text.strip("\n"))
+            for message, text in edited
+            if text.strip() or text == message.text
+        )
+        return replace(request, messages=tuple(messages))
+
+
+@dataclass(frozen=True)
+class LastTurns(RequestEdit):
+    """Of a conversation, the turns before the one being answered."""
+
+    count: int
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        starts = turn_starts(request)
+        if len(starts) <= self.count + 1:
+            return request
+        dropped = range(starts[0], starts[-self.count - 1])
+        kept = (m for n, m in enumerate(request.messages) if n not in dropped or m.role == "system")
+        return replace(request, messages=tuple(kept))
+
+
+def turn_starts(request: ModelRequest) -> list[int]:
+    """A user's message starts none if it follows another, or holds only a tool's result."""
+    roles = [None, *(message.role for message in request.messages)]
+    return [
+        place
+        for place, message in enumerate(request.messages)
+        if message.role == "user" and message.text and roles[place] != "user"
+    ]
+
+
+@dataclass(frozen=True)
+class PromptList:
+    """Lines or paragraphs that vary, between two texts that do not."""
+
+    role: str
+    opening: str
+    closing: str
+    """Each starts a line. If empty, it is the edge of the message."""
+
+    def parts(self, text: str) -> tuple[str, list[str], str] | None:
+        """What comes before, the items with their separators, and what comes after."""
+        closing = rf"\s*^{re.escape(self.closing)}" if self.closing else r"\s*\Z"
+        opened = re.search(rf"^{re.escape(self.opening)}\s*", text, re.MULTILINE)
+        closed = opened and re.compile(rf"(?<!\s){closing}", re.MULTILINE).search(
+            text, opened.end()
+        )
+        if not opened or not closed:
+            return None
+        body = text[opened.end() : closed.start()]
+        gaps = list(_BLANK_LINE.finditer(body)) or list(re.finditer(r"\n(?=\S)", body))
+        cuts = [0, *(gap.start() for gap in gaps), len(body)]
+        items = [body[start:end] for start, end in pairwise(cuts)]
+        return text[: opened.end()], items, text[closed.start() :]
+
+
+@dataclass(frozen=True)
+class FirstInPrompt(RequestEdit):
+    where: PromptList
+    count: int
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        def shortened(text: str) -> str:
+            if (parts := self.where.parts(text)) is None:
+                return text
+            before, items, after = parts
+            return "".join([before, *items[: self.count], after])
+
+        messages = (
+            replace(each, text=shortened(each.text)) if each.role == self.where.role else each
+            for each in request.messages
+        )
+        return replace(request, messages=tuple(messages))
+
+
+@dataclass(frozen=True)
+class EndLoop(OutputEdit):
+    """The loop goes on, but after so many calls the model is not asked, and nothing moves."""
+
+    calls: int
+    period: int
+    """Calls in a round."""
+    accumulates: bool
+    """Its replies are collected, so later ones are empty. Otherwise the last is repeated."""
+
+    def applies_to(self, call: int) -> bool:
+        return call > self.calls
+
+    def apply(self, output: Tree, site: Site) -> Tree:
+        if self.accumulates:
+            return content.empty(output, site.frame.call.shape.stop_words)
+        name = site.frame.span.name
+        earlier = [span for span in site.frame.run.spans if span.name == name and not span.error]
+        if len(earlier) < self.period:  # made side by side
+            return output
+        return json.loads(earlier[-self.period].output or "null")

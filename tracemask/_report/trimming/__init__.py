@@ -1,0 +1,1 @@
+"""The results of `trim` and `verify`, and their words."""

@@ -1,0 +1,71 @@
+"""The parts of what `trim` and `verify` found."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+CutKind = Literal[
+    "remove", "skip", "defer", "items", "rounds", "model", "effort", "section", "tool"
+]
+
+
+class Answers(BaseModel):
+    """To one input, before and after."""
+
+    trace_id: str
+    input: str
+    before: str
+    after: str
+    difference: str = ""
+
+
+class Change(BaseModel):
+    kind: CutKind
+    component: str
+    location: str | None
+    edit: str
+    """In a sentence."""
+    keep: int | None = None
+    model: str | None = None
+    effort: str | None = None
+    text: str | None = None
+    tool: str | None = None
+
+
+class Cut(Change):
+    saving: float
+    """A share of the whole bill, from 0 to 1."""
+    dollars_per_thousand: float | None
+    seconds_per_run: float
+    read_first: bool
+    why_read_first: str | None = None
+    example: Answers | None = None
+
+
+class FailedCut(Change):
+    why: str
+    example: Answers | None = None
+
+
+class SenseResult(BaseModel):
+    sense: str
+    odd_after: int
+    odd_before: int
+    excess: float
+    bound: float
+
+
+class AgreementResult(BaseModel):
+    verdict: Literal["same", "different", "unclear"]
+    inputs: int
+    margin: float
+    bound: float
+    """The share of inputs that may be harmed, at most."""
+    senses: list[SenseResult]
+    different_in: list[str] = Field(default_factory=list)
+    missed_damage: list[str] = Field(default_factory=list)
+    more_inputs: int | None = None
+    """That `same` would take, if any number would do."""
+    is_english: bool = True

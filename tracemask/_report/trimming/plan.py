@@ -1,0 +1,126 @@
+"""`tracemask.Plan`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from tracemask._report import wording
+from tracemask._report.documented import Documented
+from tracemask._report.documents import Document, Section, SideBySide
+from tracemask._report.results import Cost
+from tracemask._report.trimming import sentences
+from tracemask._report.trimming.parts import AgreementResult, Change, Cut, FailedCut
+from tracemask._report.wording import counted, dollars, listing
+
+_EXAMPLES = 3
+
+
+class Plan(Documented):
+    """The cuts that leave an app's answers the same, and those that did not."""
+
+    command: Literal["trim"] = "trim"
+    app: str
+    confirmed: bool
+    """The answers were the same on inputs that the search never saw."""
+    saving: float
+    """A share of the bill, from 0 to 1."""
+    saving_without_read_first: float
+    measure: str
+    """What the bill is counted in: dollars, tokens or model calls."""
+    cuts: list[Cut]
+    unconfirmed: list[Cut] = Field(default_factory=list)
+    """Further cuts that showed no harm, where the inputs or the money ran out."""
+    failed: list[FailedCut] = Field(default_factory=list)
+    agreement: AgreementResult | None = None
+    """Of the last plan that was put to the test, which `unconfirmed` is part of."""
+    inputs: int
+    dollars_per_thousand: float | None
+    """Before any cut."""
+    spent: Cost
+    warnings: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+    def document(self) -> Document:
+        failed = [(_where(cut), cut.edit, cut.why) for cut in self._mildest_failures()]
+        return Document(
+            self._conclusion(),
+            list(self._lead()),
+            [
+                _table("Edit" if self.confirmed else "Unconfirmed edit", self.cuts),
+                _table("Not confirmed yet", self.unconfirmed),
+                Section(("Where", "Tried, and failed", "Why"), failed, words=3),
+            ],
+            self.warnings,
+            list(self._notes()),
+            examples=list(self._examples()),
+        )
+
+    def _conclusion(self) -> str:
+        if not self.cuts:
+            return "No cut was found that keeps the answers"
+        bill = "the bill" if self.measure == "dollars" else f"the {self.measure}"
+        cuts = counted(len(self.cuts), "cut")
+        if not self.confirmed:
+            return f"Not confirmed: {cuts} may save {self.saving:.0%} of {bill}"
+        return f"{cuts} save{'s' * (len(self.cuts) == 1)} {self.saving:.0%} of {bill}"
+
+    def _lead(self) -> Iterator[str]:
+        if self.cuts and (before := self.dollars_per_thousand):
+            after = dollars(before * (1 - self.saving))
+            yield f"A thousand runs would cost {after} instead of {dollars(before)}."
+        if self.unconfirmed:
+            more = sum(cut.saving for cut in self.unconfirmed)
+            yield f"{counted(len(self.unconfirmed), 'further cut')} may save another {more:.0%}."
+        if self.agreement:
+            yield sentences.about_answers(self.agreement, "unseen input")
+        if marked := [cut for cut in self.cuts if cut.read_first]:
+            yield (
+                f"Read before you make the {len(marked)} marked *. The others save about "
+                f"{self.saving_without_read_first:.0%}."
+            )
+        if self.cuts:
+            yield "After editing the app, check it with `tracemask verify`."
+
+    def _mildest_failures(self) -> list[FailedCut]:
+        """They are tried from the boldest on, and a milder one's failure says it all."""
+        return list({(c.kind, c.component, c.text, c.tool): c for c in self.failed}.values())
+
+    def _examples(self) -> Iterator[SideBySide]:
+        kept = {cut.example.trace_id: cut.example for cut in self.cuts if cut.example}
+        for example in list(kept.values())[:_EXAMPLES]:
+            yield sentences.side_by_side("With the plan", example)
+        for cut in self._mildest_failures():
+            if cut.example:
+                yield sentences.side_by_side(f"Failed at {cut.component}: {cut.edit}", cut.example)
+
+    def _notes(self) -> Iterator[str]:
+        reasons: dict[str, list[str]] = {}
+        for cut in (*self.cuts, *self.unconfirmed):
+            if cut.why_read_first:
+                reasons.setdefault(cut.why_read_first, []).append(cut.location or cut.component)
+        for why, places in reasons.items():
+            yield f"* {listing(list(dict.fromkeys(places)))}: {why.rstrip('.')}."
+        yield from sentences.about_senses(self.agreement) if self.agreement else ()
+        yield from self.notes
+        yield f"{counted(self.inputs, 'input')}. This run made {wording.spending(self.spent)}."
+
+
+def _table(heading: str, cuts: Sequence[Cut]) -> Section:
+    rows = [
+        (
+            _where(cut),
+            f"{'* ' * cut.read_first}{cut.edit}",
+            f"{cut.saving:.0%}",
+            dollars(cut.dollars_per_thousand),
+            wording.duration(max(cut.seconds_per_run, 0)),
+        )
+        for cut in cuts
+    ]
+    return Section(("Where", heading, "Saves", "Per 1,000 runs", "Wait per run"), rows)
+
+
+def _where(cut: Change) -> str:
+    return f"{cut.component} ({cut.location})" if cut.location else cut.component

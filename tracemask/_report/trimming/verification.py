@@ -1,0 +1,71 @@
+"""`tracemask.Verification`."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from tracemask._report import wording
+from tracemask._report.documented import Documented
+from tracemask._report.documents import Document, Section
+from tracemask._report.results import Cost
+from tracemask._report.trimming import sentences
+from tracemask._report.trimming.parts import AgreementResult, Answers
+from tracemask._report.wording import counted
+
+_EXAMPLES = 5
+_CONCLUSIONS = {
+    "same": "The answers are the same",
+    "different": "The answers are different",
+    "unclear": "It is unclear whether the answers are the same",
+}
+
+
+class Verification(Documented):
+    """An edited app's answers and bill, beside those that were recorded."""
+
+    command: Literal["verify"] = "verify"
+    app: str
+    verdict: Literal["same", "different", "unclear"]
+    reason: str
+    agreement: AgreementResult
+    before: Cost
+    after: Cost
+    """Both over the inputs that were answered. `seconds` is the wait for models."""
+    saving: float
+    """A share of the bill. It is negative if the edit costs more."""
+    measure: str
+    differences: list[Answers]
+    """The inputs on which the new answer stands out."""
+    spent: Cost
+    warnings: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+    def document(self) -> Document:
+        bills = [
+            (
+                name,
+                f"{bill.model_calls:,}",
+                f"{bill.tokens:,}",
+                wording.dollars(bill.dollars),
+                wording.duration(bill.seconds),
+            )
+            for name, bill in (("Before", self.before), ("After", self.after))
+        ]
+        way = "fewer" if self.saving >= 0 else "more"
+        shown = self.differences[:_EXAMPLES]
+        hidden = len(self.differences) - len(shown)
+        return Document(
+            f"{_CONCLUSIONS[self.verdict]}, for {abs(self.saving):.0%} {way} {self.measure}",
+            [self.reason],
+            [Section(("Bill", "Model calls", "Tokens", "Dollars", "Wait"), bills, words=1)],
+            self.warnings,
+            [
+                *[f"The JSON has {counted(hidden, 'more answer')} that stood out."] * bool(hidden),
+                *sentences.about_senses(self.agreement),
+                *self.notes,
+                f"This run made {wording.spending(self.spent)}.",
+            ],
+            examples=[sentences.side_by_side(f"Stands out: {a.difference}", a) for a in shown],
+        )

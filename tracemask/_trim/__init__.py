@@ -1,0 +1,1 @@
+"""Finding the cheapest app with the same answers, and checking an edit."""

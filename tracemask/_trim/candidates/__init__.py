@@ -1,0 +1,1 @@
+"""What might be cut, read from the recordings."""

@@ -1,0 +1,160 @@
+"""Components to remove, skip or defer, under the audit's rules for a removal."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tracemask._audit.checks.skipping import can_bypass
+from tracemask._audit.examiner import Examiner
+from tracemask._audit.findings import Finding, with_objections
+from tracemask._audit.objections import Objection, objection
+from tracemask._audit.removal.choice import choose
+from tracemask._audit.removal.code import check_code
+from tracemask._audit.removal.plan import held_for_their_insides, hold_back
+from tracemask._audit.removal.rehearsal import rehearse
+from tracemask._audit.removal.rules import Rules
+from tracemask._audit.summary import sentences
+from tracemask._experiments.corpus import Input
+from tracemask._experiments.evidence import Evidence
+from tracemask._flow.trail import UNTRIED
+from tracemask._interventions.edits import BYPASS
+from tracemask._interventions.handing_on import passthrough
+from tracemask._interventions.intervention import Intervention
+from tracemask._replay.conditions import Condition
+from tracemask._report.trimming.parts import CutKind
+from tracemask._trim.candidates.lists import share_of_texts, texts_in
+from tracemask._trim.candidates.steps import Step
+from tracemask._trim.cuts import Cut, Dial
+from tracemask_collector.spans import Span
+
+_NEVER_ACTED = "it changed nothing on these inputs, as a guard would that has not been needed yet"
+
+
+class Deletions:
+    def __init__(
+        self, examiner: Examiner, steps: Sequence[Step], inputs: Sequence[Input], target: str | None
+    ) -> None:
+        """Runs an audit that makes no model call. `target`: how a new process loads the app."""
+        self._examiner = examiner = replace(examiner, engine=examiner.engine.for_free())
+        self._steps, self._inputs = steps, inputs
+        self._alone = examiner.each_alone()
+        findings, joint, cover = examiner.together(self._alone)
+        findings = choose(examiner.ledger, findings, joint, cover)
+        if chosen := [name for name, finding in findings.items() if finding.could_go]:
+            findings = with_objections(findings, rehearse(joint, chosen, target))
+        self._findings = findings
+
+    def settled(self) -> list[Cut]:
+        """Those that the audit has shown to change nothing."""
+        found = [f for f in self._findings.values() if f.could_go or f.is_deferrable]
+        names = {finding.name for finding in found}
+        return [
+            self._cut("remove" if finding.could_go else "defer", finding)
+            for finding in found
+            if names.isdisjoint(finding.component.path)
+        ]
+
+    def held_back(self) -> Iterator[tuple[Cut, str]]:
+        for finding in self._findings.values():
+            if finding.is_quiet and not finding.is_deferrable and (why := _why(finding)):
+                yield self._cut("remove", finding), why
+
+    def dials(self) -> Iterator[Dial]:
+        """For those that only a model's answers can settle."""
+        for finding in self._findings.values():
+            if finding.verdict == "unauditable" or finding.could_go or finding.is_deferrable:
+                continue
+            may_go = _awaits_a_model(finding) or finding.has("too_few_inputs")
+            may_skip = not finding.is_quiet and self._can_bypass(finding)
+            kinds: list[tuple[CutKind, bool]] = [("remove", may_go), ("skip", may_skip)]
+            yield [self._cut(kind, finding) for kind, applies in kinds if applies]
+
+    def as_filter(self, cut: Cut) -> Cut | None:
+        """The other way of deleting it, which a removal must survive too."""
+        finding = self._findings[cut.component]
+        return self._cut("skip", finding) if self._can_bypass(finding) else None
+
+    def vet(self, cut: Cut) -> Cut | str:
+        """The rules that its answers do not settle."""
+        if cut.kind == "remove":
+            finding = self._without(cut.component)
+            if finding.could_go or (finding.is_quiet and not finding.is_held):
+                return cut
+            return _why(finding) or "the app's code depends on what it returns"
+        held = [each for each in self._against_skipping(cut.component) if each.implies == "held"]
+        if firm := [each for each in held if each.code not in UNTRIED]:
+            return sentences(firm)[0]
+        doubt = sentences(held)[0] if held else _NEVER_ACTED * self._never_acts(cut.component)
+        return replace(cut, read_first=doubt or None)
+
+    def _without(self, name: str) -> Finding:
+        """Its audit, as if no model minded its loss."""
+        examiner = replace(self._examiner, engine=self._examiner.engine.improvising())
+        own = replace(examiner, components={name: examiner.components[name]}).each_alone()
+        others = {n: f for n, f in self._alone.items() if not _awaits_a_model(f)}
+        findings, joint, cover = examiner.together({**others, **own})
+        finding = choose(examiner.ledger, findings, joint, cover)[name]
+        # With too few inputs for `dead`, the audit has not gone on to the other rules.
+        return finding.plus(self._by_rule(finding, joint.inputs) if finding.is_quiet else ())
+
+    def _against_skipping(self, name: str) -> list[Objection]:
+        engine, settings = self._examiner.engine.improvising(), self._examiner.settings
+        component = self._findings[name].component
+        ran = [input for input in self._inputs if input.ran(name)]
+        seen = engine.observe(ran, Condition.of({name: BYPASS}))
+        tried = objection("read_in_vain", name, "dead", evidence=Evidence(engine.rule, seen))
+        finding = Finding(component, (tried,))
+        unauditable = {n: f for n, f in self._alone.items() if f.verdict == "unauditable"}
+        return [
+            *hold_back({name: finding}, settings, engine.corpus.tools()),
+            *(each for each in held_for_their_insides(unauditable) if each.component == name),
+            *self._by_rule(finding, self._inputs),
+        ]
+
+    def _by_rule(self, finding: Finding, inputs: Sequence[Input]) -> list[Objection]:
+        engine, name = self._examiner.engine.improvising(), finding.name
+        as_dead = objection("read_in_vain", name, "dead", evidence=finding.evidence)
+        finding = Finding(finding.component, (as_dead,))
+        rules = Rules(engine, self._examiner.ledger, inputs)
+        everywhere = list(engine.corpus.usable(engine.corpus.distinct))
+        return [*rules.as_recorded(finding), *check_code(engine, {name: finding}, everywhere)]
+
+    def _can_bypass(self, finding: Finding) -> bool:
+        return can_bypass(self._examiner.engine, Finding(finding.component))
+
+    def _never_acts(self, name: str) -> bool:
+        trees = (
+            [json.loads(text or "null") for text in (call.input, call.output)]
+            for input in self._inputs
+            for call in _calls(name, input)
+        )
+        return all(texts_in(passthrough(given, made)) == texts_in(made) for given, made in trees)
+
+    def _cut(self, kind: CutKind, finding: Finding) -> Cut:
+        name = finding.name
+        made = {
+            input: [
+                t for c in _calls(name, input) for t in texts_in(json.loads(c.output or "null"))
+            ]
+            for input in (self._inputs if kind == "remove" and not finding.is_unread else ())
+        }
+        shares = {s.name: 1.0 if name in s.within else share_of_texts(s, made) for s in self._steps}
+        edit = Intervention(name, BYPASS if kind == "skip" else finding.mask)
+        return Cut(kind, name, (edit,), location=finding.component.location, shares=shares)
+
+
+def _awaits_a_model(finding: Finding) -> bool:
+    """Even if an earlier run paid for the reply, so that a resumed run goes the same way."""
+    trials = (seen.trial for seen in finding.observations)
+    is_asked = any(trial.status == "budget" or trial.sampled for trial in trials)
+    return is_asked and not finding.could_go
+
+
+def _calls(name: str, input: Input) -> list[Span]:
+    return [call for recording in input.recordings for call in recording.by_name.get(name, ())]
+
+
+def _why(finding: Finding) -> str | None:
+    return next(iter(sentences(o for o in finding.objections if o.implies == "held")), None)

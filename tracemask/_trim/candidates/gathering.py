@@ -1,0 +1,139 @@
+"""Every cut that is worth trying, the dearest first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from tracemask._audit.examiner import Examiner
+from tracemask._experiments.corpus import Input
+from tracemask._report.trimming.parts import CutKind
+from tracemask._report.wording import listing
+from tracemask._trim.candidates import lists, models, requests, rounds
+from tracemask._trim.candidates.deletions import Deletions
+from tracemask._trim.candidates.steps import Step, steps_of
+from tracemask._trim.cuts import Cut, Cuts, Dial, Measure
+from tracemask._values.names import matches, suggest
+from tracemask_collector.errors import UsageError
+
+_WORTH_TRYING = 0.01
+_KINDS = get_args(CutKind)
+
+
+class Candidates:
+    def __init__(
+        self,
+        examiner: Examiner,
+        searched: Sequence[Input],
+        inputs: Sequence[Input],
+        measure: Measure,
+        target: str | None,
+    ) -> None:
+        self._engine, self._components = examiner.engine, examiner.components
+        self._keep = list(examiner.settings.keep)
+        self._inputs, self._measure = inputs, measure
+        self._steps = steps_of(self._engine.replayer, searched, measure)
+        bill = (charge for input in searched if input.unmasked for charge in input.unmasked.bill)
+        self._costs = measure.by_step(bill)
+        self._listings = lists.listings(self._components, searched)
+        self._dials = list(self._edits())
+        self._require_known(self._keep)
+        self.deletions = Deletions(examiner, self._steps, searched, target)
+        self._dials += self.deletions.dials()
+
+    def settled(self) -> Cuts:
+        """What needs no model to be shown harmless, and saves something."""
+        found = (cut for cut in self.deletions.settled() if not self._is_kept(cut))
+        return tuple(cut for cut in found if cut.worth(self._costs) > 0)
+
+    def held_back(self) -> list[tuple[Cut, str]]:
+        held = self.deletions.held_back()
+        return [(cut, why) for cut, why in held if self._is_worth(cut) and not self._is_kept(cut)]
+
+    def dials(self) -> list[Dial]:
+        gone = {cut.component for cut in self.settled()}
+
+        def is_open(cut: Cut) -> bool:
+            return (
+                self._is_worth(cut) and not self._is_kept(cut) and gone.isdisjoint(self._path(cut))
+            )
+
+        dials = filter(None, ([cut for cut in dial if is_open(cut)] for dial in self._dials))
+        return sorted(dials, key=lambda dial: -dial[0].worth(self._costs))
+
+    def touches(self, cut: Cut, input: Input) -> bool:
+        steps = {charge.within[-1] for charge in input.unmasked.bill} if input.unmasked else set()
+        return any(each.target in steps or input.ran(each.target) for each in cut.interventions)
+
+    def try_models(self, names: Sequence[str]) -> Iterator[str]:
+        """Adds those that can be tried to the candidates, and says why the others cannot."""
+        prices = self._measure.prices
+        used = [charge.model or "a model" for step in self._steps for charge in step.bill]
+        unpriced = [m for m in dict.fromkeys([*names, *used]) if models.price_of(m, prices) is None]
+        if names and unpriced:
+            tried = "it is not" if self._measure.unit == "dollars" else "no other model is"
+            yield (
+                f"There is no price for {listing(unpriced)}, so {tried} tried. Give `prices` in "
+                "[tool.tracemask]."
+            )
+        elif names and self._measure.unit != "dollars":
+            yield "The replies do not say how many tokens they took, so no other model is tried."
+        priced = [name for name in names if name not in unpriced]
+        refused: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for step in self._steps:
+            dial = [c for c in requests.models(step, priced) if self._is_worth(c)]
+            usable = []
+            for cut in (cut for cut in dial if not self._is_kept(cut)):
+                if why := models.refusal(self._engine, step, str(cut.value)):
+                    refused[str(cut.value), why].append(cut.component)
+                else:
+                    usable.append(cut)
+            self._dials.append(usable)
+        for (name, why), components in refused.items():
+            yield f"{name} is not tried at {listing(components)}, as {why}."
+
+    def suggestions(self, named: Sequence[str]) -> list[str]:
+        return [] if named else list(models.suggestions(self._steps, self._measure.prices))
+
+    def _edits(self) -> Iterator[Dial]:
+        listed = lists.openings(self._listings)
+        yield from (lists.items(each, self._steps) for each in self._listings)
+        yield from rounds.loops(self._steps)
+        for step in self._steps:
+            yield requests.efforts(step)
+            yield requests.history(step)
+            yield from requests.lists_in_prompt(step, listed)
+            yield from requests.sections(step, listed)
+            yield from requests.tools(step, self._replies(step))
+
+    def _replies(self, step: Step) -> set[str]:
+        recordings = (recording for input in self._inputs for recording in input.recordings)
+        return {call.output or "" for r in recordings for call in r.by_name.get(step.name, ())}
+
+    def _is_worth(self, cut: Cut) -> bool:
+        return cut.worth(self._costs) >= _WORTH_TRYING * sum(self._costs.values()) > 0
+
+    def _path(self, cut: Cut) -> list[str]:
+        known = self._components.get(cut.component)
+        return [*(known.path if known else ()), cut.component]
+
+    def _is_kept(self, cut: Cut) -> bool:
+        return any(self._names(pattern, cut) for pattern in self._keep)
+
+    def _names(self, pattern: str, cut: Cut) -> bool:
+        """A component, a kind, both as "answer:section", a tool, or words of a passage."""
+        names = [*self._path(cut), cut.kind, f"{cut.component}:{cut.kind}"]
+        names += [str(cut.value)] if cut.kind == "tool" else []
+        is_quoted = cut.kind == "section" and pattern not in self._components
+        is_quoted = is_quoted and pattern not in _KINDS and pattern in str(cut.value)
+        return is_quoted or any(matches(name, [pattern]) for name in names)
+
+    def _require_known(self, patterns: Sequence[str]) -> None:
+        """A misspelt name would protect nothing."""
+        cuts = [cut for dial in self._dials for cut in dial]
+        cuts += [Cut(kind, name, ()) for name in self._components for kind in _KINDS]
+        for pattern in patterns:
+            if not any(self._names(pattern, cut) for cut in cuts):
+                hint = suggest(pattern, self._components)
+                raise UsageError(f"keep: no component, cut, tool or passage is {pattern!r}. {hint}")

@@ -1,0 +1,109 @@
+"""Lists that components return, whose later items end up in prompts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tracemask._experiments.components import Component
+from tracemask._experiments.corpus import Input
+from tracemask._interventions.edits import First
+from tracemask._interventions.intervention import Intervention
+from tracemask._trim.candidates.requests import counts_under
+from tracemask._trim.candidates.steps import Step
+from tracemask._trim.cuts import Cut, Dial
+from tracemask._values import content
+from tracemask._values.encoding import Tree
+from tracemask_collector.spans import Attribute
+
+_OPENING = 60
+_SHORTEST = 12
+
+
+@dataclass(frozen=True)
+class Listing:
+    component: Component
+    lists: Mapping[Input, list[list[str]]]
+    """Each item as its longest text."""
+
+    @property
+    def length(self) -> int:
+        return max(len(items) for lists in self.lists.values() for items in lists)
+
+
+def listings(components: Mapping[str, Component], inputs: Sequence[Input]) -> list[Listing]:
+    """A component that only hands on the list of one inside it is left out."""
+    found = []
+    for component in components.values():
+        lists = {input: list(_lists(component.name, input)) for input in inputs}
+        if not component.side_effects and any(lists.values()):
+            found.append(Listing(component, lists))
+    return [
+        outer
+        for outer in found
+        if not any(
+            outer.component.name in f.component.path and f.lists == outer.lists for f in found
+        )
+    ]
+
+
+def openings(found: Sequence[Listing]) -> set[str]:
+    items = (item for f in found for lists in f.lists.values() for each in lists for item in each)
+    return {item[:_OPENING] for item in items if len(item) >= _SHORTEST}
+
+
+def items(listing: Listing, steps: Sequence[Step]) -> Dial:
+    name, length = listing.component.name, listing.length
+    return [
+        Cut(
+            "items",
+            name,
+            (Intervention(name, First(count)),),
+            count,
+            length,
+            listing.component.location,
+            {step.name: _share(step, listing, count) for step in steps},
+        )
+        for count in counts_under(length)
+    ]
+
+
+def _share(step: Step, listing: Listing, kept: int) -> float:
+    dropped = {
+        input: [item for items in lists for item in items[kept:]]
+        for input, lists in listing.lists.items()
+    }
+    return share_of_texts(step, dropped)
+
+
+def share_of_texts(step: Step, texts: Mapping[Input, Sequence[str]]) -> float:
+    """Of the step's cost, what it spends on sending these."""
+    characters = 0
+    for input, requests in zip(step.calls, step.requests, strict=False):
+        for request in requests:
+            prompt = "\n".join(message.text for message in request.messages)
+            sent = (text for text in texts.get(input, ()) if text and text[:_OPENING] in prompt)
+            characters += sum(map(len, sent))
+    return step.share_of(characters)
+
+
+def texts_in(tree: Tree) -> list[str]:
+    nodes = content.nodes(content.plain(content.without_generated(tree)))
+    return [node.strip() for node in nodes if isinstance(node, str)]
+
+
+def _lists(name: str, input: Input) -> Iterator[list[str]]:
+    found: list[list[Tree]] = []
+
+    def note(items: list[Tree]) -> list[Tree]:
+        found.append(items)
+        return items
+
+    for recording in input.recordings:
+        for span in recording.by_name.get(name, ()):
+            if span.kind != "model" and "stream" not in span.attributes.get(Attribute.FORM, ""):
+                content.edit_lists(json.loads(span.output or "null"), note)
+    for each in found:
+        if len(each) > 1:
+            yield [max(texts_in(item), key=len, default="") for item in each]

@@ -1,0 +1,67 @@
+"""Which of the models that the user named can be tried, and which others they might name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tracemask._experiments.engine import Engine
+from tracemask._interventions.edits import Model
+from tracemask._llm.bills import Charge, Prices
+from tracemask._replay.conditions import Condition
+from tracemask._report.wording import listing, one_line
+from tracemask._trim.candidates.steps import Step
+from tracemask._values.words import shared_start
+
+_TYPICAL = (1000, 200, 0)
+_SUGGESTED = 3
+_CHEAPER = 0.5
+
+
+def price_of(model: str | None, prices: Prices) -> float | None:
+    return Charge(model, _TYPICAL).dollars(prices)
+
+
+def refusal(engine: Engine, step: Step, model: str) -> str | None:
+    """By one request, whose reply the search uses later."""
+    input = next(iter(step.calls))
+    trial = engine.run(input, Condition.of({step.name: Model(model)}, detailed=True))
+    engine.replayer.budget.note_service(None)  # a refusal is no outage
+    calls = [span for turn in trial.spans for span in turn if span.name == step.name]
+    if trial.status == "unmaskable":
+        return "its model cannot be changed from outside"
+    if trial.status in ("failed", "raised") and calls and all(span.error for span in calls):
+        return f"the endpoint refused it ({one_line(calls[-1].error or '', 160)})"
+    return None
+
+
+def suggestions(steps: Sequence[Step], prices: Prices) -> Iterator[str]:
+    used = dict.fromkeys(charge.model for step in steps for charge in step.bill if charge.model)
+    if cheaper := list(dict.fromkeys(name for model in used for name in _cheaper(model, prices))):
+        yield (
+            f"No other model was tried. The price table has {listing(cheaper)} for less: "
+            f"add --models {','.join(cheaper)}."
+        )
+
+
+def _cheaper(model: str, prices: Prices) -> list[str]:
+    """The user's own first, and then the provider's plainest names that are nearest to this one."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    if not (price := price_of(model, prices)):
+        return []
+    try:
+        provider, _ = get_snapshot().find_provider_model(model, None, None, None)
+        listed = [each.id for each in provider.models if not each.deprecated]
+    except LookupError:
+        listed = []
+    # A name with further parts, such as -audio-preview, is of a model for another job.
+    plain = [name for name in listed if name.count("-") <= model.count("-") + 1]
+    shared = {name: len(shared_start(name, model)) for name in plain if _writes(name, prices)}
+    kin = sorted((n for n in shared if shared[n] > 2), key=lambda n: (-shared[n], len(n)))
+    names = [*prices, *kin]
+    is_cheaper = (n for n in names if 0 < (price_of(n, prices) or 0) <= _CHEAPER * price)
+    return list(is_cheaper)[:_SUGGESTED]
+
+
+def _writes(model: str, prices: Prices) -> bool:
+    return bool(Charge(model, (0, 1000, 0)).dollars(prices))

@@ -1,0 +1,161 @@
+"""Cuts to what one step sends: its model, its effort, passages, tools, and lists in its prompt."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby, pairwise
+from statistics import median_high
+
+from tracemask._interventions import cuts as edits
+from tracemask._interventions.edits import Model
+from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._llm.request import ModelRequest
+from tracemask._report.trimming.parts import CutKind
+from tracemask._trim.candidates.steps import Step
+from tracemask._trim.cuts import Cut, Dial
+
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_HEADING = re.compile(r"\s*(#{1,6} .*|<[\w-]+>|[A-Z][A-Z &/-]{3,40}:?)\s*")
+_OPENING = re.compile(r"[^\d:]{1,40}:")
+_ENOUGH_TO_BE_FIXED = 3
+_MAY_BE_NEEDED = "no input needed it, but one that has not come yet may"
+
+
+def counts_under(length: int) -> list[int]:
+    """Each of the first few, and then ever fewer."""
+    counts = [1]
+    while (count := max(counts[-1] + 1, counts[-1] * 4 // 3)) < length:
+        counts.append(count)
+    return counts if length > 1 else []
+
+
+def _cut(
+    step: Step,
+    kind: CutKind,
+    edit: RequestEdit,
+    value: int | str,
+    was: int | str | None = None,
+    share: float | None = None,
+) -> Cut:
+    return Cut(
+        kind,
+        step.component,
+        (Intervention(step.name, edit),),
+        value,
+        was,
+        step.location,
+        {step.name: step.share_saved_by(edit) if share is None else share},
+        _MAY_BE_NEEDED if kind in ("section", "tool") else None,
+    )
+
+
+def _sent(step: Step) -> list[ModelRequest]:
+    return [request for requests in step.requests for request in requests]
+
+
+def models(step: Step, names: Sequence[str]) -> Dial:
+    was = next((request.model for request in _sent(step)), None)
+    if was is None or step.measure.unit != "dollars" or not step.cost:
+        return []
+
+    def share(name: str) -> float:
+        return 1 - sum(step.measure.of(c._replace(model=name)) for c in step.bill) / step.cost
+
+    others = sorted(set(names) - {was}, key=lambda name: (-share(name), name))
+    return [_cut(step, "model", Model(name), name, was, share(name)) for name in others]
+
+
+def efforts(step: Step) -> Dial:
+    """Each level down is taken to halve what the model writes."""
+    was = next((request.effort for request in _sent(step)), None)
+    if was not in _EFFORTS:
+        return []
+    lower = _EFFORTS[: _EFFORTS.index(was)]
+    shares = ((1 - step.prompt_share) * (1 - 0.5 ** (len(lower) - n)) for n in range(len(lower)))
+    return [
+        _cut(step, "effort", edits.Effort(level), level, was, share)
+        for level, share in zip(lower, shares, strict=True)
+    ]
+
+
+def tools(step: Step, replies: Collection[str]) -> Iterator[Dial]:
+    """`replies`: as stored, all that the step was ever given."""
+    for name in dict.fromkeys(tool.name for request in _sent(step) for tool in request.tools):
+        if name and not any(f'"{name}"' in reply for reply in replies):
+            yield [_cut(step, "tool", edits.WithoutTool(name), name)]
+
+
+def sections(step: Step, listed: Collection[str]) -> Iterator[Dial]:
+    """`listed`: the items that components return. One that always comes is still no passage."""
+    fixed = _fixed_lines(step)
+    passages = (p for each in _sent(step) for m in each.messages for p in _passages(m.text, fixed))
+    for passage in dict.fromkeys(passages):
+        if not any(item in passage for item in listed):
+            yield [_cut(step, "section", edits.WithoutPassage(passage), passage)]
+
+
+def _fixed_lines(step: Step) -> set[str]:
+    by_input = [
+        {
+            line
+            for each in requests
+            for message in each.messages
+            for line in message.text.split("\n")
+        }
+        for requests in step.requests
+    ]
+    return set.intersection(*by_input) if len(by_input) >= _ENOUGH_TO_BE_FIXED else set()
+
+
+def _passages(text: str, fixed: Collection[str]) -> Iterator[str]:
+    """Split at paragraphs and headings. A heading stays with its first paragraph."""
+    for is_fixed, run in groupby(text.split("\n"), fixed.__contains__):
+        passages: list[list[str]] = [[]]
+        for line in run if is_fixed else ():
+            has_body = any(each.strip() and not _HEADING.fullmatch(each) for each in passages[-1])
+            if has_body and (not line.strip() or _HEADING.fullmatch(line)):
+                passages.append([])
+            passages[-1].append(line)
+        for lines in passages:
+            # A label such as "Documents:" belongs to what follows it.
+            while lines and (not lines[-1].strip() or _is_label(lines[-1])):
+                lines.pop()
+            if passage := "\n".join(lines).lstrip("\n"):
+                yield passage
+
+
+def _is_label(line: str) -> bool:
+    return bool(_HEADING.fullmatch(line) or _OPENING.fullmatch(line.strip()))
+
+
+def history(step: Step) -> Dial:
+    earlier = max((len(edits.turn_starts(request)) - 1 for request in _sent(step)), default=0)
+    counts = [0, *counts_under(earlier)] if earlier > 0 else []
+    return [_cut(step, "items", edits.LastTurns(count), count, earlier) for count in counts]
+
+
+def lists_in_prompt(step: Step, listed: Collection[str]) -> Iterator[Dial]:
+    """Those that no component returns as a list, which would be the better place to cut."""
+    for role in ("system", "user"):
+        texts = [m.text for each in _sent(step) for m in each.messages if m.role == role]
+        for opening, closing in pairwise(["", *_anchors(texts), ""]):
+            where = edits.PromptList(role, opening, closing)
+            lists = [parts[1] for text in texts if (parts := where.parts(text))]
+            if len(lists) < _ENOUGH_TO_BE_FIXED or (length := median_high(map(len, lists))) < 3:
+                continue
+            if not any(item in "".join(items) for items in lists[:3] for item in listed):
+                firsts = ((edits.FirstInPrompt(where, n), n) for n in counts_under(length))
+                yield [_cut(step, "items", edit, count, length) for edit, count in firsts]
+
+
+def _anchors(texts: Sequence[str]) -> list[str]:
+    """Lines, or labels that open lines, which every text has once."""
+
+    def starts(text: str) -> list[str]:
+        lines = (line for line in text.split("\n") if line.strip())
+        return [label[0] if (label := _OPENING.match(line)) else line for line in lines]
+
+    counts = [Counter(starts(text)) for text in texts]
+    return [s for s in (counts[0] if counts else ()) if all(each[s] == 1 for each in counts)]

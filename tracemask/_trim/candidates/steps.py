@@ -1,0 +1,107 @@
+"""The places where an app asks a model, and what it sends from each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tracemask._experiments.corpus import Input
+from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.request import ModelRequest
+from tracemask._replay.cache.recordings import generates
+from tracemask._replay.conditions import Condition
+from tracemask._replay.replayer import Replayer
+from tracemask._trim.cuts import Measure
+from tracemask_collector.spans import Attribute, Span
+
+_READ_ON = 30
+
+
+@dataclass
+class Step:
+    name: str
+    calls: dict[Input, list[Span]]
+    measure: Measure
+    requests: list[list[ModelRequest]] = field(default_factory=list)
+    """By input, for some of them. None are known where its requests cannot be edited."""
+
+    @property
+    def spans(self) -> list[Span]:
+        return [span for spans in self.calls.values() for span in spans]
+
+    @cached_property
+    def _first(self) -> Span:
+        return self.spans[0]
+
+    @property
+    def component(self) -> str:
+        return self.name if self._first.role == "component" else self.within[-2:][0]
+
+    @property
+    def within(self) -> tuple[str, ...]:
+        return (*self._first.path, self.name)
+
+    @property
+    def location(self) -> str | None:
+        return self._first.attributes.get(Attribute.LOCATION)
+
+    @cached_property
+    def bill(self) -> list[Charge]:
+        return charges_of(self.spans)
+
+    @cached_property
+    def cost(self) -> float:
+        return sum(map(self.measure.of, self.bill))
+
+    @cached_property
+    def prompt_share(self) -> float:
+        """Of its cost. Cached tokens count at their own price."""
+        sent = (c._replace(tokens=(c.tokens[0], 0, c.tokens[2])) for c in self.bill if c.tokens)
+        return sum(map(self.measure.of, sent)) / self.cost if self.cost else 0
+
+    @cached_property
+    def prompt_size(self) -> int:
+        return sum(size_of(request) for requests in self.requests for request in requests)
+
+    def share_saved_by(self, edit: RequestEdit) -> float:
+        edited = sum(size_of(edit.apply(each)) for requests in self.requests for each in requests)
+        return self.share_of(self.prompt_size - edited)
+
+    def share_of(self, characters: float) -> float:
+        """Of its cost, for so many characters in all of `requests`."""
+        return self.prompt_share * min(characters / max(self.prompt_size, 1), 1)
+
+
+def size_of(request: ModelRequest) -> int:
+    tools = sum(len(str(tool.definition)) for tool in request.tools)
+    return tools + sum(len(message.text) for message in request.messages)
+
+
+@dataclass(frozen=True)
+class _Note(RequestEdit):
+    seen: list[ModelRequest] = field(hash=False)
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        self.seen.append(request)
+        return request
+
+
+def steps_of(replayer: Replayer, inputs: Sequence[Input], measure: Measure) -> list[Step]:
+    """Only those that worked when recorded, and that an unmasked replay makes again."""
+    found: dict[str, dict[Input, list[Span]]] = defaultdict(lambda: defaultdict(list))
+    for input in inputs:
+        for recording in input.recordings:
+            for span in sorted(recording.spans, key=lambda span: span.start_ns):
+                is_replayed = span.span_id not in recording.unreplayed
+                if span.model_calls and generates(span) and is_replayed and not span.error:
+                    found[span.name][input].append(span)
+    steps = [Step(name, dict(calls), measure) for name, calls in found.items()]
+    for step in steps:
+        for input in list(step.calls)[:_READ_ON]:
+            note = _Note([])
+            replayer.watch(input.recordings, Condition((Intervention(step.name, note),), free=True))
+            step.requests.append(note.seen)
+    return steps

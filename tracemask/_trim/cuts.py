@@ -1,0 +1,105 @@
+"""A cut, and the share of the bill that is its doing."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from tracemask._interventions.intervention import Intervention
+from tracemask._llm.bills import Charge, Prices
+from tracemask._replay.conditions import Condition
+from tracemask._report.trimming.parts import CutKind
+
+_DELETIONS = ("remove", "skip", "defer")
+_OF_THE_PRICE = ("model", "effort")
+
+
+@dataclass(frozen=True)
+class Cut:
+    kind: CutKind
+    component: str
+    interventions: tuple[Intervention, ...]
+    value: int | str | None = None
+    """What is kept, asked for instead, or taken out."""
+    was: int | str | None = None
+    location: str | None = field(default=None, compare=False)
+    shares: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """By model step, the share of its cost that this should save."""
+    read_first: str | None = field(default=None, compare=False)
+    """Why a person should look before making it."""
+
+    @property
+    def deletes(self) -> bool:
+        return self.kind in _DELETIONS
+
+    def worth(self, costs: Mapping[str, float]) -> float:
+        return sum(share * costs.get(step, 0) for step, share in self.shares.items())
+
+
+Cuts = tuple[Cut, ...]
+Dial = Sequence[Cut]
+"""Cuts that exclude each other, the boldest first."""
+
+
+def condition_of(cuts: Cuts, sample: int = 0) -> Condition:
+    """What stands in for a component comes before an edit of what it returns."""
+    ordered = sorted(cuts, key=lambda cut: not cut.deletes)
+    return Condition(tuple(each for cut in ordered for each in cut.interventions), sample=sample)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Dollars if every price is known. Otherwise tokens or, without those, calls."""
+
+    unit: str
+    prices: Prices
+
+    @classmethod
+    def for_bill(cls, bill: Sequence[Charge], prices: Prices) -> Self:
+        if any(charge.dollars(prices) for charge in bill) and all(
+            charge.dollars(prices) is not None for charge in bill
+        ):
+            return cls("dollars", prices)
+        return cls("tokens" if any(charge.size for charge in bill) else "model calls", prices)
+
+    def of(self, charge: Charge) -> float:
+        if self.unit == "dollars":
+            return charge.dollars(self.prices) or 0
+        return charge.size if self.unit == "tokens" else charge.calls
+
+    def by_step(self, bill: Iterable[Charge]) -> dict[str, float]:
+        costs: dict[str, float] = defaultdict(float)
+        for charge in bill:
+            costs[charge.within[-1]] += self.of(charge)
+        return costs
+
+
+def apportion(cuts: Cuts, before: Mapping[str, float], after: Mapping[str, float]) -> list[float]:
+    """Shares out what each step really saved among the cuts, by what each should have.
+
+    Two cuts of one step save less than their sum. The one that needs no reading is credited first.
+    """
+    size: dict[str, float] = defaultdict(lambda: 1.0)
+    price: dict[str, float] = defaultdict(lambda: 1.0)
+    expected: dict[str, dict[int, float]] = defaultdict(dict)
+    order = sorted(range(len(cuts)), key=lambda n: (bool(cuts[n].read_first), not cuts[n].deletes))
+    for place in order:
+        for step, share in cuts[place].shares.items():
+            left = size[step] * price[step]
+            if cuts[place].kind in _OF_THE_PRICE:
+                price[step] *= 1 - share
+            else:
+                size[step] = max(size[step] - share, 0)
+            expected[step][place] = (left - size[step] * price[step]) * before.get(step, 0)
+    overall: Counter[int] = Counter()
+    for claims in expected.values():
+        overall.update(claims)
+    saved = [0.0] * len(cuts)
+    for step in {*before, *after}:
+        weights = expected[step] if any(expected[step].values()) else overall
+        for place, weight in weights.items() if any(weights.values()) else ():
+            gain = before.get(step, 0) - after.get(step, 0)
+            saved[place] += gain * weight / sum(weights.values())
+    return saved

@@ -1,0 +1,182 @@
+"""Turning what the search saw into what a report holds."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from tracemask._compare.agreement.panel import Agreement
+from tracemask._compare.agreement.statements import Answer
+from tracemask._compare.scoring import text_of
+from tracemask._experiments.corpus import Input
+from tracemask._interventions.cuts import FirstInPrompt, LastTurns
+from tracemask._llm.bills import Charge
+from tracemask._report.trimming import parts
+from tracemask._report.wording import counted, one_line
+from tracemask._trim.bench import Seen
+from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
+from tracemask._trim.search import Failure
+from tracemask._trim.source import Source
+from tracemask._values.encoding import Tree
+from tracemask_collector.texts import valid_unicode
+
+_FIELDS = {
+    "items": "keep",
+    "rounds": "keep",
+    "model": "model",
+    "effort": "effort",
+    "section": "text",
+    "tool": "tool",
+}
+_LONGEST_TEXT = 4000
+_QUOTED = 90
+
+
+def agreement_result(found: Agreement, *, is_english: bool) -> parts.AgreementResult:
+    return parts.AgreementResult(
+        verdict=found.verdict,
+        inputs=found.inputs,
+        margin=found.margin,
+        bound=found.bound,
+        senses=[
+            parts.SenseResult(
+                sense=tally.sense,
+                odd_after=tally.variant_odd,
+                odd_before=tally.recorded_odd,
+                excess=tally.excess,
+                bound=tally.bound(found.alpha),
+            )
+            for tally in found.tallies
+        ],
+        different_in=[tally.sense for tally in found.excesses],
+        missed_damage=list(found.missed),
+        more_inputs=found.more_inputs if found.verdict == "unclear" else None,
+        is_english=is_english,
+    )
+
+
+def answers(input: Input, before: Answer, after: Answer | str, difference: str) -> parts.Answers:
+    texts = {
+        "input": "\n".join(text_of(case.input) for case, _ in before.turns),
+        "before": _shown(before.tree),
+        "after": f"({after})" if isinstance(after, str) else _shown(after.tree),
+        "difference": difference,
+    }
+    shown = {name: valid_unicode(text[:_LONGEST_TEXT]) for name, text in texts.items()}
+    return parts.Answers(trace_id=input.trace_ids[0], **shown)
+
+
+def _shown(tree: Tree) -> str:
+    return "\n".join(
+        f"{key}: {_shown(value)}" if key.startswith("turn ") else f"{key} {_text(value)}".lstrip()
+        for key, value in tree.items()
+    )
+
+
+def _text(tree: Tree) -> str:
+    return tree if isinstance(tree, str) else json.dumps(tree, ensure_ascii=False)
+
+
+def bills(seen: Sequence[Seen]) -> tuple[list[Charge], list[Charge]]:
+    """Before and after. A run that gave no answer saves nothing."""
+    before: list[Charge] = []
+    after: list[Charge] = []
+    for each in seen:
+        assert each.input.unmasked is not None
+        before += (recorded := each.input.unmasked.bill)
+        after += recorded if isinstance(each.run.answer, str) else each.run.bill
+    return before, after
+
+
+def savings(cuts: Cuts, seen: Sequence[Seen], measure: Measure) -> list[float]:
+    """Each cut's, as a share of the bill."""
+    before, after = map(measure.by_step, bills(seen))
+    return [saved / (sum(before.values()) or 1) for saved in apportion(cuts, before, after)]
+
+
+class Describer:
+    def __init__(self, measure: Measure, recorded: dict[Input, Answer]) -> None:
+        self._measure, self._recorded = measure, recorded
+        self._source = Source()
+
+    def cuts(self, cuts: Cuts, seen: Sequence[Seen]) -> list[parts.Cut]:
+        before, after = bills(seen)
+        runs = sum(len(each.input.entries) for each in seen) or 1
+        is_priced = self._measure.unit == "dollars"
+        thousand = 1000 * sum(map(self._measure.of, before)) / runs
+        waits = apportion(cuts, _waits(before), _waits(after))
+        described = [
+            parts.Cut(
+                **self._change(cut),
+                saving=saving,
+                dollars_per_thousand=saving * thousand if is_priced else None,
+                seconds_per_run=wait / runs,
+                read_first=bool(cut.read_first),
+                why_read_first=cut.read_first,
+                example=self._example(next(iter(_touched(cut, seen)), None)),
+            )
+            for cut, saving, wait in zip(
+                cuts, savings(cuts, seen, self._measure), waits, strict=True
+            )
+        ]
+        return sorted(described, key=lambda cut: -cut.saving)
+
+    def failure(self, failure: Failure) -> parts.FailedCut:
+        example = self._example(failure.seen)
+        why = valid_unicode(failure.why)
+        return parts.FailedCut(**self._change(failure.cut), why=why, example=example)
+
+    def _example(self, seen: Seen | None) -> parts.Answers | None:
+        if seen is None:
+            return None
+        recorded = self._recorded[seen.input]
+        return answers(seen.input, recorded, seen.run.answer, seen.triangle.complaint)
+
+    def _change(self, cut: Cut) -> dict[str, Any]:
+        location, edit = cut.location, _sentence(cut)
+        is_spelt = isinstance(cut.was, int) and not isinstance(cut.interventions[0].edit, LastTurns)
+        if cut.kind == "section":
+            location = self._source.passage(str(cut.value)) or location
+        elif is_spelt and (setting := self._source.setting(location, cut.component, cut.was)):
+            location = setting.location
+            edit += f": `{setting.with_value(cut.was)}` to `{setting.with_value(cut.value)}`"
+        own = {_FIELDS[cut.kind]: cut.value} if cut.kind in _FIELDS else {}
+        return {
+            "kind": cut.kind,
+            "component": cut.component,
+            "location": location,
+            "edit": edit,
+        } | own
+
+
+def _sentence(cut: Cut) -> str:
+    edit, value, was = cut.interventions[0].edit, cut.value, cut.was
+    if isinstance(edit, LastTurns):
+        return f"Send only the last {counted(edit.count, 'turn')} of the history"
+    if isinstance(edit, FirstInPrompt):
+        after = f" after {one_line(edit.where.opening, 40)!r}" * bool(edit.where.opening)
+        return f"Put the first {value} of the {was} items{after} in the prompt"
+    return {
+        "remove": "Delete it",
+        "skip": "Hand on its input in place of calling it",
+        "defer": "Call it only in the branch that reads it",
+        "items": f"Keep the first {value} of its {was} items",
+        "rounds": f"End the loop after {value} of its {was} rounds",
+        "model": f"Ask {value} instead of {was}",
+        "effort": f"Lower the reasoning effort from {was} to {value}",
+        "section": f'Take "{one_line(str(value), _QUOTED)}" out of its prompt',
+        "tool": f"Stop sending it the tool {value}",
+    }[cut.kind]
+
+
+def _touched(cut: Cut, seen: Sequence[Seen]) -> list[Seen]:
+    return [each for each in seen if not each.is_odd and each.input.ran(cut.component)]
+
+
+def _waits(bill: Sequence[Charge]) -> dict[str, float]:
+    waits: dict[str, float] = defaultdict(float)
+    for charge in bill:
+        waits[charge.within[-1]] += charge.seconds
+    return waits

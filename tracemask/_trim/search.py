@@ -1,0 +1,182 @@
+"""Finding the boldest set of cuts that shows no harm, and then confirming it on unseen inputs."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice
+
+from tracemask._compare.agreement.panel import Agreement
+from tracemask._compare.agreement.triangle import Tally
+from tracemask._experiments.corpus import Input
+from tracemask._trim.bench import SAMPLES_APART, Bench, Harm, Seen
+from tracemask._trim.cuts import Cut, Cuts, Dial
+
+_SEARCHED = 0.3
+_MOST_SEARCHED = 150
+_SCREEN = 6
+_FIRST_LOOK = 0.7
+"""Its share of the chance of a wrong `same`. A second look has the rest."""
+_SUSPICIOUS = 0.2
+
+
+def split(
+    inputs: Sequence[Input], unusual: Sequence[Input], margin: float, alpha: float
+) -> tuple[list[Input], list[Input]]:
+    """Those to search on, and those to confirm on. A cut's rare harm is best found early."""
+    size = min(math.ceil(_SEARCHED * len(inputs)), _MOST_SEARCHED)
+    least = _least_to_confirm(margin, alpha * _FIRST_LOOK)
+    if len(inputs) - least >= _SCREEN:
+        size = min(size, len(inputs) - least)
+    else:
+        size = max(size, min(len(inputs), 2 * _SCREEN))
+    odd = [input for input in unusual if input in inputs][: size // 4]
+    plain = [input for input in inputs if input not in odd]
+    return [*plain[: size - len(odd)], *odd], plain[size - len(odd) :]
+
+
+def _least_to_confirm(margin: float, alpha: float) -> int:
+    return next(n for n in count(1) if Tally("", n, 0, 0, 1).bound(alpha) < margin)
+
+
+@dataclass(frozen=True)
+class Failure:
+    cut: Cut
+    why: str
+    seen: Seen | None = None
+
+
+@dataclass(frozen=True)
+class Look:
+    cuts: Cuts
+    seen: Sequence[Seen]
+    agreement: Agreement
+
+
+@dataclass
+class Search:
+    bench: Bench
+    inputs: Sequence[Input]
+    touches: Callable[[Cut, Input], bool] = lambda _cut, _input: True
+    vet: Callable[[Cut, Cuts], Cut | str] = lambda cut, _: cut
+    """Given a cut that shows no harm, and the others: the cut as it may be advised, or why not."""
+    enter: Callable[[str], None] = lambda _: None
+    dials: list[Dial] = field(default_factory=list)
+    """Those in the plan, each starting at the cut that is in it."""
+    failures: list[Failure] = field(default_factory=list)
+    sample: int = 0
+    _witnesses: list[Input] = field(default_factory=list)
+
+    @property
+    def cuts(self) -> Cuts:
+        return tuple(dial[0] for dial in self.dials)
+
+    def admit(self, dials: Sequence[Dial]) -> None:
+        """Many at once on a few inputs, halving on failure. A deletion is always tried alone."""
+        if len(dials) == 1:
+            self._admit_one(dials[0])
+        elif dials:
+            cuts = tuple(dial[0] for dial in dials)
+            if not any(cut.deletes for cut in cuts) and self._screen(cuts) is None:
+                self.dials += dials
+            else:
+                self.admit(dials[: len(dials) // 2])
+                self.admit(dials[len(dials) // 2 :])
+
+    def _admit_one(self, dial: Dial) -> None:
+        for notch, cut in enumerate(dial):
+            if harm := self._screen((cut,)):
+                self._fail(cut, harm)
+            elif isinstance(vetted := self.vet(cut, self.cuts), str):
+                self.failures.append(Failure(cut, vetted))
+            else:
+                self.dials.append([vetted, *dial[notch + 1 :]])
+                return
+
+    def _screen(self, new: Cuts) -> Harm | None:
+        self.enter(f"Trying {new[0].kind} at {new[0].component}{' and more' * (len(new) > 1)}")
+        return self.bench.harm((*self.cuts, *new), self.screening(new))
+
+    def screening(self, cuts: Cuts) -> list[Input]:
+        """An input that one cut broke is the likeliest to show what the next one breaks."""
+        waiting = [*self._witnesses[-2:][::-1], *self.inputs]
+        touched = (islice((i for i in waiting if self.touches(cut, i)), _SCREEN) for cut in cuts)
+        return list(dict.fromkeys(input for inputs in touched for input in inputs))
+
+    def settle(self) -> None:
+        """The whole plan on all the search's inputs, until nothing in it is to blame."""
+        while self.dials:
+            self.enter(f"Trying {len(self.dials)} cuts together")
+            inputs = list(dict.fromkeys([*reversed(self._witnesses), *self.inputs]))
+            harm = self.bench.harm(self.cuts, inputs, self.sample)
+            if harm and harm.tried:
+                # So many looks at a rate give false alarms, and a wrong blame costs a cut.
+                self.sample += SAMPLES_APART
+                harm = self.bench.harm(self.cuts, inputs, self.sample)
+            if harm is None:
+                return
+            self._blame(harm, self.inputs)
+
+    def confirm(self, unseen: Sequence[Input], margin: float, alpha: float) -> Look:
+        look = self._look(unseen, margin, alpha * _FIRST_LOOK)
+        if look.agreement.verdict == "same" or not self._fall_back(look, unseen):
+            return look
+        self.settle()
+        self.sample += SAMPLES_APART  # no reply that helped to choose the plan may confirm it
+        return self._look(unseen, margin, alpha * (1 - _FIRST_LOOK))
+
+    def _look(self, unseen: Sequence[Input], margin: float, alpha: float) -> Look:
+        self.enter(f"Confirming the plan on {len(unseen)} unseen inputs")
+        seen = self.bench.see_all(self.cuts, unseen, self.sample) if self.cuts else []
+        agreement = self.bench.panel.agreement([each.triangle for each in seen], margin, alpha)
+        return Look(self.cuts, seen, agreement)
+
+    def _fall_back(self, look: Look, unseen: Sequence[Input]) -> bool:
+        """Whether a cut was to blame. If none is, the plan only lacks inputs."""
+        odd = [seen for seen in look.seen if seen.is_odd]
+        is_blamed = False
+        for seen in odd:
+            while self.dials and (harm := self.bench.harm(self.cuts, [seen.input], self.sample)):
+                self._blame(Harm(harm.odd), unseen)
+                is_blamed = True
+        is_many = bool(odd) and self.bench.chance(len(odd), len(unseen)) < _SUSPICIOUS
+        if not is_blamed and (is_many or look.agreement.verdict == "different"):
+            self._blame(Harm(odd, unseen), unseen)
+            is_blamed = True
+        return is_blamed
+
+    def _blame(self, harm: Harm, among: Sequence[Input]) -> None:
+        """The first cut with which the plan does this harm is made milder, or dropped."""
+        bench, cuts = self.bench, self.cuts
+        inputs = among[: 2 * len(harm.tried)]
+
+        def does_it(last: int) -> bool:
+            if not harm.tried:
+                return bench.breaks(cuts[: last + 1], harm.odd[0].input, self.sample)
+            odd = sum(seen.is_odd for seen in bench.see_all(cuts[: last + 1], inputs, self.sample))
+            return odd / len(inputs) > (len(harm.odd) / len(harm.tried) + 2 * bench.noise) / 3
+
+        place = bisect_left(range(len(cuts) - 1), True, key=does_it)
+        self._fail(cuts[place], harm)
+        self.soften(place)
+
+    def soften(self, place: int) -> None:
+        milder = list(self.dials.pop(place)[1:])
+        while milder and milder[0].deletes:
+            if not isinstance(vetted := self.vet(milder[0], self.cuts), str):
+                milder[0] = vetted
+                break
+            self.failures.append(Failure(milder.pop(0), vetted))
+        self.dials[place:place] = [milder] if milder else []
+
+    def _fail(self, cut: Cut, harm: Harm) -> None:
+        seen = harm.odd[0]
+        if harm.tried:
+            why = f"{len(harm.odd)} of {len(harm.tried)} answers stood out, more than the app's own"
+        else:
+            self._witnesses.append(seen.input)
+            why = seen.triangle.complaint
+            why = why if isinstance(seen.run.answer, str) else f"an answer {why}"
+        self.failures.append(Failure(cut, why, seen))

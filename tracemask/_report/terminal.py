@@ -13,6 +13,8 @@ from tracemask._report import wording
 from tracemask._report.documents import Document, SideBySide
 from tracemask._report.results import AuditResult
 
+_EXAMPLES = 3
+"""A page has room for all."""
 _STYLES = {
     "live": "green",
     "redundant": "yellow",
@@ -53,7 +55,7 @@ def _document(document: Document) -> RenderableType:
     closing = [_closing(document.warnings, document.notes)] * bool(
         document.warnings or document.notes
     )
-    examples = map(_side_by_side, document.examples)
+    examples = map(_side_by_side, document.examples[:_EXAMPLES])
     return _spaced([_opening(document.conclusion, document.lead), *tables, *examples, *closing])
 
 

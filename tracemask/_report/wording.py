@@ -148,7 +148,7 @@ def _deferral(component: ComponentResult, report: AuditResult) -> str:
     where = next(o.location for o in component.objections if o.code == "read_by_untried_code")
     saved, measure = share(component.cost, report.total)
     return (
-        f"Call {component.name} only where it is read, at {_nearby(where or '')}. No input got "
+        f"Call {component.name} only where it is read, at {nearby(where or '')}. No input got "
         f"there, so that saves up to {saved:.0%} of {measure}."
     )
 
@@ -216,11 +216,11 @@ def table_row(component: ComponentResult, report: AuditResult) -> tuple[str, ...
         f"{cost.tokens / traces:,.0f}" if cost.tokens else "",
         dollars(per_thousand(cost, report).dollars) if cost.model_calls else "",
         duration(cost.seconds / traces),
-        _nearby(component.location or ""),
+        nearby(component.location or ""),
     )
 
 
-def _nearby(location: str) -> str:
+def nearby(location: str) -> str:
     """A file outside the project would take a table's whole width."""
     path = PurePath(location)
     return printable(str(PurePath("…", *path.parts[-2:])) if path.is_absolute() else location)

@@ -19,6 +19,8 @@ _MOST_FILES = 2000
 _MOST_BYTES = 500_000
 _WORDS = 6
 _SHOWN = 40
+_ASSIGNMENT = ast.Assign | ast.AnnAssign
+_NAMING = _ASSIGNMENT | ast.keyword | ast.Slice | ast.Dict | ast.arguments
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,17 @@ class Source:
         for nodes in nearest_first:
             used = {each for node in nodes for each in _names(node)}
             definitions = [
-                statement.value
-                for statement in tree.body
-                if isinstance(statement, ast.Assign | ast.AnnAssign)
-                and statement.value
-                and used & _names(statement, ast.Store)
+                statement
+                for scope in ast.walk(tree)
+                if isinstance(scope, ast.Module | ast.ClassDef)
+                for statement in scope.body
+                if isinstance(statement, _ASSIGNMENT) and used & _names(statement, ast.Store)
             ]
-            for places in (nodes, definitions):
-                found = {c for node in places for c in ast.walk(node) if _is_number(c, value)}
-                if len(found) == 1:
-                    return _setting(file, found.pop(), parents)
+            within = (each for node in (*nodes, *definitions) for each in ast.walk(node))
+            found = {each for each in within if _is_number(each, value)}
+            named = {each for each in found if isinstance(parents[each], _NAMING)}
+            if len(named or found) == 1:
+                return _setting(file, (named or found).pop(), parents)
         return None
 
     def passage(self, text: str) -> str | None:

@@ -16,6 +16,7 @@ from tracemask._report.trimming.parts import AgreementResult, Change, Cut, Faile
 from tracemask._report.wording import counted, dollars, listing
 
 _EXAMPLES = 3
+_QUOTED = 120
 
 
 class Plan(Documented):
@@ -44,7 +45,7 @@ class Plan(Documented):
     notes: list[str] = Field(default_factory=list)
 
     def document(self) -> Document:
-        failed = [(_where(cut), cut.edit, cut.why) for cut in self._mildest_failures()]
+        failed = [(_where(cut), cut.edit, _why(cut)) for cut in self._mildest_failures()]
         return Document(
             self._conclusion(),
             list(self._lead()),
@@ -123,4 +124,9 @@ def _table(heading: str, cuts: Sequence[Cut]) -> Section:
 
 
 def _where(cut: Change) -> str:
-    return f"{cut.component} ({cut.location})" if cut.location else cut.component
+    return "\n".join(filter(None, [cut.component, cut.location and wording.nearby(cut.location)]))
+
+
+def _why(cut: FailedCut) -> str:
+    answer = cut.example and wording.one_line(cut.example.after, _QUOTED)
+    return f'{cut.why}: "{answer}"' if answer and answer[1:-1] not in cut.why else cut.why

@@ -58,4 +58,4 @@ def reply(question, documents, passages):
 
 
 def answer(question):
-    return reply(question, search(question, k=6), [RULES, HISTORY, SIGN_OFF])
+    return reply(question, search(question, k=5), [RULES, HISTORY, SIGN_OFF])

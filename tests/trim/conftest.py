@@ -1,0 +1,3 @@
+from trim_kit import chat
+
+__all__ = ["chat"]

@@ -1,0 +1,152 @@
+"""The senses and the statistics of the triangle test, on answers alone."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracemask._compare.agreement.panel import Panel
+from tracemask._compare.agreement.statements import Answer
+from tracemask._compare.agreement.triangle import Tally
+
+CITIES = ("Lyon", "Porto", "Graz", "Turku", "Ghent")
+COLOURS = ("crimson", "teal", "ochre", "mauve", "indigo", "beige")
+
+
+def english(n, chance):
+    opening = chance.choice(["Sure!", "Thanks for asking.", "Happy to help.", "No problem."])
+    fact = chance.choice(
+        [
+            f"Your refund was approved and takes {n + 3} days to reach {CITIES[n % 5]}.",
+            f"We approved the refund, so it should reach {CITIES[n % 5]} in {n + 3} days.",
+        ]
+    )
+    closing = chance.choice(["Don't hesitate to write.", "Have a nice day.", ""])
+    return (
+        f"{opening} {fact} The box is {COLOURS[n % 6]}. {closing} Kind regards, the support team."
+    )
+
+
+def german(n, chance):
+    opening = chance.choice(["Gern!", "Danke für die Frage.", "Guten Tag."])
+    return (
+        f"{opening} Die Ware kann innerhalb von {n + 3} Tagen zurückgegeben werden, sagt der Laden."
+    )
+
+
+def chinese(n, chance):
+    return f"{chance.choice(['您好。', '谢谢您的提问。'])}您的退款将在{n + 3}天内到账。请保留收据以便查询。"
+
+
+def structured(n, chance):
+    reason = chance.choice(["It is within the policy.", "The policy covers this case."])
+    return {"id": chance.randrange(10**9), "ok": n % 2 == 0, "days": n, "to": n + 1, "why": reason}
+
+
+def story(_n, chance):
+    words = [f"{a}{b}" for a in ("mor", "fen", "tal", "gris", "bro", "hul") for b in COLOURS]
+    lines = (f"And then the {' '.join(chance.sample(words, 4))} was there." for _ in range(3))
+    return " ".join(lines)
+
+
+def compared(write, edit=lambda answer, n: answer, inputs=60, **options):
+    chance = random.Random(1)
+
+    def answer(n, edit=lambda answer, n: answer):
+        return Answer({"": edit(write(n, chance), n)})
+
+    panel = Panel({n: (answer(n), answer(n)) for n in range(inputs)}, **options)
+    triangles = [panel.triangle(n, answer(n, edit)) for n in range(inputs)]
+    return panel.agreement(triangles, 0.1, 0.05)
+
+
+@pytest.mark.parametrize("write", [english, german, chinese, structured])
+def test_rewording_is_the_same(write):
+    assert compared(write).verdict == "same"
+
+
+@pytest.mark.parametrize(
+    ("write", "old", "new", "sense"),
+    [
+        (english, " days", "0 days", "lost facts"),
+        (english, "Lyon", "Oslo", "added facts"),
+        (english, "Kind regards,", "Call 555 0100. Kind regards,", "added facts"),
+        (english, " Kind regards, the support team.", "", "lost points"),
+        (english, "approved", "declined", "opposites"),
+        (english, "approved", "never approved", "opposites"),
+        (english, "crimson", "amber", "steady words"),
+        (german, "kann", "kann nicht", "new words"),
+        (german, " Tagen", "0 Tagen", "lost facts"),
+        (chinese, "请保留收据以便查询。", "", "lost points"),
+    ],
+)
+def test_a_harm_is_named_by_its_sense(write, old, new, sense):
+    found = compared(write, lambda answer, _: answer.replace(old, new))
+    assert found.verdict == "different"
+    assert sense in [tally.sense for tally in found.excesses]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda answer, _: answer | {"days": answer["to"], "to": answer["days"]},
+        lambda answer, _: answer | {"ok": True},
+        lambda answer, _: {key: value for key, value in answer.items() if key != "why"},
+    ],
+)
+def test_a_structured_answer_is_compared_field_by_field(edit):
+    assert compared(structured, edit).verdict == "different"
+
+
+def test_a_figure_may_be_spelt_otherwise():
+    def write(n, _chance):
+        return f"It costs {1000 + n}.50 and takes 3 days."
+
+    def respelt(_answer, n):
+        return f"It costs 1,{n:03}.5 and takes three days."
+
+    assert compared(write, respelt).verdict == "same"
+
+
+def test_rewording_may_be_allowed():
+    def synonym(answer, _):
+        return answer.replace("Kind", "Warm")
+
+    assert compared(english, synonym).verdict == "different"
+    assert compared(english, synonym, minds_wording=False).verdict == "same"
+
+
+def test_where_planted_damage_does_not_show_nothing_is_the_same():
+    found = compared(story)
+    assert (found.verdict, found.more_inputs) == ("unclear", None)
+    assert "a lost sentence" in found.missed
+
+
+def test_too_few_inputs_say_how_many_more():
+    found = compared(english, inputs=12)
+    assert found.verdict == "unclear"
+    assert compared(english, inputs=12 + found.more_inputs).verdict == "same"
+
+
+def test_the_bound_is_tangos():
+    # 1,600 voters asked twice (Agresti and Min, 2005): the 95% interval ends at 0.059.
+    assert Tally("", 1600, 150, 86, 1).bound(0.025) == pytest.approx(0.059, abs=0.0005)
+
+
+def test_noise_widens_the_bound():
+    assert Tally("", 100, 5, 5, 0.5).bound(0.05) == 2 * Tally("", 100, 5, 5, 1).bound(0.05)
+
+
+trees = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(trees, trees)
+def test_an_answer_is_never_odd_beside_itself(one, other):
+    recorded, second = Answer({"": one}), Answer({"": other})
+    triangle = Panel({0: (recorded, second)}).triangle(0, recorded)
+    assert (triangle.variant, triangle.recorded) == ({}, frozenset())

@@ -1,0 +1,307 @@
+"""Each kind of cut is found where it is harmless, and refused where it is not."""
+
+import linecache
+import re
+from http import HTTPStatus
+
+import pytest
+from trim_kit import (
+    HISTORY,
+    PADDING,
+    QUESTIONS,
+    RULE,
+    clerk,
+    documents,
+    fact,
+    made,
+    order_in,
+    trimmed,
+)
+
+from tracemask import UsageError, component
+from tracemask_bite_proofs import ToolCall
+
+
+def line_at(cut):
+    file, _, line = cut.location.rpartition(":")
+    return linecache.getline(file, int(line)).strip()
+
+
+def days(request):
+    return f"It will take {order_in(request.text) % 17 + 2} days."
+
+
+@pytest.fixture
+def desk(model, chat):
+    model.script = clerk()
+
+    @component(kind="retriever")
+    def search(question, k):
+        return documents(question, k)
+
+    @component
+    def reply(question, found):
+        return chat(f"{RULE}\n\n{HISTORY}", "\n".join([*found, question]))
+
+    return lambda question: reply(question, search(question, k=6))
+
+
+def test_items_and_sections(desk):
+    plan = trimmed(desk)
+    assert plan.confirmed
+    assert made(plan.cuts) == {("items", 2), ("section", HISTORY)}
+    assert made(plan.failed) >= {("items", 1), ("section", RULE)}
+    items, section = sorted(plan.cuts, key=lambda cut: cut.kind)
+    assert "`k=6` to `k=2`" in items.edit
+    assert "k=6" in line_at(items)
+    assert (items.read_first, section.read_first) == (False, True)
+    assert plan.saving == pytest.approx(items.saving + section.saving)
+    assert plan.saving_without_read_first == pytest.approx(items.saving)
+    [lost_rule] = [cut for cut in plan.failed if cut.text == RULE]
+    assert lost_rule.example.after == "That I cannot tell you."
+    assert line_at(lost_rule).startswith("RULE = ")
+
+
+@pytest.mark.parametrize("name", ["section", "reply", "reply:section", "About us"])
+def test_keep_names_a_cut(desk, name):
+    assert made(trimmed(desk, keep=name).cuts) == {("items", 2)}
+
+
+def test_a_misspelt_keep_is_refused(desk):
+    with pytest.raises(UsageError, match="Did you mean 'reply'"):
+        trimmed(desk, keep="repyl")
+
+
+@pytest.mark.parametrize("between", ["\n", "\n\n", "\n---\n"])
+def test_a_list_that_only_the_prompt_shows(model, chat, between):
+    model.script = clerk()
+
+    def app(question):
+        found = between.join(documents(question))
+        return chat(f"{RULE}\nDocuments:\n{found}\n\nQuestion: {question}")
+
+    assert made(trimmed(app).cuts) == {("items", 2)}
+
+
+def test_turns_of_history(model, chat):
+    model.script = lambda request: days(request) if "order" in request.text else "Which one?"
+
+    def app(question):
+        turns = [(f"{PADDING} {len(question) + n}", "I see.") for n in range(4)] + [
+            (question, "So?")
+        ]
+        roles = ("user", "assistant")
+        history = [
+            {"role": r, "content": t} for turn in turns for r, t in zip(roles, turn, strict=True)
+        ]
+        return chat(*history, {"role": "user", "content": "Well?"})
+
+    assert ("items", 1) in made(trimmed(app, keep="section").cuts)
+
+
+def test_a_model_is_changed_only_where_it_answers_as_well(model, chat):
+    def script(request):
+        if request.body["model"] == "gone":
+            return HTTPStatus.NOT_FOUND
+        if "Sort" in request.text:
+            return ("express", "economy")[order_in(request.text) % 2]
+        return days(request) if request.body["model"] == "large" else "It will take 40 days."
+
+    model.script = script
+    sort = component(name="sort")(lambda question: chat(f"Sort {question}"))
+    reply = component(name="reply")(lambda question: chat(f"Answer {question}"))
+    prices = {"large": (10, 40), "small": (1, 4), "gone": (0.1, 0.1)}
+    plan = trimmed(
+        lambda question: {"class": sort(question), "reply": reply(question)},
+        models=["small", "gone", "unheard-of"],
+        prices=prices,
+    )
+    assert [(cut.component, cut.model) for cut in plan.cuts] == [("sort", "small")]
+    assert ("reply", "small") in [(cut.component, cut.model) for cut in plan.failed]
+    assert "no price for unheard-of" in plan.warnings[0]
+    assert "gone is not tried at sort and reply, as the endpoint refused it" in plan.warnings[1]
+    assert {request.body["model"] for request in model.requests} == prices.keys()
+
+
+def test_with_no_model_named_none_is_tried_and_some_are_suggested(model, chat):
+    model.script = days
+    plan = trimmed(lambda question: chat(question, model="gpt-4o"), prices={})
+    assert "--models gpt-4o-mini" in plan.notes[0]
+    assert {request.body["model"] for request in model.requests} == {"gpt-4o"}
+    assert (plan.cuts, plan.confirmed) == ([], False)
+
+
+def test_effort(model, chat):
+    def script(request):
+        effort = request.body["reasoning_effort"]
+        thoughts = "hm " * {"minimal": 0, "low": 10, "medium": 40, "high": 160}[effort]
+        return f"{thoughts}|{'Soon.' if effort == 'minimal' else days(request)}"
+
+    model.script = script
+    plan = trimmed(lambda question: chat(question, reasoning_effort="high").split("|")[1])
+    assert made(plan.cuts) == {("effort", "low")}
+    assert plan.saving > 0.8
+
+
+def test_a_tool_that_is_never_called(model, chat):
+    model.script = days
+    bill = model._message
+
+    def billing_tools(api, request, reply):
+        message = bill(api, request, reply)
+        sent = message.usage.input_tokens + len(str(request.body.get("tools", "")).split())
+        message.usage = type(message.usage)(sent, message.usage.output_tokens)
+        return message
+
+    def script(request):
+        if "track" not in str(request.body.get("tools")):
+            return "I have no way to know."
+        return days(request) if order_in(request.text) % 4 else ToolCall("track")
+
+    model._message, model.script = billing_tools, script
+    tools = [
+        {"type": "function", "function": {"name": name, "description": PADDING}}
+        for name in ("track", "weather")
+    ]
+    plan = trimmed(lambda question: chat(question, tools=tools) or "Tracking it.")
+    assert made(plan.cuts) == {("tool", "weather")}
+    assert plan.cuts[0].read_first
+    assert not plan.failed
+
+
+@pytest.mark.parametrize("needed", [1, 2])
+def test_rounds_of_refinement(model, chat, needed):
+    def script(request):
+        text = request.text.removeprefix("Improve: ")
+        return (
+            text.replace(" TODO", "", 1)
+            if text != request.text
+            else days(request) + " TODO" * needed
+        )
+
+    model.script = script
+    improve = component(name="improve")(lambda draft: chat(f"Improve: {draft}"))
+
+    def app(question):
+        draft = chat(question)
+        for _ in range(4):
+            draft = improve(draft)
+        return draft
+
+    [cut] = trimmed(app).cuts
+    assert (cut.kind, cut.keep) == ("rounds", needed)
+    assert f"`range(4)` to `range({needed})`" in cut.edit
+
+
+def test_rounds_of_a_debate_shorten_what_the_judge_reads(model, chat):
+    def script(request):
+        if "You judge" in request.text:
+            return days(request) if request.text.count("point") >= 4 else "Too early to say."
+        return f"{request.text.split()[2]} point {request.text.count('point')}. {PADDING}"
+
+    model.script = script
+
+    def app(question, rounds=3):
+        said = []
+        for _ in range(rounds):
+            for side in ("for", "against"):
+                said.append(chat(f"You argue {side}", " ".join([question, *said])))
+        return chat("You judge", " ".join([question, *said]))
+
+    plan = trimmed(app, keep="section")
+    assert made(plan.cuts) == {("rounds", 2)}
+    spent = []
+    for rounds in (3, 2):
+        before = model.tokens
+        app(QUESTIONS[0], rounds)
+        spent.append(model.tokens - before)
+    assert plan.saving == pytest.approx(1 - spent[1] / spent[0], abs=0.08)
+
+
+def test_one_call_for_each_document_is_no_loop_to_end(model, chat):
+    model.script = lambda request: re.search(r"\d+ days", request.text)[0]
+    plan = trimmed(lambda question: [chat(f"Read {each}") for each in documents(question, 3)])
+    assert not [cut for cut in (*plan.cuts, *plan.failed) if cut.kind == "rounds"]
+
+
+def test_remove_skip_and_defer(model, chat):
+    def script(request):
+        task, _, text = request.text.partition(": ")
+        replies = {"Reword": f"Please tell me, {text}", "Plan": f"Step {order_in(text)}. {PADDING}"}
+        return replies.get(task) or days(request)
+
+    model.script = script
+
+    @component
+    def reword(question):
+        return chat(f"Reword: {question}")
+
+    @component
+    def plan_ahead(question):
+        return chat(f"Plan: {question}")
+
+    @component
+    def guess(question):
+        return chat(f"Guess: {question} {PADDING}")
+
+    @component
+    def critic(question):
+        return chat(f"Rate: {question} {PADDING}")
+
+    @component
+    def reply(question, steps):
+        return chat(f"Answer: {question} {steps}")
+
+    def app(question):
+        critic(question)
+        guessed = guess(question)
+        return reply(reword(question), plan_ahead(question)) or guessed
+
+    plan = trimmed(app, [f"How long for order {100 + n}?" for n in range(66)], keep="section")
+    assert plan.confirmed
+    assert made(plan.cuts) == {
+        ("remove", "critic"),
+        ("defer", "guess"),
+        ("remove", "plan_ahead"),
+        ("skip", "reword"),
+    }
+
+
+def test_a_guard_that_never_fired_is_not_removed(model, chat):
+    model.script = lambda request: "fine" if "Check" in request.text else days(request)
+    guard = component(name="guard")(lambda question: chat(f"Check {question} {PADDING}"))
+
+    def app(question):
+        if guard(question) == "abuse":
+            return "No."
+        return chat(question)
+
+    plan = trimmed(app)
+    assert not plan.cuts
+    assert ("remove", "guard") in made(plan.failed)
+
+
+def test_a_step_that_leaves_state_behind_is_not_removed(model, chat):
+    model.script = lambda request: PADDING if "Note" in request.text else days(request)
+    notes = {}
+
+    @component
+    def note(question):
+        notes[question] = chat(f"Note {question}")
+        return notes[question]
+
+    plan = trimmed(lambda question: chat(f"{question} {note(question)}"), keep="section")
+    assert not plan.cuts
+    assert made(plan.failed) >= {("remove", "note")}
+
+
+def test_a_summariser_that_saves_more_than_it_costs_stays(model, chat):
+    model.script = lambda request: fact(order_in(request.text))
+
+    @component
+    def shorten(text):
+        return f"order {order_in(text)}: {chat(text, model='small')}"
+
+    plan = trimmed(lambda question: chat(shorten(f"{question} {PADDING * 3}")))
+    assert not plan.cuts
+    assert "it raises the bill" in [cut.why for cut in plan.failed]

@@ -1,0 +1,77 @@
+"""What the tests of `trim` and `verify` share."""
+
+import random
+import re
+
+import httpx
+import pytest
+
+import tracemask
+
+QUESTIONS = [f"How long for order {100 + number}?" for number in range(24)]
+WIDE = {"margin": 0.25}
+"""Under which QUESTIONS are enough to confirm a plan."""
+PRICES = {"large": (10, 40), "small": (1, 4)}
+PADDING = "We opened our doors long ago and have grown a little every year since then. " * 4
+HISTORY = f"About us. {PADDING}".strip()
+RULE = "Always give the number of days, and say nothing about the weather or the news."
+
+
+def order_in(text):
+    return int(re.search(r"order (\d+)", text)[1])
+
+
+def fact(order):
+    return f"Parcel {order} takes {order % 17 + 2} days."
+
+
+def documents(question, count=6):
+    """The one that answers it is first or second."""
+    order = order_in(question)
+    found = [fact(order + 500 + rank) for rank in range(6)]
+    found[order % 2] = fact(order)
+    return [f"{each} {PADDING[:90]}" for each in found[:count]]
+
+
+def clerk(seed=0):
+    """A script that needs RULE and the right document, and words each reply anew."""
+    chance = random.Random(seed)
+
+    def script(request):
+        order = order_in(request.text)
+        if fact(order) not in request.text or RULE not in request.text:
+            return "That I cannot tell you."
+        opening = chance.choice(["Thanks for asking.", "Good question!", "Happy to help."])
+        return f"{opening} It will take {order % 17 + 2} days."
+
+    return script
+
+
+@pytest.fixture
+def chat(model):
+    """Sends messages, or a system and a user's text, to the scripted model."""
+    with httpx.Client(base_url=model.url, timeout=60) as client:
+
+        def chat(*messages, model="large", **settings):
+            roles = ["system", "user"][-len(messages) :]
+            if isinstance(messages[0], str):
+                messages = [{"role": r, "content": m} for r, m in zip(roles, messages, strict=True)]
+            body = {"model": model, "messages": messages, **settings}
+            reply = client.post("/chat/completions", json=body).raise_for_status()
+            return reply.json()["choices"][0]["message"]["content"]
+
+        yield chat
+
+
+def trimmed(app, inputs=QUESTIONS, **options):
+    return tracemask.trim(app, inputs, **{"prices": PRICES, **WIDE, **options})
+
+
+def made(cuts):
+    """Each cut's kind, with its own field."""
+    fields = ("keep", "model", "effort", "text", "tool")
+    values = ([getattr(cut, name) for name in fields] for cut in cuts)
+    return {
+        (cut.kind, next((value for value in own if value is not None), cut.component))
+        for cut, own in zip(cuts, values, strict=True)
+    }

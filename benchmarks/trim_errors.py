@@ -91,7 +91,8 @@ def main(runs):
             n for n in SIZES if share(runs, n, 0, noise, is_before=False, is_fixed=True) >= 0.8
         )
         print(
-            f"At {noise:.0%} noise a harmless cut passes 80% of runs with {next(enough, None)} inputs",
+            f"Inputs for a harmless cut to pass 80%, at {noise:.0%} noise:",
+            next(enough, None),
             flush=True,
         )
 

@@ -49,17 +49,19 @@ def clerk(seed=0):
 
 @pytest.fixture
 def chat(model):
-    """Sends messages, or a system and a user's text, to the scripted model."""
+    """Sends a user's text, or a system prompt and that, to the scripted model."""
     with httpx.Client(base_url=model.url, timeout=60) as client:
 
-        def chat(*messages, model="large", **settings):
-            roles = ["system", "user"][-len(messages) :]
-            if isinstance(messages[0], str):
-                messages = [{"role": r, "content": m} for r, m in zip(roles, messages, strict=True)]
+        def send(messages, model="large", **settings):
             body = {"model": model, "messages": messages, **settings}
             reply = client.post("/chat/completions", json=body).raise_for_status()
             return reply.json()["choices"][0]["message"]["content"]
 
+        def chat(*texts, **settings):
+            said = zip(["user", "system"], reversed(texts), strict=False)
+            return send([{"role": role, "content": text} for role, text in said][::-1], **settings)
+
+        chat.send = send
         yield chat
 
 

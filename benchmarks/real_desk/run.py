@@ -50,7 +50,7 @@ def serve_both(urls):
 
 def trim(app):
     plan = tracemask.trim(
-        app.answer, app.TRUTH, store=STORE, models="smollm2", prices=PRICES, timeout=900
+        app.answer, list(app.TRUTH), store=STORE, models="smollm2", prices=PRICES, timeout=900
     )
     Path(STORE, "plan.json").write_text(plan.to_json())
     print(plan.to_markdown())

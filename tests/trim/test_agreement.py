@@ -36,7 +36,8 @@ def german(n, chance):
 
 
 def chinese(n, chance):
-    return f"{chance.choice(['您好。', '谢谢您的提问。'])}您的退款将在{n + 3}天内到账。请保留收据以便查询。"
+    opening = chance.choice(["您好。", "谢谢您的提问。"])
+    return f"{opening}您的退款将在{n + 3}天内到账。请保留收据以便查询。"
 
 
 def structured(n, chance):

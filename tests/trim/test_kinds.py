@@ -94,7 +94,7 @@ def test_turns_of_history(model, chat):
         history = [
             {"role": r, "content": t} for turn in turns for r, t in zip(roles, turn, strict=True)
         ]
-        return chat(*history, {"role": "user", "content": "Well?"})
+        return chat.send([*history, {"role": "user", "content": "Well?"}])
 
     assert ("items", 1) in made(trimmed(app, keep="section").cuts)
 
@@ -228,7 +228,7 @@ def test_remove_skip_and_defer(model, chat):
     def script(request):
         task, _, text = request.text.partition(": ")
         replies = {"Reword": f"Please tell me, {text}", "Plan": f"Step {order_in(text)}. {PADDING}"}
-        return replies.get(task) or days(request)
+        return (replies | {"Guess": "About a week."}).get(task) or days(request)
 
     model.script = script
 
@@ -257,7 +257,7 @@ def test_remove_skip_and_defer(model, chat):
         guessed = guess(question)
         return reply(reword(question), plan_ahead(question)) or guessed
 
-    plan = trimmed(app, [f"How long for order {100 + n}?" for n in range(66)], keep="section")
+    plan = trimmed(app, keep="section")
     assert plan.confirmed
     assert made(plan.cuts) == {
         ("remove", "critic"),

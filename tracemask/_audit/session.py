@@ -20,6 +20,7 @@ from tracemask._audit.examiner import Examiner
 from tracemask._audit.settings import AuditSettings
 from tracemask._compare.scoring import Scoring
 from tracemask._experiments import proofs
+from tracemask._experiments.agreement import Comparer
 from tracemask._experiments.components import Component, adapters_in, components_in
 from tracemask._experiments.corpus import Corpus
 from tracemask._experiments.costs import Ledger, spent_from
@@ -203,6 +204,12 @@ class Session:
             for name in used
             if name not in known
         ]
+
+    def _comparer(self) -> Comparer:
+        settings = self.settings
+        return Comparer(
+            settings, self._scoring, self._cases, allows_rewording=settings.allow_rewording
+        )
 
     def _require_proofs(self, results: Sequence[Proof]) -> None:
         for proof in results:

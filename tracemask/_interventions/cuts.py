@@ -11,6 +11,7 @@ from tracemask._interventions.intervention import OutputEdit, RequestEdit, Site
 from tracemask._llm.request import ModelRequest
 from tracemask._values import content
 from tracemask._values.encoding import Tree
+from tracemask_collector.spans import Span
 
 _BLANK_LINE = re.compile(r"\n[ \t]*(?:[-=*_]{3,}[ \t]*)?\n\s*")
 
@@ -120,20 +121,22 @@ class FirstInPrompt(RequestEdit):
 class EndLoop(OutputEdit):
     """The loop goes on, but after so many calls the model is not asked, and nothing moves."""
 
-    calls: int
-    period: int
-    """Calls in a round."""
-    accumulates: bool
+    openings: tuple[str, ...]
+    """How messages start in the requests that belong to the loop."""
+    calls: int = 0
+    accumulates: bool = False
     """Its replies are collected, so later ones are empty. Otherwise the last is repeated."""
 
-    def applies_to(self, call: int) -> bool:
-        return call > self.calls
+    def concerns(self, call: Span) -> bool:
+        return all(f'"{opening}' in (call.input or "") for opening in self.openings)
+
+    @property
+    def spares(self) -> int:
+        return self.calls
 
     def apply(self, output: Tree, site: Site) -> Tree:
         if self.accumulates:
             return content.empty(output, site.frame.call.shape.stop_words)
-        name = site.frame.span.name
-        earlier = [span for span in site.frame.run.spans if span.name == name and not span.error]
-        if len(earlier) < self.period:  # made side by side
-            return output
-        return json.loads(earlier[-self.period].output or "null")
+        own = (span for span in site.frame.run.spans if span.name == site.frame.span.name)
+        earlier = [span.output for span in own if span.output and self.concerns(span)]
+        return json.loads(earlier[-1]) if earlier else output  # none, if all run side by side

@@ -13,6 +13,7 @@ from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.request import ModelRequest
 from tracemask._tracing.runs import Frame
 from tracemask._values.encoding import Tree
+from tracemask_collector.spans import Span
 
 When = Literal["after", "instead", "in gaps"]
 
@@ -66,9 +67,13 @@ class OutputEdit(Edit, ABC):
     in gaps: as instead, but the result only keeps the app running, and overwrites no state.
     """
 
-    def applies_to(self, call: int) -> bool:
-        """`call` counts the component's calls in one run, from 1."""
+    def concerns(self, call: Span) -> bool:
         return True
+
+    @property
+    def spares(self) -> int:
+        """How many of the first calls that it concerns are left alone, in each run."""
+        return 0
 
     @abstractmethod
     def apply(self, output: Tree, site: Site) -> Tree: ...

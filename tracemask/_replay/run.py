@@ -91,7 +91,7 @@ class ReplayRun(Run):
         self._outputs = outputs
         self._paraphraser = paraphraser
         self._repeats: Counter[tuple[str, str, str]] = Counter()
-        self._calls: Counter[str] = Counter()
+        self._met: Counter[tuple[str, OutputEdit]] = Counter()
         self._renewing: dict[str, Span] = {}
         self._used: set[str] = set()
         self._lock = threading.RLock()
@@ -154,9 +154,9 @@ class ReplayRun(Run):
             self._paraphraser.meet(span, call.ask)
         if call.defers and call.name in self.recording.via and not self._has_reply(span):
             return  # the HTTP call beneath it will be served and masked
-        self._calls[span.name] += 1
-        edits = self.condition.output_edits(span.name)
-        if edits := [edit for edit in edits if edit.applies_to(self._calls[span.name])]:
+        edits = [edit for edit in self.condition.output_edits(span.name) if edit.concerns(span)]
+        self._met.update((span.name, edit) for edit in edits)
+        if edits := [edit for edit in edits if self._met[span.name, edit] > edit.spares]:
             self.fired.add(span.name)
             span.mask = ", ".join(map(str, edits))
             frame.rewrite = partial(self._edit_output, edits, frame)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tracemask._compare.agreement.panel import Agreement
+from tracemask._compare.agreement.panel import Agreement, Panel
 from tracemask._compare.agreement.statements import Answer
 from tracemask._compare.scoring import text_of
 from tracemask._experiments.corpus import Input
@@ -17,7 +17,7 @@ from tracemask._report.trimming import parts
 from tracemask._report.wording import counted, one_line
 from tracemask._trim.bench import Seen
 from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
-from tracemask._trim.search import Failure
+from tracemask._trim.search import Failure, Look, Search
 from tracemask._trim.source import Source
 from tracemask._values.encoding import Tree
 from tracemask_collector.texts import valid_unicode
@@ -97,11 +97,32 @@ def savings(cuts: Cuts, seen: Sequence[Seen], measure: Measure) -> list[float]:
 
 
 class Describer:
-    def __init__(self, measure: Measure, recorded: dict[Input, Answer]) -> None:
-        self._measure, self._recorded = measure, recorded
+    def __init__(self, measure: Measure, panel: Panel[Input]) -> None:
+        self._measure, self._panel = measure, panel
         self._source = Source()
 
-    def cuts(self, cuts: Cuts, seen: Sequence[Seen]) -> list[parts.Cut]:
+    def outcome(
+        self, search: Search, look: Look | None, settled: Cuts, for_free: Sequence[Seen]
+    ) -> dict[str, Any]:
+        """If the whole plan is not confirmed, the cuts that needed no model to settle still are."""
+        verdict = look.agreement.verdict if look and look.cuts else None
+        open = () if verdict == "different" or search.cuts == settled else search.cuts
+        found = self._cuts(open, look.seen if look else search.bench.seen_with(open))
+        certain = [] if verdict == "same" else self._cuts(settled, for_free)
+        cuts, done = certain or found, {(cut.kind, cut.component) for cut in certain}
+        is_english = self._panel.is_english
+        return {
+            "confirmed": verdict == "same" or bool(certain),
+            "saving": max(sum(cut.saving for cut in cuts), 0),
+            "saving_without_read_first": max(sum(c.saving for c in cuts if not c.read_first), 0),
+            "cuts": cuts,
+            "unconfirmed": [c for c in found if certain and (c.kind, c.component) not in done],
+            "agreement": agreement_result(look.agreement, is_english=is_english)
+            if look and verdict
+            else None,
+        }
+
+    def _cuts(self, cuts: Cuts, seen: Sequence[Seen]) -> list[parts.Cut]:
         before, after = bills(seen)
         runs = sum(len(each.input.entries) for each in seen) or 1
         is_priced = self._measure.unit == "dollars"
@@ -131,7 +152,7 @@ class Describer:
     def _example(self, seen: Seen | None) -> parts.Answers | None:
         if seen is None:
             return None
-        recorded = self._recorded[seen.input]
+        recorded, _ = self._panel.pairs[seen.input]
         return answers(seen.input, recorded, seen.run.answer, seen.triangle.complaint)
 
     def _change(self, cut: Cut) -> dict[str, Any]:

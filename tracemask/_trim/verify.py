@@ -10,7 +10,7 @@ from tracemask._audit.session import Progress, Session
 from tracemask._audit.settings import AuditSettings, VerifySettings
 from tracemask._compare.agreement.panel import Agreement, Panel, Triangle, Verdict
 from tracemask._compare.agreement.statements import Answer
-from tracemask._experiments.agreement import Comparer, stored_second_answers
+from tracemask._experiments.agreement import stored_second_answers
 from tracemask._experiments.components import adapters_in
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import cost_of, spent_from
@@ -62,9 +62,7 @@ class Verify(Session):
     ) -> None:
         shared = {each.name: getattr(settings, each.name) for each in fields(VerifySettings)}
         super().__init__(app, store, AuditSettings(**shared), on_progress)
-        self._comparer = Comparer(
-            settings, self._scoring, {}, allows_rewording=settings.allow_rewording
-        )
+        self._answers = self._comparer()
         self._warnings: list[str] = []
 
     def run(self) -> Verification:
@@ -122,15 +120,15 @@ class Verify(Session):
             made = recording.writes.as_expected(recording.keys).made
             return engine.replayer.baseline(recording).with_writes((), made)
 
-        before = self._comparer.answer(input, list(map(recorded, range(len(input.recordings)))))
-        return _Row(input, before, self._comparer.answer_of(input, trial), trial)
+        before = self._answers.answer(input, list(map(recorded, range(len(input.recordings)))))
+        return _Row(input, before, self._answers.answer_of(input, trial), trial)
 
     def _beside(self, rows: Sequence[_Row], seconds: dict[Input, list[Outcome]]) -> _Comparison:
         def second(row: _Row) -> Answer:
             outcomes = seconds.get(row.input)
-            return self._comparer.answer(row.input, outcomes) if outcomes else row.before
+            return self._answers.answer(row.input, outcomes) if outcomes else row.before
 
-        panel = self._comparer.panel({row.input: (row.before, second(row)) for row in rows})
+        panel = self._answers.panel({row.input: (row.before, second(row)) for row in rows})
         triangles = [panel.triangle(row.input, row.after) for row in rows]
         alpha = 1 - self.settings.confidence
         return _Comparison(
@@ -146,11 +144,11 @@ class Verify(Session):
             if isinstance(row.after, str) or not has_changed:
                 return row.before, row.before
             trial = engine.run(row.input, replace(_EDITED, anew=True))
-            again = self._comparer.answer_of(row.input, trial)
+            again = self._answers.answer_of(row.input, trial)
             return row.after, row.after if isinstance(again, str) else again
 
         pairs = dict(zip((row.input for row in rows), self.workers.map(pair, rows), strict=True))
-        panel = self._comparer.panel(pairs, earlier=[row.before for row in rows])
+        panel = self._answers.panel(pairs, earlier=[row.before for row in rows])
         triangles, against_noise = [], []
         for row in rows:
             if isinstance(row.after, str) or (row.after.targets and not row.before.targets):
@@ -181,8 +179,8 @@ class Verify(Session):
         after = [charge for row in answered for charge in row.trial.bill]
         measure = Measure.for_bill([*before, *after], self.settings.prices or {})
         was, now = (sum(map(measure.of, bill)) for bill in (before, after))
-        if self._comparer.refusal:
-            self._warnings.append(f"No judge was used, as {self._comparer.refusal}.")
+        if self._answers.refusal:
+            self._warnings.append(f"No judge was used, as {self._answers.refusal}.")
         tools = sorted({name for row in rows for name in row.trial.tools})
         served = f"An edit inside {listing(tools)} was not tried: tools run only by --allow-tools."
         return Verification(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from decimal import Decimal
 
@@ -47,7 +46,3 @@ def is_function_word(word: str) -> bool:
 
 def content_words(text: str) -> set[str]:
     return {stem(word) for word in words_in(text) if not is_function_word(word)}
-
-
-def shared_start(one: str, other: str) -> str:
-    return os.path.commonprefix([one, other])  # noqa: RUF071 (these are no paths)

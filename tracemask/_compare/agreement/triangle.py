@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from statistics import NormalDist
 
 _HALVINGS = 30
-_MOST_INPUTS = 100_000
+_MOST_INPUTS = 20_000
+_BAD_LUCK = NormalDist().inv_cdf(0.8)
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,16 @@ class Tally:
         return ways / (1 << odd)
 
     def inputs_needed(self, margin: float, alpha: float) -> int | None:
-        """For the bound to come under the margin, if new inputs are like these."""
-        for size in (round(max(self.inputs, 1) * 1.1**step) for step in count()):
-            share = size / max(self.inputs, 1)
-            gained, lost = round(self.variant_odd * share), round(self.recorded_odd * share)
-            grown = replace(self, inputs=size, variant_odd=gained, recorded_odd=lost)
-            if grown.bound(alpha) < margin:
+        """For a harmless variant to pass four times in five, at the noise seen here."""
+        share = (self.variant_odd + self.recorded_odd) / max(self.inputs, 1)
+        size = self.inputs + 1
+        while size < _MOST_INPUTS:
+            odd = share * size
+            luck = min(_BAD_LUCK * math.sqrt(odd), odd)
+            gained, lost = round((odd + luck) / 2), round((odd - luck) / 2)
+            if Tally(self.sense, size, gained, lost, self.agreement).bound(alpha) < margin:
                 return size
-            if size > _MOST_INPUTS:
-                break
+            size += max(size // 20, 1)
         return None
 
     def _scaled(self, excess: float) -> float:

@@ -30,7 +30,7 @@ def about_answers(found: AgreementResult, inputs: str = "input") -> str:
             f"harmed, under the margin of {found.margin:.0%}."
         )
     remedy = (
-        f"About {counted(found.more_inputs, 'more input')} would settle it."
+        f"About {counted(found.more_inputs, 'more input')} should settle it."
         if found.more_inputs
         else "More inputs like these would not settle it: give a --scorer, or a wider --margin."
     )

@@ -80,8 +80,8 @@ class Deletions:
         """The rules that its answers do not settle."""
         if cut.kind == "remove":
             finding = self._without(cut.component)
-            if finding.could_go or (finding.is_quiet and not finding.is_held):
-                return cut
+            if finding.could_go or finding.is_deferrable:
+                return cut if finding.could_go else replace(cut, kind="defer")
             return _why(finding) or "the app's code depends on what it returns"
         held = [each for each in self._against_skipping(cut.component) if each.implies == "held"]
         if firm := [each for each in held if each.code not in UNTRIED]:
@@ -92,12 +92,15 @@ class Deletions:
     def _without(self, name: str) -> Finding:
         """Its audit, as if no model minded its loss."""
         examiner = replace(self._examiner, engine=self._examiner.engine.improvising())
-        own = replace(examiner, components={name: examiner.components[name]}).each_alone()
-        others = {n: f for n, f in self._alone.items() if not _awaits_a_model(f)}
-        findings, joint, cover = examiner.together({**others, **own})
-        finding = choose(examiner.ledger, findings, joint, cover)[name]
-        # With too few inputs for `dead`, the audit has not gone on to the other rules.
-        return finding.plus(self._by_rule(finding, joint.inputs) if finding.is_quiet else ())
+        own = replace(examiner, components={name: examiner.components[name]}).each_alone()[name]
+        # How many inputs it takes is for the confirmation to say. The other rules must still run.
+        objections = (
+            replace(each, implies="dead") if each.code == "too_few_inputs" else each
+            for each in own.objections
+        )
+        findings = {n: f for n, f in self._alone.items() if not _awaits_a_model(f)}
+        findings[name] = replace(own, objections=tuple(objections))
+        return choose(examiner.ledger, *examiner.together(findings))[name]
 
     def _against_skipping(self, name: str) -> list[Objection]:
         engine, settings = self._examiner.engine.improvising(), self._examiner.settings
@@ -107,19 +110,13 @@ class Deletions:
         tried = objection("read_in_vain", name, "dead", evidence=Evidence(engine.rule, seen))
         finding = Finding(component, (tried,))
         unauditable = {n: f for n, f in self._alone.items() if f.verdict == "unauditable"}
+        everywhere = list(engine.corpus.usable(engine.corpus.distinct))
         return [
             *hold_back({name: finding}, settings, engine.corpus.tools()),
             *(each for each in held_for_their_insides(unauditable) if each.component == name),
-            *self._by_rule(finding, self._inputs),
+            *Rules(engine, self._examiner.ledger, everywhere).as_recorded(finding),
+            *check_code(engine, {name: finding}, everywhere),
         ]
-
-    def _by_rule(self, finding: Finding, inputs: Sequence[Input]) -> list[Objection]:
-        engine, name = self._examiner.engine.improvising(), finding.name
-        as_dead = objection("read_in_vain", name, "dead", evidence=finding.evidence)
-        finding = Finding(finding.component, (as_dead,))
-        rules = Rules(engine, self._examiner.ledger, inputs)
-        everywhere = list(engine.corpus.usable(engine.corpus.distinct))
-        return [*rules.as_recorded(finding), *check_code(engine, {name: finding}, everywhere)]
 
     def _can_bypass(self, finding: Finding) -> bool:
         return can_bypass(self._examiner.engine, Finding(finding.component))

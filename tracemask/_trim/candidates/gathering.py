@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from tracemask._audit.examiner import Examiner
@@ -99,7 +100,9 @@ class Candidates:
     def _edits(self) -> Iterator[Dial]:
         listed = lists.openings(self._listings)
         yield from (lists.items(each, self._steps) for each in self._listings)
-        yield from rounds.loops(self._steps)
+        for dial in rounds.loops(self._steps):
+            looped = self._components.get(dial[0].component)
+            yield [replace(cut, location=looped.location) for cut in dial] if looped else dial
         for step in self._steps:
             yield requests.efforts(step)
             yield requests.history(step)

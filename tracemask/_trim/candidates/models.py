@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.edits import Model
@@ -10,7 +11,6 @@ from tracemask._llm.bills import Charge, Prices
 from tracemask._replay.conditions import Condition
 from tracemask._report.wording import listing, one_line
 from tracemask._trim.candidates.steps import Step
-from tracemask._values.words import shared_start
 
 _TYPICAL = (1000, 200, 0)
 _SUGGESTED = 3
@@ -56,7 +56,7 @@ def _cheaper(model: str, prices: Prices) -> list[str]:
         listed = []
     # A name with further parts, such as -audio-preview, is of a model for another job.
     plain = [name for name in listed if name.count("-") <= model.count("-") + 1]
-    shared = {name: len(shared_start(name, model)) for name in plain if _writes(name, prices)}
+    shared = {name: _shared_start(name, model) for name in plain if _writes(name, prices)}
     kin = sorted((n for n in shared if shared[n] > 2), key=lambda n: (-shared[n], len(n)))
     names = [*prices, *kin]
     is_cheaper = (n for n in names if 0 < (price_of(n, prices) or 0) <= _CHEAPER * price)
@@ -65,3 +65,7 @@ def _cheaper(model: str, prices: Prices) -> list[str]:
 
 def _writes(model: str, prices: Prices) -> bool:
     return bool(Charge(model, (0, 1000, 0)).dollars(prices))
+
+
+def _shared_start(one: str, other: str) -> int:
+    return next((n for n, pair in enumerate(zip_longest(one, other)) if len(set(pair)) > 1), 0)

@@ -111,7 +111,13 @@ def _fixed_lines(step: Step) -> set[str]:
 
 def _passages(text: str, fixed: Collection[str]) -> Iterator[str]:
     """Split at paragraphs and headings. A heading stays with its first paragraph."""
-    for is_fixed, run in groupby(text.split("\n"), fixed.__contains__):
+    counts = Counter(text.split("\n"))
+
+    def belongs(line: str) -> bool:
+        """A line that comes again and again, such as a rule between documents, is a list's."""
+        return line in fixed and (counts[line] == 1 or not line.strip())
+
+    for is_fixed, run in groupby(text.split("\n"), belongs):
         passages: list[list[str]] = [[]]
         for line in run if is_fixed else ():
             has_body = any(each.strip() and not _HEADING.fullmatch(each) for each in passages[-1])

@@ -3,55 +3,89 @@
 from __future__ import annotations
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from tracemask._experiments.corpus import Input
 from tracemask._interventions.cuts import EndLoop
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import charges_of
+from tracemask._llm.request import ModelRequest
 from tracemask._trim.candidates.requests import counts_under
 from tracemask._trim.candidates.steps import Step
 from tracemask._trim.cuts import Cut, Dial
 from tracemask._values import content
-from tracemask._values.words import shared_start
 from tracemask_collector.spans import Span
 
-_OPENING = 60
+_REPLY_START = 60
+_OPENING = re.compile(r"(?:[^\W\d]+ ?){0,4}")
+
+
+@dataclass(frozen=True)
+class _Speaker:
+    """One step may send several prompts, as where an app has one function for asking a model."""
+
+    step: Step
+    edit: EndLoop
+    calls: dict[str, list[Span]]
+    """By trace."""
+
+    @property
+    def longest(self) -> str:
+        return max(self.calls, key=lambda trace: len(self.calls[trace]))
 
 
 def loops(steps: Sequence[Step]) -> Iterator[Dial]:
-    waiting = [step for step in steps if _longest(step) and not _calls_tools(step)]
+    waiting = [each for step in steps if not _calls_tools(step) for each in _speakers(step)]
     while waiting:
-        input = _longest(waiting[0])
-        assert input is not None
-        loop = [step for step in waiting if _takes_turns(step, waiting[0], input)]
-        waiting = [step for step in waiting if step not in loop]
-        calls = sorted((call for step in loop for call in step.calls[input]), key=_start)
+        trace = waiting[0].longest
+        loop = [each for each in waiting if _take_turns(each, waiting[0], trace)]
+        waiting = [each for each in waiting[1:] if not any(each is other for other in loop)]
+        calls = sorted((call for each in loop for call in each.calls[trace]), key=_start)
+        readers = [call for step in steps for call in step.spans if call.trace_id == trace]
         if len({call.input for call in calls}) == 1:
-            yield _dial(loop, input, steps)[:1]  # a vote, which only one call can stand for
-        elif any(_reads(later, call) for n, call in enumerate(calls) for later in calls[n + 1 :]):
-            yield _dial(loop, input, steps)
+            yield _dial(loop, trace, readers)[:1]  # a vote, which only one call can stand for
+        elif any(_replies_in(call, calls[:place]) for place, call in enumerate(calls)):
+            yield _dial(loop, trace, readers)
 
 
-def _dial(loop: Sequence[Step], input: Input, steps: Sequence[Step]) -> Dial:
-    periods = [_period(step, input) for step in loop]
-    rounds = min(len(s.calls[input]) // period for s, period in zip(loop, periods, strict=True))
-    readers = [call for step in steps for call in step.calls.get(input, ())]
+def _speakers(step: Step) -> Iterator[_Speaker]:
+    """Those that are called more than once in a trace. They differ in how their prompts open."""
+    by_input = [{_openings(each) for each in requests} for requests in step.requests]
+    uses = Counter(text for own in by_input for text in {t for texts in own for t in texts})
+    fixed = {text for text, count in uses.items() if 2 * count > len(by_input) and text}
+    found = {tuple(t for t in texts if t in fixed) for own in by_input for texts in own}
+    taken: set[str] = set()
+    for openings in sorted(found or [()], key=lambda each: (not each, len("".join(each)), each)):
+        edit = EndLoop(openings, when="instead")
+        own = [span for span in step.spans if edit.concerns(span)]
+        calls: dict[str, list[Span]] = {}
+        for span in own:
+            calls.setdefault(span.trace_id, []).append(span)
+        if taken.isdisjoint(span.span_id for span in own) and len(own) > len(calls):
+            yield _Speaker(step, edit, calls)
+        taken.update(span.span_id for span in own)
+
+
+def _openings(request: ModelRequest) -> tuple[str, ...]:
+    ends = (*request.messages[:1], *request.messages[1:][-1:])
+    return tuple(found[0].strip() for each in ends if (found := _OPENING.match(each.text)))
+
+
+def _dial(loop: Sequence[_Speaker], trace: str, readers: Sequence[Span]) -> Dial:
+    rounds, first = min(len(each.calls[trace]) for each in loop), loop[0].step
 
     def cut(kept: int) -> Cut:
-        interventions, shares = [], {}
-        for step, period in zip(loop, periods, strict=True):
-            calls = len(step.calls[input]) - (rounds - kept) * period
-            replies = {_opening(call) for call in step.calls[input][::period]}
-            accumulates = any(
-                sum((reader.input or "").count(reply) for reply in replies if reply) > 1
-                for reader in readers
-            )
-            edit = EndLoop(calls, period, accumulates, when="instead")
+        interventions, shares = [], Counter[str]()
+        for speaker in loop:
+            step, own = speaker.step, speaker.calls[trace]
+            made = len(own) - rounds + kept
+            accumulates = any(_replies_in(reader, own) > 1 for reader in readers)
+            edit = replace(speaker.edit, calls=made, accumulates=accumulates)
             interventions.append(Intervention(step.name, edit))
-            spared = (call for input in step.calls for call in _after(step, input, calls))
-            shares[step.name] = sum(map(step.measure.of, charges_of(spared))) / (step.cost or 1)
-        first = loop[0]
+            spared = charges_of(call for calls in speaker.calls.values() for call in calls[made:])
+            shares.update({step.name: sum(map(step.measure.of, spared)) / (step.cost or 1)})
         return Cut(
             "rounds", first.component, (*interventions,), kept, rounds, first.location, shares
         )
@@ -59,36 +93,9 @@ def _dial(loop: Sequence[Step], input: Input, steps: Sequence[Step]) -> Dial:
     return list(map(cut, counts_under(rounds)))
 
 
-def _after(step: Step, input: Input, calls: int) -> Iterator[Span]:
-    for trace_id in input.trace_ids:
-        yield from [call for call in step.calls[input] if call.trace_id == trace_id][calls:]
-
-
-def _longest(step: Step) -> Input | None:
-    """The lone trace in which it is called most, if that is more than once."""
-    single = (i for i, calls in step.calls.items() if len({c.trace_id for c in calls}) == 1)
-    input = max(single, key=lambda each: len(step.calls[each]), default=None)
-    return input if input and len(step.calls[input]) > 1 else None
-
-
-def _takes_turns(step: Step, other: Step, input: Input) -> bool:
-    own, others = step.calls.get(input, []), other.calls[input]
-    return (
-        len(own) > 1 and _start(own[0]) < _start(others[-1]) and _start(others[0]) < _start(own[-1])
-    )
-
-
-def _period(step: Step, input: Input) -> int:
-    """Several speakers may share one step. Each then opens its prompts as it did a round before."""
-    place = list(step.calls).index(input)
-    requests = step.requests[place] if place < len(step.requests) else []
-    prompts = ["\n".join(message.text for message in each.messages) for each in requests]
-
-    def likeness(period: int) -> int:
-        pairs = zip(prompts, prompts[period:], strict=False)
-        return min(min(len(shared_start(*pair)), _OPENING) for pair in pairs)
-
-    return max(range(1, len(prompts) // 2 + 1), key=likeness, default=1)
+def _take_turns(one: _Speaker, other: _Speaker, trace: str) -> bool:
+    own, others = (list(map(_start, each.calls.get(trace, ()))) for each in (one, other))
+    return len(own) > 1 and own[0] <= others[-1] and others[0] <= own[-1]
 
 
 def _calls_tools(step: Step) -> bool:
@@ -96,13 +103,12 @@ def _calls_tools(step: Step) -> bool:
     return any(content.steering(json.loads(span.output or "null")) for span in step.spans)
 
 
-def _reads(call: Span, earlier: Span) -> bool:
-    return bool(opening := _opening(earlier)) and opening in (call.input or "")
-
-
-def _opening(call: Span) -> str:
-    """Of its reply, as a stored request would spell it."""
-    return json.dumps(content.readable(call.output).strip()[:_OPENING], ensure_ascii=False)[1:-1]
+def _replies_in(reader: Span, calls: Sequence[Span]) -> int:
+    starts = {content.readable(call.output).strip()[:_REPLY_START] for call in calls} - {""}
+    stored = sorted(
+        (json.dumps(s, ensure_ascii=False)[1:-1] for s in starts), key=len, reverse=True
+    )
+    return len(re.findall("|".join(map(re.escape, stored)), reader.input or "")) if stored else 0
 
 
 def _start(call: Span) -> int:

@@ -1,4 +1,4 @@
-"""`trim` and `verify` on the scripted help desk: python benchmarks/trim.py [RUNS]"""
+"""`trim` and `verify` on the scripted help desk: python benchmarks/trim_help_desk.py [RUNS]"""
 
 import os
 import sys

@@ -1,0 +1,194 @@
+"""A plan as a whole: what it saves, what it spends, and how it is shown."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from kit import ROOT
+from trim_kit import HISTORY, PADDING, QUESTIONS, RULE, clerk, documents, made, trimmed
+
+import tracemask
+from tracemask import component
+from tracemask._pages import audits
+from tracemask._replay.api import open_store
+
+SHOP = '''
+import httpx
+from tracemask import component
+from trim_kit import RULE, documents
+
+client = httpx.Client()
+PROMPT = RULE + """
+
+About us. <script>alert(1)</script> We opened our doors long ago, and have grown a little every
+year since then, though never by much.
+"""
+CACHE = {}
+
+@component(kind="retriever")
+def search(question):
+    return documents(question, count=6)
+
+@component
+def reply(question, found):
+    user = "\\n".join([*found, question])
+    messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": user}]
+    sent = client.post("URL/chat/completions", json={"model": "gpt-4o", "messages": messages})
+    return sent.json()["choices"][0]["message"]["content"]
+
+def answer(question):
+    return reply(question, search(question))
+
+def cached(question):
+    found = search(question)
+    if question not in CACHE:
+        CACHE[question] = reply(question, found)
+    return CACHE[question] + reply(question, found)[:0]
+'''
+
+
+@pytest.fixture
+def shop(model, monkeypatch):
+    model.script = clerk()
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    Path("shop.py").write_text(SHOP.replace("URL", model.url))
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, QUESTIONS)))
+
+
+@pytest.fixture
+def desk(model, chat):
+    model.script = lambda request, own=clerk(): PADDING if "Rate" in request.text else own(request)  # noqa: B008
+    search = component(name="search", kind="retriever")(lambda question: documents(question))
+    critic = component(name="critic")(lambda question: chat(f"Rate {question}"))
+
+    def app(question):
+        critic(question)
+        return chat(f"{RULE}\n\n{HISTORY}", "\n".join([*search(question), question]))
+
+    return app
+
+
+def test_the_help_desk(model, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import trim_help_desk as benchmark
+
+    model.script = script = benchmark.Script()
+    found = benchmark.measure(script, "store", fresh=100)
+    assert found.plan.confirmed
+    assert {cut.kind for cut in found.plan.cuts} == {
+        "remove",
+        "items",
+        "model",
+        "section",
+        "rounds",
+    }
+    assert found.saving >= 0.9 * found.best_saving
+    assert found.plan.saving == pytest.approx(found.saving, abs=0.05)
+    assert found.points_lost < 5
+    assert found.recordings <= 5
+    assert list(benchmark.verdicts(found.build, "store").values()) == ["same", *["different"] * 3]
+
+
+def test_the_command_and_its_files(shop, cli):
+    printed = cli(
+        "trim shop.py:answer --inputs cases.jsonl --margin 0.25 "
+        "--json plan.json --html plan.html --markdown plan.md"
+    )
+    assert "Expect the search to make up to 96 model calls" in printed.err
+    plan = json.loads(Path("plan.json").read_text())
+    assert (plan["schema_version"], plan["confirmed"]) == (1, True)
+    items, section = plan["cuts"]
+    lines = Path("shop.py").read_text().splitlines()
+    assert "count=6" in lines[int(items["location"].removeprefix("shop.py:")) - 1]
+    assert lines[int(section["location"].removeprefix("shop.py:")) - 1].startswith("About us.")
+    assert items["dollars_per_thousand"] == pytest.approx(
+        items["saving"] * plan["dollars_per_thousand"], rel=0.05
+    )
+    assert "cold start" not in " ".join(plan["notes"])
+    page = audits.one(open_store(None), type("Request", (), {"path_params": {"id": _latest()}}))
+    for shown in (printed.out, cli("report").out, Path("plan.md").read_text(), page):
+        assert f"2 cuts save {plan['saving']:.0%} of the bill" in shown
+        assert "count=2" in shown
+        assert "That I cannot tell you" in shown.replace("<ins>", "").replace("</ins>", "")
+    assert "<script>alert" not in Path("plan.html").read_text() + Path("plan.md").read_text()
+
+
+def _latest():
+    return open_store(None).rows("SELECT audit_id FROM audits")[0]["audit_id"]
+
+
+def test_a_cache_that_the_recording_warmed_hides_no_harm(shop, cli):
+    line = "trim shop.py:cached --inputs cases.jsonl --margin 0.25 --keep section --json -"
+    plan = json.loads(cli(line).out)
+    assert not [cut for cut in plan["cuts"] if cut["kind"] == "items" and cut["keep"] < 2]
+    assert "starts cold" in " ".join(cut["why"] for cut in plan["failed"])
+
+
+def test_it_stops_at_the_limit_and_resumes(desk, model):
+    tracemask.record(desk, QUESTIONS)
+    recorded = len(model.requests)
+    stopped = trimmed(desk, max_spend=0.125)
+    assert 0.1 < stopped.spent.dollars <= 0.125
+    assert "--max-spend" in stopped.warnings[-1]
+    assert (stopped.confirmed, made(stopped.cuts)) == (True, {("remove", "critic")})
+    assert ("items", 2) in made(stopped.unconfirmed)
+    resumed = trimmed(desk)
+    assert resumed.confirmed
+    assert made(resumed.cuts) == {("remove", "critic"), ("items", 2), ("section", HISTORY)}
+    paid = len(model.requests) - recorded
+    assert paid == stopped.spent.model_calls + resumed.spent.model_calls
+    assert made(trimmed(desk).cuts) == made(resumed.cuts)
+    assert len(model.requests) - recorded == paid
+
+
+def test_too_few_inputs_give_an_unconfirmed_plan(desk):
+    plan = trimmed(desk, margin=0.1)
+    assert not plan.confirmed
+    assert ("items", 2) in made(plan.cuts)
+    assert f"About {plan.agreement.more_inputs} more inputs" in plan.to_markdown()
+
+
+def test_nothing_is_written_twice_and_a_write_is_compared(model, chat):
+    model.script = clerk()
+    search = component(name="search", kind="retriever")(lambda question: documents(question))
+    with closing(sqlite3.connect("log.db")) as db:
+        db.execute("CREATE TABLE replies (question, reply)")
+
+    def app(question):
+        reply = chat(RULE, "\n".join([*search(question), question]))
+        with closing(sqlite3.connect("log.db")) as db, db:
+            db.execute("INSERT INTO replies VALUES (?, ?)", (question, reply))
+        return "Sent."
+
+    plan = trimmed(app)
+    assert (plan.confirmed, made(plan.cuts)) == (True, {("items", 2)})
+    with closing(sqlite3.connect("log.db")) as db:
+        assert db.execute("SELECT count(*) FROM replies").fetchone() == (len(QUESTIONS),)
+
+
+def test_a_tool_that_would_have_to_run_again_is_named_first(model, chat):
+    model.script = lambda request: str(len(request.text) % 7)
+    asked = []
+    track = component(name="track", kind="tool")(lambda code: asked.append(code) or "On its way.")
+
+    def app(question):
+        return track(chat(HISTORY, question))
+
+    plan = trimmed(app)
+    assert "--allow-tools 'track'" in plan.warnings[0]
+    assert (plan.cuts, len(asked)) == ([], len(QUESTIONS))
+    assert made(trimmed(app, allow_tools="track").cuts) == {("section", HISTORY)}
+
+
+def test_the_users_scorer_sees_what_words_do_not(model, chat):
+    model.script = lambda request: "Yes, that is fine" + ("." if HISTORY in request.text else "!!")
+
+    def app(question):
+        return chat(HISTORY, question)
+
+    assert made(trimmed(app).cuts) == {("section", HISTORY)}
+    plan = trimmed(app, scorer=lambda _case, answer: "!" not in answer)
+    assert not plan.cuts
+    assert "scores 0 against 1" in plan.failed[0].why

@@ -1,0 +1,135 @@
+"""An edited app beside its stored answers."""
+
+import json
+import random
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from trim_kit import HISTORY, PRICES, QUESTIONS, RULE, WIDE, clerk, documents, order_in
+
+import tracemask
+from tracemask import UsageError, component
+
+
+@pytest.fixture
+def build(model, chat):
+    model.script = clerk()
+
+    def build(k=6, prompt=f"{RULE}\n\n{HISTORY}", name="large", sign_off=" Yours, Larkspur."):
+        search = component(name="search", kind="retriever")(lambda question: documents(question, k))
+
+        def answer(question):
+            return chat(prompt, "\n".join([*search(question), question]), model=name) + sign_off
+
+        return answer
+
+    return build
+
+
+def verified(app, **options):
+    return tracemask.verify(app, prices=PRICES, **WIDE, **options)
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_an_app_that_was_not_edited_asks_no_model(build, model, repeat):
+    tracemask.record(build(), QUESTIONS, repeat=repeat)
+    assert len(model.requests) == repeat * len(QUESTIONS)
+    result = verified(build())
+    assert (result.verdict, result.saving, result.differences) == ("same", 0, [])
+    assert len(model.requests) == repeat * len(QUESTIONS)
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_edits(build, model, repeat):
+    tracemask.record(build(), QUESTIONS, repeat=repeat)
+    recorded = model.tokens
+    result = verified(build(k=2, prompt=RULE))
+    assert result.verdict == "same"
+    assert result.before.tokens == recorded / repeat
+    assert result.after.tokens == pytest.approx((model.tokens - recorded) / (3 - repeat), rel=0.01)
+    assert result.saving == pytest.approx(1 - result.after.dollars / result.before.dollars)
+    assert verified(build(sign_off="")).verdict == "different"
+    result = verified(build(k=1))
+    assert result.verdict == "different"
+    assert sorted(each.input for each in result.differences) == QUESTIONS[1::2]
+
+
+def test_a_noisier_app_does_not_hide_in_its_own_noise(build, model):
+    tracemask.record(build(), QUESTIONS)
+    chance, steady = random.Random(0), clerk()
+    model.script = lambda request: steady(request).replace(
+        " days", f"{chance.randint(0, 9)} days" if chance.random() < 0.4 else " days"
+    )
+    result = verified(build(name="small"))
+    assert result.verdict == "unclear"
+    assert "record --repeat 2" in result.reason
+
+
+def test_an_app_that_now_raises_is_different(build):
+    tracemask.record(build(), QUESTIONS, repeat=2)
+
+    def answer(question):
+        return 1 / (order_in(question) % 2) and build()(question)
+
+    result = verified(answer)
+    assert result.verdict == "different"
+    assert "ZeroDivisionError" in result.differences[0].after
+
+
+def test_inputs_that_could_not_run_are_no_evidence_of_sameness(build):
+    tracemask.record(build(), QUESTIONS, repeat=2)
+    result = verified(build(k=2), budget=20)
+    assert result.verdict == "unclear"
+    assert "4 inputs did not run" in result.reason
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_writes_are_withheld_and_compared(build, repeat):
+    with closing(sqlite3.connect("log.db")) as db:
+        db.executescript("CREATE TABLE sent (at, took, reply); CREATE TABLE lost (at, took, reply)")
+
+    def logging(inner, table="sent"):
+        def answer(question):
+            start = time.perf_counter()
+            reply = inner(question)
+            row = (time.time(), time.perf_counter() - start, reply)
+            with closing(sqlite3.connect("log.db")) as db, db:
+                db.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", row)
+            return "Sent."
+
+        return answer
+
+    tracemask.record(logging(build()), QUESTIONS, repeat=repeat)
+    assert verified(logging(build(k=2))).verdict == "same"
+    assert verified(logging(build())).verdict == "same"
+    assert verified(logging(build(k=1))).verdict == "different"
+    assert verified(logging(build(), "lost")).verdict == "different"
+    with closing(sqlite3.connect("log.db")) as db:
+        counts = db.execute("SELECT (SELECT count(*) FROM sent), (SELECT count(*) FROM lost)")
+        assert counts.fetchone() == (len(QUESTIONS), 0)
+
+
+def test_a_third_answer_is_refused(build):
+    with pytest.raises(UsageError, match="repeat is 1 or 2"):
+        tracemask.record(build(), QUESTIONS, repeat=3)
+
+
+def test_as_a_gate_and_in_pytest(cli, assert_same_answers):
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, QUESTIONS)))
+    Path("shop.py").write_text(
+        "def answer(q): return f'That is {q[-4:-1]}.'\n"
+        "def tidied(q): return 'That is ' + q[-4:-1] + '.'\n"
+        "def broken(q): return f'That is {q[-3:-1]}.'\n"
+    )
+    cli("record shop.py:answer --inputs cases.jsonl --repeat 2")
+    assert "The answers are the same" in cli("verify shop.py:tidied --margin 0.25").out
+    assert "more inputs" in cli("verify shop.py:tidied", code=1).out
+    found = json.loads(cli("verify shop.py:broken --json -", code=1).out)
+    assert (found["schema_version"], found["verdict"]) == (1, "different")
+    assert len(found["differences"]) == len(QUESTIONS)
+    assert assert_same_answers("shop.py:tidied", ".tracemask", **WIDE).verdict == "same"
+    with pytest.raises(pytest.fail.Exception, match=r"(?s)different: .* became 'That is \d\d\.'"):
+        assert_same_answers("shop.py:broken", ".tracemask", **WIDE)

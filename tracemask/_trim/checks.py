@@ -1,0 +1,89 @@
+"""What a plan must pass besides giving the same answers."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
+
+from tracemask._experiments.engine import Engine
+from tracemask._experiments.proofs import QUIET_ENVIRONMENT
+from tracemask._replay.processes.fresh import CannotStart, FreshProcess
+from tracemask._trim import results
+from tracemask._trim.candidates.deletions import Deletions
+from tracemask._trim.cuts import Cut, Cuts, Measure, condition_of
+from tracemask._trim.search import Failure, Search
+
+_LEAST_SAVING = 0.002
+
+
+@dataclass
+class Checks:
+    search: Search
+    deletions: Deletions
+    measure: Measure
+    engine: Engine
+    target: str | None
+    """By which a new process loads the app."""
+    notes: list[str] = field(default_factory=list)
+
+    def vet(self, cut: Cut, others: Cuts) -> Cut | str:
+        if not cut.deletes:
+            return cut
+        bench, inputs = self.search.bench, self.search.screening((cut,))
+        recorded, after = results.bills(bench.see_all((*others, cut), inputs))
+        before = results.bills(bench.see_all(others, inputs))[1] if others else recorded
+        if sum(map(self.measure.of, after)) > sum(map(self.measure.of, before)):
+            return "it raises the bill"
+        skipped = self.deletions.as_filter(cut) if cut.kind == "remove" else None
+        if skipped and bench.harm((*others, skipped), inputs):
+            return "deleting it may leave its input in its place, and that changes the answers"
+        self.search.enter(f"Reading the code around {cut.component}")
+        return self.deletions.vet(cut)
+
+    def settle(self, beyond: Cuts) -> None:
+        """Until the plan does no harm, holds from a cold start, and has no idle cut."""
+        search = self.search
+        while search.cuts != beyond:
+            search.settle()
+            cuts = search.cuts
+            seen = search.bench.see_all(cuts, search.inputs, search.sample) if cuts else []
+            saved = dict(zip(cuts, results.savings(cuts, seen, self.measure), strict=True))
+            if idle := [cut for cut in cuts if saved[cut] < _LEAST_SAVING and cut not in beyond]:
+                search.dials = [dial for dial in search.dials if dial[0] not in idle]
+            elif (place := self._fails_when_cold(cuts)) is not None:
+                why = "the answers differ when the app starts cold, in a new process"
+                search.failures.append(Failure(cuts[place], why))
+                search.soften(place)
+            else:
+                return
+
+    def _fails_when_cold(self, cuts: Cuts) -> int | None:
+        """The place of the cut to blame. A cache that the recording warmed can hide its effect."""
+        self.search.enter("Rehearsing the plan in a new process")
+        try:
+            if not cuts or not self._differs_when_cold(cuts):
+                return None
+            if self._differs_when_cold(()):
+                raise CannotStart("does not replay in a new process")
+        except CannotStart as why:
+            self.notes = [f"The plan was not rehearsed from a cold start, as the app {why}."]
+            return None
+        counts = range(1, len(cuts))
+        return bisect_left(counts, True, key=lambda count: self._differs_when_cold(cuts[:count]))
+
+    def _differs_when_cold(self, cuts: Cuts) -> bool:
+        """The inputs run in their recorded order, on replies that the search has paid for."""
+        if self.target is None:
+            raise CannotStart("is not at the top level of a module that can be imported")
+        replayer, condition = self.engine.replayer, condition_of(cuts, self.search.sample)
+        free = replace(condition, free=True)
+        with FreshProcess(replayer, self.target, QUIET_ENVIRONMENT) as process:
+            for input in sorted(self.search.inputs, key=lambda each: each.entries[0].start_ns):
+                self.engine.run(input, condition)
+                warm = replayer.summarise(replayer.turns(input.recordings, free, keep=False))
+                pairs = zip(
+                    warm.outcomes, process.trial(input.recordings, free).outcomes, strict=False
+                )
+                if any(a and not (b and a.same_as(b, replayer.settings)) for a, b in pairs):
+                    return True
+        return False

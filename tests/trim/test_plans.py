@@ -129,17 +129,17 @@ def test_a_cache_that_the_recording_warmed_hides_no_harm(shop, cli):
 def test_it_stops_at_the_limit_and_resumes(desk, model):
     tracemask.record(desk, QUESTIONS)
     recorded = len(model.requests)
-    stopped = trimmed(desk, max_spend=0.125)
+    stopped = trimmed(desk, max_spend=0.125, margin=0.3)
     assert 0.1 < stopped.spent.dollars <= 0.125
     assert "--max-spend" in stopped.warnings[-1]
     assert (stopped.confirmed, made(stopped.cuts)) == (True, {("remove", "critic")})
     assert ("items", 2) in made(stopped.unconfirmed)
-    resumed = trimmed(desk)
+    resumed = trimmed(desk, margin=0.3)
     assert resumed.confirmed
     assert made(resumed.cuts) == {("remove", "critic"), ("items", 2), ("section", HISTORY)}
     paid = len(model.requests) - recorded
     assert paid == stopped.spent.model_calls + resumed.spent.model_calls
-    assert made(trimmed(desk).cuts) == made(resumed.cuts)
+    assert made(trimmed(desk, margin=0.3).cuts) == made(resumed.cuts)
     assert len(model.requests) - recorded == paid
 
 
@@ -179,7 +179,7 @@ def test_a_tool_that_would_have_to_run_again_is_named_first(model, chat):
     plan = trimmed(app)
     assert "--allow-tools 'track'" in plan.warnings[0]
     assert (plan.cuts, len(asked)) == ([], len(QUESTIONS))
-    assert made(trimmed(app, allow_tools="track").cuts) == {("section", HISTORY)}
+    assert made(trimmed(app, allow_tools="track", keep="remove").cuts) == {("section", HISTORY)}
 
 
 def test_the_users_scorer_sees_what_words_do_not(model, chat):

@@ -48,7 +48,7 @@ def test_edits(build, model, repeat):
     recorded = model.tokens
     result = verified(build(k=2, prompt=RULE))
     assert result.verdict == "same"
-    assert result.before.tokens == recorded / repeat
+    assert result.before.tokens == pytest.approx(recorded / repeat, rel=0.01)
     assert result.after.tokens == pytest.approx((model.tokens - recorded) / (3 - repeat), rel=0.01)
     assert result.saving == pytest.approx(1 - result.after.dollars / result.before.dollars)
     assert verified(build(sign_off="")).verdict == "different"

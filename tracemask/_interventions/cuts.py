@@ -77,7 +77,8 @@ def turn_starts(request: ModelRequest) -> list[int]:
 class PromptList:
     """Lines or paragraphs that vary, between two texts that do not."""
 
-    role: str
+    message: int
+    """Its place in the request."""
     opening: str
     closing: str
     """Each starts a line. If empty, it is the edge of the message."""
@@ -104,16 +105,12 @@ class FirstInPrompt(RequestEdit):
     count: int
 
     def apply(self, request: ModelRequest) -> ModelRequest:
-        def shortened(text: str) -> str:
-            if (parts := self.where.parts(text)) is None:
-                return text
-            before, items, after = parts
-            return "".join([before, *items[: self.count], after])
-
-        messages = (
-            replace(each, text=shortened(each.text)) if each.role == self.where.role else each
-            for each in request.messages
-        )
+        messages, place = list(request.messages), self.where.message
+        if place >= len(messages) or (parts := self.where.parts(messages[place].text)) is None:
+            return request
+        before, items, after = parts
+        text = "".join([before, *items[: self.count], after])
+        messages[place] = replace(messages[place], text=text)
         return replace(request, messages=tuple(messages))
 
 

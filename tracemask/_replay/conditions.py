@@ -44,6 +44,9 @@ class Condition:
         """The last for each target."""
         return {each.target: each.edit for each in self.interventions}
 
+    def place_of(self, target: str, edit: Edit) -> int:
+        return self.interventions.index(Intervention(target, edit))
+
     def output_edits(self, name: str) -> list[OutputEdit]:
         own = (each.edit for each in self.interventions if each.target == name)
         return [edit for edit in own if isinstance(edit, OutputEdit)]

@@ -176,6 +176,7 @@ class Replayer:
             outcomes=[turn.outcome for turn in turns],
             replay_id=decisive.run.trace_id,
             bill=[charge for turn in turns for charge in turn.run.bill],
+            acted=frozenset(t.run.condition.interventions[n] for t in turns for n in t.run.acted),
             spans=[list(turn.spans()) for turn in turns if turn.run.condition.detailed],
         )
 

@@ -79,6 +79,8 @@ class ReplayRun(Run):
         self.fired: set[str] = set()
         self.altered: set[str] = set()
         """Masked components whose output really differed from the original."""
+        self.acted: set[int] = set()
+        """The places, in the condition, of the interventions that made any difference."""
         self.unstored: list[tuple[Span, str]] = []
         """In an unmasked replay, each call with its context, for the recording to learn from."""
         self.needs_unmasked = False
@@ -179,7 +181,9 @@ class ReplayRun(Run):
             if is_changed is None and not self._has_model_beneath(frame):
                 self.stop(f"the request of {span.name} cannot be edited", "unmaskable")
             self.fired.add(target)
-            self.altered.update([target] if is_changed else ())
+            if is_changed:
+                self.altered.add(target)
+                self.acted.add(self.condition.place_of(target, edit))
             span.mask = span.mask or str(edit)
 
     def _has_model_beneath(self, frame: Frame) -> bool:
@@ -193,7 +197,9 @@ class ReplayRun(Run):
         masked = output
         try:
             for edit in edits:
-                masked = edit.apply(masked, site)
+                before, masked = masked, edit.apply(masked, site)
+                if masked != before or edit.when != "after":
+                    self.acted.add(self.condition.place_of(frame.span.name, edit))
             decode(masked)
         except (Unmaskable, NotRebuildable) as error:
             self.stop(f"the output of {frame.span.name} cannot be masked: {error}", "unmaskable")

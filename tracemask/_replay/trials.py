@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.outcomes import Outcome
@@ -88,6 +89,7 @@ class Trial:
     replay_id: str
     """The turn that changed, or else the last."""
     bill: Sequence[Charge] = ()
+    acted: frozenset[Intervention] = frozenset()
     spans: Sequence[Sequence[Span]] = ()
     """By turn, if the condition is `detailed`."""
 

@@ -10,6 +10,7 @@ from tracemask._apps.workers import Workers
 from tracemask._compare.agreement.panel import Panel, Triangle
 from tracemask._compare.agreement.statements import Answer
 from tracemask._experiments.corpus import Input
+from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge
 from tracemask._trim.cuts import Cuts
 
@@ -29,6 +30,7 @@ class Run:
     """Or why there was none."""
     is_sampled: bool
     bill: Sequence[Charge] = ()
+    acted: frozenset[Intervention] = frozenset()
 
 
 @dataclass(frozen=True)

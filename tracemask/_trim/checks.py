@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._replay.processes.fresh import CannotStart, FreshProcess
 from tracemask._trim import results
+from tracemask._trim.bench import Seen
 from tracemask._trim.candidates.deletions import Deletions
 from tracemask._trim.cuts import Cut, Cuts, Measure, condition_of
 from tracemask._trim.search import Failure, Search
@@ -47,8 +49,7 @@ class Checks:
             search.settle()
             cuts = search.cuts
             seen = search.bench.see_all(cuts, search.inputs, search.sample) if cuts else []
-            saved = dict(zip(cuts, results.savings(cuts, seen, self.measure), strict=True))
-            if idle := [cut for cut in cuts if saved[cut] < _LEAST_SAVING and cut not in beyond]:
+            if idle := [cut for cut in self._idle(cuts, seen) if cut not in beyond]:
                 search.dials = [dial for dial in search.dials if dial[0] not in idle]
             elif (place := self._fails_when_cold(cuts)) is not None:
                 why = "the answers differ when the app starts cold, in a new process"
@@ -56,6 +57,14 @@ class Checks:
                 search.soften(place)
             else:
                 return
+
+    def _idle(self, cuts: Cuts, seen: Sequence[Seen]) -> list[Cut]:
+        """Another cut may have left one nothing to do."""
+        acted = {each for run in seen for each in run.run.acted}
+        if unused := [cut for cut in cuts if acted.isdisjoint(cut.interventions)]:
+            return unused
+        savings = zip(cuts, results.savings(cuts, seen, self.measure), strict=True)
+        return [cut for cut, saving in savings if saving < _LEAST_SAVING]
 
     def _fails_when_cold(self, cuts: Cuts) -> int | None:
         """The place of the cut to blame. A cache that the recording warmed can hide its effect."""

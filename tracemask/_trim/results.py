@@ -159,7 +159,7 @@ class Describer:
         location, edit = cut.location, _sentence(cut)
         is_spelt = isinstance(cut.was, int) and not isinstance(cut.interventions[0].edit, LastTurns)
         if cut.kind == "section":
-            location = self._source.passage(str(cut.value)) or location
+            location = self._source.passage(str(cut.value), location) or location
         elif is_spelt and (setting := self._source.setting(location, cut.component, cut.was)):
             location = setting.location
             edit += f": `{setting.with_value(cut.was)}` to `{setting.with_value(cut.value)}`"

@@ -70,15 +70,16 @@ class Source:
                 return _setting(file, (named or found).pop(), parents)
         return None
 
-    def passage(self, text: str) -> str | None:
-        """By the first few of its words that one line of one file has."""
+    def passage(self, text: str, near: str | None) -> str | None:
+        """By the first few of its words that just one line has: in the file of `near`, or any."""
         for line in text.splitlines():
             words = line.split()
             for start in range(max(len(words) - _WORDS + 1, 1)):
                 phrase = " ".join(words[start : start + _WORDS])
-                found = [place for place, held in self._lines if phrase and phrase in held]
-                if len(found) == 1:
-                    return location(*found[0])
+                found = [location(*at) for at, held in self._lines if phrase and phrase in held]
+                own = [at for at in found if near and _file(at) == _file(near)]
+                if len(own or found) == 1:
+                    return (own or found)[0]
                 if found:
                     break
         return None
@@ -92,6 +93,10 @@ class Source:
             for file in files
             for number, line in enumerate(linecache.getlines(file), 1)
         ]
+
+
+def _file(place: str) -> str:
+    return place.rpartition(":")[0]
 
 
 def _prompt_files() -> Iterator[str]:

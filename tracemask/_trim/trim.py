@@ -149,7 +149,7 @@ class Trim(Session):
         trial = engine.run(input, condition)
         if trial.status == "budget" or (trial.changed is None and self.budget.outage):
             raise OutOfMeans(trial.reason)
-        return Run(comparer.answer_of(input, trial), trial.sampled, trial.bill)
+        return Run(comparer.answer_of(input, trial), trial.sampled, trial.bill, trial.acted)
 
     def _for_free(self, bench: Bench, cuts: Cuts, inputs: Sequence[Input]) -> list[Seen]:
         for input in inputs if cuts else ():

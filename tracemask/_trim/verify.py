@@ -138,14 +138,15 @@ class Verify(Session):
     def _alone(self, engine: Engine, rows: Sequence[_Row]) -> _Comparison:
         """The new app's own noise can show that it is different, but never that it is the same."""
         self._enter("Asking for second answers")
-        has_changed = any(row.trial.changed and row.trial.sampled for row in rows)
+        has_changed = any(row.trial.changed for row in rows)
+        # If no model was asked anything new, all that can differ is in the app's own code.
+        again = replace(_EDITED, anew=any(row.trial.sampled for row in rows), sample=1)
 
         def pair(row: _Row) -> tuple[Answer, Answer]:
             if isinstance(row.after, str) or not has_changed:
                 return row.before, row.before
-            trial = engine.run(row.input, replace(_EDITED, anew=True))
-            again = self._answers.answer_of(row.input, trial)
-            return row.after, row.after if isinstance(again, str) else again
+            second = self._answers.answer_of(row.input, engine.run(row.input, again))
+            return row.after, row.after if isinstance(second, str) else second
 
         pairs = dict(zip((row.input for row in rows), self.workers.map(pair, rows), strict=True))
         panel = self._answers.panel(pairs, earlier=[row.before for row in rows])
@@ -161,7 +162,7 @@ class Verify(Session):
             panel.tallies(triangles, scaled=False),
             self.settings.margin,
             1 - self.settings.confidence,
-            panel.missed if any(row.trial.changed for row in rows) else (),
+            panel.missed if has_changed else (),
             panel.tallies(against_noise, scaled=False),
         )
         return _Comparison(panel, triangles, agreement)

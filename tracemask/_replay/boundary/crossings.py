@@ -21,7 +21,7 @@ _FIGURE = re.compile(
 _EPOCH = re.compile(r"([12]\d{9})(\d{3}|\d{6}|\d{9}|\.\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86_400
-_TARGET_WORDS = 4  # as in "sqlite3: INSERT INTO orders", which may go on to spell its values
+_TARGET_WORDS = 3  # as in "INSERT INTO orders", which may go on to spell its values
 
 
 def way_of(span: Span) -> str | None:
@@ -76,9 +76,9 @@ class Crossing:
             return timeless(value) if is_text else None if self._is_now(str(value)) else value
 
         request = content.plain(keys.canonical(json.loads(self.span.input or "null")))
-        return " ".join("#".join(self.action).split()[:_TARGET_WORDS]), content.edit_content(
-            request, edit
-        )
+        label, _, action = "#".join(self.action).partition(": ")
+        target = " ".join([f"{label}:", *action.split()[:_TARGET_WORDS]])
+        return target, content.edit_content(request, edit)
 
     def _is_now(self, figure: str) -> bool:
         now = self.span.start_ns / 1e9

@@ -65,6 +65,7 @@ class Played:
     bill: list[Charge]
     fired: set[str]
     altered: set[str]
+    acted: set[int]
 
     @classmethod
     def of(cls, run: ReplayRun, error: str | None) -> Self:
@@ -78,6 +79,7 @@ class Played:
             run.bill,
             run.fired,
             run.altered,
+            run.acted,
         )
 
     def fill(self, run: ReplayRun) -> ReplayRun:
@@ -86,4 +88,5 @@ class Played:
         run.spans, run.missed = self.spans, self.missed
         run.served = [recorded[span_id] for span_id in self.served]
         run.bill, run.fired, run.altered = self.bill, self.fired, self.altered
+        run.acted = self.acted
         return run

@@ -137,7 +137,9 @@ class Deletions:
             ]
             for input in (self._inputs if kind == "remove" and not finding.is_unread else ())
         }
-        shares = {s.name: 1.0 if name in s.within else share_of_texts(s, made) for s in self._steps}
+        shares = {
+            s.name: 1.0 if name in s.within else share_of_texts(s, made, name) for s in self._steps
+        }
         edit = Intervention(name, BYPASS if kind == "skip" else finding.mask)
         return Cut(kind, name, (edit,), location=finding.component.location, shares=shares)
 

@@ -74,14 +74,16 @@ def _share(step: Step, listing: Listing, kept: int) -> float:
         input: [item for items in lists for item in items[kept:]]
         for input, lists in listing.lists.items()
     }
-    return share_of_texts(step, dropped)
+    return share_of_texts(step, dropped, listing.component.name)
 
 
-def share_of_texts(step: Step, texts: Mapping[Input, Sequence[str]]) -> float:
-    """Of the step's cost, what it spends on sending these."""
+def share_of_texts(step: Step, texts: Mapping[Input, Sequence[str]], maker: str) -> float:
+    """Of the step's cost, what it spends on sending these once `maker` has returned them."""
     characters = 0
     for input, requests in zip(step.calls, step.requests, strict=False):
-        for request in requests:
+        ends = [span.end_ns for r in input.recordings for span in r.by_name.get(maker, ())]
+        calls = zip(step.calls[input], requests, strict=False)
+        for request in (r for call, r in calls if ends and call.start_ns >= min(ends)):
             prompt = "\n".join(message.text for message in request.messages)
             sent = (text for text in texts.get(input, ()) if text and text[:_OPENING] in prompt)
             characters += sum(map(len, sent))

@@ -144,12 +144,17 @@ def history(step: Step) -> Dial:
 
 def lists_in_prompt(step: Step, listed: Collection[str]) -> Iterator[Dial]:
     """Those that no component returns as a list, which would be the better place to cut."""
-    for role in ("system", "user"):
-        texts = [m.text for each in _sent(step) for m in each.messages if m.role == role]
+    sent = [request.messages for request in _sent(step)]
+    shortest = min(map(len, sent), default=0)
+    for place in [*range(shortest - 1), -1] if shortest else ():
+        texts = [messages[place].text for messages in sent]
         for opening, closing in pairwise(["", *_anchors(texts), ""]):
-            where = edits.PromptList(role, opening, closing)
-            lists = [parts[1] for text in texts if (parts := where.parts(text))]
-            if len(lists) < _ENOUGH_TO_BE_FIXED or (length := median_high(map(len, lists))) < 3:
+            where = edits.PromptList(place, opening, closing)
+            lists = [tuple(parts[1]) for text in texts if (parts := where.parts(text))]
+            if (
+                len(set(lists)) < _ENOUGH_TO_BE_FIXED
+                or (length := median_high(map(len, lists))) < 3
+            ):
                 continue
             if not any(item in "".join(items) for items in lists[:3] for item in listed):
                 firsts = ((edits.FirstInPrompt(where, n), n) for n in counts_under(length))
@@ -157,11 +162,13 @@ def lists_in_prompt(step: Step, listed: Collection[str]) -> Iterator[Dial]:
 
 
 def _anchors(texts: Sequence[str]) -> list[str]:
-    """Lines, or labels that open lines, which every text has once."""
+    """Lines, or else labels that open lines, which every text has once."""
 
-    def starts(text: str) -> list[str]:
-        lines = (line for line in text.split("\n") if line.strip())
-        return [label[0] if (label := _OPENING.match(line)) else line for line in lines]
+    def starts(line: str) -> list[str]:
+        label = _OPENING.match(line)
+        return list(dict.fromkeys([line, label[0]] if label else [line]))
 
-    counts = [Counter(starts(text)) for text in texts]
-    return [s for s in (counts[0] if counts else ()) if all(each[s] == 1 for each in counts)]
+    counts = [Counter(s for line in text.split("\n") for s in starts(line)) for text in texts]
+    options = (starts(line) for line in texts[0].split("\n") if line.strip())
+    firsts = (next((s for s in own if all(c[s] == 1 for c in counts)), None) for own in options)
+    return list(filter(None, firsts))

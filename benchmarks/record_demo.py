@@ -1,6 +1,6 @@
 """Record the replies that `tracemask demo` ships, from the model at OPENAI_BASE_URL.
 
-Run it after changing the demo's app, or which replays the audit makes:
+Run it after changing the demo's app, or which replays the audit or the trim makes:
 
     python benchmarks/record_demo.py MODEL "a description of the model"
 
@@ -14,8 +14,10 @@ from pathlib import Path
 
 from tracemask import _demo
 from tracemask._audit.audit import Audit
+from tracemask._audit.settings import TrimSettings
 from tracemask._llm.client import Chat
 from tracemask._tracing.untraced import untraced
+from tracemask._trim.trim import Trim
 from tracemask_collector.store import Store
 
 FILE = Path(_demo.__file__).with_name("replies.json")
@@ -37,6 +39,10 @@ def main(model: str, source: str) -> None:
     staged = _demo.stage(Chat.offline(model, complete))
     with tempfile.TemporaryDirectory() as folder:
         report = Audit(staged.app, Store(folder), staged.settings).run(staged.cases)
+        priced = TrimSettings(prices=_demo.recorded().settings.prices)
+        Trim(_demo.stage(Chat.offline(model, complete)).app, Store(folder), priced).run(
+            staged.cases
+        )
     lines = ",\n".join(
         f"{json.dumps(prompt)}: {json.dumps(used[prompt])}" for prompt in sorted(used)
     )

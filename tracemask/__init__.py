@@ -1,4 +1,4 @@
-"""Find the steps of an LLM app that cost money without changing the answer."""
+"""Find the cheapest version of an LLM app that gives the same answers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

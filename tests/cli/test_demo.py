@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 from kit import ROOT, command
@@ -20,6 +21,10 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from()
     assert done.returncode == 0
     assert done.stdout.splitlines()[0] in (ROOT / "README.md").read_text()
     assert "SmolLM2" in done.stdout
+    plan = done.stdout.partition("`tracemask trim` gives this plan")[2]
+    assert re.search(r"\d cuts save \d\d% of the bill", plan)
+    assert "Call it only in the branch" in plan
+    assert "Warning" not in plan
     assert not Path(".tracemask").exists()
     assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000
 

@@ -1,10 +1,12 @@
 """The senses and the statistics of the triangle test, on answers alone."""
 
 import random
+from itertools import product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import multinomial
 
 from tracemask._compare.agreement.panel import Panel
 from tracemask._compare.agreement.statements import Answer
@@ -130,9 +132,15 @@ def test_too_few_inputs_say_how_many_more():
     assert compared(english, inputs=12 + found.more_inputs).verdict == "same"
 
 
-def test_the_bound_is_tangos():
-    # 1,600 voters asked twice (Agresti and Min, 2005): the 95% interval ends at 0.059.
-    assert Tally("", 1600, 150, 86, 1).bound(0.025) == pytest.approx(0.059, abs=0.0005)
+@pytest.mark.parametrize(("inputs", "noise"), [(35, 0), (60, 0.02), (140, 0.08), (140, 0.2)])
+def test_an_excess_at_the_margin_is_seldom_bounded_under_it(inputs, noise):
+    def chance(gained, lost):
+        return multinomial.pmf([gained, lost, inputs - gained - lost], inputs, shares)
+
+    shares = [noise + 0.1, noise, 0.9 - 2 * noise]
+    counts = product(range(inputs // 2), repeat=2)
+    passing = [(g, lost) for g, lost in counts if Tally("", inputs, g, lost, 1).bound(0.05) < 0.1]
+    assert 0.015 < sum(chance(*each) for each in passing) < 0.056
 
 
 def test_noise_widens_the_bound():

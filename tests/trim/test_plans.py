@@ -1,13 +1,14 @@
 """A plan as a whole: what it saves, what it spends, and how it is shown."""
 
 import json
+import random
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from kit import ROOT
-from trim_kit import HISTORY, PADDING, QUESTIONS, RULE, clerk, documents, made, trimmed
+from trim_kit import HISTORY, PADDING, QUESTIONS, RULE, WIDE, clerk, documents, made, trimmed
 
 import tracemask
 from tracemask import component
@@ -129,8 +130,8 @@ def test_a_cache_that_the_recording_warmed_hides_no_harm(shop, cli):
 def test_it_stops_at_the_limit_and_resumes(desk, model):
     tracemask.record(desk, QUESTIONS)
     recorded = len(model.requests)
-    stopped = trimmed(desk, max_spend=0.125, margin=0.3)
-    assert 0.1 < stopped.spent.dollars <= 0.125
+    stopped = trimmed(desk, max_spend=0.16, margin=0.3)
+    assert 0.15 < stopped.spent.dollars <= 0.16
     assert "--max-spend" in stopped.warnings[-1]
     assert (stopped.confirmed, made(stopped.cuts)) == (True, {("remove", "critic")})
     assert ("items", 2) in made(stopped.unconfirmed)
@@ -192,3 +193,18 @@ def test_the_users_scorer_sees_what_words_do_not(model, chat):
     plan = trimmed(app, scorer=lambda _case, answer: "!" not in answer)
     assert not plan.cuts
     assert "scores 0 against 1" in plan.failed[0].why
+
+
+def test_an_audit_tells_steps_apart_where_every_answer_is_worded_anew(model, chat):
+    chance, own = random.Random(0), clerk()
+    asides = ["Anything else?", "Take care.", "Bye for now.", "Do write again.", "Safe travels."]
+    model.script = lambda request: " ".join([own(request), *chance.sample(asides, 2)])
+    search = component(name="search", kind="retriever")(lambda question: documents(question))
+    blog = component(name="blog", kind="retriever")(lambda question: [f"{len(question)} {PADDING}"])
+
+    def app(question):
+        return chat(RULE, "\n".join([*search(question), *blog(question), question]))
+
+    report = tracemask.audit(app, QUESTIONS, **WIDE)
+    assert (report["search"].verdict, report["blog"].verdict) == ("live", "inconclusive")
+    assert (report.worth_trying_without, report.removable) == (["blog"], [])

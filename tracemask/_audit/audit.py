@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from tracemask._apps.cases import Case
+from tracemask._audit.checks.agreement import settle_noise
 from tracemask._audit.checks.placebo import try_placebo
 from tracemask._audit.checks.quality import QualityTest
 from tracemask._audit.checks.setup import about_noise
@@ -95,6 +96,10 @@ class Audit(Session):
 
             self.workers.side_by_side(run, names)
 
+        if not (quality_test or self._sample):
+            noisy = [name for name in read if studied[name].has("noisy")]
+            compare = partial(settle_noise, engine, self._comparer(), self.settings.margin)
+            for_each(noisy, "Comparing the answers without", compare)
         if self.settings.placebo:
             for_each(read, "Paraphrasing", partial(try_placebo, engine, quality_test))
         if quality_test:

@@ -14,7 +14,7 @@ from typer import Argument, Option
 from tracemask._apps.casefiles import read_cases
 from tracemask._audit.audit import Audit
 from tracemask._audit.fail_on import FailOn
-from tracemask._audit.settings import AuditSettings
+from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
 from tracemask._cli.targets import load_app
@@ -22,6 +22,7 @@ from tracemask._experiments import proofs
 from tracemask._replay.api import open_store
 from tracemask._report import terminal
 from tracemask._report.wording import listing
+from tracemask._trim.trim import Trim
 from tracemask_collector.store import Store
 
 
@@ -67,7 +68,7 @@ def demo(
     markdown: options.MarkdownFile = None,
     html: options.HtmlFile = None,
 ) -> None:
-    """Audit a bundled app. It needs no key and no network."""
+    """Audit and trim a bundled app. It needs no key and no network."""
     from tracemask import _demo
 
     output.require_writable(json_file, markdown, html)
@@ -75,9 +76,17 @@ def demo(
     with tempfile.TemporaryDirectory() as scratch, output.auditing() as on_progress:
         audit = Audit(staged.app, Store(store or scratch), staged.settings, on_progress)
         report = audit.run(staged.cases)
+        # Unsaved, so that `tracemask report` shows the audit, as the files do.
+        trim = Trim(
+            staged.app, audit.store, TrimSettings(prices=audit.settings.prices), on_progress
+        )
+        plan = trim.run(staged.cases, is_saved=False) if report.valid else None
     report.notes += staged.notes
     report.replay_arguments = []  # its model answers only under this command
     output.publish(report, json_file, markdown, html)
+    if plan and output.STANDARD_OUTPUT not in (json_file, markdown, html):
+        print("\nThat was `tracemask audit`. On the same app, `tracemask trim` gives this plan.\n")
+        output.publish(plan, None, None, None)
     raise typer.Exit(0 if report.valid else 1)
 
 

@@ -43,7 +43,7 @@ def configure(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Find the steps of an LLM app that cost money without changing the answer.
+    """Find the cheapest version of an LLM app that gives the same answers.
 
     Options may also stand in [tool.tracemask] of your pyproject.toml.
     """

@@ -31,6 +31,12 @@ _VERDICTS = {
     "control_stopped": "it changed {changed} of {tried}, but the control stopped: {why}",
     "noisy": "masking it changed {changed} of {tried} answers, but asking the model again with "
     "nothing masked changed {controls}; try --scorer, a looser --compare, or --greedy",
+    "answers_stand_out": "the app words each answer anew, but without it {odd} of {tried:answer} "
+    "stood out by {sense}, against {own} of the app's own",
+    "answers_agree": "the app words each answer anew, and on {tried:input} those without it could "
+    "not be told from its own: at most {bound:.0%} are harmed",
+    "may_agree": "the app words each answer anew, and on {tried:input} no harm showed without it; "
+    "about {more} more should settle it",
     "nothing_to_mask": "no mask alters its output, {output}, on any of {tried:input}; "
     + _ADD_INPUTS,
     "left_out": "it ran only in traces that were left out",

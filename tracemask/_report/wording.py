@@ -156,7 +156,7 @@ def _deferral(component: ComponentResult, report: AuditResult) -> str:
 def _worth_trying(report: AuditResult) -> str | None:
     def described(component: ComponentResult) -> str:
         saved, measure = share(component.saving or component.cost, report.total)
-        effect = component.quality.effect if component.quality else ""
+        effect = component.quality.effect if component.quality else "the same answers"
         return f"{component.name} ({effect}, {saved:.0%} of {measure})"
 
     names = [described(report[name]) for name in report.worth_trying_without]

@@ -53,10 +53,11 @@ class Trim(Session):
         self._models = list(settings.models)
         self._warnings: list[str] = []
 
-    def run(self, cases: Sequence[Case] | None = None) -> Plan:
+    def run(self, cases: Sequence[Case] | None = None, *, is_saved: bool = True) -> Plan:
         with self._connected():
             plan = self._run(self._start(cases))
-        self.store.save_audit(self.id, self.app.name, plan.model_dump_json())
+        if is_saved:
+            self.store.save_audit(self.id, self.app.name, plan.model_dump_json())
         return plan
 
     def _run(self, examiner: Examiner) -> Plan:

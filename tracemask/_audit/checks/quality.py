@@ -201,14 +201,18 @@ class QualityTest:
 
 
 def worth_trying_without(findings: Iterable[Finding]) -> list[str]:
+    def is_dispensable(finding: Finding) -> bool:
+        if (quality := finding.quality) is None:
+            return finding.has("answers_agree")
+        is_needed = quality.acts_outside or quality.helps_rare_cases
+        return quality.effect in _DISPENSABLE and not is_needed
+
     return [
         finding.name
         for finding in findings
-        if finding.quality
-        and finding.quality.effect in _DISPENSABLE
+        if is_dispensable(finding)
         and finding.verdict in ("live", "inconclusive")
-        and not (finding.quality.acts_outside or finding.is_held or finding.rare_changes)
-        and not (finding.group or finding.quality.helps_rare_cases)
+        and not (finding.is_held or finding.rare_changes or finding.group)
     ]
 
 

@@ -30,7 +30,7 @@ class Tally:
         return self._scaled((self.variant_odd - self.recorded_odd) / max(self.inputs, 1))
 
     def bound(self, alpha: float) -> float:
-        """Tango's upper score bound for paired shares (Statistics in Medicine, 1998)."""
+        """Tango's upper score bound for paired shares."""
         n, gained, lost = self.inputs, self.variant_odd, self.recorded_odd
         if not n:
             return 1.0
@@ -75,7 +75,7 @@ class Tally:
 
 
 def show_an_excess(tallies: Sequence[Tally], alpha: float) -> list[Tally]:
-    """Alpha is shared among the senses with enough odd ones to reach it (Tarone, 1990)."""
+    """Alpha is shared among the senses with enough odd ones to reach it (Tarone's rule)."""
     least = [0.5 ** (tally.variant_odd + tally.recorded_odd) for tally in tallies]
     shares = next(k for k in count(1) if sum(chance <= alpha / k for chance in least) <= k)
     return [tally for tally in tallies if tally.chance <= alpha / shares]

@@ -1,0 +1,51 @@
+"""Where every answer is worded anew: can those without a component be told from the app's own?"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice
+
+from tracemask._audit.checks.groups import tools_affected
+from tracemask._audit.findings import Finding
+from tracemask._audit.objections import Objection, objection
+from tracemask._experiments.agreement import Comparer
+from tracemask._experiments.engine import Engine, Removal
+
+_LOOKS = (12, 300)
+"""Inputs. A component that matters on most of them shows at the first look."""
+
+
+def settle_noise(engine: Engine, comparer: Comparer, margin: float, finding: Finding) -> Finding:
+    """It is never `dead` by this: its loss does change the answers, if only in their wording."""
+    found = _compare(engine, comparer, margin, finding)
+    objections = (
+        replace(found, evidence=each.evidence) if found and each.code == "noisy" else each
+        for each in finding.objections
+    )
+    return replace(finding, objections=tuple(objections))
+
+
+def _compare(
+    engine: Engine, comparer: Comparer, margin: float, finding: Finding
+) -> Objection | None:
+    name, alpha = finding.name, (1 - engine.rule.confidence) / len(_LOOKS)
+    for size in _LOOKS:
+        inputs = list(islice(engine.inputs_of(finding.component), size))
+        panel = comparer.panel(comparer.pairs(engine, inputs))
+        seen = engine.observe(inputs, Removal(name))
+        if any(each.trial.changed is None for each in seen):
+            return None
+        triangles = [panel.triangle(s.input, comparer.answer_of(s.input, s.trial)) for s in seen]
+        found = panel.agreement(triangles, margin, alpha)
+        if found.verdict == "different":
+            worst = max(found.excesses, key=lambda tally: tally.excess)
+            facts = {"odd": worst.variant_odd, "own": worst.recorded_odd, "sense": worst.sense}
+            return Objection("answers_stand_out", name, "live", facts | {"tried": len(seen)})
+        if found.missed or any(tools_affected(each.input, each.trial) for each in seen):
+            return None
+    if found.verdict == "same":
+        return objection("answers_agree", name, "inconclusive", tried=len(seen), bound=found.bound)
+    more = found.more_inputs
+    return (
+        objection("may_agree", name, "inconclusive", tried=len(seen), more=more) if more else None
+    )

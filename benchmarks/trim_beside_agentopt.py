@@ -36,7 +36,10 @@ def by_agentopt(method):
     )
     with contextlib.redirect_stdout(io.StringIO()):
         results = selector.select_best()
-    return Build(**results.get_best_combo())
+    # Its own pick is the most accurate, whatever the price. A user would read down its table.
+    as_good = [each for each in results if each.accuracy >= results.get_best().accuracy - 0.05]
+    cheapest = min(as_good, key=lambda each: each.price)
+    return Build(**dict(part.split("=") for part in cheapest.model_name.split(" + ")))
 
 
 def by_trim():

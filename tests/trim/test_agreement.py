@@ -42,6 +42,27 @@ def chinese(n, chance):
     return f"{opening}您的退款将在{n + 3}天内到账。请保留收据以便查询。"
 
 
+def forgetful(n, chance):
+    """With habits that it keeps only mostly, a ticket number, and words that have opposites."""
+    wish = chance.choice(["Have a good day.", "Enjoy your week.", "Take care."])
+    limit = chance.choice(["no more than", "at most", "up to"])
+    parts = [
+        "Thanks for getting in touch.",
+        f"It takes {limit} {n + 3} hours.",
+        wish,
+        "From Larkspur.",
+    ]
+    kept = [
+        part for part, odds in zip(parts, (0.7, 1, 1, 0.8), strict=True) if chance.random() < odds
+    ]
+    return " ".join([*kept, f"Ticket {chance.randrange(10**6)}."])
+
+
+def terse_at_times(n, chance):
+    forms = ["Category: {}", "This one looks like a matter for {}.", "I would file it under {}."]
+    return chance.choice(forms).format(COLOURS[n % 6])
+
+
 def structured(n, chance):
     reason = chance.choice(["It is within the policy.", "The policy covers this case."])
     return {"id": chance.randrange(10**9), "ok": n % 2 == 0, "days": n, "to": n + 1, "why": reason}
@@ -64,7 +85,7 @@ def compared(write, edit=lambda answer, n: answer, inputs=60, **options):
     return panel.agreement(triangles, 0.1, 0.05)
 
 
-@pytest.mark.parametrize("write", [english, german, chinese, structured])
+@pytest.mark.parametrize("write", [english, german, chinese, forgetful, terse_at_times, structured])
 def test_rewording_is_the_same(write):
     assert compared(write).verdict == "same"
 
@@ -79,6 +100,8 @@ def test_rewording_is_the_same(write):
         (english, "approved", "declined", "opposites"),
         (english, "approved", "never approved", "opposites"),
         (english, "crimson", "amber", "steady words"),
+        (forgetful, " From Larkspur.", "", "lost habits"),
+        (forgetful, " hours", "0 hours", "lost facts"),
         (german, "kann", "kann nicht", "new words"),
         (german, " Tagen", "0 Tagen", "lost facts"),
         (chinese, "请保留收据以便查询。", "", "lost points"),

@@ -46,7 +46,7 @@ def agreement_result(found: Agreement, *, is_english: bool) -> parts.AgreementRe
                 odd_after=tally.variant_odd,
                 odd_before=tally.recorded_odd,
                 excess=tally.excess,
-                bound=tally.bound(found.alpha),
+                bound=tally.bound(found.alpha) if tally.is_bounded else None,
             )
             for tally in found.tallies
         ],

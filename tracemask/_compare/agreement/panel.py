@@ -59,7 +59,7 @@ class Agreement:
 
     @cached_property
     def bound(self) -> float:
-        return max(tally.bound(self.alpha) for tally in self.tallies)
+        return max(tally.bound(self.alpha) for tally in self.tallies if tally.is_bounded)
 
     @cached_property
     def excesses(self) -> list[Tally]:
@@ -74,7 +74,7 @@ class Agreement:
     @property
     def more_inputs(self) -> int | None:
         """That `same` would take. None: no number would do."""
-        needed = [tally.inputs_needed(self.margin, self.alpha) for tally in self.tallies]
+        needed = [t.inputs_needed(self.margin, self.alpha) for t in self.tallies if t.is_bounded]
         if self.missed or None in needed:
             return None
         return max(filter(None, needed)) - self.inputs
@@ -109,6 +109,7 @@ class Panel(Generic[Key]):
             if missed != self.missed or self._agreement(sense) >= _RELIABLE:
                 self.senses.append(sense)
                 self.missed = missed
+        self.senses += [senses.LostHabit()] if vocabulary.has_habits else []
 
     def triangle(self, key: Key, variant: Answer | str) -> Triangle:
         """A text says why the variant gave no answer, which counts against it in every sense."""
@@ -134,7 +135,9 @@ class Panel(Generic[Key]):
                 (sense.name in t.variant) - (sense.name in t.recorded) for t in triangles
             )
             agreement = self._agreement(sense) if scaled else 1.0
-            return Tally(sense.name, len(triangles), leans[1], leans[-1], agreement)
+            return Tally(
+                sense.name, len(triangles), leans[1], leans[-1], agreement, sense.is_bounded
+            )
 
         return list(map(tally, self.senses))
 

@@ -19,6 +19,8 @@ _NEAR = 0.75
 
 class Sense(ABC):
     name: str
+    is_bounded = True
+    """False: it can show a difference, but `same` does not wait for its bound."""
 
     @abstractmethod
     def oddity(self, answer: Answer, one: Answer, other: Answer, habits: Habits) -> str | None:
@@ -69,6 +71,20 @@ class LostPoint(Sense):
         return float(not has_points or bool(shared_points(one.said, other.said, habits)))
 
 
+class LostHabit(Sense):
+    """Such as a sign-off that the app itself forgets now and then. That is too noisy to bound."""
+
+    name = "lost habits"
+    is_bounded = False
+
+    def oddity(self, answer: Answer, one: Answer, other: Answer, habits: Habits) -> str | None:
+        trio = answer, one, other, habits.minding_habits
+        return LostFacts().oddity(*trio) or LostPoint().oddity(*trio)
+
+    def agreement(self, one: Answer, other: Answer, habits: Habits) -> float:
+        return 1.0
+
+
 class Opposite(Sense):
     name = "opposites"
 
@@ -76,13 +92,10 @@ class Opposite(Sense):
         said, first, second = answer.said, one.said, other.said
         if flipped := _flipped(said, first, habits) & _flipped(said, second, habits):
             return _listed("turns round", flipped)
-        lost = (first.contrasts & second.contrasts) - said.contrasts
-        rows = {row for row, _ in said.contrasts - first.contrasts - second.contrasts}
-        opposed = {contrast for contrast in lost if contrast[0] in rows}
-        if not opposed:
-            return None
-        words = (word for word in first.words if facts.contrasts_of(word) & opposed)
-        return _listed("contradicts", words) or "says the opposite"
+        own, *others = (_contrasts(each, habits) for each in (said, first, second))
+        rows = {row for row, _ in own.keys() - others[0].keys() - others[1].keys()}
+        lost = (others[0].keys() & others[1].keys()) - own.keys()
+        return _listed("contradicts", (others[0][each] for each in lost if each[0] in rows))
 
     def agreement(self, one: Answer, other: Answer, habits: Habits) -> float:
         return float(self.oddity(one, other, other, habits) is None)
@@ -193,6 +206,11 @@ def _needed(words: set[str], habits: Habits) -> set[str]:
 
 def _facts(habits: Habits, *answers: Answer) -> set[Fact]:
     return {fact for answer in answers for fact in answer.said.facts if habits.matters(fact)}
+
+
+def _contrasts(said: Statement, habits: Habits) -> dict[tuple[int, int], str]:
+    words = (word for word in said.contrasts if not habits.is_optional(word))
+    return {contrast: word for word in words for contrast in said.contrasts[word]}
 
 
 def _flipped(one: Statement, other: Statement, habits: Habits) -> set[str]:

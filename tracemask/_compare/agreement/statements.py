@@ -25,7 +25,7 @@ _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chi
 _LINK = r"[\w.+-]{1,64}@[\w.-]*\w|https?://\S*\w"
 _TOKEN = re.compile(
     rf"(?P<link>{_LINK})|(?P<unspaced>[{_UNSPACED}]+)|(?P<number>{NUMBER})"
-    rf"|(?P<word>[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?)|(?P<pause>[,;:])"
+    rf"|(?P<word>[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?)|(?P<pause>[,;:(\u2013\u2014]|\s-\s)"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n+")
 _NUMBERING = re.compile(r"^[ \t]*\d{1,2}[.)][ \t]+", re.MULTILINE)
@@ -38,6 +38,8 @@ class Fact(NamedTuple):
     place: str
     """In a structured answer, the path to it."""
     word: str
+    cue: str = ""
+    """The word before it, which tells a ticket's number from a price."""
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.place.strip("."), self.word]))
@@ -71,9 +73,12 @@ class Statement:
     """Those that carry content."""
     points: dict[str, set[str]] = field(default_factory=dict)
     """Each sentence, with its words."""
+    prose: set[str] = field(default_factory=set)
+    """The places that hold more than a label."""
     negated: set[str] = field(default_factory=set)
     affirmed: set[str] = field(default_factory=set)
-    contrasts: set[tuple[int, int]] = field(default_factory=set)
+    contrasts: dict[str, frozenset[tuple[int, int]]] = field(default_factory=dict)
+    """The words that have an opposite."""
 
     def holds(self, fact: Fact) -> bool:
         return (fact.place, fact.word) in self.mentions
@@ -87,6 +92,7 @@ class Statement:
             return
         text = unicodedata.normalize("NFC", leaf).replace("\u2019", "'")
         is_short = is_label(text)
+        self.prose.update(() if is_short else [place])
         if opening := _YES_OR_NO.match(text):
             (self.affirmed if opening[1].lower() == "yes" else self.negated).add("yes")
         for sentence in sentences_in(text if is_short else _NUMBERING.sub("", text)):
@@ -97,23 +103,26 @@ class Statement:
 
     def _add_sentence(self, place: str, sentence: str, is_short: bool) -> None:
         point = self.points.setdefault(sentence, set())
-        reach, opens = 0, True
+        reach, opens, cue = 0, True, ""
         for kind, token, word in _tokens(sentence):
             if kind == "pause":
                 reach, opens = 0, token == ":"
                 continue
             lowered = token.casefold()
             self.mentions.add((place, word))
-            self.contrasts |= facts.contrasts_of(lowered)
+            if contrasts := facts.contrasts_of(lowered):
+                self.contrasts[word] = contrasts
             if kind in ("number", "link"):
-                self._state(Fact("number" if kind == "number" else "link", place, word))
+                self._state(Fact("number" if kind == "number" else "link", place, word, cue))
             elif is_short:
                 self._state(Fact("label", place, word))
             elif _is_name(token, opens):
-                self._state(Fact("name", place, word))
-            opens = False
+                self._state(Fact("name", place, word, cue))
+            opens, cue = False, word
             if facts.NEGATION.fullmatch(lowered):
                 reach = _NEGATION_REACH
+            elif lowered == "than":  # "no more than 14 days" does not deny the 14
+                reach = 0
             elif not is_function_word(token):
                 point.add(word)
                 (self.negated if reach else self.affirmed).add(word)

@@ -24,6 +24,7 @@ class Tally:
     recorded_odd: int
     agreement: float
     """How often two unmasked answers agree. Only then can a harm show."""
+    is_bounded: bool = True
 
     @property
     def excess(self) -> float:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracemask._compare.agreement.statements import Fact, Statement
 from tracemask._values.words import is_function_word, words_in
 
 _STEADY = 0.85
+"""Of the answers that use a word, the share whose twin uses it too. So are the next two."""
 _OPTIONAL = 0.6
+_INVARIABLE = 0.93
+_BY_INPUT = 0.4
+"""Cohen's kappa, from which a word's use is taken to depend on the input."""
 _ERRATIC = 0.15
+_PROSE = 0.2
 _RARE = 2
 """A word that is used on this many inputs or fewer is taken to behave as the other rare ones do."""
 _PRIOR_WEIGHT = 3
@@ -25,6 +30,7 @@ class Vocabulary:
         self, pairs: Sequence[tuple[Statement, Statement]], earlier: Sequence[Statement] = ()
     ) -> None:
         """`earlier`: answers of the app before an edit, one an input. What all say is steady."""
+        self._inputs = len(pairs)
         self._kept: Counter[str] = Counter()
         """By word, the inputs on which both answers use it."""
         self._used: Counter[str] = Counter()
@@ -34,6 +40,9 @@ class Vocabulary:
         uses = Counter(word for said in earlier for word in _all_words(said))
         self._always = {word for word, count in uses.items() if count >= _STEADY * len(earlier)}
         self._erratic = _erratic(pairs)
+        places = Counter(place for one, _ in pairs for place in one.prose)
+        self._prose = {place for place, count in places.items() if count > _PROSE * len(pairs)}
+        """Where a text may be short by chance, and is no label for that."""
         rare = [word for word, inputs in self._used.items() if inputs <= _RARE]
         kept = sum(self._kept[word] for word in rare)
         self._prior = (2 * kept + 1) / (kept + sum(self._used[word] for word in rare) + 1)
@@ -41,6 +50,17 @@ class Vocabulary:
         words = [word for sentence in prose if len(sentence) >= _PROSE_WORDS for word in sentence]
         english = sum(len(word) > 2 and is_function_word(word) for word in words)
         self.is_english = 3 * english >= _ENGLISH_SHARE * len(words)
+
+    def is_habit(self, kept: int, uses: int) -> bool:
+        """Whether the app mostly uses a word, yet by chance and whatever the input."""
+        by_chance, again = uses / max(2 * self._inputs - 2, 1), 2 * kept / max(uses, 1)
+        return _OPTIONAL <= again < _INVARIABLE and again - by_chance < _BY_INPUT * (1 - by_chance)
+
+    @property
+    def has_habits(self) -> bool:
+        return any(
+            self.is_habit(kept, kept + self._used[word]) for word, kept in self._kept.items()
+        )
 
     def without(self, one: Statement, other: Statement) -> Habits:
         """As the other inputs show it. An input's own pair would flatter its recorded answer."""
@@ -52,21 +72,31 @@ class Habits:
     _vocabulary: Vocabulary
     _one: set[str]
     _other: set[str]
+    _minds_habits: bool = False
+
+    @property
+    def minding_habits(self) -> Habits:
+        return replace(self, _minds_habits=True)
 
     def is_steady(self, word: str) -> bool:
         kept, uses = self._counts(word)
         likely = (2 * kept + _PRIOR_WEIGHT * self._vocabulary._prior) / (uses + _PRIOR_WEIGHT)
-        return likely >= _STEADY or word in self._vocabulary._always
+        is_steady = likely >= _STEADY and not self._vocabulary.is_habit(kept, uses)
+        return is_steady or word in self._vocabulary._always
 
     def is_optional(self, word: str) -> bool:
         """Such as a greeting, which the app itself gives or leaves out as it likes."""
         kept, uses = self._counts(word)
-        return uses >= _ENOUGH and 2 * kept < _OPTIONAL * uses and not self.is_steady(word)
+        is_loose = uses >= _ENOUGH and 2 * kept < _OPTIONAL * uses
+        is_habit = not self._minds_habits and self._vocabulary.is_habit(kept, uses)
+        return (is_loose or is_habit) and word not in self._vocabulary._always
 
     def matters(self, fact: Fact) -> bool:
-        if (fact.kind, fact.place) in self._vocabulary._erratic:
+        if not self._vocabulary._erratic.isdisjoint(_slots(fact)):
             return False
-        return fact.kind != "name" or not self.is_optional(fact.word)
+        prose = self._vocabulary._prose
+        is_wording = fact.kind == "name" or (fact.kind == "label" and fact.place in prose)
+        return not (is_wording and self.is_optional(fact.word))
 
     def is_new(self, word: str) -> bool:
         return self._counts(word)[1] == 0
@@ -78,17 +108,19 @@ class Habits:
         return kept, kept + self._vocabulary._used[word] - any(own)
 
 
-def _erratic(pairs: Sequence[tuple[Statement, Statement]]) -> set[tuple[str, str]]:
-    """The places whose facts hardly ever come twice, such as a field that holds an id."""
-    stated: Counter[tuple[str, str]] = Counter()
-    kept: Counter[tuple[str, str]] = Counter()
+def _erratic(pairs: Sequence[tuple[Statement, Statement]]) -> set[tuple[str, ...]]:
+    """The slots whose facts hardly ever come twice, such as a field that holds an id."""
+    stated: Counter[tuple[str, ...]] = Counter()
+    kept: Counter[tuple[str, ...]] = Counter()
     for one, other in pairs:
-        stated.update((fact.kind, fact.place) for fact in one.facts)
-        kept.update((fact.kind, fact.place) for fact in one.facts if other.holds(fact))
-    return {
-        key for key, count in stated.items() if count > _ENOUGH and kept[key] < _ERRATIC * count
-    }
+        stated.update(slot for fact in one.facts for slot in _slots(fact))
+        kept.update(slot for fact in one.facts if other.holds(fact) for slot in _slots(fact))
+    return {slot for slot, n in stated.items() if n > 2 * _ENOUGH and kept[slot] < _ERRATIC * n}
+
+
+def _slots(fact: Fact) -> list[tuple[str, ...]]:
+    return [(fact.kind, fact.place), (fact.kind, fact.place, fact.cue)]
 
 
 def _all_words(said: Statement) -> set[str]:
-    return said.words | {fact.word for fact in said.facts}
+    return said.words | said.contrasts.keys() | {fact.word for fact in said.facts}

@@ -54,7 +54,7 @@ class SenseResult(BaseModel):
     odd_after: int
     odd_before: int
     excess: float
-    bound: float
+    bound: float | None
 
 
 class AgreementResult(BaseModel):

@@ -43,9 +43,7 @@ def by_agentopt(method):
 
 
 def by_trim():
-    with tempfile.TemporaryDirectory() as store:
-        plan = tracemask.trim(desk(Build()), QUESTIONS, models=SMALL, prices=PRICES, store=store)
-    return Build().after(plan)
+    return Build().after(tracemask.trim(desk(Build()), QUESTIONS, models=SMALL, prices=PRICES))
 
 
 def main():
@@ -55,7 +53,11 @@ def main():
         "trim": by_trim,
     }
     for name, choose in ways.items():
-        with ScriptedModel(script := Script()) as model:
+        with (
+            ScriptedModel(script := Script()) as model,
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.chdir(folder),  # each keeps its replies in the working directory
+        ):
             os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="scripted")
             build = choose()
             calls, dollars = script.calls, script.dollars

@@ -73,7 +73,8 @@ def test_noise_is_measured_and_advice_given_before_any_mask_is_paid_for(build, m
     assert all(remedy in advice for remedy in ("--scorer expected", "semantic", "--greedy"))
     assert len(asked) == 8 * 3
     assert not [prompt for prompt in asked if "masked" in prompt]
-    assert (report.verdicts["writer"], report["writer"].tried) == ("inconclusive", 4)
+    assert (report.verdicts["writer"], report["writer"].tried) == ("live", 4)
+    assert "stood out" in report["writer"].reason
     assert advice in report.warnings
     again = tracemask.audit(app, budget=0)
     assert (again.noise, again.verdicts) == (report.noise, report.verdicts)

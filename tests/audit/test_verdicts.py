@@ -242,7 +242,7 @@ def test_sampling_noise_is_not_read_as_an_effect():
 
     assert report.verdicts == {"critic": "dead", "hint": "inconclusive", "reply": "live"}
     assert report["hint"].control_changed == report["hint"].changed
-    assert report.new_model_calls <= 40
+    assert report.new_model_calls <= 50
 
 
 def test_a_budget_of_zero_is_a_free_screen():

@@ -12,6 +12,7 @@ from trim_kit import HISTORY, PADDING, QUESTIONS, RULE, WIDE, clerk, documents, 
 
 import tracemask
 from tracemask import component
+from tracemask._apps.stored_traces import digest_of
 from tracemask._pages import audits
 from tracemask._replay.api import open_store
 
@@ -208,3 +209,17 @@ def test_an_audit_tells_steps_apart_where_every_answer_is_worded_anew(model, cha
     report = tracemask.audit(app, QUESTIONS, **WIDE)
     assert (report["search"].verdict, report["blog"].verdict) == ("live", "inconclusive")
     assert (report.worth_trying_without, report.removable) == (["blog"], [])
+
+
+def test_an_answer_that_breaks_only_on_an_unseen_input_is_still_traced_to_its_cut(model, chat):
+    own, last = clerk(), max(QUESTIONS, key=digest_of)
+    model.script = lambda r: "No idea." if last in r.text and HISTORY not in r.text else own(r)
+
+    def app(question):
+        return chat(
+            f"{RULE}\n\n{HISTORY}", "\n".join(["Found:", *documents(question), f"Q: {question}"])
+        )
+
+    plan = trimmed(app, margin=0.35)
+    assert (plan.confirmed, made(plan.cuts)) == (True, {("items", 2)})
+    assert [cut.example.input for cut in plan.failed if cut.text == HISTORY] == [last]

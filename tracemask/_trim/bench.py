@@ -82,12 +82,16 @@ class Bench:
             tried = inputs[: start + self._workers.count]
             for seen in self.see_all(cuts, tried[start:], sample):
                 if seen.is_odd:
-                    if self.breaks(cuts, seen.input, sample) and self._is_steady(seen):
-                        return Harm([seen])
+                    if harm := self.broken(cuts, seen.input, sample):
+                        return harm
                     odd.append(seen)
             if odd and self.chance(len(odd), len(tried)) < _FALSE_ALARM:
                 return Harm(odd, tried)
         return None
+
+    def broken(self, cuts: Cuts, input: Input, sample: int = 0) -> Harm | None:
+        seen = self.see(cuts, input, sample)
+        return Harm([seen]) if self.breaks(cuts, input, sample) and self._is_steady(seen) else None
 
     def breaks(self, cuts: Cuts, input: Input, sample: int = 0) -> bool:
         """Whether the answer is odd, in one sense, too many times running to be noise."""

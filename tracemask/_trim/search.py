@@ -120,12 +120,18 @@ class Search:
             self._blame(harm, self.inputs)
 
     def confirm(self, unseen: Sequence[Input], margin: float, alpha: float) -> Look:
-        look = self._look(unseen, margin, alpha * _FIRST_LOOK)
-        if look.agreement.verdict == "same" or not self._fall_back(look, unseen):
-            return look
+        """Even a plan within the margin is made smaller if it is seen to break an answer."""
+        first = self._look(unseen, margin, alpha * _FIRST_LOOK)
+        dials, failures = list(self.dials), list(self.failures)
+        if not self._fall_back(first, unseen):
+            return first
         self.settle()
         self.sample += SAMPLES_APART  # no reply that helped to choose the plan may confirm it
-        return self._look(unseen, margin, alpha * (1 - _FIRST_LOOK))
+        second = self._look(unseen, margin, alpha * (1 - _FIRST_LOOK))
+        if second.cuts and second.agreement.verdict != "same" and first.agreement.verdict == "same":
+            self.dials, self.failures = dials, failures
+            return first
+        return second
 
     def _look(self, unseen: Sequence[Input], margin: float, alpha: float) -> Look:
         self.enter(f"Confirming the plan on {len(unseen)} unseen inputs")
@@ -134,15 +140,16 @@ class Search:
         return Look(self.cuts, seen, agreement)
 
     def _fall_back(self, look: Look, unseen: Sequence[Input]) -> bool:
-        """Whether a cut was to blame. If none is, the plan only lacks inputs."""
+        """Whether a cut was to blame."""
         odd = [seen for seen in look.seen if seen.is_odd]
         is_blamed = False
         for seen in odd:
-            while self.dials and (harm := self.bench.harm(self.cuts, [seen.input], self.sample)):
-                self._blame(Harm(harm.odd), unseen)
+            while self.dials and (harm := self.bench.broken(self.cuts, seen.input, self.sample)):
+                self._blame(harm, unseen)
                 is_blamed = True
         is_many = bool(odd) and self.bench.chance(len(odd), len(unseen)) < _SUSPICIOUS
-        if not is_blamed and (is_many or look.agreement.verdict == "different"):
+        verdict = look.agreement.verdict
+        if not is_blamed and (verdict == "different" or (verdict == "unclear" and is_many)):
             self._blame(Harm(odd, unseen), unseen)
             is_blamed = True
         return is_blamed

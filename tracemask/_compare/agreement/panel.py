@@ -99,8 +99,11 @@ class Panel(Generic[Key]):
         self._agreements: dict[str, float] = {}
         self.senses: list[Sense] = [senses.LostFacts(), senses.AddedFacts(), senses.LostPoint()]
         self.senses += [senses.Opposite()] if self.is_english else []
-        writes = any(answer.targets for answer in [*earlier, *(one for one, _ in pairs.values())])
-        self.senses += [senses.SIDE_EFFECTS] if writes else []
+        recorded = earlier or [one for one, _ in pairs.values()]
+        self._writes = any(answer.targets for answer in recorded)
+        alike = [one.targets == other.targets for one, other in pairs.values()]
+        effects = senses.SIDE_EFFECTS if fmean(alike or [1]) >= _RELIABLE else senses.TARGETS
+        self.senses += [effects] if self._writes else []
         self.senses += given
         self.missed = self._missed_by(self.senses)
         wording = [senses.SteadyWords(), *([] if self.is_english else [senses.NewWords()])]
@@ -113,11 +116,7 @@ class Panel(Generic[Key]):
 
     def triangle(self, key: Key, variant: Answer | str) -> Triangle:
         """A text says why the variant gave no answer, which counts against it in every sense."""
-        if (
-            isinstance(variant, Answer)
-            and variant.targets
-            and senses.SIDE_EFFECTS not in self.senses
-        ):
+        if isinstance(variant, Answer) and variant.targets and not self._writes:
             variant = "it has side effects that the app has not"
         if isinstance(variant, str):
             return Triangle({sense.name: variant for sense in self.senses}, frozenset())

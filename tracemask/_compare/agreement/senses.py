@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tracemask._apps.cases import Case
@@ -153,7 +153,9 @@ class Sameness(Sense):
         return float(self.same(one, other))
 
 
-SIDE_EFFECTS = Sameness("side effects", lambda a, b: a.targets == b.targets, "writes elsewhere")
+SIDE_EFFECTS = Sameness("side effects", lambda a, b: a.targets == b.targets, "writes otherwise")
+TARGETS = replace(SIDE_EFFECTS, same=lambda a, b: a.targets.keys() == b.targets.keys())
+"""For an app whose number of writes varies, as that of a stream's chunks does."""
 
 
 class Scores(Sense):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tracemask._compare.agreement.statements import Fact, Statement
+from tracemask._compare.agreement.statements import LABEL_WORDS, Fact, Statement
 from tracemask._values.words import is_function_word, words_in
 
 _STEADY = 0.85
@@ -40,7 +40,7 @@ class Vocabulary:
         uses = Counter(word for said in earlier for word in _all_words(said))
         self._always = {word for word, count in uses.items() if count >= _STEADY * len(earlier)}
         self._erratic = _erratic(pairs)
-        places = Counter(place for one, _ in pairs for place in one.prose)
+        places = Counter(place for one, _ in pairs for place in one.prose | _many_labels(one))
         self._prose = {place for place, count in places.items() if count > _PROSE * len(pairs)}
         """Where a text may be short by chance, and is no label for that."""
         rare = [word for word, inputs in self._used.items() if inputs <= _RARE]
@@ -116,6 +116,12 @@ def _erratic(pairs: Sequence[tuple[Statement, Statement]]) -> set[tuple[str, ...
         stated.update(slot for fact in one.facts for slot in _slots(fact))
         kept.update(slot for fact in one.facts if other.holds(fact) for slot in _slots(fact))
     return {slot for slot, n in stated.items() if n > 2 * _ENOUGH and kept[slot] < _ERRATIC * n}
+
+
+def _many_labels(said: Statement) -> set[str]:
+    """The chunks of a stream are short, and yet prose."""
+    labels = Counter(fact.place for fact in said.facts if fact.kind == "label")
+    return {place for place, count in labels.items() if count > 2 * LABEL_WORDS}
 
 
 def _slots(fact: Fact) -> list[tuple[str, ...]]:

@@ -43,7 +43,7 @@ def test_the_audits_report(visit, cli):
     assert page.locator("h1").inner_text().startswith("2 of 5 components can go")
     assert SCRIPT in page.locator(".flow .flow").inner_text()
     assert page.locator("svg text", has_text="<script>alert('$x$')").count() == 1
-    assert page.locator("li", has_text="first keep, second remove").count() == 1
+    assert page.locator("li", has_text="first keep, second defer").count() == 1
     assert len(set(page.locator(".flow .verdict").evaluate_all(SIGNS))) == 3
     case = page.locator("details", has=page.locator("b", has_text="writer")).locator(".case").first
     assert SCRIPT in case.inner_text()

@@ -1,11 +1,24 @@
 """The same waste in each framework, through its own client: documents, a passage and a model."""
 
 import asyncio
+from http import HTTPStatus
 
 import pytest
-from trim_kit import HISTORY, QUESTIONS, RULE, WIDE, clerk, documents, made, trimmed
+from trim_kit import (
+    HISTORY,
+    PADDING,
+    QUESTIONS,
+    RULE,
+    WIDE,
+    clerk,
+    documents,
+    made,
+    order_in,
+    trimmed,
+)
 
 import tracemask
+from tracemask_bite_proofs import Request, ToolCall
 
 LARGE, SMALL = "gpt-4o", "gpt-4o-mini"
 
@@ -113,3 +126,48 @@ def test_trim_and_verify(build, model):
     assert ("section", RULE) not in made(plan.cuts)
     assert tracemask.verify(build(2, RULE), **WIDE).verdict == "same"
     assert tracemask.verify(build(1, RULE), **WIDE).verdict == "different"
+
+
+def test_an_agents_tools_and_a_conversations_history(model):
+    from langchain.agents import create_agent
+    from langchain_core.tools import tool
+    from langchain_openai import ChatOpenAI
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    tracked = []
+
+    @tool
+    def track(order: int) -> list[str]:
+        """Finds a parcel."""
+        tracked.append(order)
+        return documents(f"order {order}")
+
+    @tool(description=PADDING)
+    def weather(city: str) -> str:
+        return city
+
+    def script(request):
+        if request.messages[-1]["role"] == "assistant":
+            return HTTPStatus.BAD_REQUEST
+        if request.messages[-1]["role"] == "user":
+            return ToolCall("track", {"order": order_in(request.last)})
+        asked = [each["content"] for each in request.messages if each["role"] == "user"][-1]
+        return own(Request("", {"prompt": f"{asked} {RULE} {request.last}"}))
+
+    model.script, own = script, clerk()
+    agent = create_agent(ChatOpenAI(model=LARGE), [track, weather], checkpointer=InMemorySaver())
+
+    def answer(turn):
+        config = {"configurable": {"thread_id": turn["thread"]}}
+        return agent.invoke({"messages": [("user", turn["text"])]}, config)["messages"][-1].text
+
+    turns = [
+        {"thread": str(thread), "text": f"How long for order {100 + 3 * thread + n}?"}
+        for thread in range(14)
+        for n in range(2)
+    ]
+    plan = trimmed(answer, turns, prices={}, margin=0.4)
+    assert plan.confirmed
+    assert made(plan.cuts) >= {("items", 0), ("items", 2)}
+    assert ("tool", "track") not in made([*plan.cuts, *plan.failed])
+    assert len(tracked) == len(turns)

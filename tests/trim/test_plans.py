@@ -4,6 +4,7 @@ import json
 import random
 import sqlite3
 from contextlib import closing
+from http import HTTPStatus
 from pathlib import Path
 
 import pytest
@@ -131,8 +132,8 @@ def test_a_cache_that_the_recording_warmed_hides_no_harm(shop, cli):
 def test_it_stops_at_the_limit_and_resumes(desk, model):
     tracemask.record(desk, QUESTIONS)
     recorded = len(model.requests)
-    stopped = trimmed(desk, max_spend=0.16, margin=0.3)
-    assert 0.15 < stopped.spent.dollars <= 0.16
+    stopped = trimmed(desk, max_spend=0.1, margin=0.3)
+    assert 0.09 < stopped.spent.dollars <= 0.1
     assert "--max-spend" in stopped.warnings[-1]
     assert (stopped.confirmed, made(stopped.cuts)) == (True, {("remove", "critic")})
     assert ("items", 2) in made(stopped.unconfirmed)
@@ -223,3 +224,22 @@ def test_an_answer_that_breaks_only_on_an_unseen_input_is_still_traced_to_its_cu
     plan = trimmed(app, margin=0.35)
     assert (plan.confirmed, made(plan.cuts)) == (True, {("items", 2)})
     assert [cut.example.input for cut in plan.failed if cut.text == HISTORY] == [last]
+
+
+def test_a_service_that_fails_on_spoilt_requests_is_told_from_one_that_is_down(model, chat):
+    own, rules = clerk(), [f"Rule {letter}. {PADDING[:150]}".strip() for letter in "ABCDE"]
+
+    def script(request):
+        is_whole = all(rule in request.text for rule in rules)
+        return own(request) if is_whole else HTTPStatus.INTERNAL_SERVER_ERROR
+
+    def app(question):
+        return chat("\n\n".join([RULE, *rules, HISTORY]), f"{documents(question, 2)} {question}")
+
+    model.script = script
+    plan = trimmed(app)
+    assert (plan.confirmed, made(plan.cuts)) == (True, {("section", HISTORY)})
+    model.script = lambda _: HTTPStatus.INTERNAL_SERVER_ERROR
+    plan = trimmed(app)
+    assert not plan.confirmed
+    assert "Stopped, as" in plan.warnings[0]

@@ -84,6 +84,7 @@ def test_inputs_that_could_not_run_are_no_evidence_of_sameness(build):
     result = verified(build(k=2), budget=20)
     assert result.verdict == "unclear"
     assert "4 inputs did not run" in result.reason
+    assert "24 inputs did not run" in verified(build(k=3), budget=0).reason
 
 
 @pytest.mark.parametrize("repeat", [1, 2])

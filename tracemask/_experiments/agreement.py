@@ -45,6 +45,8 @@ class Comparer:
         self._given: list[senses.Sense] | None = None
         self.refusal: str | None = None
         """Why the judge that was named is not used."""
+        self.unanswered: dict[Input, Trial] = {}
+        """The attempts at a second answer that gave none."""
 
     def answer(self, input: Input, outcomes: Sequence[Outcome]) -> Answer:
         trees = [_tree(outcome) for outcome in outcomes]
@@ -73,6 +75,9 @@ class Comparer:
             recorded = self.answer_of(seen.input, seen.input.unmasked)
             assert isinstance(recorded, Answer)
             second = self.answer_of(seen.input, seen.trial)
+            self.unanswered.pop(seen.input, None)
+            if isinstance(second, str):
+                self.unanswered[seen.input] = seen.trial
             pairs[seen.input] = recorded, second if isinstance(second, Answer) else recorded
         return pairs
 
@@ -93,7 +98,7 @@ class Comparer:
         turns = [turn for answer in answers for turn in answer.turns]
         if scoring.grader:
             _, self.refusal = examine_judge(scoring, turns[:ANSWERS])
-        elif all(scoring.score(*turn) is None for turn in turns):
+        elif turns and all(scoring.score(*turn) is None for turn in turns):
             raise UsageError(
                 f"The scorer {scoring.name} scores no answer. Do the cases have labels?"
             )

@@ -71,6 +71,10 @@ class Budget:
                 self.dollars += dollars or 0
                 self.is_priced &= dollars is not None
 
+    def try_service_again(self) -> None:
+        with self._lock:
+            self._failures, self.outage = 0, None
+
     def note_service(self, failure: str | None) -> None:
         with self._lock:
             self._failures = self._failures + 1 if failure else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracemask._apps.workers import Workers
 from tracemask._compare.agreement.panel import Panel, Triangle
@@ -60,6 +60,14 @@ class Bench:
         self._run, self._workers = run, workers
         self._seen: dict[tuple[frozenset[object], Input, int], Seen] = {}
 
+    def use(self, panel: Panel[Input]) -> None:
+        """One that has more second answers to go by."""
+        self.panel = panel
+        self._seen = {
+            key: replace(seen, triangle=panel.triangle(seen.input, seen.run.answer))
+            for key, seen in self._seen.items()
+        }
+
     def see(self, cuts: Cuts, input: Input, sample: int = 0) -> Seen:
         key = frozenset(cuts), input, sample
         if key not in self._seen:
@@ -114,7 +122,7 @@ class Bench:
     @property
     def noise(self) -> float:
         """About how often an answer is the odd one with nothing cut. It is half of a pair's."""
-        return (self.panel.noisy + 1) / (2 * len(self.panel.pairs) + 2)
+        return (self.panel.noisy + 1) / (2 * len(self.panel.twins) + 2)
 
     @property
     def _repeats(self) -> int:
@@ -122,7 +130,7 @@ class Bench:
 
     def chance(self, odd: int, tried: int) -> float:
         """Of so many odd ones, beside those among the app's own answers: Fisher's exact test."""
-        own, all_odd = 2 * len(self.panel.pairs), odd + self.panel.noisy
+        own, all_odd = 2 * len(self.panel.twins), odd + self.panel.noisy
         counts = range(odd, min(tried, all_odd) + 1)
         ways = sum(math.comb(tried, k) * math.comb(own, all_odd - k) for k in counts)
         return ways / math.comb(tried + own, all_odd)

@@ -13,6 +13,7 @@ from tracemask._apps.cases import Case
 from tracemask._audit.examiner import Examiner
 from tracemask._audit.session import Progress, Session
 from tracemask._audit.settings import AuditSettings, TrimSettings
+from tracemask._compare.agreement.panel import Panel
 from tracemask._experiments.agreement import Comparer
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import cost_of, spent_from
@@ -73,7 +74,12 @@ class Trim(Session):
         for warning in candidates.try_models(self._models):
             self._warn(warning)
         dials, settled = candidates.dials(), candidates.settled()
-        bench = self._bench(engine, [*searched, *unseen], asks_again=bool(dials))
+        # Money that may run out goes to the search first.
+        is_limited = settings.max_spend is not None or settings.budget is not None
+        asked_again = [] if not dials else searched if is_limited else inputs
+        comparer = self._comparer()
+        panel = self._panel(engine, comparer, inputs, asked_again)
+        bench = Bench(panel, partial(self._answer, engine, comparer), self.workers)
         for_free = self._for_free(bench, settled, inputs)
         if any(seen.is_odd for seen in for_free):  # on an input that the audit did not reach
             dials, settled = [*([cut] for cut in settled), *dials], ()
@@ -87,9 +93,12 @@ class Trim(Session):
             search.admit(dials)
             checks.settle(beyond=settled)
             if search.cuts != settled:
+                if asked_again is not inputs:
+                    bench.use(self._panel(engine, comparer, inputs, inputs))
                 look = search.confirm(unseen, settings.margin, 1 - settings.confidence)
         except OutOfMeans as why:
-            self._warn(f"Stopped, as {why}. Run it again with more, and it resumes.")
+            self._warn(f"Stopped, as {why}. Run it again to resume.")
+        self._warn_about(comparer)
         describer = results.Describer(measure, bench.panel)
         failures = [*(Failure(*each) for each in candidates.held_back()), *search.failures]
         total = cost_of(bill, measure.prices).dollars if measure.unit == "dollars" else None
@@ -105,13 +114,24 @@ class Trim(Session):
             notes=[*candidates.suggestions(self._models), *checks.notes],
         )
 
-    def _bench(self, engine: Engine, inputs: Sequence[Input], *, asks_again: bool) -> Bench:
+    def _panel(
+        self, engine: Engine, comparer: Comparer, inputs: Sequence[Input], paid: Sequence[Input]
+    ) -> Panel[Input]:
+        """`paid`: those of the inputs whose second answer may cost something."""
         self._enter("Asking for second answers")
-        comparer = self._comparer()
-        panel = comparer.panel(comparer.pairs(engine if asks_again else engine.for_free(), inputs))
+        rest = [input for input in inputs if input not in paid]
+        return comparer.panel(
+            {**comparer.pairs(engine, paid), **comparer.pairs(engine.for_free(), rest)}
+        )
+
+    def _warn_about(self, comparer: Comparer) -> None:
         if comparer.refusal:
             self._warn(f"No judge was used, as {comparer.refusal}.")
-        return Bench(panel, partial(self._answer, engine, comparer), self.workers)
+        if failed := [t.reason for t in comparer.unanswered.values() if t.status != "budget"]:
+            self._warn(
+                f"{wording.counted(len(failed), 'input')} got no second answer, so any change "
+                f"there counted against a cut. For example, {failed[0]}."
+            )
 
     def _usable(self, examiner: Examiner) -> list[Input]:
         corpus = examiner.engine.corpus
@@ -148,9 +168,15 @@ class Trim(Session):
     ) -> Run:
         condition = condition_of(cuts, sample) if cuts else Condition(anew=True, sample=sample + 1)
         trial = engine.run(input, condition)
-        if trial.status == "budget" or (trial.changed is None and self.budget.outage):
-            raise OutOfMeans(trial.reason)
+        if trial.status == "budget" or (self.budget.outage and self._is_down(engine, input)):
+            raise OutOfMeans(trial.reason or "the model's service is not answering")
         return Run(comparer.answer_of(input, trial), trial.sampled, trial.bill, trial.acted)
+
+    def _is_down(self, engine: Engine, input: Input) -> bool:
+        """A service may fail only on the requests that a cut has spoilt."""
+        self.budget.try_service_again()
+        uncut = Condition(anew=True, sample=-self.budget.spent)  # a number not used before
+        return engine.run(input, uncut).status in ("failed", "budget")
 
     def _for_free(self, bench: Bench, cuts: Cuts, inputs: Sequence[Input]) -> list[Seen]:
         for input in inputs if cuts else ():

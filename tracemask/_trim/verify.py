@@ -182,6 +182,9 @@ class Verify(Session):
         was, now = (sum(map(measure.of, bill)) for bill in (before, after))
         if self._answers.refusal:
             self._warnings.append(f"No judge was used, as {self._answers.refusal}.")
+        if failed := [row.after for row in rows if isinstance(row.after, str)]:
+            count = counted(len(failed), "input")
+            self._warnings.append(f"{count} got no answer. For example, {failed[0]}.")
         tools = sorted({name for row in rows for name in row.trial.tools})
         served = f"An edit inside {listing(tools)} was not tried: tools run only by --allow-tools."
         return Verification(

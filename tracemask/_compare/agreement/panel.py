@@ -12,7 +12,7 @@ from typing import Generic, Literal, TypeVar
 
 from tracemask._compare.agreement import damage, senses
 from tracemask._compare.agreement.senses import Sense
-from tracemask._compare.agreement.statements import Answer
+from tracemask._compare.agreement.statements import Answer, Statement
 from tracemask._compare.agreement.triangle import Tally, show_an_excess
 from tracemask._compare.agreement.vocabulary import Vocabulary
 
@@ -89,19 +89,24 @@ class Panel(Generic[Key]):
         minds_wording: bool = True,
         earlier: Sequence[Answer] = (),
     ) -> None:
-        """`pairs`: each input's recorded and second answers. `given`: the user's senses."""
+        """`pairs`: each input's recorded and second answers. `given`: the user's senses.
+
+        An answer that stands in for its own second says nothing of the app's noise.
+        """
         self.pairs = pairs
-        statements = [(one.said, other.said) for one, other in pairs.values()]
+        self.twins = {key: (a, b) for key, (a, b) in pairs.items() if a is not b} or pairs
+        statements = [(one.said, other.said) for one, other in self.twins.values()]
         vocabulary = Vocabulary(statements, [answer.said for answer in earlier])
         self.is_english = vocabulary.is_english
-        self._habits = {key: vocabulary.without(a.said, b.said) for key, (a, b) in pairs.items()}
+        self._habits = dict.fromkeys(pairs, vocabulary.without(Statement(), Statement()))
+        self._habits |= {k: vocabulary.without(a.said, b.said) for k, (a, b) in self.twins.items()}
         self._given = given
         self._agreements: dict[str, float] = {}
         self.senses: list[Sense] = [senses.LostFacts(), senses.AddedFacts(), senses.LostPoint()]
         self.senses += [senses.Opposite()] if self.is_english else []
         recorded = earlier or [one for one, _ in pairs.values()]
         self._writes = any(answer.targets for answer in recorded)
-        alike = [one.targets == other.targets for one, other in pairs.values()]
+        alike = [one.targets == other.targets for one, other in self.twins.values()]
         effects = senses.SIDE_EFFECTS if fmean(alike or [1]) >= _RELIABLE else senses.TARGETS
         self.senses += [effects] if self._writes else []
         self.senses += given
@@ -150,7 +155,7 @@ class Panel(Generic[Key]):
             bool(
                 self.difference(key, one, other).variant or self.difference(key, other, one).variant
             )
-            for key, (one, other) in self.pairs.items()
+            for key, (one, other) in self.twins.items()
         )
 
     def _triangle(self, key: Key, variant: Answer, used: Sequence[Sense]) -> Triangle:
@@ -163,7 +168,7 @@ class Panel(Generic[Key]):
 
     def _agreement(self, sense: Sense) -> float:
         if sense.name not in self._agreements:
-            each = [sense.agreement(*pair, self._habits[key]) for key, pair in self.pairs.items()]
+            each = [sense.agreement(*pair, self._habits[key]) for key, pair in self.twins.items()]
             self._agreements[sense.name] = fmean(each or [1])
         return self._agreements[sense.name]
 
@@ -180,7 +185,7 @@ class Panel(Generic[Key]):
 
     @cached_property
     def _planted(self) -> list[tuple[str, Key, Answer]]:
-        keys = list(islice(self.pairs, _PLANTED_ON))
+        keys = list(islice(self.twins, _PLANTED_ON))
         found = []
         for key in keys:
             strangers = [self.pairs[other][0] for other in keys if other != key]

@@ -25,7 +25,7 @@ def refusal(engine: Engine, step: Step, model: str) -> str | None:
     """By one request, whose reply the search uses later."""
     input = next(iter(step.calls))
     trial = engine.run(input, Condition.of({step.name: Model(model)}, detailed=True))
-    engine.replayer.budget.note_service(None)  # a refusal is no outage
+    engine.replayer.budget.try_service_again()  # a refusal is no outage
     calls = [span for turn in trial.spans for span in turn if span.name == step.name]
     if trial.status == "unmaskable":
         return "its model cannot be changed from outside"

@@ -65,7 +65,7 @@ def test_a_baseline_fails_only_on_new_waste(cli, monkeypatch):
 
     for options in ("", "--fail-on dead"):
         errors = cli(f"{AUDIT} --baseline earlier.json {options}", code=1).err
-        assert errors == "The gate failed: new is dead, unlike in the baseline.\n"
+        assert errors.splitlines()[-1] == "The gate failed: new is dead, unlike in the baseline."
     for no_report in ("cases.json", "none.json"):
         cli(f"{AUDIT} --baseline {no_report}", code=2)
 

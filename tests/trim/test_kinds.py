@@ -267,18 +267,21 @@ def test_remove_skip_and_defer(model, chat):
     }
 
 
-def test_a_guard_that_never_fired_is_not_removed(model, chat):
+@pytest.mark.parametrize("refuses", ["abuse".__eq__, "fine".__ne__])
+def test_a_guard_that_never_fired_is_not_removed_nor_weakened_unread(model, chat, refuses):
     model.script = lambda request: "fine" if "Check" in request.text else days(request)
     guard = component(name="guard")(lambda question: chat(f"Check {question} {PADDING}"))
 
     def app(question):
-        if guard(question) == "abuse":
+        if refuses(guard(question)):
             return "No."
         return chat(question)
 
-    plan = trimmed(app)
-    assert not plan.cuts
-    assert ("remove", "guard") in made(plan.failed)
+    plan = trimmed(app, models="small")
+    assert {(cut.kind, cut.component == "guard", cut.read_first) for cut in plan.cuts} == {
+        ("model", True, True),
+        ("model", False, False),
+    }
 
 
 def test_a_step_that_leaves_state_behind_is_not_removed(model, chat):

@@ -84,8 +84,8 @@ def apportion(cuts: Cuts, before: Mapping[str, float], after: Mapping[str, float
     size: dict[str, float] = defaultdict(lambda: 1.0)
     price: dict[str, float] = defaultdict(lambda: 1.0)
     expected: dict[str, dict[int, float]] = defaultdict(dict)
-    order = sorted(range(len(cuts)), key=lambda n: (bool(cuts[n].read_first), not cuts[n].deletes))
-    for place in order:
+    ranks = [(bool(cut.read_first), not cut.deletes, cut.kind in _OF_THE_PRICE) for cut in cuts]
+    for place in sorted(range(len(cuts)), key=ranks.__getitem__):
         for step, share in cuts[place].shares.items():
             left = size[step] * price[step]
             if cuts[place].kind in _OF_THE_PRICE:

@@ -31,7 +31,8 @@ _FIELDS = {
     "tool": "tool",
 }
 _LONGEST_TEXT = 4000
-_QUOTED = 90
+_QUOTED = 7
+_LONGEST_QUOTE = 160
 
 
 def agreement_result(found: Agreement, *, is_english: bool) -> parts.AgreementResult:
@@ -187,9 +188,20 @@ def _sentence(cut: Cut) -> str:
         "rounds": f"End the loop after {value} of its {was} rounds",
         "model": f"Ask {value} instead of {was}",
         "effort": f"Lower the reasoning effort from {was} to {value}",
-        "section": f'Take "{one_line(str(value), _QUOTED)}" out of its prompt',
+        "section": f"Take {_quoted(str(value))} out of its prompt",
         "tool": f"Stop sending it the tool {value}",
     }[cut.kind]
+
+
+def _quoted(passage: str) -> str:
+    """A long one by both its ends, which say how far it goes."""
+    words = passage.split()
+    if len(words) <= 3 * _QUOTED:
+        return f'"{one_line(passage, _LONGEST_QUOTE)}"'
+    start, end = (
+        one_line(" ".join(each), _LONGEST_QUOTE) for each in (words[:_QUOTED], words[-_QUOTED:])
+    )
+    return f'the {len(words)} words from "{start}" to "{end}"'
 
 
 def _touched(cut: Cut, seen: Sequence[Seen]) -> list[Seen]:

@@ -71,6 +71,12 @@ class Deletions:
             kinds: list[tuple[CutKind, bool]] = [("remove", may_go), ("skip", may_skip)]
             yield [self._cut(kind, finding) for kind, applies in kinds if applies]
 
+    def may_guard(self, name: str) -> bool:
+        """A weaker guard passes every test on inputs that never needed one."""
+        finding = self._findings.get(name)
+        is_constant = len(self._examiner.engine.replayer.outputs.of(name)) == 1
+        return is_constant or bool(finding and finding.has("decides_untried_branch"))
+
     def as_filter(self, cut: Cut) -> Cut | None:
         """The other way of deleting it, which a removal must survive too."""
         finding = self._findings[cut.component]

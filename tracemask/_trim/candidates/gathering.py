@@ -19,6 +19,7 @@ from tracemask._values.names import matches, suggest
 from tracemask_collector.errors import UsageError
 
 _WORTH_TRYING = 0.01
+_MAY_GUARD = "it may be a guard, and no input made it fire"
 _KINDS = get_args(CutKind)
 
 
@@ -60,7 +61,11 @@ class Candidates:
                 self._is_worth(cut) and not self._is_kept(cut) and gone.isdisjoint(self._path(cut))
             )
 
-        dials = filter(None, ([cut for cut in dial if is_open(cut)] for dial in self._dials))
+        def marked(cut: Cut) -> Cut:
+            is_guard = not cut.deletes and any(map(self.deletions.may_guard, self._path(cut)))
+            return replace(cut, read_first=_MAY_GUARD) if is_guard else cut
+
+        dials = filter(None, ([marked(c) for c in dial if is_open(c)] for dial in self._dials))
         return sorted(dials, key=lambda dial: -dial[0].worth(self._costs))
 
     def touches(self, cut: Cut, input: Input) -> bool:

@@ -9,7 +9,7 @@ from opentelemetry import trace
 
 import tracemask
 from tracemask import component
-from tracemask_integrations import writes
+from tracemask.adapter import Snapshot
 
 
 @pytest.mark.parametrize("sample", [0, 1])
@@ -61,7 +61,7 @@ def test_a_snapshot_of_a_state_runs_no_finaliser():
             released.append(self.name)
 
     state = {"lease": Lease("printer")}
-    writes.snapshot(state)
+    Snapshot(state)
     assert released == []
 
 
@@ -71,9 +71,9 @@ def test_objects_that_equal_only_themselves_are_compared_by_their_members():
         text: str
 
     state = {"notes": [Note("old")]}
-    before = writes.snapshot(state)
-    assert writes.differences(before, writes.snapshot(state)) == []
+    before = Snapshot(state)
+    assert before.writes_to(Snapshot(state)) == []
     state["notes"].append(Note("new"))
-    [(write, undo)] = writes.differences(before, writes.snapshot(state))
-    writes.apply(state, undo)
+    [(write, undo)] = before.writes_to(Snapshot(state))
+    undo.apply(state)
     assert (write.how, [note.text for note in state["notes"]]) == ("extend", ["old"])

@@ -135,6 +135,16 @@ def test_a_figure_may_be_spelt_otherwise():
     assert compared(write, respelt).verdict == "same"
 
 
+def test_a_synonym_now_and_then_does_not_keep_answers_from_being_the_same():
+    def write(n, chance):
+        verb = ("keep", "return" if chance.random() < 0.9 else "send back")[n % 2]
+        return f"You have {n + 3} days to {verb} the lamp."
+
+    found = compared(write, inputs=70)
+    assert found.verdict == "same"
+    assert any(tally.variant_odd for tally in found.tallies)
+
+
 def test_rewording_may_be_allowed():
     def synonym(answer, _):
         return answer.replace("Kind", "Warm")

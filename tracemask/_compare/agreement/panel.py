@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from statistics import fmean
@@ -23,7 +24,6 @@ _PLANTED_ON = 30
 _CAUGHT = 0.4
 """Of each kind of planted damage, the share that must show."""
 _RELIABLE = 0.8
-"""A sense of wording is used where the app agrees with itself this often, or where it is needed."""
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,13 @@ class Panel(Generic[Key]):
         self.senses += [effects] if self._writes else []
         self.senses += given
         self.missed = self._missed_by(self.senses)
-        wording = [senses.SteadyWords(), *([] if self.is_english else [senses.NewWords()])]
-        for sense in wording if minds_wording else ():
-            missed = self._missed_by([*self.senses, sense]) if self.missed else []
-            if missed != self.missed or self._agreement(sense) >= _RELIABLE:
-                self.senses.append(sense)
-                self.missed = missed
+        if minds_wording:
+            self._add_if_useful(senses.STEADY_WORDS, _RELIABLE)
+            if not self.is_english:
+                self._add_if_useful(senses.NewWords(), _RELIABLE)
+            is_bounded = self._add_if_useful(senses.USUAL_WORDS, math.inf)
+            if not is_bounded and self._agreement(senses.USUAL_WORDS) >= _RELIABLE:
+                self.senses.append(replace(senses.USUAL_WORDS, is_bounded=False))
         self.senses += [senses.LostHabit()] if vocabulary.has_habits else []
 
     def triangle(self, key: Key, variant: Answer | str) -> Triangle:
@@ -157,6 +158,14 @@ class Panel(Generic[Key]):
             )
             for key, (one, other) in self.twins.items()
         )
+
+    def _add_if_useful(self, sense: Sense, reliable: float) -> bool:
+        """If the app agrees with itself in it so often, or if it shows damage that others miss."""
+        missed = self._missed_by([*self.senses, sense]) if self.missed else []
+        if is_useful := missed != self.missed or self._agreement(sense) >= reliable:
+            self.senses.append(sense)
+            self.missed = missed
+        return is_useful
 
     def _triangle(self, key: Key, variant: Answer, used: Sequence[Sense]) -> Triangle:
         (recorded, second), habits = self.pairs[key], self._habits[key]

@@ -101,17 +101,28 @@ class Opposite(Sense):
         return float(self.oddity(one, other, other, habits) is None)
 
 
-class SteadyWords(Sense):
+@dataclass(frozen=True)
+class KeptWords(Sense):
     """It needs no grammar, so it serves any language, and facts that have no capital or digit."""
 
-    name = "steady words"
+    name: str
+    strictly: bool
+    is_bounded: bool = True
 
     def oddity(self, answer: Answer, one: Answer, other: Answer, habits: Habits) -> str | None:
         lost = (one.said.words & other.said.words) - answer.said.words
-        return _listed("lacks", (word for word in lost if habits.is_steady(word)))
+        return _listed("lacks", self._steady(lost, habits))
 
     def agreement(self, one: Answer, other: Answer, habits: Habits) -> float:
-        return float(not any(map(habits.is_steady, one.said.words ^ other.said.words)))
+        return float(not self._steady(one.said.words ^ other.said.words, habits))
+
+    def _steady(self, words: set[str], habits: Habits) -> list[str]:
+        return [word for word in words if habits.is_steady(word, strictly=self.strictly)]
+
+
+STEADY_WORDS = KeptWords("steady words", strictly=True)
+USUAL_WORDS = KeptWords("usual words", strictly=False)
+"""A real model now and then says "send back" for "return", which is noise to a bound."""
 
 
 class NewWords(Sense):

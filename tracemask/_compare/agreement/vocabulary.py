@@ -78,10 +78,11 @@ class Habits:
     def minding_habits(self) -> Habits:
         return replace(self, _minds_habits=True)
 
-    def is_steady(self, word: str) -> bool:
+    def is_steady(self, word: str, *, strictly: bool = False) -> bool:
         kept, uses = self._counts(word)
         likely = (2 * kept + _PRIOR_WEIGHT * self._vocabulary._prior) / (uses + _PRIOR_WEIGHT)
-        is_steady = likely >= _STEADY and not self._vocabulary.is_habit(kept, uses)
+        least = _INVARIABLE if strictly else _STEADY
+        is_steady = likely >= least and not self._vocabulary.is_habit(kept, uses)
         return is_steady or word in self._vocabulary._always
 
     def is_optional(self, word: str) -> bool:

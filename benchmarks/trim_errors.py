@@ -70,7 +70,7 @@ def share(runs, *arguments, **keywords):
 
 def main(runs):
     print(f"Share of {runs} runs in which the cut is confirmed, at 300 inputs")
-    print("noise | where | harm 0 | " + " | ".join(f"{h:.0%} fixed, any" for h in HARMS[1:]))
+    print("noise | harm 0 | " + " | ".join(f"{h:.0%} fixed, any" for h in HARMS[1:]))
     for noise, is_before in product(NOISES, (True, False)):
         if noise or is_before:
             cells = (
@@ -81,7 +81,7 @@ def main(runs):
                 for harm in HARMS
             )
             print(
-                f"{noise:.0%} | {'before' if is_before else 'after'} |",
+                f"{noise:.0%} {'before' if is_before else 'after'}",
                 *cells,
                 sep=" | ",
                 flush=True,

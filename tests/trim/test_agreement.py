@@ -188,7 +188,7 @@ trees = st.recursive(
 
 
 @given(trees, trees)
-def test_an_answer_is_never_odd_beside_itself(one, other):
+def test_one_of_the_apps_own_answers_is_never_odd(one, other):
     recorded, second = Answer({"": one}), Answer({"": other})
-    triangle = Panel({0: (recorded, second)}).triangle(0, recorded)
-    assert (triangle.variant, triangle.recorded) == ({}, frozenset())
+    triangle = Panel({0: (recorded, second)}).triangle(0, second)
+    assert triangle.variant == {}

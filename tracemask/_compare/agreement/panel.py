@@ -130,8 +130,8 @@ class Panel(Generic[Key]):
 
     def difference(self, key: Key, answer: Answer, reference: Answer) -> Triangle:
         """With no third answer to excuse any of it."""
-        habits = self._habits[key]
-        found = {s.name: s.oddity(answer, reference, reference, habits) for s in self.senses}
+        habits, used = self._habits[key], () if _are_alike(answer, reference) else self.senses
+        found = {each.name: each.oddity(answer, reference, reference, habits) for each in used}
         return Triangle({name: oddity for name, oddity in found.items() if oddity}, frozenset())
 
     def tallies(self, triangles: Collection[Triangle], *, scaled: bool = True) -> list[Tally]:
@@ -169,6 +169,7 @@ class Panel(Generic[Key]):
 
     def _triangle(self, key: Key, variant: Answer, used: Sequence[Sense]) -> Triangle:
         (recorded, second), habits = self.pairs[key], self._habits[key]
+        used = () if _are_alike(variant, recorded) else used
         oddities = {each.name: each.oddity(variant, recorded, second, habits) for each in used}
         return Triangle(
             {name: oddity for name, oddity in oddities.items() if oddity},
@@ -177,7 +178,10 @@ class Panel(Generic[Key]):
 
     def _agreement(self, sense: Sense) -> float:
         if sense.name not in self._agreements:
-            each = [sense.agreement(*pair, self._habits[key]) for key, pair in self.twins.items()]
+            each = [
+                _are_alike(*pair) or sense.agreement(*pair, self._habits[key])
+                for key, pair in self.twins.items()
+            ]
             self._agreements[sense.name] = fmean(each or [1])
         return self._agreements[sense.name]
 
@@ -203,3 +207,8 @@ class Panel(Generic[Key]):
             )
             found += [(kind, key, variant) for kind, variant in results]
         return found
+
+
+def _are_alike(one: Answer, other: Answer) -> bool:
+    """By their text, as Python takes True for 1."""
+    return one is other or repr(one.tree) == repr(other.tree)

@@ -26,7 +26,8 @@ SIZES = (50, 75, 100, 150, 200, 250, 300, 400, 600, 800)
 
 
 @cache
-def saying(number):
+def saying(number, _is_second):
+    """The panel takes an answer that is its own second for one that has none."""
     return Answer({"": f"The refund takes {number} days."})
 
 
@@ -40,11 +41,16 @@ def passes(seed, inputs, harm, noise, *, is_before, is_fixed):
     def happens(rate, *_what):
         return chance.random() < rate
 
-    def answer(input, slipped, harmed=False):
-        return saying(100 + input + 1000 * slipped * chance.randint(1, 3) + 5000 * harmed)
+    def answer(input, slipped, harmed=False, is_second=False):
+        return saying(
+            100 + input + 1000 * slipped * chance.randint(1, 3) + 5000 * harmed, is_second
+        )
 
     recorded = [answer(n, happens(noise, "recorded", n)) for n in range(inputs)]
-    pairs = {n: (recorded[n], answer(n, happens(noise, "second", n))) for n in range(inputs)}
+    pairs = {
+        n: (recorded[n], answer(n, happens(noise, "second", n), is_second=True))
+        for n in range(inputs)
+    }
 
     def run(made, input, sample):
         draw = frozenset(made), input, sample

@@ -59,3 +59,7 @@ def reply(question, documents, passages):
 
 def answer(question):
     return reply(question, search(question, k=5), [RULES, HISTORY, SIGN_OFF])
+
+
+def trimmed(question):
+    return reply(question, search(question, k=2), [RULES, SIGN_OFF])

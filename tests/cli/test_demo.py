@@ -23,7 +23,7 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from()
     assert "SmolLM2" in done.stdout
     plan = done.stdout.partition("`tracemask trim` gives this plan")[2]
     assert re.search(r"\d cuts save \d\d% of the bill", plan)
-    assert "Call it only in the branch" in plan
+    assert re.search(r"order_by_model +Call it only", plan)  # the rest wraps beside a long path
     assert "Warning" not in plan
     assert not Path(".tracemask").exists()
     assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000

@@ -14,7 +14,7 @@ from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge
 from tracemask._trim.cuts import Cuts
 
-_FALSE_WITNESS = 0.001
+_FALSE_WITNESS = 0.00005
 """On each input, the chance that noise alone may pass for a broken answer."""
 _MOST_REPEATS = 4
 _FALSE_ALARM = 0.01
@@ -85,6 +85,13 @@ class Bench:
 
     def harm(self, cuts: Cuts, inputs: Sequence[Input], sample: int = 0) -> Harm | None:
         """It stops at the first sign, so put the likeliest inputs first."""
+        harm = self._first_sign(cuts, inputs, sample)
+        if harm and harm.tried:  # so many looks at a rate give false alarms, and each costs a cut
+            again = self._first_sign(cuts, inputs, sample + _MOST_REPEATS)
+            return again and harm
+        return harm
+
+    def _first_sign(self, cuts: Cuts, inputs: Sequence[Input], sample: int) -> Harm | None:
         odd: list[Seen] = []
         for start in range(0, len(inputs), self._workers.count):
             tried = inputs[: start + self._workers.count]
@@ -136,5 +143,5 @@ class Bench:
         return ways / math.comb(tried + own, all_odd)
 
 
-SAMPLES_APART = _MOST_REPEATS
+SAMPLES_APART = 2 * _MOST_REPEATS
 """Samples this far apart share no reply, even when an input is repeated."""

@@ -19,7 +19,7 @@ _MOST_SEARCHED = 150
 _SCREEN = 6
 _FIRST_LOOK = 0.7
 """Its share of the chance of a wrong `same`. A second look has the rest."""
-_SUSPICIOUS = 0.2
+_SUSPICIOUS = 0.1
 
 
 def split(
@@ -111,16 +111,12 @@ class Search:
             self.enter(f"Trying {len(self.dials)} cuts together")
             inputs = list(dict.fromkeys([*reversed(self._witnesses), *self.inputs]))
             harm = self.bench.harm(self.cuts, inputs, self.sample)
-            if harm and harm.tried:
-                # So many looks at a rate give false alarms, and a wrong blame costs a cut.
-                self.sample += SAMPLES_APART
-                harm = self.bench.harm(self.cuts, inputs, self.sample)
             if harm is None:
                 return
             self._blame(harm, self.inputs)
 
     def confirm(self, unseen: Sequence[Input], margin: float, alpha: float) -> Look:
-        """Even a plan within the margin is made smaller if it is seen to break an answer."""
+        """Even a plan within the margin is made smaller if it is seen to do harm."""
         first = self._look(unseen, margin, alpha * _FIRST_LOOK)
         dials, failures = list(self.dials), list(self.failures)
         if not self._fall_back(first, unseen):
@@ -140,19 +136,24 @@ class Search:
         return Look(self.cuts, seen, agreement)
 
     def _fall_back(self, look: Look, unseen: Sequence[Input]) -> bool:
-        """Whether a cut was to blame."""
+        """Whether another look is worth its price: a cut was to blame, or else bad luck."""
         odd = [seen for seen in look.seen if seen.is_odd]
         is_blamed = False
         for seen in odd:
             while self.dials and (harm := self.bench.broken(self.cuts, seen.input, self.sample)):
                 self._blame(harm, unseen)
                 is_blamed = True
-        is_many = bool(odd) and self.bench.chance(len(odd), len(unseen)) < _SUSPICIOUS
         verdict = look.agreement.verdict
-        if not is_blamed and (verdict == "different" or (verdict == "unclear" and is_many)):
+        if is_blamed or not (verdict == "different" or self._are_many(odd, unseen)):
+            return is_blamed
+        self.sample += SAMPLES_APART
+        odd = [seen for seen in self.bench.see_all(self.cuts, unseen, self.sample) if seen.is_odd]
+        if is_blamed := self._are_many(odd, unseen):
             self._blame(Harm(odd, unseen), unseen)
-            is_blamed = True
-        return is_blamed
+        return is_blamed or verdict != "same"
+
+    def _are_many(self, odd: Sequence[Seen], among: Sequence[Input]) -> bool:
+        return bool(odd) and self.bench.chance(len(odd), len(among)) < _SUSPICIOUS
 
     def _blame(self, harm: Harm, among: Sequence[Input]) -> None:
         """The first cut with which the plan does this harm is made milder, or dropped."""

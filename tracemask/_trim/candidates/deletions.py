@@ -29,6 +29,7 @@ from tracemask._trim.candidates.steps import Step
 from tracemask._trim.cuts import Cut, Dial
 from tracemask_collector.spans import Span
 
+_BY_RULE_5 = {*UNTRIED, "read_by_untried_template"}
 _NEVER_ACTED = "it changed nothing on these inputs, as a guard would that has not been needed yet"
 
 
@@ -90,7 +91,7 @@ class Deletions:
                 return cut if finding.could_go else replace(cut, kind="defer")
             return _why(finding) or "the app's code depends on what it returns"
         held = [each for each in self._against_skipping(cut.component) if each.implies == "held"]
-        if firm := [each for each in held if each.code not in UNTRIED]:
+        if firm := [each for each in held if each.code not in _BY_RULE_5]:
             return sentences(firm)[0]
         doubt = sentences(held)[0] if held else _NEVER_ACTED * self._never_acts(cut.component)
         return replace(cut, read_first=doubt or None)

@@ -17,6 +17,9 @@ from tracemask._trim.cuts import Cut, Cuts, Dial
 _SEARCHED = 0.3
 _MOST_SEARCHED = 150
 _SCREEN = 6
+_REPEATS = 3
+_SURE = 7
+_FOR_A_RATE = 50
 _FIRST_LOOK = 0.7
 """Its share of the chance of a wrong `same`. A second look has the rest."""
 _SUSPICIOUS = 0.1
@@ -97,7 +100,20 @@ class Search:
 
     def _screen(self, new: Cuts) -> Harm | None:
         self.enter(f"Trying {new[0].kind} at {new[0].component}{' and more' * (len(new) > 1)}")
-        return self.bench.harm((*self.cuts, *new), self.screening(new))
+        while True:
+            others = self.cuts
+            harm = self.bench.harm((*others, *new), self.screening(new))
+            # A cut that harms by chance can pass its screen, and then fail every cut after it.
+            if harm and others and not self._is_sure(harm, (*others, *new)):
+                self.settle()
+            if self.cuts == others:
+                return harm
+
+    def _is_sure(self, harm: Harm, cuts: Cuts) -> bool:
+        """Whether it comes every time on its input. A few times running may still be chance."""
+        seen = harm.odd[0]
+        samples = range(self.sample, self.sample + (_SURE if seen.run.is_sampled else 1))
+        return not harm.tried and all(self.bench.see(cuts, seen.input, n).is_odd for n in samples)
 
     def screening(self, cuts: Cuts) -> list[Input]:
         """An input that one cut broke is the likeliest to show what the next one breaks."""
@@ -158,17 +174,28 @@ class Search:
     def _blame(self, harm: Harm, among: Sequence[Input]) -> None:
         """The first cut with which the plan does this harm is made milder, or dropped."""
         bench, cuts = self.bench, self.cuts
-        inputs = among[: 2 * len(harm.tried)]
+        trials = self._where_it_shows(harm, among) if len(cuts) > 1 else []
+
+        def odd_with(count: int) -> int:
+            return sum(bench.see(cuts[:count], *trial).is_odd for trial in trials)
 
         def does_it(last: int) -> bool:
-            if not harm.tried:
-                return bench.breaks(cuts[: last + 1], harm.odd[0].input, self.sample)
-            odd = sum(seen.is_odd for seen in bench.see_all(cuts[: last + 1], inputs, self.sample))
-            return odd / len(inputs) > (len(harm.odd) / len(harm.tried) + 2 * bench.noise) / 3
+            return 5 * odd_with(last + 1) > 2 * odd_with(len(cuts)) + 3 * bench.noise * len(trials)
 
         place = bisect_left(range(len(cuts) - 1), True, key=does_it)
         self._fail(cuts[place], harm)
         self.soften(place)
+
+    def _where_it_shows(self, harm: Harm, among: Sequence[Input]) -> list[tuple[Input, int]]:
+        """Inputs, each with a sample."""
+        bench, [seen, *_] = self.bench, harm.odd
+        again = [(seen.input, self.sample + repeat) for repeat in range(_SURE)]
+        if self._is_sure(harm, self.cuts):
+            return again[:_REPEATS]
+        inputs = among[: max(_FOR_A_RATE, 2 * len(harm.tried))]
+        odd = [each for each in bench.see_all(self.cuts, inputs, self.sample) if each.is_odd]
+        is_a_rate = harm.tried or bench.chance(len(odd), len(inputs)) < _SUSPICIOUS / 10
+        return [(input, self.sample) for input in inputs] if is_a_rate else again
 
     def soften(self, place: int) -> None:
         milder = list(self.dials.pop(place)[1:])

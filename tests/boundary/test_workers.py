@@ -48,15 +48,25 @@ def working(line, handle):
 @pytest.mark.parametrize("line", [queue.Queue, queue.SimpleQueue])
 def test_an_outbox_sends_nothing_in_a_replay(model, line, is_old, monkeypatch):
     client = httpx.Client()
-    outbox = working(line(), lambda text: client.post(f"{model.url}/sms", content=text))
+
+    def send(job):
+        return job() if callable(job) else client.post(f"{model.url}/sms", content=job)
+
+    def sent():
+        """Once the worker has got through all that stands before this in the queue."""
+        drained = threading.Event()
+        outbox.put(drained.set)
+        assert drained.wait(60)
+        return len(model.requests)
+
+    outbox = working(line(), send)
     record = partial(record_as_of_old, monkeypatch=monkeypatch) if is_old else tracemask.record
 
     put = outbox.put if line is queue.Queue else lambda text: outbox.put(text)
-    check_withheld(put, lambda: time.sleep(0.2) or len(model.requests), record)
+    check_withheld(put, sent, record)
     outbox.put("a real one")
 
-    time.sleep(0.2)
-    assert len(model.requests) == 3
+    assert sent() == 3
 
 
 def test_an_audit_keeps_the_step_that_feeds_a_queue_of_functions():

@@ -134,3 +134,28 @@ def test_as_a_gate_and_in_pytest(cli, assert_same_answers):
     assert assert_same_answers("shop.py:tidied", ".tracemask", **WIDE).verdict == "same"
     with pytest.raises(pytest.fail.Exception, match=r"(?s)different: .* became 'That is \d\d\.'"):
         assert_same_answers("shop.py:broken", ".tracemask", **WIDE)
+
+
+@pytest.mark.parametrize(("compare", "sense"), [("semantic", "embeddings"), ("number", "compare")])
+def test_the_users_comparison_is_a_sense_too(build, compare, sense):
+    tracemask.record(build(), QUESTIONS, repeat=2)
+    assert verified(build(k=2), compare=compare).verdict == "same"
+    assert sense in verified(build(k=1), compare=compare).agreement.different_in
+
+
+@pytest.mark.parametrize("is_able", [True, False])
+def test_a_judge_is_a_sense_only_past_its_gate(build, model, is_able):
+    own = clerk()
+
+    def script(request):
+        if request.body["model"] != "judge":
+            return own(request)
+        case = json.loads(request.text.splitlines()[-1])
+        is_right = f"take {order_in(case['input']) % 17 + 2} days" in case["answer"]
+        return json.dumps({"quality": 9 if is_right or not is_able else 1})
+
+    model.script = script
+    tracemask.record(build(), QUESTIONS, repeat=2)
+    result = verified(build(k=1), scorer=tracemask.Judge("judge"))
+    assert ("judge" in result.agreement.different_in) == is_able
+    assert any("failed its gate" in warning for warning in result.warnings) != is_able

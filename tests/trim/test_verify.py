@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 from trim_kit import HISTORY, PRICES, QUESTIONS, RULE, WIDE, clerk, documents, order_in
 
@@ -159,3 +160,46 @@ def test_a_judge_is_a_sense_only_past_its_gate(build, model, is_able):
     result = verified(build(k=1), scorer=tracemask.Judge("judge"))
     assert ("judge" in result.agreement.different_in) == is_able
     assert any("failed its gate" in warning for warning in result.warnings) != is_able
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_a_write_on_inputs_that_had_none_is_a_difference(repeat):
+    def saving(every):
+        def answer(question):
+            if order_in(question) % every == 0:
+                with closing(sqlite3.connect("log.db")) as db, db:
+                    db.execute("INSERT INTO sent VALUES (?)", (question,))
+            return "Done."
+
+        return answer
+
+    with closing(sqlite3.connect("log.db")) as db:
+        db.execute("CREATE TABLE sent (question)")
+    tracemask.record(saving(every=2), QUESTIONS, repeat=repeat)
+    assert verified(saving(every=1)).verdict == "different"
+    tracemask.record(saving(every=1000), QUESTIONS, repeat=repeat)
+    assert verified(saving(every=1)).verdict == "different"
+
+
+@pytest.mark.parametrize("by", ["sql", "http"])
+def test_a_retriever_that_was_not_edited_repeats_no_write(model, by):
+    with closing(sqlite3.connect("log.db")) as db:
+        db.execute("CREATE TABLE asked (question)")
+
+    @component(kind="retriever")
+    def search(question):
+        if by == "http":
+            httpx.post(f"{model.url}/asked", content=question)
+        else:
+            with closing(sqlite3.connect("log.db")) as db, db:
+                db.execute("INSERT INTO asked VALUES (?)", (question,))
+        return documents(question)
+
+    def answer(question):
+        return search(question)[0]
+
+    tracemask.record(answer, QUESTIONS[:3])
+    # Its HTTP requests cannot be told from a search, so they are the user's to declare.
+    verified(answer, side_effects="search" if by == "http" else ())
+    with closing(sqlite3.connect("log.db")) as db:
+        assert len(db.execute("SELECT * FROM asked").fetchall()) + len(model.requests) == 3

@@ -150,14 +150,11 @@ class Verify(Session):
 
         pairs = dict(zip((row.input for row in rows), self.workers.map(pair, rows), strict=True))
         panel = self._answers.panel(pairs, earlier=[row.before for row in rows])
-        triangles, against_noise = [], []
-        for row in rows:
-            if isinstance(row.after, str) or (row.after.targets and not row.before.targets):
-                triangles.append(panel.triangle(row.input, row.after))
-            else:
-                triangles.append(panel.difference(row.input, row.after, row.before))
-            own = panel.difference(row.input, *pairs[row.input]).variant
-            against_noise.append(Triangle(triangles[-1].variant, frozenset(own)))
+        triangles = [panel.difference(row.input, row.after, row.before) for row in rows]
+        against_noise = [
+            Triangle(triangle.variant, frozenset(panel.own_noise(row.input).variant))
+            for row, triangle in zip(rows, triangles, strict=True)
+        ]
         agreement = Agreement(
             panel.tallies(triangles, scaled=False),
             self.settings.margin,

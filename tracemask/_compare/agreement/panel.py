@@ -121,18 +121,33 @@ class Panel(Generic[Key]):
         self.senses += [senses.LostHabit()] if vocabulary.has_habits else []
 
     def triangle(self, key: Key, variant: Answer | str) -> Triangle:
-        """A text says why the variant gave no answer, which counts against it in every sense."""
-        if isinstance(variant, Answer) and variant.targets and not self._writes:
-            variant = "it has side effects that the app has not"
-        if isinstance(variant, str):
-            return Triangle({sense.name: variant for sense in self.senses}, frozenset())
+        """A text says why the variant gave no answer."""
+        if isinstance(variant, str) or self._writes_unlike_the_app(variant):
+            return self._odd_in_every_sense(variant)
         return self._triangle(key, variant, self.senses)
 
-    def difference(self, key: Key, answer: Answer, reference: Answer) -> Triangle:
+    def difference(self, key: Key, answer: Answer | str, reference: Answer) -> Triangle:
         """With no third answer to excuse any of it."""
+        if isinstance(answer, str) or self._writes_unlike_the_app(answer):
+            return self._odd_in_every_sense(answer)
+        return self._difference(key, answer, reference)
+
+    def own_noise(self, key: Key) -> Triangle:
+        """How the first of the input's two answers differs from the second."""
+        return self._difference(key, *self.pairs[key])
+
+    def _difference(self, key: Key, answer: Answer, reference: Answer) -> Triangle:
         habits, used = self._habits[key], () if _are_alike(answer, reference) else self.senses
         found = {each.name: each.oddity(answer, reference, reference, habits) for each in used}
         return Triangle({name: oddity for name, oddity in found.items() if oddity}, frozenset())
+
+    def _writes_unlike_the_app(self, answer: Answer) -> bool:
+        """An app that never writes has no sense for side effects."""
+        return bool(answer.targets) and not self._writes
+
+    def _odd_in_every_sense(self, answer: Answer | str) -> Triangle:
+        why = answer if isinstance(answer, str) else "it has side effects that the app has not"
+        return Triangle({sense.name: why for sense in self.senses}, frozenset())
 
     def tallies(self, triangles: Collection[Triangle], *, scaled: bool = True) -> list[Tally]:
         def tally(sense: Sense) -> Tally:
@@ -154,7 +169,8 @@ class Panel(Generic[Key]):
         """The inputs on which the app's own two answers differ in some sense."""
         return sum(
             bool(
-                self.difference(key, one, other).variant or self.difference(key, other, one).variant
+                self._difference(key, one, other).variant
+                or self._difference(key, other, one).variant
             )
             for key, (one, other) in self.twins.items()
         )

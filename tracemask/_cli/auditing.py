@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 import tempfile
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +15,6 @@ from tracemask._audit.fail_on import FailOn
 from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
-from tracemask._cli.targets import load_app
 from tracemask._experiments import proofs
 from tracemask._replay.api import open_store
 from tracemask._report import terminal
@@ -43,10 +40,7 @@ def audit(
     gate = FailOn(**flags.of(FailOn))
     cases = read_cases(inputs) if inputs else None
     opened = open_store(store)
-    with redirect_stdout(sys.stderr):
-        app = load_app(target)
-        scorer = flags.scorer(judge_model, judge_url)
-        settings = AuditSettings(**flags.of(AuditSettings) | {"scorer": scorer})
+    app, settings = flags.load(target, AuditSettings, judge_model, judge_url)
     with output.auditing() as on_progress:
         report = Audit(app, opened, settings, on_progress, target=target).run(cases)
     output.publish(report, json_file, markdown, html)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import replace
 from datetime import timedelta
 from functools import wraps
@@ -11,11 +13,13 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from tracemask._apps.calling import App
 from tracemask._cli.options import duration
-from tracemask._cli.targets import name_or_function
+from tracemask._cli.targets import load_app, name_or_function
 from tracemask._options import Option, options_of, split
 from tracemask_collector.errors import UsageError
 
+Settings = TypeVar("Settings")
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
@@ -32,6 +36,15 @@ class Flags:
             for name, declared in options_of(settings).items()
             if self._values.get(name) is not None
         }
+
+    def load(
+        self, target: str, settings: type[Settings], judge_model: str | None, judge_url: str | None
+    ) -> tuple[App, Settings]:
+        """The app, and then the settings, whose functions its file may hold."""
+        with redirect_stdout(sys.stderr):
+            app = load_app(target)
+            scorer = self.scorer(judge_model, judge_url)
+            return app, settings(**self.of(settings) | {"scorer": scorer})
 
     def scorer(self, judge_model: str | None, judge_url: str | None) -> Any:
         scorer, judge = self._values["scorer"], self._config.judge.judge()

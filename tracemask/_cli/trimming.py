@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
-
 import typer
 
 from tracemask._apps.casefiles import read_cases
 from tracemask._audit.settings import TrimSettings, VerifySettings
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
-from tracemask._cli.targets import load_app
 from tracemask._replay.api import open_store
 from tracemask._trim.trim import Trim
 from tracemask._trim.verify import Verify
@@ -33,10 +29,7 @@ def trim(
     output.require_writable(json_file, markdown, html)
     cases = read_cases(inputs) if inputs else None
     opened = open_store(store)
-    with redirect_stdout(sys.stderr):
-        app = load_app(target)
-        scorer = flags.scorer(judge_model, judge_url)
-        settings = TrimSettings(**flags.of(TrimSettings) | {"scorer": scorer})
+    app, settings = flags.load(target, TrimSettings, judge_model, judge_url)
     with output.auditing() as on_progress:
         plan = Trim(app, opened, settings, on_progress, target=target).run(cases)
     output.publish(plan, json_file, markdown, html)
@@ -57,10 +50,7 @@ def verify(
     output.require_writable(json_file, markdown, html)
     opened = open_store(store)
     opened.require_traces()
-    with redirect_stdout(sys.stderr):
-        app = load_app(target)
-        scorer = flags.scorer(judge_model, judge_url)
-        settings = VerifySettings(**flags.of(VerifySettings) | {"scorer": scorer})
+    app, settings = flags.load(target, VerifySettings, judge_model, judge_url)
     with output.auditing() as on_progress:
         result = Verify(app, opened, settings, on_progress).run()
     output.publish(result, json_file, markdown, html)

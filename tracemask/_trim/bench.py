@@ -106,9 +106,11 @@ class Bench:
 
     def broken(self, cuts: Cuts, input: Input, sample: int = 0) -> Harm | None:
         seen = self.see(cuts, input, sample)
-        return Harm([seen]) if self.breaks(cuts, input, sample) and self._is_steady(seen) else None
+        return (
+            Harm([seen]) if self._stays_odd(cuts, input, sample) and self._is_steady(seen) else None
+        )
 
-    def breaks(self, cuts: Cuts, input: Input, sample: int = 0) -> bool:
+    def _stays_odd(self, cuts: Cuts, input: Input, sample: int = 0) -> bool:
         """Whether the answer is odd, in one sense, too many times running to be noise."""
         senses = None
         for repeat in range(self._repeats):

@@ -16,7 +16,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import cost_of, spent_from
 from tracemask._experiments.engine import Engine
 from tracemask._llm.bills import Charge, charges_of
-from tracemask._replay.cache.recordings import load_recordings
+from tracemask._replay.cache.recordings import Recording, load_recordings
 from tracemask._replay.conditions import Condition
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.trials import Trial
@@ -114,13 +114,11 @@ class Verify(Session):
         return trial.status == "budget" or (trial.status == "failed" and bool(self.budget.outage))
 
     def _row(self, engine: Engine, input: Input, trial: Trial) -> _Row:
-        def recorded(place: int) -> Outcome:
-            recording = input.recordings[place]
-            recording.writes.trust_recording(recording.keys)
+        def recorded(recording: Recording) -> Outcome:
             made = recording.writes.as_expected(recording.keys).made
             return engine.replayer.baseline(recording).with_writes((), made)
 
-        before = self._answers.answer(input, list(map(recorded, range(len(input.recordings)))))
+        before = self._answers.answer(input, list(map(recorded, input.recordings)))
         return _Row(input, before, self._answers.answer_of(input, trial), trial)
 
     def _beside(self, rows: Sequence[_Row], seconds: dict[Input, list[Outcome]]) -> _Comparison:

@@ -52,6 +52,10 @@ class Span:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
     @property
+    def is_estimated(self) -> bool:
+        return bool(self.attributes.get(Attribute.ESTIMATED))
+
+    @property
     def seconds(self) -> float:
         return (self.end_ns - self.start_ns) / 1e9
 
@@ -88,6 +92,13 @@ class Attribute:
     CROSSING = "tracemask.crossing"  # a known client's call: see docs/boundary.md
     TOUCHES = "tracemask.touches"  # a crossing's tables or keys, in a replay
     UNREADABLE = "tracemask.unreadable"  # the peers of its traffic that could not be recorded
+
+    # On a model call, for its price.
+    PROVIDER = "gen_ai.provider.name"
+    RESPONSE_MODEL = "gen_ai.response.model"
+    CACHE_WRITES = "gen_ai.usage.cache_creation.input_tokens"  # part of the input tokens
+    LASTING_CACHE_WRITES = "tracemask.usage.cache_creation_1h.input_tokens"  # part of those
+    ESTIMATED = "tracemask.usage.estimated"  # its tokens were judged from the length of its text
 
     # On the root of a replay.
     AUDIT = "tracemask.replay.audit"

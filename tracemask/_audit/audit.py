@@ -128,6 +128,9 @@ class Audit(Session):
         cases = [*self._cases.values(), *(r.case for s in usable[:1] for r in s.recordings)]
         has_expected = any(case.expected is not None for case in cases)
         highest = max(filter(None, temperatures), default=0)
-        summary.advice = list(about_noise(engine.noise, highest, self.settings, has_expected))
+        cools = noise.can_be_greedy(usable[: noise.INPUTS])
+        summary.advice = list(
+            about_noise(engine.noise, highest, self.settings, has_expected, cools)
+        )
         for advice in sentences(summary.advice):
             self._enter(self._stage, advice)

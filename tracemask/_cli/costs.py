@@ -11,7 +11,7 @@ from tracemask._cli import output
 from tracemask._experiments.components import components_in
 from tracemask._experiments.costs import Ledger
 from tracemask._report import terminal
-from tracemask._report.wording import counted, dollars, duration, printable
+from tracemask._report.wording import ESTIMATED, counted, dollars, duration, printable, roughly
 from tracemask_collector.store import AMONG, Store
 
 ROWS = 25
@@ -48,20 +48,29 @@ def summary(store: Store, trace_ids: Sequence[str], prices: _Prices) -> dict[str
 def show(store: Store, trace_ids: Sequence[str], prices: _Prices, limit: int = ROWS) -> None:
     total = summary(store, trace_ids, prices)
     is_unreported = not total["model_calls"] and not total["tokens"]  # which is not to say free
+    sent, received, price = (
+        roughly(figure, total["estimated"])
+        for figure in (
+            f"{total['input_tokens']:,}",
+            f"{total['output_tokens']:,}",
+            dollars(total["dollars"]),
+        )
+    )
     headline = (
         f"{counted(total['traces'], 'trace')}, {counted(total['spans'], 'span')}, "
-        f"{counted(total['model_calls'], 'model call')}: {total['input_tokens']:,} input tokens, "
-        f"{total['output_tokens']:,} output tokens"
+        f"{counted(total['model_calls'], 'model call')}: {sent} input tokens, "
+        f"{received} output tokens"
     )
-    price = "" if is_unreported or total["dollars"] is None else f", {dollars(total['dollars'])}"
+    price = "" if is_unreported or total["dollars"] is None else f", {price}"
     output.show(Text(printable(f"{headline}{price}."), "bold"))
     rows = [
         (
             row["name"],
             row["kind"],
-            *(f"{row[key]:,}" for key in ("traces", "model_calls", "tokens")),
+            *(f"{row[key]:,}" for key in ("traces", "model_calls")),
+            roughly(f"{row['tokens']:,}", row["estimated"]),
             f"{row['tokens'] / total['tokens']:.0%}" if total["tokens"] else "",
-            dollars(None if is_unreported else row["dollars"]),
+            roughly(dollars(None if is_unreported else row["dollars"]), row["estimated"]),
             duration(row["seconds"]),
         )
         for row in total["components"][:limit]
@@ -72,6 +81,8 @@ def show(store: Store, trace_ids: Sequence[str], prices: _Prices, limit: int = R
         output.note("A component's figures include those of the components inside it.")
     if more := len(total["components"]) - len(rows):
         output.note(f"{counted(more, 'cheaper component')} not shown: raise --limit of `cost`.")
+    if total["estimated"]:
+        output.note(ESTIMATED)
     if total["dollars"] is None:
         output.note(
             "Some model calls report no tokens, or their model has no known price. "

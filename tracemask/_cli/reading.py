@@ -19,14 +19,14 @@ from tracemask._apps.stored_traces import full_trace_id
 from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
 from tracemask._report import terminal
-from tracemask._report.wording import counted, duration, one_line, printable
+from tracemask._report.wording import counted, duration, one_line, printable, roughly
 from tracemask._values.content import readable
 from tracemask.studies._saved import saved_result
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import settling
 from tracemask_collector.foreign.vocabularies import COPY
 from tracemask_collector.spans import Attribute, Span
-from tracemask_collector.store import Store
+from tracemask_collector.store import AMONG, Store
 
 _AsJson = Annotated[bool, Option("--json", help="Print a list of row objects.")]
 _MOST_LEVELS = 10  # of a tree; beyond them 80 columns leave no room for text
@@ -45,9 +45,13 @@ def traces(
     as_json: _AsJson = False,
 ) -> None:
     """List the recorded traces, newest first."""
-    rows = _settled(store).rows("FROM traces ORDER BY started DESC LIMIT ?", [limit + 1])
+    opened = _settled(store)
+    rows = opened.rows("FROM traces ORDER BY started DESC LIMIT ?", [limit + 1])
     if as_json:
         return _print_json(rows[:limit])
+    marked = f"""trace_id {AMONG} AND (attributes ->> '$."{Attribute.ESTIMATED}"') IS NOT NULL"""
+    listed = ",".join(row["trace_id"] for row in rows)
+    estimated = {span.trace_id for span in opened.spans(marked, [listed])}
     shown = [
         (
             row["trace_id"][:12],
@@ -55,7 +59,7 @@ def traces(
             row["app"],
             one_line(readable(row["input"]), 40),
             one_line(row["error"] or readable(row["output"]), 40),
-            f"{row['tokens']:,}",
+            roughly(f"{row['tokens']:,}", row["trace_id"] in estimated),
             duration(row["seconds"]),
         )
         for row in rows[:limit]
@@ -92,7 +96,7 @@ def show(
 
 
 def _describe(span: Span, full: bool, is_orphan: bool) -> Iterator[Text]:
-    tokens = span.tokens and counted(span.tokens, "token")
+    tokens = span.tokens and roughly(counted(span.tokens, "token"), span.is_estimated)
     facts = [span.kind, duration(span.seconds), tokens, span.source]
     facts += [span.mask and f"masked: {span.mask}", "its parent is absent" if is_orphan else None]
     summary = ", ".join(str(fact) for fact in facts if fact)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tracemask._experiments.components import Component
 from tracemask._experiments.engine import Observation
-from tracemask._llm.bills import Charge, Prices
+from tracemask._llm.bills import CACHE_WRITES, TERMS, Charge, Prices
 from tracemask._llm.budget import Budget
 from tracemask._report.results import Cost
 from tracemask._report.wording import scaled
@@ -17,7 +17,12 @@ from tracemask_collector.store import AMONG, Store
 
 def cost_of(charges: Collection[Charge], prices: Prices, seconds: float = 0) -> Cost:
     costs = [
-        Cost(model_calls=charge.calls, tokens=charge.size, dollars=charge.dollars(prices))
+        Cost(
+            model_calls=charge.calls,
+            tokens=charge.size,
+            dollars=charge.dollars(prices),
+            estimated=charge.is_estimated,
+        )
         for charge in charges
     ]
     return added_up([*costs, Cost(seconds=seconds)])
@@ -25,7 +30,12 @@ def cost_of(charges: Collection[Charge], prices: Prices, seconds: float = 0) -> 
 
 def spent_from(budget: Budget) -> Cost:
     dollars = budget.dollars if budget.is_priced else None
-    return Cost(model_calls=budget.paid_calls, tokens=budget.tokens, dollars=dollars)
+    return Cost(
+        model_calls=budget.paid_calls,
+        tokens=budget.tokens,
+        dollars=dollars,
+        estimated=budget.is_estimated,
+    )
 
 
 def added_up(costs: Sequence[Cost]) -> Cost:
@@ -35,12 +45,13 @@ def added_up(costs: Sequence[Cost]) -> Cost:
         tokens=sum(cost.tokens for cost in costs),
         dollars=sum(priced) if len(priced) == len(costs) else None,
         seconds=sum(cost.seconds for cost in costs),
+        estimated=any(cost.estimated for cost in costs),
     )
 
 
 @dataclass(frozen=True)
 class _Line:
-    """All the spans of one name, in one place."""
+    """All the spans of one name, in one place, that are priced alike."""
 
     name: str
     role: str
@@ -51,17 +62,23 @@ class _Line:
 
 class Ledger:
     def __init__(self, store: Store, trace_ids: Sequence[str], prices: Prices) -> None:
+        keys = ", ".join(f"""'$."{key}"'""" for key in (*CACHE_WRITES, *TERMS))
         rows = store.rows(
             f"""
             SELECT
-                name, role, path, model,
+                name, role, path, model, said[3:] AS terms,
+                coalesce(input_tokens, output_tokens) IS NOT NULL OR error IS NOT NULL AS billed,
                 sum(model_calls)::BIGINT AS calls,
-                count(coalesce(input_tokens, output_tokens)) AS billed,
                 coalesce(sum(input_tokens), 0)::BIGINT AS input,
                 coalesce(sum(output_tokens), 0)::BIGINT AS output,
                 coalesce(sum(cached_tokens), 0)::BIGINT AS cached,
+                sum(try_cast(said[1] AS UINTEGER))::BIGINT AS written,
+                sum(try_cast(said[2] AS UINTEGER))::BIGINT AS lasting,
                 sum(end_ns - start_ns)::DOUBLE / 1e9 AS seconds
-            FROM spans WHERE trace_id {AMONG}
+            FROM (
+                SELECT *, if(input_tokens IS NULL, NULL, attributes ->> [{keys}]) AS said
+                FROM spans WHERE trace_id {AMONG}
+            )
             GROUP BY ALL
             """,
             [",".join(trace_ids)],
@@ -70,7 +87,9 @@ class Ledger:
         self._lines = []
         for row in rows:
             tokens = (row["input"], row["output"], row["cached"]) if row["billed"] else None
-            charge = Charge(row["model"], tokens, row["calls"])
+            said = (row["written"], row["lasting"], *(row["terms"] or ()))
+            attributes = dict(zip((*CACHE_WRITES, *TERMS), said, strict=False))
+            charge = Charge(row["model"], tokens, row["calls"]).on_terms(attributes)
             self._lines.append(_Line(row["name"], row["role"], row["path"], charge, row["seconds"]))
 
     def total(self) -> Cost:

@@ -9,10 +9,11 @@ from itertools import islice
 
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
+from tracemask._llm.temperatures import takes_temperature, temperature_of
 from tracemask._replay.cache.recordings import generates
 from tracemask._replay.conditions import Condition
 from tracemask._report.results import Noise
-from tracemask_collector.spans import Span
+from tracemask_collector.spans import Attribute, Span
 
 INPUTS = 8
 _STEADY_AFTER = 3
@@ -27,8 +28,19 @@ def _generating(input: Input) -> Iterator[Span]:
 def temperatures(inputs: Iterable[Input]) -> set[float | None]:
     """Those of the recorded requests. None where one names none, and so may sample."""
     requests = (json.loads(span.input or "null") for s in inputs for span in _generating(s))
-    given = (r.get("temperature") if isinstance(r, dict) else None for r in requests)
-    return {value if isinstance(value, int | float) else None for value in given}
+    return set(map(temperature_of, requests))
+
+
+def can_be_greedy(inputs: Iterable[Input]) -> bool:
+    """Whether every model would take temperature 0."""
+    return all(
+        takes_temperature(
+            f"{span.model} {span.attributes.get(Attribute.RESPONSE_MODEL)}",
+            json.loads(span.input or "null"),
+        )
+        for input in inputs
+        for span in _generating(input)
+    )
 
 
 def measure(engine: Engine, unread: Collection[str]) -> Noise | None:

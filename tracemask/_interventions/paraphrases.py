@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, partial
 
 from tracemask._llm.client import Asker, Chat
+from tracemask._llm.retries import patiently
 from tracemask._values import content
 from tracemask._values.encoding import Tree
 from tracemask._values.words import content_words, numbers_in, words_in
@@ -53,7 +54,7 @@ class Paraphraser:
 
     def meet(self, span: Span, ask: Callable[[str], str]) -> None:
         """A stronger model would move quality by itself, so the one that wrote a text is used."""
-        speaker = (span.model or span.name, ask)
+        speaker = (span.model or span.name, partial(patiently, ask))
         self._writers.setdefault(None, speaker)
         self._writers.update(dict.fromkeys([*span.path, span.name], speaker))
 

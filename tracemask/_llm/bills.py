@@ -3,63 +3,83 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-from tracemask_collector.spans import Span
+from tracemask._llm.prices import list_price
+from tracemask_collector.spans import Attribute, Span
 
 Prices = Mapping[str, Sequence[float]]
 """Per model, dollars per million input and output tokens. Others have their list price."""
 
+TERMS = (Attribute.RESPONSE_MODEL, Attribute.PROVIDER, Attribute.HOST, Attribute.ESTIMATED)
+CACHE_WRITES = (Attribute.CACHE_WRITES, Attribute.LASTING_CACHE_WRITES)
+"""With `TERMS`, the attributes of a span that its charge goes by."""
+
 
 class Charge(NamedTuple):
     model: str | None
+    """The one that was asked for."""
     tokens: tuple[int, int, int] | None
     """Sent, received, and cached among those sent. None: the reply did not say."""
     calls: int = 1
     within: tuple[str, ...] = ()
     """The components that made it."""
     seconds: float = 0.0
+    written: tuple[int, int] = (0, 0)
+    """Among those sent, the tokens written to a cache, and among those, the ones kept an hour."""
+    answered: tuple[str | None, str | None] = (None, None)
+    """A model that was asked for, and the one that answered. It says nothing of another."""
+    provider: str | None = None
+    host: str | None = None
+    is_estimated: bool = False
 
     @property
     def size(self) -> int:
         return sum(self.tokens[:2]) if self.tokens else 0
 
+    def on_terms(self, attributes: Mapping[str, Any]) -> Self:
+        """An imported span's attributes may hold anything."""
+        answered, provider, host, is_estimated = map(attributes.get, TERMS)
+        written, lasting = (n if type(n) is int else 0 for n in map(attributes.get, CACHE_WRITES))
+        return self._replace(
+            written=(written, lasting),
+            answered=(self.model, _text(answered)),
+            provider=_text(provider),
+            host=_text(host),
+            is_estimated=bool(is_estimated),
+        )
+
     def dollars(self, prices: Prices) -> float | None:
         if self.tokens is None or not self.model:
             return None if self.calls else 0.0
-        if self.model in prices:
-            per_sent, per_received = prices[self.model]
-            return (self.tokens[0] * per_sent + self.tokens[1] * per_received) / 1e6
+        if not self.size:
+            return 0.0
+        answered = self.answered[1] if self.answered[0] == self.model else None
+        if own := prices.get(self.model) or prices.get(answered or ""):
+            return (self.tokens[0] * own[0] + self.tokens[1] * own[1]) / 1e6
         # Prices rise with a prompt's length, so the sum of many calls is not priced as one.
-        each = [round(count / max(self.calls, 1)) for count in self.tokens]
-        listed = _list_price(self.model, *each)
-        return listed and listed * self.size / max(each[0] + each[1], 1)
+        sent, received = (-(-count // max(self.calls, 1)) for count in self.tokens[:2])
+        parts = (count // max(self.calls, 1) for count in (self.tokens[2], *self.written))
+        listed = list_price(self.model, answered, self.provider, self.host, sent, received, *parts)
+        return listed and listed * self.size / (sent + received)
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 def charges_of(spans: Iterable[Span]) -> list[Charge]:
     """Of the model calls among them."""
     return [
         Charge(
-            span.model,
-            None
-            if span.input_tokens is None and span.output_tokens is None
-            else (span.input_tokens or 0, span.output_tokens or 0, span.cached_tokens or 0),
-            span.model_calls,
-            (*span.path, span.name),
-            span.seconds,
-        )
+            span.model, _tokens(span), span.model_calls, (*span.path, span.name), span.seconds
+        ).on_terms(span.attributes)
         for span in spans
         if span.model_calls
     ]
 
 
-@lru_cache(maxsize=65_536)
-def _list_price(model: str, sent: int, received: int, cached: int) -> float | None:
-    from genai_prices import Usage, calc_price
-
-    usage = Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=cached)
-    try:
-        return float(calc_price(usage, model).total_price)
-    except (LookupError, ValueError):
-        return None
+def _tokens(span: Span) -> tuple[int, int, int] | None:
+    if span.input_tokens is None and span.output_tokens is None and span.error is None:
+        return None  # but a call that failed is not billed
+    return span.input_tokens or 0, span.output_tokens or 0, span.cached_tokens or 0

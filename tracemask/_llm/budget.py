@@ -28,6 +28,7 @@ class Budget:
         self.dollars = 0.0
         """Of the calls whose price is known."""
         self.is_priced = True
+        self.is_estimated = False
         self.out_of_money: str | None = None
         """Set once `max_spend` has refused a call."""
         self.outage: str | None = None
@@ -70,6 +71,7 @@ class Budget:
                 dollars = charge.dollars(self.prices)
                 self.dollars += dollars or 0
                 self.is_priced &= dollars is not None
+                self.is_estimated |= charge.is_estimated
 
     def try_service_again(self) -> None:
         with self._lock:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import httpx
 
+from tracemask._llm.retries import patiently
 from tracemask_collector.errors import UsageError
 
 _OPENAI = "https://api.openai.com/v1"
+_REASONS = "reasons"
+_TOKENS_TO_REASON = 8000
+_THOUGHT = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 Completion = tuple[str, int, int]
 """A reply, with the tokens sent and received."""
@@ -31,6 +36,8 @@ class Asker(Protocol):
 class Chat:
     client: httpx.Client
     model: str
+    _quirks: set[str] = field(default_factory=set, init=False, compare=False)
+    """What the model has shown: the parameters that it refuses, and whether it reasons."""
 
     @classmethod
     def at(cls, model: str | None, url: str | None = None, key: str | None = None) -> Chat:
@@ -64,19 +71,51 @@ class Chat:
         return cls(httpx.Client(base_url="http://offline/v1/", transport=transport), model)
 
     def complete(self, prompt: str, max_tokens: int) -> Completion:
+        """`max_tokens` is for the answer. A model that reasons first is given room for that."""
+        while True:
+            quirks = frozenset(self._quirks)
+            try:
+                reply = patiently(self._post, prompt, max_tokens, quirks)
+            except httpx.HTTPStatusError as error:
+                if not (refused := _refused(error.response) - quirks):
+                    raise
+                self._quirks.update(refused, [_REASONS])
+                continue
+            choice, usage = reply["choices"][0], reply.get("usage") or {}
+            text = _answer(choice["message"].get("content"))
+            thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+            is_cut = choice.get("finish_reason") == "length"
+            if is_cut and (thought or not text.strip()) and _REASONS not in quirks:
+                self._quirks.add(_REASONS)
+            elif is_cut and not text.strip():
+                raise Unanswered(f"{self.model} spent all its tokens on reasoning")
+            else:
+                return text, usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
+
+    def _post(self, prompt: str, max_tokens: int, quirks: frozenset[str]) -> Any:
+        limit = "max_completion_tokens" if "max_tokens" in quirks else "max_tokens"
         request = {
             "model": self.model,
             "messages": [{"role": "user", "content": prompt}],
-            "temperature": 0,
-            "max_tokens": max_tokens,
+            **({} if "temperature" in quirks else {"temperature": 0}),
+            limit: max_tokens + _TOKENS_TO_REASON * (_REASONS in quirks),
         }
-        reply = self.client.post("chat/completions", json=request).raise_for_status().json()
-        usage = reply.get("usage") or {}
-        text = reply["choices"][0]["message"]["content"] or ""
-        return text, usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
+        return self.client.post("chat/completions", json=request).raise_for_status().json()
 
     def ask(self, prompt: str, max_tokens: int) -> str:
         return self.complete(prompt, max_tokens)[0].strip()
+
+
+def _refused(reply: httpx.Response) -> set[str]:
+    named = {name for name in ("max_tokens", "temperature") if name in reply.text}
+    return named if reply.status_code in (400, 422) else set()
+
+
+def _answer(content: Any) -> str:
+    """Without the reasoning that some endpoints put before it, as blocks or in tags."""
+    if isinstance(content, list):
+        content = "".join(block["text"] for block in content if block.get("type") == "text")
+    return _THOUGHT.sub("", content or "")
 
 
 def _only_model(client: httpx.Client) -> str:

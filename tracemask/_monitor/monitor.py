@@ -20,7 +20,7 @@ from tracemask._monitor.standings import Court, thinnest_first
 from tracemask._monitor.webhook import Webhook
 from tracemask._monitor.window import Window, window_of
 from tracemask._report.report import Report
-from tracemask._report.wording import counted, dollars, listing, printable
+from tracemask._report.wording import counted, dollars, listing, printable, roughly
 from tracemask._values.names import matches
 from tracemask_collector.store import Store
 
@@ -99,6 +99,7 @@ class Monitor:
             problems=report.problems,
             new_model_calls=report.new_model_calls,
             dollars_spent=report.spent.dollars,
+            estimated=report.spent.estimated,
             announced_share=last.announced_share if last else None,
             follows_a_deploy=bool(last and (last.follows_a_deploy or last.version != version)),
         )
@@ -143,7 +144,8 @@ class Monitor:
 
     def _log(self, round: Round) -> None:
         spent = f"{counted(round.traces, 'trace')}, {counted(round.new_model_calls, 'model call')}"
-        spent += f" ({dollars(round.dollars_spent)})" * bool(round.dollars_spent)
+        fee = roughly(dollars(round.dollars_spent), round.estimated)
+        spent += f" ({fee})" * bool(round.dollars_spent)
         verdicts = round.verdicts
         found = [f"{sum(verdict == 'live' for verdict in verdicts.values())} live"]
         for verdict in ("dead", "redundant", "inconclusive", "unauditable"):

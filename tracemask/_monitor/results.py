@@ -76,6 +76,8 @@ class Round(BaseModel):
     """Why the audit is invalid. Such a round changes no ruling."""
     new_model_calls: int
     dollars_spent: float | None = None
+    estimated: bool = False
+    """Some of the tokens spent were judged from the length of the text."""
     follows_a_deploy: bool = False
     """An earlier version was monitored, so even a component's first verdict is news."""
     standings: list[Standing] = Field(default_factory=list)

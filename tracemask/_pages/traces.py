@@ -41,6 +41,7 @@ class Listed:
     error: str | None
     tokens: int
     seconds: float
+    is_estimated: bool
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ def _listed(spans: list[Span]) -> Listed:
         root.error,
         sum(span.tokens for span in spans),
         root.seconds,
+        any(span.is_estimated for span in spans),
     )
 
 

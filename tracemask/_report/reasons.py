@@ -30,7 +30,7 @@ _VERDICTS = {
     "replays_stopped": "{stopped} of {tried} replays stopped: {why}",
     "control_stopped": "it changed {changed} of {tried}, but the control stopped: {why}",
     "noisy": "masking it changed {changed} of {tried} answers, but asking the model again with "
-    "nothing masked changed {controls}; try --scorer, a looser --compare, or --greedy",
+    "nothing masked changed {controls}; try --scorer or a looser --compare",
     "answers_stand_out": "the app words each answer anew, but without it {odd} of {tried:answer} "
     "stood out by {sense}, against {own} of the app's own",
     "answers_agree": "the app words each answer anew, and on {tried:input} those without it could "

@@ -23,6 +23,8 @@ class Cost(BaseModel):
     dollars: float | None = 0.0
     """None where a model's price is unknown."""
     seconds: float = 0.0
+    estimated: bool = False
+    """Some replies did not say their tokens, which were judged from the length of the text."""
 
 
 class Example(BaseModel):

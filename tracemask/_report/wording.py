@@ -18,6 +18,10 @@ from tracemask._report.results import (
     Quality,
 )
 
+ESTIMATED = (
+    "~ marks an estimate: some replies did not say their tokens, so their text was measured."
+)
+
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -42,11 +46,25 @@ def one_line(text: str, width: int) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "?"
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
+def roughly(figure: str, is_estimated: bool) -> str:
+    return f"~{figure}" if is_estimated and figure[:1] not in "?<" else figure
+
+
+def fee(cost: Cost) -> str:
+    return roughly(dollars(cost.dollars), cost.estimated)
+
+
+def tokens(cost: Cost) -> str:
+    return roughly(counted(cost.tokens, "token"), cost.estimated)
+
+
 def spending(cost: Cost, noun: str = "model call") -> str:
-    money = counted(cost.tokens, "token") if cost.dollars is None else dollars(cost.dollars)
+    money = tokens(cost) if cost.dollars is None else fee(cost)
     return counted(cost.model_calls, noun) + f", {money}" * bool(cost.tokens)
 
 
@@ -98,6 +116,7 @@ def scaled(cost: Cost, scale: float) -> Cost:
         tokens=round(cost.tokens * scale),
         dollars=None if cost.dollars is None else cost.dollars * scale,
         seconds=cost.seconds * scale,
+        estimated=cost.estimated,
     )
 
 
@@ -106,8 +125,8 @@ def removal_advice(report: AuditResult, *, with_savings: bool) -> str | None:
         return None
     saved = per_thousand(report.savings, report)
     savings = [counted(saved.model_calls, "model call")] * (saved.model_calls > 0)
-    savings += [counted(saved.tokens, "token")] * (saved.tokens > 0)
-    savings += [dollars(saved.dollars)] if saved.dollars else []
+    savings += [tokens(saved)] * (saved.tokens > 0)
+    savings += [fee(saved)] if saved.dollars else []
     masked = "them together" if len(report.removable) > 1 else "it"
     check = f"In a last check on {counted(report.removal_checked_on, 'input')}, masking {masked}"
     advice = f"Remove {listing(report.removable)}. {check} changed nothing."
@@ -213,8 +232,8 @@ def table_row(component: ComponentResult, report: AuditResult) -> tuple[str, ...
         component.verdict,
         f"{component.changed}/{component.tried}" if component.tried else "",
         f"{low * 100:.0f}-{high * 100:.{1 if high < 0.1 else 0}f}%" if component.tried else "",
-        f"{cost.tokens / traces:,.0f}" if cost.tokens else "",
-        dollars(per_thousand(cost, report).dollars) if cost.model_calls else "",
+        roughly(f"{cost.tokens / traces:,.0f}", cost.estimated) if cost.tokens else "",
+        fee(per_thousand(cost, report)) if cost.model_calls else "",
         duration(cost.seconds / traces),
         nearby(component.location or ""),
     )
@@ -256,6 +275,8 @@ def footnotes(report: AuditResult) -> Iterator[str]:
         yield f"Left out {counted(count, 'input')}: {reason}"
     if report.total.dollars is None:
         yield "A price of ? is not in the price table; give it under `prices` in [tool.tracemask]."
+    if report.total.estimated:
+        yield ESTIMATED
     if (arm := report.quality) and not arm.void:
         scorer = f"the judge {arm.judge.model}, which passed its gate" if arm.judge else arm.scorer
         yield f"Scored by {scorer}. No measurable gain is within {arm.margin:.0%} of the scale."

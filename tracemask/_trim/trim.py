@@ -109,6 +109,7 @@ class Trim(Session):
             failed=list(map(describer.failure, failures)),
             inputs=len(inputs),
             dollars_per_thousand=total and 1000 * total / sum(len(i.entries) for i in inputs),
+            estimated=any(charge.is_estimated for charge in bill),
             spent=spent_from(self.budget),
             warnings=self._warnings,
             notes=[*candidates.suggestions(self._models), *checks.notes],

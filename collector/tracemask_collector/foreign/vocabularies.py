@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tracemask_collector.spans import Kind, Span
+from tracemask_collector.spans import Attribute, Kind, Span
+from tracemask_collector.tokens import whole_counts
 
 _PREFIX = "foreign:"
 PLAIN = f"{_PREFIX}otel"
@@ -62,6 +63,20 @@ _CACHED_TOKENS = (
     "llm.token_count.prompt_details.cache_read",
     "gen_ai.usage.cache_read_input_tokens",
 )
+_CACHE_WRITES = (
+    Attribute.CACHE_WRITES,
+    "gen_ai.usage.cache_write.input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+    "gen_ai.usage.cache_creation_input_tokens",
+)
+_REASONING_TOKENS = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "llm.token_count.completion_details.reasoning",
+    "gen_ai.usage.reasoning_tokens",
+)
+_TOTAL_TOKENS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens")
+_PROVIDER_KEYS = (Attribute.PROVIDER, "llm.provider", "gen_ai.system")
+_RESPONSE_MODEL_KEYS = (Attribute.RESPONSE_MODEL, "llm.response.model_name")
 _MOST_TOKENS = 2**40  # so that sums stay within a BIGINT
 
 
@@ -71,10 +86,26 @@ def is_foreign(span: Span) -> bool:
 
 def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
     """The `Span` fields that one span tells by itself. A name that it replaces is kept in
-    `attributes`."""
+    `attributes`, and so is what its price goes by, under OpenTelemetry's names."""
     adapter, kind = _kind(attributes)
     model = _text(attributes, _MODEL_KEYS)
     sent, received = _count(attributes, _INPUT_TOKENS), _count(attributes, _OUTPUT_TOKENS)
+    cached = None
+    if sent is not None:
+        cached, written = _count(attributes, _CACHED_TOKENS), _count(attributes, _CACHE_WRITES)
+        sent, received = whole_counts(
+            sent,
+            received,
+            total=_count(attributes, _TOTAL_TOKENS),
+            cache=(cached or 0) + (written or 0),
+            reasoning=_count(attributes, _REASONING_TOKENS) or 0,
+        )
+        terms = {
+            Attribute.CACHE_WRITES: written,
+            Attribute.PROVIDER: _text(attributes, _PROVIDER_KEYS),
+            Attribute.RESPONSE_MODEL: _text(attributes, _RESPONSE_MODEL_KEYS),
+        }
+        attributes.update({key: value for key, value in terms.items() if value})
     if adapter == PLAIN and (model or sent is not None or received is not None):
         adapter, kind = f"{_PREFIX}genai", "model"  # from before the conventions had operations
     # Neither building an agent nor, in LlamaIndex, building a request does any of the app's work.
@@ -94,7 +125,7 @@ def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
         "model_calls": int(kind == "model"),
         "input_tokens": sent,
         "output_tokens": received,
-        "cached_tokens": _count(attributes, _CACHED_TOKENS) if sent else None,
+        "cached_tokens": cached if sent else None,
     }
 
 

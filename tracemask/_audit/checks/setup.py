@@ -87,7 +87,11 @@ def parts_beside_the_answer(recording: Recording) -> set[str]:
 
 
 def about_noise(
-    noise: Noise | None, temperature: float, settings: AuditSettings, has_expected: bool
+    noise: Noise | None,
+    temperature: float,
+    settings: AuditSettings,
+    has_expected: bool,
+    can_be_greedy: bool,
 ) -> Iterator[Objection]:
     if noise and noise.changed:
         yield _warning("noise", changed=noise.changed, tried=noise.tried)
@@ -99,5 +103,5 @@ def about_noise(
         yield _warning("try_scorer", scorer="expected" if has_expected else "judge")
     if settings.compare in ("exact", "text"):
         yield _warning("try_semantic")
-    if not settings.greedy:
+    if can_be_greedy and not settings.greedy:
         yield _warning("try_greedy")

@@ -53,8 +53,8 @@ def savings(report: AuditResult) -> list[tuple[str, str]]:
     saved = wording.per_thousand(report.savings, report)
     figures = [
         (f"{saved.model_calls:,}", "model calls", saved.model_calls),
-        (f"{saved.tokens:,}", "tokens", saved.tokens),
-        (wording.dollars(saved.dollars), "in model fees", saved.dollars),
+        (wording.roughly(f"{saved.tokens:,}", saved.estimated), "tokens", saved.tokens),
+        (wording.fee(saved), "in model fees", saved.dollars),
         (wording.duration(saved.seconds), "of work", saved.seconds),
     ]
     return [(figure, label) for figure, label, amount in figures if amount]

@@ -40,6 +40,8 @@ class Plan(Documented):
     inputs: int
     dollars_per_thousand: float | None
     """Before any cut."""
+    estimated: bool = False
+    """Some tokens of the bill were judged from the length of the text."""
     spent: Cost
     warnings: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
@@ -50,14 +52,17 @@ class Plan(Documented):
             self._conclusion(),
             list(self._lead()),
             [
-                _table("Edit" if self.confirmed else "Unconfirmed edit", self.cuts),
-                _table("Not confirmed yet", self.unconfirmed),
+                _table("Edit" if self.confirmed else "Unconfirmed edit", self.cuts, self.estimated),
+                _table("Not confirmed yet", self.unconfirmed, self.estimated),
                 Section(("Where", "Tried, and failed", "Why"), failed, words=3),
             ],
             self.warnings,
             list(self._notes()),
             examples=list(self._examples()),
         )
+
+    def _fee(self, amount: float | None) -> str:
+        return wording.roughly(dollars(amount), self.estimated)
 
     def _conclusion(self) -> str:
         if not self.cuts:
@@ -70,8 +75,8 @@ class Plan(Documented):
 
     def _lead(self) -> Iterator[str]:
         if self.cuts and (before := self.dollars_per_thousand):
-            after = dollars(before * (1 - self.saving))
-            yield f"A thousand runs would cost {after} instead of {dollars(before)}."
+            after = self._fee(before * (1 - self.saving))
+            yield f"A thousand runs would cost {after} instead of {self._fee(before)}."
         if self.unconfirmed:
             more = sum(cut.saving for cut in self.unconfirmed)
             yield f"{counted(len(self.unconfirmed), 'further cut')} may save another {more:.0%}."
@@ -106,16 +111,17 @@ class Plan(Documented):
             yield f"* {listing(list(dict.fromkeys(places)))}: {why.rstrip('.')}."
         yield from sentences.about_senses(self.agreement) if self.agreement else ()
         yield from self.notes
+        yield from [wording.ESTIMATED] * self.estimated
         yield f"{counted(self.inputs, 'input')}. This run made {wording.spending(self.spent)}."
 
 
-def _table(heading: str, cuts: Sequence[Cut]) -> Section:
+def _table(heading: str, cuts: Sequence[Cut], is_estimated: bool) -> Section:
     rows = [
         (
             _where(cut),
             f"{'* ' * cut.read_first}{cut.edit}",
             f"{cut.saving:.0%}",
-            dollars(cut.dollars_per_thousand),
+            wording.roughly(dollars(cut.dollars_per_thousand), is_estimated),
             wording.duration(max(cut.seconds_per_run, 0)),
         )
         for cut in cuts

@@ -47,8 +47,8 @@ class Verification(Documented):
             (
                 name,
                 f"{bill.model_calls:,}",
-                f"{bill.tokens:,}",
-                wording.dollars(bill.dollars),
+                wording.roughly(f"{bill.tokens:,}", bill.estimated),
+                wording.fee(bill),
                 wording.duration(bill.seconds),
             )
             for name, bill in (("Before", self.before), ("After", self.after))
@@ -65,6 +65,7 @@ class Verification(Documented):
                 *[f"The JSON has {counted(hidden, 'more answer')} that stood out."] * bool(hidden),
                 *sentences.about_senses(self.agreement),
                 *self.notes,
+                *[wording.ESTIMATED] * (self.before.estimated or self.after.estimated),
                 f"This run made {wording.spending(self.spent)}.",
             ],
             examples=[sentences.side_by_side(f"Stands out: {a.difference}", a) for a in shown],

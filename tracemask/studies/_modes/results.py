@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tracemask._report.documents import Document, Section, Waterfall
 from tracemask._report.results import JudgeGate
-from tracemask._report.wording import counted, dollars
+from tracemask._report.wording import counted, dollars, roughly
 from tracemask._values.names import suggest
 from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, ModeRun
 from tracemask.studies._study import Study
@@ -160,5 +160,6 @@ def _row(name: str, mode: ModeResult) -> tuple[str, ...]:
         per_point = dollars(lift.dollars_per_point)
     elif lift and lift.tokens_per_point:
         per_point = counted(round(lift.tokens_per_point), "token")
-    tokens = f"{mode.cost.tokens / 1000:,.0f}"
+    tokens = roughly(f"{mode.cost.tokens / 1000:,.0f}", mode.cost.estimated)
+    per_point = roughly(per_point, mode.cost.estimated)
     return name, _figure(mode.composite), _lift(mode.lift), _lift(mode.step), tokens, per_point

@@ -1,0 +1,26 @@
+"""Token counts with one meaning, whoever reported them."""
+
+from __future__ import annotations
+
+
+def whole_counts(
+    sent: int | None,
+    received: int | None,
+    *,
+    total: int | None = None,
+    cache: int = 0,
+    reasoning: int = 0,
+) -> tuple[int | None, int | None]:
+    """Tokens sent, with those that a cache read or wrote, and received, with those of reasoning.
+
+    Some providers count these apart. That shows in a total above the sum, or in a part that is
+    larger than its whole.
+    """
+    if sent is None:
+        return sent, received
+    rest = max((total or 0) - sent - (received or 0), 0)
+    if cache > sent or (cache and rest in (cache, cache + reasoning) and rest != reasoning):
+        sent, rest = sent + cache, max(rest - cache, 0)
+    if not rest and reasoning > (received or 0):
+        rest = reasoning
+    return sent, (received or 0) + rest if rest else received

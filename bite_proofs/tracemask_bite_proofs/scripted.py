@@ -1,4 +1,4 @@
-"""A scripted model on loopback, speaking the OpenAI, Anthropic and rerank APIs."""
+"""A scripted model on loopback, speaking every API that the HTTP adapter reads."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from typing import Any, Self
 
-from tracemask.adapter import Usage
-from tracemask_integrations.http import sse
-from tracemask_integrations.http.apis import Api, ModelReply, api_of
-from tracemask_integrations.http.prompts import GENERATING
+from tracemask_integrations.http import framing, sse
+from tracemask_integrations.http.apis import GENERATING, Endpoint, ModelReply, Tokens, endpoint_of
+
+_STREAMS: dict[str | None, str] = {"aws.bedrock": framing.BINARY, "ollama": framing.LINES}
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,19 @@ class Request:
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        given = self.body.get("messages") or self.body.get("input") or self.body.get("prompt") or []
+        given = (
+            _first(
+                self.body,
+                "messages contents input prompt inputText texts content requests instances",
+            )
+            or []
+        )
         return given if isinstance(given, list) else [{"role": "user", "content": given}]
 
     @property
     def text(self) -> str:
         """Everything that the model was told."""
-        system = self.body.get("system") or self.body.get("instructions")
+        system = _first(self.body, "system instructions systemInstruction system_instruction")
         return "\n".join(filter(None, map(_text_of, [system, *self.messages])))
 
     @property
@@ -47,14 +53,23 @@ class Request:
     @property
     def tool_results(self) -> list[str]:
         results = (m for m in self.messages if m.get("role") == "tool" or "output" in m)
-        return [_text_of(message) for message in results]
+        lists = (_first(message, "parts content") for message in self.messages)
+        blocks = (
+            b for each in lists if isinstance(each, list) for b in each if isinstance(b, dict)
+        )
+        within = filter(None, (_first(block, "toolResult functionResponse") for block in blocks))
+        return [_text_of(each) or str(each.get("response", "")) for each in (*results, *within)]
+
+
+def _first(holder: dict[str, Any], keys: str) -> Any:
+    return next(filter(None, map(holder.get, keys.split())), None)
 
 
 def _text_of(part: Any) -> str:
     if isinstance(part, list):
         return "\n".join(map(_text_of, part))
     if isinstance(part, dict):
-        return _text_of(part.get("content") or part.get("text") or part.get("output"))
+        return _text_of(_first(part, "content text output parts toolResult"))
     return "" if part is None else str(part)
 
 
@@ -93,25 +108,26 @@ class ScriptedModel:
 
     def respond(self, request: Request) -> tuple[int, str, str]:
         self.requests.append(request)
-        api = api_of(request.path.partition("?")[0], request.body)
+        endpoint = endpoint_of(request.path, request.body)
+        api = endpoint.api if endpoint else None
         reply = self.script(request) if api is None or api.operation in GENERATING else None
         if isinstance(reply, HTTPStatus):
             return reply, "application/json", json.dumps({"error": {"message": reply.phrase}})
-        if api is None:
+        if endpoint is None or api is None:
             return 200, "application/json", json.dumps({"reply": reply})
-        message = self._message(api, request, reply)
+        message = self._message(endpoint, request, reply)
         with self._lock:
-            self.tokens += (message.usage.input_tokens or 0) + (message.usage.output_tokens or 0)
-        if request.body.get("stream"):
-            return 200, "text/event-stream", sse.write(api.write_events(message))
+            self.tokens += (message.usage.sent or 0) + (message.usage.received or 0)
+        if request.body.get("stream") or endpoint.streams:
+            events = sse.write(api.write_events(message), says_done=api.says_done)
+            return 200, _STREAMS.get(endpoint.provider, framing.EVENTS), events
         return 200, "application/json", json.dumps(api.write(message))
 
-    def _message(self, api: Api, request: Request, reply: Any) -> ModelReply:
-        body = request.body
-        message = ModelReply("", model=body.get("model", ""))
+    def _message(self, endpoint: Endpoint, request: Request, reply: Any) -> ModelReply:
+        api, body = endpoint.api, request.body
+        message = ModelReply("", model=endpoint.model if endpoint.verb else body.get("model", ""))
         if api.operation == "embeddings":
-            texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
-            message.content = [_embed(str(text)) for text in texts]
+            message.content = [_embed(_text_of(each)) for each in request.messages]
         elif api.operation == "rerank":
             words = set(body["query"].split())
             scores = [len(words & set(document.split())) for document in body["documents"]]
@@ -126,7 +142,7 @@ class ScriptedModel:
                 for call in ([reply] if isinstance(reply, ToolCall) else reply)
             ]
         said = len(str(reply).split()) if api.operation in GENERATING else 0
-        message.usage = Usage(len((request.text or body.get("query", "")).split()), said)
+        message.usage = Tokens(len((request.text or body.get("query", "")).split()), said)
         return message
 
 
@@ -154,15 +170,16 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.stopped:  # a kept-alive connection outlives the listening socket
             self.close_connection = True
             return
-        is_json = "json" in self.headers.get("content-type", "") and raw
+        is_json = "json" in self.headers.get("content-type", "json" * raw.startswith(b"{")) and raw
         body = json.loads(raw) if is_json else {"prompt": raw.decode(errors="replace") or self.path}
         status, content_type, text = self.server.model.respond(Request(self.path, body))
+        reply = framing.served(framing.framing_of(content_type, b""), text)
         self.send_response(status)
         self.send_header("content-type", content_type)
-        self.send_header("content-length", str(len(text.encode())))
+        self.send_header("content-length", str(len(reply)))
         self.send_header("retry-after-ms", "1")
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(reply)
 
     do_GET = do_POST
 

@@ -105,7 +105,8 @@ class Dialect:
 
     def _with_tools(self, given: Given, tools: tuple[Tool, ...]) -> Given:
         choice = given.get("tool_choice")
-        demanded = _tool_name(choice) if _get(choice, "name") or _get(choice, "function") else None
+        is_named = any(_get(choice, key) for key in ("name", "function", "custom"))
+        demanded = _tool_name(choice) if is_named else None
         if demanded and demanded not in [tool.name for tool in tools]:
             raise NotEditable
         if not tools:
@@ -155,7 +156,10 @@ def _with(item: Any, key: str, value: Any) -> Any:
 
 
 def _tool_name(tool: Any) -> str:
-    names = (_get(tool, path) for path in ("function.name", "name", "metadata.name", "type"))
+    names = (
+        _get(tool, path)
+        for path in ("function.name", "custom.name", "name", "metadata.name", "type")
+    )
     return next((name for name in names if isinstance(name, str)), "")
 
 

@@ -16,6 +16,10 @@ _ONLY_READS = re.compile(
     r"(.*_)?(search|fetch)(_.*)?|image_generation|programmatic_tool_calling|(advisor|wait)_\d+"
 )
 _SANDBOXED = re.compile(r"code_interpreter|shell|code_execution(_\d+)?")
+_GOOGLES_HARMLESS = re.compile(
+    r"functionDeclarations|computerUse|codeExecution|urlContext|googleMaps|.*(search|retrieval)",
+    re.IGNORECASE,
+)
 
 
 def hosted_writes(request: Any) -> list[str]:
@@ -24,6 +28,12 @@ def hosted_writes(request: Any) -> list[str]:
         return []
     tools = [tool for tool in _listed(request, "tools") if _acts(tool, request)]
     names = [_name(tool) for tool in (*tools, *_listed(request, "mcp_servers"))]
+    if "contents" in request:
+        kinds = (key for group in _listed(request, "tools") for key in group)
+        names += [kind for kind in kinds if not _GOOGLES_HARMLESS.fullmatch(kind.replace("_", ""))]
+    if isinstance(config := request.get("toolConfig"), dict):
+        bedrocks = (tool["systemTool"] for tool in _listed(config, "tools") if "systemTool" in tool)
+        names += [name for name in map(_name, bedrocks) if name != "nova_grounding"]
     prompt = request.get("prompt")
     if isinstance(prompt, dict) and "tools" not in request:  # it has tools that we are not shown
         names.append(str(prompt.get("id")))

@@ -1,9 +1,10 @@
-"""A call of a framework's model that is about to be made, and whose request can be edited."""
+"""A framework's model call, whose request can be edited, and a model's reply that comes late."""
 
 from __future__ import annotations
 
 import copy
 import inspect
+import time
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
@@ -12,6 +13,7 @@ from typing import Any
 from tracemask._llm.dialects import Dialect
 from tracemask._llm.request import NotEditable, RequestEdit
 from tracemask._tracing.calls import Call
+from tracemask._tracing.runs import Frame
 
 _MODEL_FIELDS = ("model_name", "model", "model_id")
 # These tell callbacks what the model is called, and do not make it that model.
@@ -76,6 +78,13 @@ class ModelCall:
                 raise NotEditable
             vars(model).update(dict.fromkeys(vars(model).keys() & fields, value))
         self._method, self._model = MethodType(self._method.__func__, model), model
+
+
+def amend(frame: Frame, result: Any) -> None:
+    """In a recording, put a job's result in place of the receipt that ended its span."""
+    if not frame.run.finished and not frame.run.replaying:
+        frame._capture(result, partial=False)
+        frame.span.end_ns = time.time_ns()
 
 
 def _names_read(method: Any, cls: type) -> set[str]:

@@ -23,7 +23,7 @@ from tracemask._tracing.crossings import (
 )
 from tracemask._tracing.hidden_inputs import hidden_inputs, reachable
 from tracemask._tracing.interceptor import begin, intercept
-from tracemask._tracing.model_calls import ModelCall
+from tracemask._tracing.model_calls import ModelCall, amend
 from tracemask._tracing.patching.adapters import Adapter
 from tracemask._tracing.patching.entries import Entry
 from tracemask._tracing.patching.seams import Seam
@@ -64,6 +64,7 @@ __all__ = [
     "Way",
     "Write",
     "active_run",
+    "amend",
     "begin",
     "call_site",
     "call_unwatched",

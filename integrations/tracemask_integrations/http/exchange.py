@@ -5,22 +5,28 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from tracemask.adapter import (
     Call,
+    Frame,
+    active_run,
+    begin,
+    contained,
     crossing,
     current_frame,
     is_accounted_for,
     note_request,
     without_credentials,
 )
-from tracemask_integrations.http.apis import Api, Json, api_of
-from tracemask_integrations.http.prompts import GENERATING, ask, cooled
+from tracemask_collector.spans import Attribute
+from tracemask_integrations.http import background, signing
+from tracemask_integrations.http.apis import GENERATING, Endpoint, Json, endpoint_of
+from tracemask_integrations.http.prompts import ask
 from tracemask_integrations.http.replies import ModelShape, ServiceShape
 
 READS = ("GET", "HEAD", "OPTIONS")
@@ -30,7 +36,8 @@ _VOLATILE_HEADER = re.compile(
     r"|timestamp|nonce|signature|content-(length|type))\b",
     re.IGNORECASE,
 )
-_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
+# What AWS's SDKs add to a model call, anew for each.
+_SDK_HEADER = re.compile(r"x-amz-|amz-sdk-|user-agent", re.IGNORECASE)
 
 
 @dataclass
@@ -42,44 +49,105 @@ class Request:
     headers: Mapping[str, str]
     body: bytes | None
     """None if it is a stream."""
-    is_changed: bool = False
+    new_headers: dict[str, str] = field(default_factory=dict)
+    """Those to set on a changed request."""
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.new_headers)
+
+    @property
+    def content(self) -> Any:
+        return _parse(self.body, self.headers.get("content-type", ""))
 
     def change(self, content: Json) -> None:
-        self.body, self.is_changed = json.dumps(content).encode(), True
+        self.body = json.dumps(content).encode()
+        self.new_headers = {"content-length": str(len(self.body))}
+        if signer := signing.signer_of(self.headers):
+            self.new_headers |= signing.signed(signer, self.url, self.headers, self.body)
+
+
+def begin_exchange(
+    request: Request | None, describing: Callable[[Request], Call | None]
+) -> Frame | None:
+    """None: the request should simply be sent."""
+    if request is None:
+        return None
+    call = None
+    with contained("an HTTP request"):
+        if poll := background.poll(request.method, request.url):
+            return poll
+        call = describing(request)
+    frame = begin(call)
+    if frame and frame.records and isinstance(shape := frame.call.shape, ModelShape):
+        shape.frame = frame
+        if shape.is_background and frame.run.replaying:  # a mask needs the whole reply
+            request.change(request.content | {"background": False})
+    return frame
+
+
+def describe_model(request: Request) -> Call | None:
+    return _model_call(request, request.content)
+
+
+def _model_call(request: Request, content: Any) -> Call | None:
+    endpoint = endpoint_of(request.url, content) if request.method == "POST" else None
+    if endpoint is None:
+        return None
+    api, address, headers = endpoint.api, urlsplit(request.url), request.headers
+    note_request(request.method, request.url, headers)
+    who, signer = signing.identity(headers), signing.signer_of(headers)
+    can_change = api.operation in GENERATING and (who is None or signer is not None)
+    if can_change and (run := active_run()) and run.greedy:
+        request.change(content := api.cooled(content))
+    credentials: list[object] = [address.password]
+    asked = _in_call_order(without_credentials(content, credentials))
+    if endpoint.verb:
+        asked |= {"model": endpoint.model} | ({"stream": True} if endpoint.streams else {})
+
+    def unstored() -> object:
+        steady = _steady(headers)
+        if who:
+            unsigned = (key for key in steady if not _SDK_HEADER.match(key))
+            steady = {key.lower(): steady[key] for key in unsigned} | {"authorization": who}
+        return [[sorted(steady.items()), credentials], address.hostname]
+
+    attributes = {Attribute.OPERATION: api.operation, Attribute.HOST: address.hostname}
+    return Call(
+        endpoint.model,
+        "model",
+        asked,  # without the host, so that a recording replays wherever the model is served now
+        ModelShape(
+            api,
+            address.netloc,
+            is_background=content.get("background") is True and not content.get("stream"),
+        ),
+        anonymous=True,
+        model=endpoint.model,
+        ask=partial(ask, endpoint, request.url, headers, signer, content) if can_change else None,
+        unstored=unstored,
+        attributes=attributes
+        | ({Attribute.PROVIDER: endpoint.provider} if endpoint.provider else {}),
+        adapter="http",
+        edit=partial(_edit, request, endpoint, content) if can_change else None,
+    )
+
+
+def _steady(headers: Mapping[str, str]) -> dict[str, str]:
+    return {str(k): v for k, v in headers.items() if not _VOLATILE_HEADER.search(k)}
 
 
 def describe(request: Request) -> Call | None:
     """None for a request that is not ours to see."""
-    address, headers = urlsplit(request.url), request.headers
-    content = _parse(request.body, headers.get("content-type", ""))
-    api = api_of(address.path, content) if request.method == "POST" else None
+    address, headers, content = urlsplit(request.url), request.headers, request.content
+    if call := _model_call(request, content):
+        return call
     path = note_request(request.method, request.url, headers)
     credentials: list[object] = [address.password]
 
     def unstored() -> object:
-        steady = {k: v for k, v in headers.items() if not _VOLATILE_HEADER.search(k)}
-        return [sorted(steady.items()), credentials]
+        return [sorted(_steady(headers).items()), credentials]
 
-    if api is not None:
-        generates = api.operation in GENERATING
-        if generates and (greedy := cooled(content)):
-            request.change(content := greedy)
-        deployment = _DEPLOYMENT.search(address.path)
-        model = str(content.get("model") or (deployment and deployment[0]) or api.operation)
-        return Call(
-            model,
-            "model",
-            # Without the host, so that a recording replays wherever the model is served now.
-            _in_call_order(without_credentials(content, credentials)),
-            ModelShape(api, address.netloc),
-            anonymous=True,
-            model=model,
-            ask=partial(ask, api, request.url, headers, content) if generates else None,
-            unstored=lambda: [unstored(), address.hostname],
-            attributes={"gen_ai.operation.name": api.operation, "server.address": address.hostname},
-            adapter="http",
-            edit=partial(_edit, request, api, content, model) if generates else None,
-        )
     frame = current_frame()
     if frame is None or frame.is_outside or is_telemetry():
         return None
@@ -99,16 +167,16 @@ def describe(request: Request) -> Call | None:
     return call
 
 
-def _edit(request: Request, api: Api, content: Json, model: str, edit: Any) -> Call | None:
-    edited = api.dialect.edited(content | {"model": model}, edit)
+def _edit(request: Request, endpoint: Endpoint, content: Json, edit: Any) -> Call | None:
+    edited = endpoint.api.edited(content | {"model": endpoint.model}, edit)
     if edited is None:
         return None
-    if edited["model"] != model:  # Azure goes by the path
-        request.url = _DEPLOYMENT.sub(quote(edited["model"], safe=""), request.url)
-    elif "model" not in content:
+    if is_other := edited["model"] != endpoint.model:
+        request.url = endpoint.addressing(edited["model"], request.url)
+    if "model" not in content and (endpoint.verb or not is_other):
         del edited["model"]
     request.change(edited)
-    return describe(request)
+    return describe_model(request)
 
 
 def is_telemetry() -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -13,30 +12,28 @@ from tracemask.adapter import (
     Frame,
     ReplayStopped,
     Seam,
-    begin,
     contained,
     inside,
     refuse_overrun,
 )
-from tracemask_integrations.http import sse
-from tracemask_integrations.http.exchange import Request, describe
+from tracemask_integrations.http import tapes
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
 from tracemask_integrations.http.replies import Response, refusal
 
 
 def _begin(library: Any, request: Any) -> tuple[Frame | None, Any]:
     """The span, and the request to send. The app's own is left as it is: it may send it again."""
-    call = None
+    ours = None
     with contained("an HTTP request"):
         is_upload = "multipart" in request.headers.get("content-type", "")
         in_memory = is_upload or isinstance(request.stream, library.ByteStream)
         body = request.read() if in_memory else None
         ours = Request(request.method, str(request.url), request.headers, body)
-        call = describe(ours)
-    frame = begin(call)
-    if frame is not None and ours.is_changed:
+    frame = begin_exchange(ours, describe)
+    if frame is not None and ours is not None and ours.is_changed:
         headers = request.headers.copy()
-        headers.pop("content-length", None)
+        headers.update(ours.new_headers)
         request = library.Request(
             ours.method, ours.url, headers=headers, content=ours.body, extensions=request.extensions
         )
@@ -85,16 +82,9 @@ def _pass_on(library: Any, frame: Frame, response: Any) -> Any:
     if not response.is_stream_consumed:
         response.stream = _stream_types(library)[0](library, frame, response)
         return response
-    rewritten = frame.rewrite is not None
-    result = frame.finish(Response.of(response, response.content))
-    if not frame.buffered:
-        return response
-    # Once read, a response cannot go through the client again; an error keeps its Retry-After.
-    kept = {
-        k: v for k, v in response.headers.items() if not k.startswith(("content-", "transfer-"))
-    }
-    headers = result.headers if rewritten and not frame.span.error else kept
-    return _respond(library, result, headers=headers | {"content-type": result.content_type})
+    result, headers = tapes.finish(frame, response.status_code, response.headers, response.content)
+    # Once read, a response cannot go through the client again.
+    return _respond(library, result, headers=headers) if frame.buffered else response
 
 
 def _respond(
@@ -105,58 +95,31 @@ def _respond(
 
 
 class _Tee:
-    """Records the bytes as the client reads them, and ends the span when it stops."""
-
     def __init__(self, library: Any, frame: Frame, response: Any) -> None:
-        self._library, self._frame, self._response = library, frame, response
+        def decode(raw: bytes) -> Any:
+            # The transport's bytes may be compressed; a response of its own decodes them.
+            return library.Response(200, headers=response.headers, content=raw).content
+
         self._source = response.stream
-        self._chunks: list[bytes] = []
-        self._exhausted = False
+        self._tape = tapes.Tape(frame, response.status_code, response.headers, decode)
 
     def __iter__(self) -> Iterator[bytes]:
-        with self._reading():
+        with self._tape.reading():
             for chunk in self._source:
-                self._chunks.append(chunk)
-                yield chunk
+                yield self._tape.add(chunk)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with self._reading():
+        with self._tape.reading():
             async for chunk in self._source:
-                self._chunks.append(chunk)
-                yield chunk
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-            self._exhausted = True
-        except Exception as error:
-            self._frame.fail(error, outage=True)
-            raise
-        finally:
-            self._end()
+                yield self._tape.add(chunk)
 
     def close(self) -> None:
-        self._end()
+        self._tape.end()
         self._source.close()
 
     async def aclose(self) -> None:
-        self._end()
+        self._tape.end()
         await self._source.aclose()
-
-    def _end(self) -> None:
-        frame, response = self._frame, self._response
-        if frame.span.end_ns:
-            return
-        try:
-            raw = b"".join(self._chunks)
-            # The transport's bytes may be compressed; a response of its own decodes them.
-            body = self._library.Response(200, headers=response.headers, content=raw).content
-        except Exception as fault:
-            frame.fail(fault, outage=True)
-            return
-        whole = self._exhausted or sse.is_finished(body)
-        frame.finish(Response.of(response, body, is_partial=not whole), partial=not whole)
 
 
 class _Served:

@@ -70,7 +70,7 @@ def _replayed_caller() -> Frame | None:
 
 
 def _put_header(wrapped: Any, _connection: Any, args: Any, kwargs: Any) -> Any:
-    """The requests of urllib and boto are not recorded, but their tokens are secrets too."""
+    """Few requests of urllib and boto are recorded, but their tokens are secrets too."""
     with contained("an HTTP header"):
         name, *values = (each.decode("latin-1") if type(each) is bytes else each for each in args)
         note_request("GET", "", {name: " ".join(map(str, values))})

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracemask.adapter import (
+    Frame,
     Reply,
     Shape,
     Usage,
     without_credentials,
 )
-from tracemask_integrations.http import sse
-from tracemask_integrations.http.apis import Api, Json, ModelReply
+from tracemask_collector.spans import Attribute
+from tracemask_integrations.http import background, framing, sse
+from tracemask_integrations.http.apis import Api, Json, ModelReply, Tokens
+from tracemask_integrations.http.estimates import estimated
 
-_PART_OF_THE_REQUEST = re.compile(r"(messages|input|prompt|system|tools)\b")
+_PART_OF_THE_REQUEST = re.compile(
+    r"^(messages|input|prompt|system|tools)\b|\bmessages\.\d|Request\.contents\b"
+)
+# By these, boto knows an error's class, and its callers the tokens of InvokeModel.
+_BEDROCKS_HEADER = re.compile(r"x-amzn-(errortype|bedrock-.*-token-count)", re.IGNORECASE)
 
 _ending_hosts: set[str] = set()
 """Those that have been seen to mark the end of a stream. A home-made server may not."""
@@ -31,25 +39,26 @@ class Response:
     location: str | None = None
     is_partial: bool = False
     """Its reader left before the end."""
+    extra: dict[str, str] = field(default_factory=dict)
+    """Headers of a model's reply that are part of what it says."""
 
     @classmethod
-    def of(cls, response: Any, body: bytes, *, is_partial: bool = False) -> Response:
-        """From an httpx or requests response."""
-        header = response.headers.get
-        kind, location = header("content-type", ""), header("location")
-        return cls(response.status_code, kind, body, location, is_partial)
+    def of(cls, status: int, headers: Mapping[str, str], body: bytes) -> Response:
+        extra = {k.lower(): v for k, v in headers.items() if _BEDROCKS_HEADER.fullmatch(k)}
+        kind, location = headers.get("content-type", ""), headers.get("location")
+        return cls(status, kind, body, location, extra=extra)
 
     @property
     def headers(self) -> dict[str, str]:
         # The SDKs would otherwise sleep and retry an error that can only come back the same.
         headers = {"content-type": self.content_type, "x-should-retry": "false"}
-        return headers | ({"location": self.location} if self.location else {})
+        return headers | self.extra | ({"location": self.location} if self.location else {})
 
 
 def refusal(error: Exception) -> Response:
     """A stopped replay's answer. An exception would be retried, with pauses, by the SDKs."""
-    body = json.dumps({"error": {"message": str(error), "type": "tracemask"}})
-    return Response(400, "application/json", body.encode())
+    said = {"message": str(error), "type": "tracemask"}
+    return Response(400, "application/json", json.dumps({"error": said} | said).encode())
 
 
 class ServiceShape(Shape):
@@ -103,28 +112,56 @@ def _text_or_bytes(body: bytes) -> str | bytes:
 
 
 class ModelShape(Shape):
-    """The text and tool calls are the content. Unmasked, the body is served byte for byte."""
+    """The text and tool calls are the content. Unmasked, the body is served as it came."""
 
-    def __init__(self, api: Api, host: str) -> None:
+    def __init__(self, api: Api, host: str, *, is_background: bool = False) -> None:
+        self.is_background = is_background
+        self.frame: Frame | None = None
         self._api = api
         self._host = host
         self._usage: Usage | None = None
 
     def capture(self, result: Response) -> Reply:
-        body = result.body.decode(errors="replace")
-        wire = {"status": result.status, "type": result.content_type, "body": body}
+        form = framing.framing_of(result.content_type, result.body) if result.status < 300 else None
+        body = framing.stored(form, result.body)
+        wire: Json = {"status": result.status, "type": result.content_type, "body": body}
         wire |= {"left": True} if result.is_partial else {}
+        wire |= {"framing": form} if form not in (None, framing.EVENTS) else {}
+        wire |= {"headers": result.extra} if result.extra else {}
+        self._hand_on(result)
         message = self._read(wire)
         if message is None:
+            self._usage = Usage(0, 0) if result.status >= 300 else None
             return Reply("", wire=wire | {"refused" if _blames_request(wire) else "unread": True})
-        self._usage = message.usage
+        self._count(message, wire)
+        wire |= {"custom": True} if _has_custom_call(message) else {}
         return Reply(message.content, message.tool_calls, wire)
+
+    def _count(self, message: ModelReply, wire: Json) -> None:
+        assert self.frame is not None
+        tokens = said = (
+            message.usage if message.usage.sent is not None else _in_headers(wire, message.usage)
+        )
+        if _framing(wire) or self.is_background or self._api.operation == "embeddings":
+            tokens = estimated(self._api, self.frame.call.input, replace(message, usage=said))
+        self._usage = Usage(tokens.sent, tokens.received, tokens.cached)
+        attributes = self.frame.span.attributes
+        for name, value in {
+            Attribute.RESPONSE_MODEL: message.model,
+            Attribute.CACHE_WRITES: tokens.written,
+            Attribute.LASTING_CACHE_WRITES: tokens.lasting,
+            Attribute.ESTIMATED: tokens != said,
+        }.items():
+            if value:
+                attributes[name] = value
+            else:
+                attributes.pop(name, None)  # a background call is counted again when it ends
 
     def _read(self, wire: dict[str, Any]) -> ModelReply | None:
         if wire["status"] >= 300:
             return None
         try:
-            if "event-stream" not in wire["type"]:
+            if not _framing(wire):
                 body = json.loads(wire["body"])
                 return None if _reports_error(body) else self._api.read(body)
             events = sse.read(wire["body"])
@@ -133,16 +170,26 @@ class ModelShape(Shape):
             return None
 
     def restore(self, contribution: Reply) -> Response:
-        wire = contribution.wire
-        body, message = wire["body"], self._read(wire)
-        said = (contribution.content, contribution.tool_calls)
-        if message is not None and said != (message.content, message.tool_calls):
-            message.content, message.tool_calls = said
-            if "event-stream" in wire["type"]:
-                body = sse.write(self._api.write_events(message))
+        wire, api = contribution.wire, self._api
+        body, message, form = wire["body"], self._read(wire), _framing(wire)
+        content, calls = contribution.content, contribution.tool_calls
+        if message is not None and _has_custom_call(message) and not wire.get("custom"):
+            calls = message.tool_calls  # 0.1.0 stored the reply without reading them
+        if message is not None and (content, calls) != (message.content, message.tool_calls):
+            message.content, message.tool_calls = content, calls
+            if form:
+                body = sse.write(api.write_events(message), says_done=api.says_done)
             else:
-                body = json.dumps(self._api.write(message))
-        return Response(wire["status"], wire["type"], body.encode())
+                body = json.dumps(api.write(message))
+        served = framing.served(form, body)
+        return self._hand_on(
+            Response(wire["status"], wire["type"], served, extra=wire.get("headers", {}))
+        )
+
+    def _hand_on(self, response: Response) -> Response:
+        if self.is_background and self.frame is not None:
+            background.note(self.frame, response)
+        return response
 
     def usage(self, contribution: Reply) -> Usage | None:
         return self._usage
@@ -155,7 +202,7 @@ class ModelShape(Shape):
             return ": ".join(filter(None, [f"HTTP {status}", said]))
         if status < 300 and (wire.get("unread") or self._read(wire) is None):
             return f"HTTP {status} with an error or an unknown format in the body"
-        is_cut = status < 300 and "event-stream" in wire["type"] and self._is_cut(wire["body"])
+        is_cut = status < 300 and _framing(wire) and self._is_cut(wire["body"])
         return "the stream ended early" if is_cut and not wire.get("left") else None
 
     def is_error(self, contribution: Reply) -> bool:
@@ -166,6 +213,20 @@ class ModelShape(Shape):
             _ending_hosts.add(self._host)
             return False
         return self._host in _ending_hosts or sse.promises_ending(body)
+
+
+def _framing(wire: Json) -> str | None:
+    return wire.get("framing") or (framing.EVENTS if "event-stream" in wire["type"] else None)
+
+
+def _has_custom_call(message: ModelReply) -> bool:
+    return any("custom" in call for call in message.tool_calls)
+
+
+def _in_headers(wire: Json, otherwise: Tokens) -> Tokens:
+    sides = (f"x-amzn-bedrock-{side}-token-count" for side in ("input", "output"))
+    sent, received = map(wire.get("headers", {}).get, sides)
+    return Tokens(int(sent), int(received or 0)) if sent else otherwise
 
 
 def _reports_error(event: Json) -> bool:
@@ -184,9 +245,9 @@ def _error(wire: Json) -> Json:
 
 
 def _blames_request(wire: Json) -> bool:
-    """OpenAI names the faulty parameter, and Anthropic's message starts with it."""
+    """OpenAI names the faulty parameter, and the others' messages give its path."""
     if 300 <= wire["status"] < 400 or wire["status"] == 413:
         return True
     error = _error(wire) if wire["status"] in (400, 422) else {}
     is_named = error.get("param") not in (None, "", "None", "model")
-    return is_named or bool(_PART_OF_THE_REQUEST.match(str(error.get("message"))))
+    return is_named or bool(_PART_OF_THE_REQUEST.search(str(error.get("message"))))

@@ -6,23 +6,22 @@ import io
 import sys
 from typing import Any
 
-from tracemask.adapter import Entry, Frame, Seam, begin, contained, inside, refuse_overrun
-from tracemask_integrations.http import sse
-from tracemask_integrations.http.exchange import Request, describe
+from tracemask.adapter import Entry, Frame, Seam, contained, inside, refuse_overrun
+from tracemask_integrations.http import tapes
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
 from tracemask_integrations.http.replies import Response
 
 
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
     request, *args = args or [kwargs.pop("request")]
-    call = None
+    ours = None
     with contained("an HTTP request"):
         body = request.body.encode() if isinstance(request.body, str) else request.body or b""
         in_memory = body if isinstance(body, bytes) else None
         ours = Request(request.method, request.url, request.headers, in_memory)
-        call = describe(ours)
-    frame = begin(call)
-    if frame is None:
+    frame = begin_exchange(ours, describe)
+    if ours is None or frame is None:
         with unrecorded(request) as seen:
             return seen(wrapped(request, *args, **kwargs))
     if frame.served:
@@ -33,13 +32,13 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
     if ours.is_changed:
         request = request.copy()
         request.url, request.body = ours.url, ours.body
-        request.prepare_content_length(ours.body)
+        request.headers.update(ours.new_headers)
     with inside(frame, is_remote=True):
         response = wrapped(request, *args, **kwargs)
         if kwargs.get("stream") and not frame.buffered:
             response.raw = _tee(response, frame)
             return response
-        result = Response.of(response, response.content)
+        result = Response.of(response.status_code, response.headers, response.content)
     result = frame.finish(result)
     return _respond(adapter, request, result) if frame.rewrite else response
 
@@ -47,22 +46,11 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
 def _tee(response: Any, frame: Frame) -> Any:
     """Record a streamed body as `iter_content` reads it."""
     raw, stream = response.raw, response.raw.stream
+    tape = tapes.Tape(frame, response.status_code, response.headers)
 
     def recording_stream(*args: Any, **kwargs: Any) -> Any:
-        chunks: list[bytes] = []
-        try:
-            for chunk in stream(*args, **kwargs):
-                chunks.append(chunk)
-                yield chunk
-        except GeneratorExit:
-            body = b"".join(chunks)
-            is_partial = not sse.is_finished(body)
-            frame.finish(Response.of(response, body, is_partial=is_partial), partial=is_partial)
-            raise
-        except Exception as error:
-            frame.fail(error, outage=True)
-            raise
-        frame.finish(Response.of(response, b"".join(chunks)))
+        with tape.reading():
+            yield from map(tape.add, stream(*args, **kwargs))
 
     raw.stream = recording_stream
     return raw

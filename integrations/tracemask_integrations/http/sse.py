@@ -8,14 +8,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-_ENDINGS = (b"[DONE]", b'"message_stop"', b'"response.completed"', b'"response.incomplete"')
+_LAST = re.compile(
+    r'\[DONE\]|"(message_stop|response\.completed|response\.incomplete)"'
+    r'|"done": ?true|"finishReason"|^data: \{"metadata"|invocationMetrics"'
+)
 # A quote inside the model's own text is escaped, so none of these can be that.
 _ANY_ENDING = re.compile(
     r'^data: ?\[DONE\]|"(message_stop|response\.completed|response\.incomplete)"'
-    r'|"(finish|stop)_reason": ?"\w',
+    r'|"((finish|stop)_reason|(finish|stop|block)Reason)": ?"\w|"done": ?true|invocationMetrics"',
     re.MULTILINE,
 )
-_OPENING = re.compile(r'"(finish_reason|message_start|response\.[\w.]+|chat\.completion\.chunk)"')
+_OPENING = re.compile(
+    r'"(finish_reason|message_start|response\.[\w.]+|chat\.completion\.chunk'
+    r'|candidates|messageStart|done|chunk)"'
+)
 
 
 def read(text: str) -> list[Any]:
@@ -27,12 +33,13 @@ def read(text: str) -> list[Any]:
     return events
 
 
-def write(events: Iterable[dict[str, Any]]) -> str:
-    """Typed events are named, as Anthropic's and the Responses API's are; others end in [DONE]."""
+def write(events: Iterable[dict[str, Any]], *, says_done: bool = True) -> str:
+    """Typed events are named, as Anthropic's and the Responses API's are, and say no [DONE]."""
     events = list(events)
     if all("type" in event for event in events):
         return "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-    return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+    data = [*map(json.dumps, events), *["[DONE]"] * says_done]
+    return "".join(f"data: {each}\n\n" for each in data)
 
 
 def has_ending(text: str) -> bool:
@@ -44,6 +51,6 @@ def promises_ending(text: str) -> bool:
     return not read(text) or _OPENING.search(text) is not None
 
 
-def is_finished(body: bytes) -> bool:
-    last = body.rstrip().rpartition(b"\n")[2]
-    return any(ending in last for ending in _ENDINGS)
+def is_finished(text: str) -> bool:
+    """Whether nothing follows, not even the counts."""
+    return _LAST.search(text.rstrip().rpartition("\n")[2]) is not None

@@ -1,0 +1,166 @@
+"""Model calls by aiohttp, as LiteLLM and google-genai make them. Its other requests are guarded."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from http.client import responses as reasons
+from types import MethodType, SimpleNamespace
+from typing import Any
+from urllib.parse import urlsplit
+
+from tracemask.adapter import Entry, Frame, ReplayStopped, Seam, contained, inside, refuse_overrun
+from tracemask_integrations.http import tapes
+from tracemask_integrations.http.apis import is_model_path
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe_model
+from tracemask_integrations.http.guards import guard
+from tracemask_integrations.http.replies import Response, refusal
+
+_READS = ("read", "readany", "readline", "readuntil", "readchunk", "readexactly")
+
+
+def _request(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    given = dict(zip(("method", "str_or_url"), args, strict=False)) | kwargs
+    method, address = given.get("method", ""), urlsplit(str(given.get("str_or_url")))
+    # A session's base URL may hold the rest of the path.
+    path = f"/{address.path}"
+    may_be_ours = is_model_path(path) or "/responses/" in path
+    own = getattr(session, "_middlewares", None)  # from aiohttp 3.12
+    if own is None or not may_be_ours:
+        guard(method, address.hostname)
+        return wrapped(*args, **kwargs)
+    own = own if kwargs.get("middlewares") is None else kwargs["middlewares"]
+    decodes = kwargs.get("auto_decompress")
+    ours = partial(_middleware, session.auto_decompress if decodes is None else decodes)
+    return wrapped(*args, **kwargs | {"middlewares": (*own, ours)})
+
+
+async def _middleware(is_decoded: bool, request: Any, send: Any) -> Any:
+    ours = None
+    with contained("an HTTP request"):
+        is_in_memory = isinstance(request.body, sys.modules["aiohttp"].BytesPayload)
+        body = await request.body.as_bytes() if is_in_memory else None
+        ours = Request(request.method, str(request.url), request.headers.copy(), body)
+    try:
+        frame = begin_exchange(ours, describe_model)
+        if frame is not None and frame.served:
+            result = frame.serve()
+            return _respond(request, result, result.headers, frame)
+    except ReplayStopped as stop:
+        result = refusal(stop)
+        return _respond(request, result, result.headers)
+    if ours is None or frame is None:
+        guard(request.method, request.url.host)
+        return await send(request)
+    with inside(frame, is_remote=True):
+        if ours.is_changed:
+            request.url = type(request.url)(ours.url, encoded=True)
+            await request.update_body(ours.body)
+            request.headers.update(ours.new_headers)
+        response = await send(request)
+        status, headers = response.status, response.headers
+        decode: Callable[[bytes], bytes] = (
+            bytes if is_decoded else partial(tapes.decompressed, headers)
+        )
+        if not frame.buffered:
+            response.content = _Tee(response.content, tapes.Tape(frame, status, headers, decode))
+            return response
+        body = decode(await response.read())
+    return _respond(request, *tapes.finish(frame, status, headers, body))
+
+
+class _Reader:
+    """Stands for a `StreamReader`, and sees each read."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._source, name)
+        if name.startswith("iter_"):  # bound to this, they read through it
+            return MethodType(found.__func__, self)
+        return partial(self._read, found) if name in _READS else found
+
+    def __aiter__(self) -> Any:
+        return type(self._source).__aiter__(self)
+
+    async def _read(self, read: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+class _Tee(_Reader):
+    def __init__(self, source: Any, tape: tapes.Tape) -> None:
+        super().__init__(source)
+        self._tape = tape
+
+    async def _read(self, read: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            data = await read(*args, **kwargs)
+        except Exception as error:
+            self._tape.fail(error)
+            raise
+        return self._seen(data)
+
+    def read_nowait(self, n: int = -1) -> Any:
+        return self._seen(self._source.read_nowait(n))
+
+    def _seen(self, data: Any) -> Any:
+        self._tape.add(data[0] if isinstance(data, tuple) else data)
+        if self._source.at_eof():
+            self._tape.end(is_exhausted=True)
+        return data
+
+    def set_exception(self, *args: Any) -> None:
+        """The response calls it on being closed or released."""
+        with suppress(TimeoutError):
+            if self._source.is_eof():
+                self.read_nowait()
+        self._tape.end()
+        self._source.set_exception(*args)
+
+
+class _Served(_Reader):
+    def __init__(self, source: Any, frame: Frame) -> None:
+        super().__init__(source)
+        self._frame = frame
+
+    async def _read(self, read: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._source.at_eof():
+            refuse_overrun(self._frame)
+        return await read(*args, **kwargs)
+
+
+def _respond(
+    request: Any, result: Response, headers: Mapping[str, str], frame: Frame | None = None
+) -> Any:
+    aiohttp, multidict = sys.modules["aiohttp"], sys.modules["multidict"]
+    loop = asyncio.get_running_loop()
+    # Which of these the constructor takes depends on the version.
+    parts: dict[str, Any] = dict.fromkeys(("writer", "continue100", "timer")) | {
+        "request_info": request.request_info,
+        "traces": [],
+        "loop": loop,
+        "session": request.session,
+        "stream_writer": SimpleNamespace(output_size=0),
+    }
+    taken = inspect.signature(aiohttp.ClientResponse).parameters
+    response = request.response_class(
+        request.method, request.url, **{name: parts[name] for name in parts.keys() & taken}
+    )
+    response.status, response.reason = result.status, reasons.get(result.status, "")
+    response.version = aiohttp.HttpVersion11
+    response._headers = multidict.CIMultiDictProxy(multidict.CIMultiDict(headers))
+    response._raw_headers = tuple((k.encode(), v.encode()) for k, v in headers.items())
+    no_connection = SimpleNamespace(_reading_paused=False, resume_reading=lambda **_: None)
+    content = aiohttp.StreamReader(no_connection, len(result.body) + 1, loop=loop)
+    content.feed_data(result.body)
+    content.feed_eof()
+    response.content = content if frame is None else _Served(content, frame)
+    return response
+
+
+SEAMS = [Seam("aiohttp", "ClientSession._request", wrapper=_request, entry=Entry())]

@@ -1,0 +1,117 @@
+"""What every wire format can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracemask.adapter import Dialect
+from tracemask_collector.tokens import whole_counts
+
+Json = dict[str, Any]
+
+GENERATING = ("chat", "text_completion")
+
+_LENGTH_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """None: the reply did not say."""
+
+    sent: int | None = None
+    received: int | None = None
+    """With those of reasoning."""
+    cached: int | None = None
+    written: int | None = None
+    """To a cache. These and `cached` are among those sent."""
+    lasting: int | None = None
+    """Among `written`, those kept for an hour."""
+
+
+@dataclass
+class ModelReply:
+    content: Any
+    tool_calls: list[Json] = field(default_factory=list)
+    """Each with "id", "name" and "arguments": JSON text, or any text if it is "custom"."""
+    usage: Tokens = field(default_factory=Tokens)
+    model: str = ""
+    style: str = ""
+    """Where a format has several ways to say the same, the one that the reply used."""
+
+
+class Api(ABC):
+    operation = "chat"
+    dialect = Dialect()
+    settings: str | None = None
+    """The key of the object that holds the temperature, if that is not the request itself."""
+    says_done = False
+    """Whether its server-sent events end in [DONE]."""
+
+    @abstractmethod
+    def read(self, body: Any) -> ModelReply: ...
+
+    @abstractmethod
+    def write(self, message: ModelReply) -> Any: ...
+
+    def read_events(self, events: list[Json]) -> ModelReply:
+        return self.read(events[-1])
+
+    def write_events(self, message: ModelReply) -> Iterator[Json]:
+        yield self.write(message)
+
+    def edited(self, request: Json, edit: Any) -> Json | None:
+        """None if the edit changes nothing."""
+        return self.dialect.edited(request, edit)
+
+    def cooled(self, request: Json) -> Json:
+        given = request.get(self.settings) or {} if self.settings else request
+        # Anthropic refuses the two together.
+        cold = {k: v for k, v in given.items() if k not in ("top_p", "topP")} | {"temperature": 0}
+        return request | {self.settings: cold} if self.settings else cold
+
+    def asking(self, prompt: str, like: Json) -> Json:
+        """Only the settings that the request `like` has are sent, since models differ in theirs."""
+        request: Json = {key: like[key] for key in ("model", "anthropic_version") if key in like}
+        # The app's own limit is one that leaves this model room to reason.
+        limits = filter(like.get, _LENGTH_LIMITS)
+        request |= {key: max(like[key], len(prompt) // 2) for key in limits}
+        given = like.get(self.settings) or {} if self.settings else like
+        request |= self._prompt(prompt)
+        return request if given.get("temperature") in (None, 1) else self.cooled(request)
+
+    def _prompt(self, text: str) -> Json:
+        key = self.dialect.messages
+        return {key: [{"role": "user", "content": text}] if key == "messages" else text}
+
+
+def openai_tokens(body: Json, sent: str, received: str) -> Tokens:
+    usage = body.get("usage") or {}
+    of_sent, of_received = (usage.get(f"{side}_details") or {} for side in (sent, received))
+    cached = of_sent.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")  # DeepSeek
+    written = of_sent.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+    total = usage.get("total_tokens")
+    counts = whole_counts(
+        usage.get(sent, total),
+        usage.get(received),
+        total=total,
+        cache=(cached or 0) + (written or 0),
+        reasoning=of_received.get("reasoning_tokens") or 0,
+    )
+    return Tokens(*counts, cached or of_sent.get("cached_tokens"), written)
+
+
+def counts(usage: Tokens, sent: str, received: str, total: str = "total_tokens") -> Json:
+    both = usage.sent or 0, usage.received or 0
+    return {sent: both[0], received: both[1], total: sum(both)}
+
+
+def as_blocks(content: Any) -> Any:
+    """For a format whose content is never a bare text."""
+    return [{"text": content}] if isinstance(content, str) else content
+
+
+def without_none(request: Json) -> Json:
+    return {key: value for key, value in request.items() if value is not None}

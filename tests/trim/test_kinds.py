@@ -149,8 +149,8 @@ def test_a_tool_that_is_never_called(model, chat):
 
     def billing_tools(api, request, reply):
         message = bill(api, request, reply)
-        sent = message.usage.input_tokens + len(str(request.body.get("tools", "")).split())
-        message.usage = type(message.usage)(sent, message.usage.output_tokens)
+        sent = message.usage.sent + len(str(request.body.get("tools", "")).split())
+        message.usage = type(message.usage)(sent, message.usage.received)
         return message
 
     def script(request):

@@ -18,7 +18,7 @@ from tracemask_integrations.http import tapes
 from tracemask_integrations.http.apis import is_model_path
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe_model
 from tracemask_integrations.http.guards import guard
-from tracemask_integrations.http.replies import Response, refusal
+from tracemask_integrations.http.responses import Response, refusal
 
 _READS = ("read", "readany", "readline", "readuntil", "readchunk", "readexactly")
 

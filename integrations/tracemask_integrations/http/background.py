@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from tracemask.adapter import Call, Frame, amend, contained, current_frame
-
-if TYPE_CHECKING:
-    from tracemask_integrations.http.replies import Response
+from tracemask_integrations.http.responses import Response
 
 _JOBS = "http.background"
 

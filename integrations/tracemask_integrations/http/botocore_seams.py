@@ -13,7 +13,7 @@ from tracemask.adapter import Entry, ReplayStopped, Seam, contained, inside, ref
 from tracemask_integrations.http import framing, sse, tapes
 from tracemask_integrations.http.apis import is_model_path
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe_model
-from tracemask_integrations.http.replies import Response, refusal
+from tracemask_integrations.http.responses import Response, refusal
 
 
 def _send(wrapped: Any, _session: Any, args: Any, kwargs: Any) -> Any:

@@ -19,7 +19,7 @@ from tracemask.adapter import (
 from tracemask_integrations.http import tapes
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
-from tracemask_integrations.http.replies import Response, refusal
+from tracemask_integrations.http.responses import Response, refusal
 
 
 def _begin(library: Any, request: Any) -> tuple[Frame | None, Any]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from tracemask.adapter import (
@@ -20,45 +19,14 @@ from tracemask_collector.spans import Attribute
 from tracemask_integrations.http import background, framing, sse
 from tracemask_integrations.http.apis import Api, Json, ModelReply, Tokens
 from tracemask_integrations.http.estimates import estimated
+from tracemask_integrations.http.responses import Response
 
 _PART_OF_THE_REQUEST = re.compile(
     r"^(messages|input|prompt|system|tools)\b|\bmessages\.\d|Request\.contents\b"
 )
-# By these, boto knows an error's class, and its callers the tokens of InvokeModel.
-_BEDROCKS_HEADER = re.compile(r"x-amzn-(errortype|bedrock-.*-token-count)", re.IGNORECASE)
 
 _ending_hosts: set[str] = set()
 """Those that have been seen to mark the end of a stream. A home-made server may not."""
-
-
-@dataclass
-class Response:
-    status: int
-    content_type: str
-    body: bytes
-    location: str | None = None
-    is_partial: bool = False
-    """Its reader left before the end."""
-    extra: dict[str, str] = field(default_factory=dict)
-    """Headers of a model's reply that are part of what it says."""
-
-    @classmethod
-    def of(cls, status: int, headers: Mapping[str, str], body: bytes) -> Response:
-        extra = {k.lower(): v for k, v in headers.items() if _BEDROCKS_HEADER.fullmatch(k)}
-        kind, location = headers.get("content-type", ""), headers.get("location")
-        return cls(status, kind, body, location, extra=extra)
-
-    @property
-    def headers(self) -> dict[str, str]:
-        # The SDKs would otherwise sleep and retry an error that can only come back the same.
-        headers = {"content-type": self.content_type, "x-should-retry": "false"}
-        return headers | self.extra | ({"location": self.location} if self.location else {})
-
-
-def refusal(error: Exception) -> Response:
-    """A stopped replay's answer. An exception would be retried, with pauses, by the SDKs."""
-    said = {"message": str(error), "type": "tracemask"}
-    return Response(400, "application/json", json.dumps({"error": said} | said).encode())
 
 
 class ServiceShape(Shape):

@@ -10,7 +10,7 @@ from tracemask.adapter import Entry, Frame, Seam, contained, inside, refuse_over
 from tracemask_integrations.http import tapes
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
-from tracemask_integrations.http.replies import Response
+from tracemask_integrations.http.responses import Response
 
 
 def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from tracemask.adapter import Frame
 from tracemask_integrations.http import framing, sse
-from tracemask_integrations.http.replies import Response
+from tracemask_integrations.http.responses import Response
 
 
 class Tape:

@@ -75,7 +75,8 @@ class Candidates:
     def try_models(self, names: Sequence[str]) -> Iterator[str]:
         """Adds those that can be tried to the candidates, and says why the others cannot."""
         prices = self._measure.prices
-        used = [charge.model or "a model" for step in self._steps for charge in step.bill]
+        bill = (charge for step in self._steps for charge in step.bill)
+        used = [charge.model or "a model" for charge in bill if charge.dollars(prices) is None]
         unpriced = [m for m in dict.fromkeys([*names, *used]) if models.price_of(m, prices) is None]
         if names and unpriced:
             tried = "it is not" if self._measure.unit == "dollars" else "no other model is"

@@ -1,0 +1,41 @@
+"""A response, for any HTTP client."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+# By these, boto knows an error's class, and its callers the tokens of InvokeModel.
+_BEDROCKS_HEADER = re.compile(r"x-amzn-(errortype|bedrock-.*-token-count)", re.IGNORECASE)
+
+
+@dataclass
+class Response:
+    status: int
+    content_type: str
+    body: bytes
+    location: str | None = None
+    is_partial: bool = False
+    """Its reader left before the end."""
+    extra: dict[str, str] = field(default_factory=dict)
+    """Headers of a model's reply that are part of what it says."""
+
+    @classmethod
+    def of(cls, status: int, headers: Mapping[str, str], body: bytes) -> Response:
+        extra = {k.lower(): v for k, v in headers.items() if _BEDROCKS_HEADER.fullmatch(k)}
+        kind, location = headers.get("content-type", ""), headers.get("location")
+        return cls(status, kind, body, location, extra=extra)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        # The SDKs would otherwise sleep and retry an error that can only come back the same.
+        headers = {"content-type": self.content_type, "x-should-retry": "false"}
+        return headers | self.extra | ({"location": self.location} if self.location else {})
+
+
+def refusal(error: Exception) -> Response:
+    """A stopped replay's answer. An exception would be retried, with pauses, by the SDKs."""
+    said = {"message": str(error), "type": "tracemask"}
+    return Response(400, "application/json", json.dumps({"error": said} | said).encode())

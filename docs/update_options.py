@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from tracemask._apps.casefiles import CaseFileSettings
 from tracemask._audit.fail_on import FailOn
 from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._options import options_of
@@ -23,7 +24,7 @@ def updated():
     keywords = options_of(AuditSettings) | options_of(TrimSettings)
     rows = [
         row(name, option, has_keyword=name in keywords)
-        for name, option in (keywords | options_of(FailOn)).items()
+        for name, option in (keywords | options_of(CaseFileSettings) | options_of(FailOn)).items()
     ]
     table = re.escape(HEADING) + r"(\|.*\n)*"
     return re.sub(table, lambda _: HEADING + "".join(rows), PAGE.read_text())

@@ -1,12 +1,14 @@
 """Case files as people save them."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from tracemask import Case, UsageError
-from tracemask._apps.casefiles import read_cases
+from tracemask._apps.casefiles import read_cases, read_values
 
 CASES = [Case('Say "hi"; then, stop', "1", "hi"), Case("Où?\nIci", "2", "là")]
 ROWS = [{"id": int(case.id), "input": case.input, "expected": case.expected} for case in CASES]
@@ -110,3 +112,63 @@ def test_a_fault_is_named_with_its_line(name, content, message):
 def test_a_missing_file_is_named():
     with pytest.raises(UsageError, match=r"none\.csv: there is no such file"):
         read_cases("none.csv")
+
+
+HISTORY = {"id": 1, "input": "And its price?", "chat_history": ["Tell me about the X1"]}
+
+
+def test_a_key_that_the_app_is_not_given_is_named_with_the_way_to_give_it(caplog):
+    assert read("c.jsonl", json.dumps(HISTORY)) == [Case("And its price?", "1")]
+    assert "not given 'chat_history'" in caplog.text
+    assert "--input-keys input,chat_history" in caplog.text
+
+
+def test_input_keys_make_the_input_a_dict(cli, caplog):
+    Path("c.jsonl").write_text(json.dumps(HISTORY))
+    Path("c.csv").write_text("Cases\nCompany;Date\nACME;2026-01-05\n")
+    Path("app.py").write_text("def app(case): return case['chat_history'][0]")
+    cli("record app.py:app --inputs c.jsonl --input-keys input,chat_history")
+    assert read_cases("c.csv", input_keys="company,date") == [
+        Case({"company": "ACME", "date": "2026-01-05"})
+    ]
+    assert "not given" not in caplog.text
+    with pytest.raises(UsageError, match="no case has 'history'"):
+        read_cases("c.jsonl", input_keys="input,history")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_with_its_flag_and_read_with_it(encoding):
+    with pytest.raises(UsageError, match="--encoding cp1252"):
+        read("c.csv", table().encode(encoding))
+    assert read_cases("c.csv", encoding=encoding) == CASES
+    with pytest.raises(UsageError, match="no encoding 'morse'"):
+        read_cases("c.csv", encoding="morse")
+
+
+def test_a_workbook_reads_as_the_clean_file_does():
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the cases"])
+    sheet = book.create_sheet("Cases")
+    rows = [
+        ["My cases"],
+        [],
+        ["ID", "Input", "Expected"],
+        *(list(row.values()) for row in ROWS),
+        [],
+    ]
+    for row in [*rows, [3, datetime(2026, 1, 31)]]:
+        sheet.append(row)
+    book.save("c.xlsx")
+    assert read_cases("c.xlsx") == [*CASES, Case("2026-01-31", "3")]
+    book.copy_worksheet(sheet)
+    book.save("c.xlsx")
+    with pytest.raises(UsageError, match=r"several sheets hold cases \(Cases, Cases Copy\)"):
+        read_cases("c.xlsx")
+    with pytest.raises(UsageError, match=r"no \.xlsx workbook"):
+        read("c.xlsx", table())
+
+
+def test_yaml_keeps_what_only_looks_like_a_number_or_a_flag():
+    Path("c.yaml").write_text("- [no, 12:30, 010, 1_000, 2026-01-31, true, 10, 0.5, null]")
+    typed = ["no", "12:30", "010", "1_000", "2026-01-31", True, 10, 0.5, None]
+    assert read_values("c.yaml") == [(1, typed)]

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tracemask._apps.casefiles import read_cases
+from tracemask._apps.casefiles import CaseFileSettings, read_cases
 from tracemask._audit.audit import Audit
 from tracemask._audit.fail_on import FailOn
 from tracemask._audit.settings import AuditSettings, TrimSettings
@@ -23,7 +23,7 @@ from tracemask._trim.trim import Trim
 from tracemask_collector.store import Store
 
 
-@with_flags(AuditSettings, FailOn)
+@with_flags(AuditSettings, CaseFileSettings, FailOn)
 def audit(
     flags: Flags,
     target: options.Target,
@@ -38,7 +38,7 @@ def audit(
     """Tell which of an app's components are live, redundant or dead."""
     output.require_writable(json_file, markdown, html)
     gate = FailOn(**flags.of(FailOn))
-    cases = read_cases(inputs) if inputs else None
+    cases = read_cases(inputs, **flags.of(CaseFileSettings)) if inputs else None
     opened = open_store(store)
     app, settings = flags.load(target, AuditSettings, judge_model, judge_url)
     with output.auditing() as on_progress:

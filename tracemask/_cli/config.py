@@ -15,6 +15,7 @@ from pydantic import (
     create_model,
 )
 
+from tracemask._apps.casefiles import CaseFileSettings
 from tracemask._audit.fail_on import FailOn
 from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._cli.flags import written_as
@@ -59,7 +60,7 @@ Config = create_model(
     __base__=_Arguments,
     **{
         name: _key(declared)
-        for settings in (AuditSettings, TrimSettings, FailOn, MonitorSettings)
+        for settings in (AuditSettings, TrimSettings, CaseFileSettings, FailOn, MonitorSettings)
         for name, declared in options_of(settings).items()
         if declared.in_file
     },

@@ -25,7 +25,7 @@ StoreFolder = Annotated[
     Path | None, Option("--store", metavar="FOLDER", help="The store. Default: .tracemask.")
 ]
 InputsFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Cases to record first: JSONL, JSON or CSV.")
+    Path | None, Option(metavar="FILE", help="Cases to record first: JSONL, JSON, CSV or XLSX.")
 ]
 Redact = Annotated[
     list[str] | None,

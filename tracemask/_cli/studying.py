@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from tracemask import studies
+from tracemask._apps.casefiles import TABLES, CaseFileSettings, read_cases
 from tracemask._apps.loading import load_exclusively
 from tracemask._audit.settings import AuditSettings
 from tracemask._cli import options, output
@@ -157,7 +158,11 @@ def checks(
 
 
 @app.command()
-@with_flags(AuditSettings, only="answer compare allow_tools side_effects workers scorer prices")
+@with_flags(
+    AuditSettings,
+    CaseFileSettings,
+    only="input_keys encoding answer compare allow_tools side_effects workers scorer prices",
+)
 def modes(
     flags: Flags,
     target: Annotated[str | None, Argument(metavar="[MODES]", help="file.py:mapping.")] = None,
@@ -188,9 +193,10 @@ def modes(
         found = _load(target)
         given = flags.of(AuditSettings)
         given["scorer"] = flags.scorer(judge_model, judge_url) or "expected"
+        is_table = cases.suffix.lower() in TABLES
         return studies.modes(
             found,
-            cases,
+            read_cases(cases, **flags.of(CaseFileSettings)) if is_table else cases,
             trials=trials,
             weights=_numbers(weight),
             penalty=0.25 if penalty is None else penalty,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typer
 
-from tracemask._apps.casefiles import read_cases
+from tracemask._apps.casefiles import CaseFileSettings, read_cases
 from tracemask._audit.settings import TrimSettings, VerifySettings
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
@@ -13,7 +13,7 @@ from tracemask._trim.trim import Trim
 from tracemask._trim.verify import Verify
 
 
-@with_flags(TrimSettings, without="paraphraser")
+@with_flags(TrimSettings, CaseFileSettings, without="paraphraser")
 def trim(
     flags: Flags,
     target: options.Target,
@@ -27,7 +27,7 @@ def trim(
 ) -> None:
     """Find the cheapest app with the same answers, as a plan of edits."""
     output.require_writable(json_file, markdown, html)
-    cases = read_cases(inputs) if inputs else None
+    cases = read_cases(inputs, **flags.of(CaseFileSettings)) if inputs else None
     opened = open_store(store)
     app, settings = flags.load(target, TrimSettings, judge_model, judge_url)
     with output.auditing() as on_progress:

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tracemask._apps.casefiles import read_cases
+from tracemask._apps.casefiles import TABLES, read_cases
 from tracemask._apps.cases import Case
 from tracemask._compare.scoring import contains, text_of
 from tracemask.studies._records import Record, Source, records_of, require_distinct
@@ -32,7 +32,7 @@ class Task:
 
 
 def tasks_of(source: Source) -> list[Task]:
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".csv", ".tsv"):
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in TABLES:
         source = read_cases(source)
     records = records_of(source)
     tasks = [_task(record, number) for number, record in enumerate(records, start=1)]

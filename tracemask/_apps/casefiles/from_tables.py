@@ -1,0 +1,135 @@
+"""The rows of a CSV or TSV file or a workbook, as the cells' texts by their columns' names."""
+
+from __future__ import annotations
+
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+
+from tracemask._apps.casefiles.common import MAX_MEGABYTES, Malformed, field_name
+
+Row = tuple[int, list[tuple[str, str | None]]]
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN_LINES = 50
+
+
+def text_rows(text: str, column: str) -> Iterator[Row]:
+    """The header is the first line that names `column`."""
+    # The limit is the process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = io.StringIO(text).readlines()
+    header_line, delimiter, header = _find_header(lines, column)
+    records = _records(lines, header_line, delimiter, one_column=len(header) == 1)
+    advice = f"put double quotes around a cell that holds {delimiter!r}"
+    return _named(header_line, header, records, advice)
+
+
+def workbook_rows(file: Path, column: str) -> Iterator[Row]:
+    """From the one sheet that has such a header."""
+    found = {}
+    for title, rows in _sheets(file).items():
+        headers = (
+            n for n, cells in rows[:_HEADER_WITHIN_LINES] if column in map(field_name, cells)
+        )
+        if line := next(headers, None):
+            found[title] = line, rows[line - 1][1], rows[line:]
+    if not found:
+        raise Malformed(None, f"no sheet has a column named {column!r}")
+    if len(found) > 1:
+        raise Malformed(None, f"several sheets hold cases ({', '.join(found)}); keep one")
+    [table] = found.values()
+    return _named(*table, "name every column")
+
+
+def _sheets(file: Path) -> dict[str, list[tuple[int, list[str]]]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MAX_MEGABYTES * 1_000_000:
+                raise Malformed(
+                    None, f"unpacked, it is over {MAX_MEGABYTES} MB; use a sample of it"
+                )
+        with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+            sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
+            for sheet in sheets:
+                sheet.reset_dimensions()  # some programs save a wrong size, which would lose rows
+            return {
+                sheet.title: [(n, list(map(_shown, row))) for n, row in enumerate(sheet.values, 1)]
+                for sheet in sheets
+            }
+    except Malformed:
+        raise
+    except Exception as error:
+        raise Malformed(None, f"this is no .xlsx workbook that can be read ({error})") from None
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, datetime) and cell.time() == time():
+        return cell.date().isoformat()
+    return "" if cell is None else str(cell)
+
+
+def _named(
+    header_line: int, header: list[str], records: Iterable[tuple[int, list[str]]], advice: str
+) -> Iterator[Row]:
+    names = [field_name(name) for name in header]
+    for name in ("input", "id", "expected", "category"):
+        if names.count(name) > 1:
+            raise Malformed(header_line, f"{name!r} is given twice")
+    for line, cells in records:
+        if not any(cell.strip() for cell in cells) or cells == header:
+            continue
+        if any(cell.strip() for cell in cells[len(header) :]):
+            cause = f"the row has {len(cells)} cells and the header {len(header)}; {advice}"
+            raise Malformed(line, cause)
+        yield (
+            line,
+            [(name, cell.strip() or None) for name, cell in zip(header, cells, strict=False)],
+        )
+
+
+def _find_header(lines: list[str], column: str) -> tuple[int, str, list[str]]:
+    """Its line's number, its delimiter and its cells."""
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), start=1):
+        splits = {
+            delimiter: next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            for delimiter in _DELIMITERS
+        }
+        fitting = [each for each, cells in splits.items() if column in map(field_name, cells)]
+        if fitting:
+            delimiter = max(fitting, key=lambda each: len(splits[each]))
+            return number, delimiter, splits[delimiter]
+    number, first = next((n, line.strip()) for n, line in enumerate(lines, start=1) if line.strip())
+    raise Malformed(number, f"no column is named {column!r} (the line reads {first[:80]!r})")
+
+
+def _records(
+    lines: list[str], position: int, delimiter: str, one_column: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows below `position`, each with the line on which it starts."""
+    while position < len(lines):
+        first = lines[position]
+        rest = (lines[index] for index in range(position, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            if "end of data" in str(error) or reader.line_num > 1:
+                cause = "a double quote opens a cell and is not closed at the cell's end"
+                raise Malformed(position + 1, cause) from None
+            if not one_column:
+                cause = 'text follows a closing quote; write a quote inside a cell as ""'
+                raise Malformed(position + 1, cause) from None
+            cells = [first]
+        if one_column and reader.line_num == 1 and any(cells) and len(cells) > 1:
+            # With one column nothing is delimited, so a comma is part of the text.
+            cells = [first]
+        yield position + 1, cells
+        position += reader.line_num

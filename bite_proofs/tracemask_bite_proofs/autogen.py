@@ -145,9 +145,15 @@ def _tools() -> Iterator[Probe]:
         "a code executor",
         ["autogen_core.code_executor._base:CodeExecutor.execute_code_blocks"],
         "runner/Executor",
-        CodeExecutorAgent("runner", Executor()),
+        CodeExecutorAgent("runner", Executor(), approval_func=_approve),
         input="```python\npass\n```",
     )
+
+
+def _approve(_request: object) -> Any:
+    from autogen_agentchat.agents import ApprovalResponse
+
+    return ApprovalResponse(approved=True, reason="it never runs")
 
 
 def _memories() -> Iterator[Probe]:

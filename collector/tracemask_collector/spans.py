@@ -15,6 +15,8 @@ Role = Literal["root", "component", "call", "unplaced"]
 Source = Literal["ran", "recorded", "new", "reused", "skipped"]
 
 # Kinds that reach outside the process, so that a replay serves them from the recording.
+NOT_GENERATING = ("embeddings", "rerank")
+"""The operations of a model that write nothing."""
 OUTSIDE_KINDS = frozenset({"model", "tool", "retriever"})
 
 
@@ -79,6 +81,7 @@ class Attribute:
     HOST = "server.address"
     EVENTS = "otel.events"  # each with its name, time_ns and attributes
     LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
+    CALLERS = "tracemask.callers"
     LOCATION = "tracemask.location"  # "path:line" in the app's own code
     FORM = "tracemask.form"
     PARTIAL = "tracemask.partial"  # a stream that its reader left early

@@ -14,7 +14,8 @@ from typing import Any
 
 from tracemask._apps.deadline import Abort, free_loop
 from tracemask._source.locations import user_function
-from tracemask._source.usercode import adopt
+from tracemask._source.usercode import adopt, adopt_local_installs
+from tracemask._tracing import web_responses
 from tracemask._tracing.calls import Call, parameters_of
 from tracemask._tracing.context import active_run, as_root
 from tracemask._tracing.interceptor import app_name, identity
@@ -28,6 +29,7 @@ from tracemask_collector.spans import Attribute
 class App:
     def __init__(self, target: Any, name: str | None = None) -> None:
         adapters.prepare()
+        adopt_local_installs()
         self.given = target
         self.entry = identity(target)
         runners = (a.runner(target) for a in adapters.adapters().values() if a.runner)
@@ -90,6 +92,8 @@ def _run_inside(function: Callable[..., Any], input: Any, root: Frame) -> Any:
     result = settled(result)
     if (parts := parts_of(type(result))) and parts.read:
         return settled(parts.read(result))
+    if web_responses.is_streamed(result):
+        result = web_responses.body_of(root, result)
     if inspect.isasyncgen(result):
         root.form = "async_stream"
         return wait_for(_drain(result))

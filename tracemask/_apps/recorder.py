@@ -28,57 +28,58 @@ class Recorded:
     model_calls: int
 
 
-def record_cases(
-    app: App,
-    cases: Sequence[Case],
-    store: Store,
-    workers: Workers,
-    on_recorded: Callable[[Recorded], None] = lambda _: None,
-    *,
-    greedy: bool = False,
-    budget: Budget | None = None,
-) -> list[Recorded]:
-    """It ends early if the dearest case so far would no longer fit in the budget."""
-    store.spool.require_writable()
-    sink = spool_sink(store.folder)
+class Recorder:
+    def __init__(
+        self, app: App, store: Store, workers: Workers, budget: Budget, greedy: bool = False
+    ) -> None:
+        store.spool.require_writable()
+        self._app, self._workers, self._budget, self._greedy = app, workers, budget, greedy
+        self._sink = spool_sink(store.folder)
+        self._dearest: list[Charge] = []
+        self._notice: WriteNotice | None = None
 
-    budget = budget or Budget()
-    dearest: list[Charge] = []
-    notice = WriteNotice(is_due=len(cases) > 1)
+    def record(
+        self, cases: Sequence[Case], on_recorded: Callable[[Recorded], None] = lambda _: None
+    ) -> list[Recorded]:
+        """It ends early if the dearest case so far would no longer fit in the budget."""
+        # The very first runs alone, so that the user hears of its writes before there are more.
+        alone = int(self._notice is None)
+        self._notice = notice = self._notice or WriteNotice(is_due=len(cases) > 1)
 
-    def record(case: Case) -> Recorded | None:
-        nonlocal dearest
-        if not budget.can_afford(dearest):
-            return None
+        def record(case: Case) -> Recorded | None:
+            if not self._budget.can_afford(self._dearest):
+                return None
+            on_recorded(recorded := self._record(case, notice))
+            return recorded
+
+        waves = (self._workers.map(record, wave) for wave in (cases[:alone], cases[alone:]))
+        return [recorded for wave in waves for recorded in wave if recorded]
+
+    def _record(self, case: Case, notice: WriteNotice) -> Recorded:
         late: list[Span] = []
 
         def store_late(spans: Sequence[Span]) -> None:
             """Work that the app left running, such as a mail sent in the background."""
             if spans is not run.spans:
                 late.extend(spans)
-                sink(spans)
+                self._sink(spans)
 
-        run = Run(store_late, app.entry)
-        run.root_attributes.update(_describe(app, case))
-        if greedy:
+        run = Run(store_late, self._app.entry)
+        run.root_attributes.update(_describe(self._app, case))
+        if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
-        error = app.run(run, _copy(case.input))
+        error = self._app.run(run, _copy(case.input))
         background.wait_for(run.background)
         # Stored here rather than by the run, which would swallow a full disk as an app's run must.
-        sink(run.spans)
-        budget.pay(bill := charges_of(span for span in run.spans if not span.error))
-        dearest = max(dearest, bill, key=lambda b: (sum(charge.size for charge in b), len(b)))
+        self._sink(run.spans)
+        self._budget.pay(bill := charges_of(span for span in run.spans if not span.error))
+        self._dearest = max(self._dearest, bill, key=lambda b: (sum(c.size for c in b), len(b)))
         notice.give([*run.spans, *late])
-        recorded = Recorded(
+        return Recorded(
             run.trace_id,
             None if error is None else describe_error(error),
             sum(span.model_calls for span in run.spans),
         )
-        on_recorded(recorded)
-        return recorded
-
-    # The first runs alone, so that the user hears of its writes before there are more.
-    return list(filter(None, [*workers.map(record, cases[:1]), *workers.map(record, cases[1:])]))
 
 
 def _describe(app: App, case: Case) -> dict[str, str]:

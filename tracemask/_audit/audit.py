@@ -72,6 +72,8 @@ class Audit(Session):
             raised = list(rehearse(joint, chosen, self._importable_name()))
             findings = with_objections(findings, raised)
             summary.rehearsal = [each for each in raised if each.component is None]
+        muted = [name for name, f in findings.items() if f.could_go and f.keeps_its_code]
+        findings = with_objections(findings, [objection("keeps_count", n, "held") for n in muted])
         summary.removable = removable = [name for name in findings if findings[name].could_go]
         summary.removal_checked_on = sum(bool(joint.scope(s, removable)) for s in joint.inputs)
         gone = [findings[name].component for name in removable]

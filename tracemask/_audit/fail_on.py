@@ -44,11 +44,19 @@ class FailOn:
 
     def offenders(self, report: Report, keep: Names) -> list[ComponentResult]:
         failing = list(self.fail_on) or (WASTE if self.baseline else ())
+        names = {component.name for component in report.components}
+        earlier = self._earlier | {  # a name may have gained a first part since
+            name: verdict
+            for former, verdict in self._earlier.items()
+            if former not in names
+            for name in names - self._earlier.keys()
+            if name.endswith(f"/{former}")
+        }
         return [
             component
             for component in report.components
             if component.verdict in failing
-            and self._earlier.get(component.name) not in failing
+            and earlier.get(component.name) not in failing
             and not matches(component.name, keep)
         ]
 

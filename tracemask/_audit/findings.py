@@ -9,7 +9,7 @@ from tracemask._audit.objections import Objection
 from tracemask._experiments.components import Component
 from tracemask._experiments.engine import LADDER, Observation
 from tracemask._experiments.evidence import Evidence
-from tracemask._interventions.edits import DROP
+from tracemask._interventions.edits import DROP, MUTE
 from tracemask._interventions.intervention import Edit
 from tracemask._report.results import WASTE, Cost, Placebo, Quality, Verdict
 
@@ -109,6 +109,11 @@ class Finding:
         """The mask nearest to deleting on which the app ran every time."""
         needed = [seen.mask for seen in self.observations if seen.stood_in_for_drop]
         return max(needed, key=LADDER.index, default=DROP)
+
+    @property
+    def keeps_its_code(self) -> bool:
+        """The app cannot run without it, so only its model calls were taken away."""
+        return self.mask == MUTE
 
 
 Findings = Mapping[str, Finding]

@@ -13,7 +13,7 @@ from functools import partial
 from tracemask._apps import stored_traces
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
-from tracemask._apps.recorder import Recorded, record_cases
+from tracemask._apps.recorder import Recorded, Recorder
 from tracemask._apps.stored_traces import StoredTrace
 from tracemask._apps.workers import Workers
 from tracemask._audit.examiner import Examiner
@@ -35,9 +35,13 @@ from tracemask._replay.processes.replayer import ClusterReplayer
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
 from tracemask._report.results import Cost, Proof
+from tracemask._report.wording import counted
 from tracemask._tracing.patching import adapters
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
+
+_TRIED_FIRST = 3
+"""So many inputs are recorded, and must replay, before the rest are paid for."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +189,19 @@ class Session:
 
         self._enter(f"Recording {len(missing)}")
         here = Workers(self.settings.workers)  # a cluster only replays
-        record_cases(self.app, missing, self.store, here, count, greedy=greedy, budget=self.budget)
+        recorder = Recorder(self.app, self.store, here, self.budget, greedy)
+        first = recorder.record(missing[:_TRIED_FIRST], count)
+        if (rest := missing[_TRIED_FIRST:]) and not current:
+            corpus = (engine := stored()).corpus
+            corpus.check(tried := [i for r in first if (i := corpus.by_trace.get(r.trace_id))])
+            if sum(input.drifted for input in tried) == _TRIED_FIRST:
+                left = counted(len(rest), "input")
+                self._enter(
+                    self._stage,
+                    f"The first traces do not replay, so the other {left} were not recorded.",
+                )
+                return engine
+        recorder.record(rest, count)
         if not (done or current):
             raise UsageError(f"Nothing could be recorded, as {self.budget.out_of_money}.")
         return stored()

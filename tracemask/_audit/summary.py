@@ -135,6 +135,7 @@ class Summary:
             *(("--compare", replay.compare),) * (replay.compare != "text"),
             *(("--allow-tools", name) for name in replay.allow_tools),
             *(("--side-effects", name) for name in replay.side_effects),
+            *(("--logs", name) for name in replay.logs),
             *(("--ignore", getattr(pattern, "pattern", pattern)) for pattern in replay.ignore),
         ]
         words = [self.app.target]

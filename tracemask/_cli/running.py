@@ -15,8 +15,8 @@ from rich.text import Text
 from typer import Argument, Option
 
 from tracemask._apps import stored_traces
-from tracemask._apps.casefiles import read_cases
-from tracemask._apps.recorder import Recorded, record_cases
+from tracemask._apps.casefiles import CaseFileSettings, read_cases
+from tracemask._apps.recorder import Recorded, Recorder
 from tracemask._apps.workers import Workers
 from tracemask._audit.settings import AuditSettings
 from tracemask._cli import options, output
@@ -52,11 +52,15 @@ def run(
         runpy.run_path(script, run_name="__main__")
 
 
-@with_flags(AuditSettings, only="workers greedy max_spend prices allow_tools side_effects ignore")
+@with_flags(
+    AuditSettings,
+    CaseFileSettings,
+    only="workers greedy max_spend prices allow_tools side_effects logs ignore input_keys encoding",
+)
 def record(
     flags: Flags,
     target: options.Target,
-    inputs: Annotated[Path, Option(metavar="FILE", help="The cases: JSONL, JSON or CSV.")],
+    inputs: Annotated[Path, Option(metavar="FILE", help="The cases: JSONL, JSON, CSV or XLSX.")],
     store: options.StoreFolder = None,
     repeat: Annotated[
         int, Option(help="2 also stores a second answer, which writes nothing outside.")
@@ -64,7 +68,10 @@ def record(
 ) -> None:
     """Run an app on each case, and store the traces."""
     require_repeat(repeat)
-    cases, settings = read_cases(inputs), AuditSettings(**flags.of(AuditSettings))
+    cases, settings = (
+        read_cases(inputs, **flags.of(CaseFileSettings)),
+        AuditSettings(**flags.of(AuditSettings)),
+    )
     opened, budget, greedy = open_store(store), settings.new_budget(), settings.greedy
     with redirect_stdout(sys.stderr):
         app = load_app(target)
@@ -79,7 +86,7 @@ def record(
             update(f"Recording {len(done)} of {len(cases)}: {spending(spent_from(budget))}")
 
         workers = Workers(settings.workers)
-        record_cases(app, cases, opened, workers, show_progress, greedy=greedy, budget=budget)
+        Recorder(app, opened, workers, budget, greedy).record(cases, show_progress)
         failures = []
         if repeat > 1:
             update("Asking for second answers")

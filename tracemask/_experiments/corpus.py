@@ -11,6 +11,7 @@ from itertools import islice
 
 from tracemask._apps.stored_traces import StoredTrace
 from tracemask._apps.workers import Workers
+from tracemask._llm.bills import Charge
 from tracemask._replay.cache.recordings import Recording, load_recordings
 from tracemask._replay.conditions import Condition
 from tracemask._replay.outcomes import Outcome
@@ -48,6 +49,10 @@ class Input:
     @property
     def is_checked(self) -> bool:
         return self.unmasked is not None or self.problem is not None
+
+    @property
+    def bill(self) -> Sequence[Charge]:
+        return self.unmasked.bill if self.unmasked else ()
 
     def ran(self, name: str) -> bool:
         return self.unmasked is not None and name in self.unmasked.components

@@ -10,7 +10,7 @@ from tracemask._apps.workers import Workers
 from tracemask._experiments.components import Component
 from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.statistics import Rule
-from tracemask._interventions.edits import DROP, DROP_NULL, DROP_SWAP, DROP_VALUES, FILL
+from tracemask._interventions.edits import DROP, DROP_NULL, DROP_SWAP, DROP_VALUES, FILL, MUTE
 from tracemask._interventions.intervention import Edit
 from tracemask._replay.conditions import Condition
 from tracemask._replay.replayer import Replayer
@@ -20,8 +20,8 @@ from tracemask._report.results import Noise
 _REPEATS = 2
 
 
-LADDER = (DROP, DROP_VALUES, DROP_NULL, DROP_SWAP)
-"""From most like deleting to least. None of them executes the component."""
+LADDER = (DROP, DROP_VALUES, DROP_NULL, DROP_SWAP, MUTE)
+"""From most like deleting to least. Only the last executes the component, without its models."""
 
 
 @dataclass(frozen=True)
@@ -146,11 +146,14 @@ class Engine:
             # Its output was empty already. Would it matter if it were not?
             filled = self.mask(input, {name: FILL})
             return filled if filled.altered and not filled.crashed else dropped
-        for mask in LADDER:
+        asks = any(name in charge.within[:-1] for charge in input.bill)
+        for mask in LADDER if asks else LADDER[:-1]:
             trial = self.mask(input, {name: mask})
-            is_idle = trial.changed is False and not trial.altered
-            if trial.status not in ("raised", "failed", "unmaskable") and not is_idle:
-                return trial
+            # It may be what counts the rounds, which another input's output does only by luck.
+            if asks and trial.never_ends and _ran_on(muted := self.mask(input, {name: MUTE})):
+                return muted
+            if trial.status == "looped" or _ran_on(trial):
+                return dropped if mask == MUTE and trial.crashed else trial
             if self.replayer.budget.outage:
                 return trial if trial.changed is None else dropped
         return dropped
@@ -171,3 +174,8 @@ class Engine:
             ):
                 return False
         return True
+
+
+def _ran_on(trial: Trial) -> bool:
+    is_idle = trial.changed is False and not trial.altered
+    return not (trial.crashed or trial.status in ("failed", "unmaskable") or is_idle)

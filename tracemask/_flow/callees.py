@@ -72,7 +72,7 @@ def effect_of(call: ast.Call, root: object) -> Effect:
     if name == "sleep" or ast.unparse(callee).startswith(_CONSOLE):
         return "reports"
     package = package_of(root)
-    if package == "builtins" and name in _BUILTINS:
+    if package in ("builtins", "io") and name in _BUILTINS:
         return _BUILTINS[name]
     if (effect := _BY_PACKAGE.get(package)) and (is_code(root) or effect == "reports"):
         return effect

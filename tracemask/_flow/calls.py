@@ -25,6 +25,7 @@ from tracemask._flow.expressions import Expressions
 from tracemask._flow.marks import CARRIES, WHOLE, Value, either, made_from, strongest
 from tracemask._flow.watching import Scope
 from tracemask._source.usercode import is_user_module
+from tracemask._values.names import matches
 
 SPREAD = "**"
 """As a key: each of the value's own keys."""
@@ -50,9 +51,13 @@ class Site:
     scopes: list[Scope] = field(default_factory=list)
     components: list[str] = field(default_factory=list)
     goes_outside: bool = False
+    asks_a_model: bool = False
+    """Itself, or through the app's functions."""
 
 
 class Calls(Expressions):
+    marks_replies = False
+
     @abstractmethod
     def enter(self, scope: Scope, given: Given, *, untried: bool = False) -> Value:
         """Read a function that this one calls."""
@@ -66,6 +71,11 @@ class Calls(Expressions):
             sites[node_at(at)].components += names
         for at in self.scope.outside:
             sites[node_at(at)].goes_outside = True
+        for at in self.scope.models:
+            sites[node_at(at)].asks_a_model = True
+        for site in sites.values():
+            site.asks_a_model |= any(s.models for each in site.scopes for s in each.with_inner())
+            site.goes_outside |= any(map(_wraps_a_model, site.scopes))
         return dict(sites)
 
     def after(self, node: ast.AST, value: Value, owner: Value | None = None) -> Value:
@@ -156,6 +166,8 @@ class Calls(Expressions):
             result = Value(result.marks, is_reply=True, is_computed=True)
         else:
             result = made_from([fallback, *(value for _, value in results)])
+        if self.marks_replies and site.asks_a_model:
+            result = either([result]).add(CARRIES)
         is_last = site.components[-1:] == [name] or not trail.source.by_framework
         if name in site.components and (is_last or trail.source.keys):
             return either([result, trail.output()])
@@ -216,7 +228,8 @@ class Calls(Expressions):
         is_class = isinstance(node.func, ast.Name) and node.func.id[:1].isupper()
         is_marked = given.mark or (WHOLE in receiver.marks and not receiver.is_function)
         if is_known:  # only to compute, so a variable for its result is merely unread
-            if is_marked and isinstance(parent_of(node), ast.Expr):
+            is_to_a_file = any(each.is_file for each in values)  # which the replays compare
+            if is_marked and isinstance(parent_of(node), ast.Expr) and not is_to_a_file:
                 trail.report("is_handed_out", node)
         elif self.untried and not is_class:
             trail.matters(strongest([given.mark, receiver.mark, self.chosen(Value()).mark]))
@@ -250,7 +263,9 @@ class Calls(Expressions):
             for name in stored:
                 trail.state.add(value.mark or CARRIES, name)
         elif outlives and (self.is_own or value.mark):
-            trail.report("leaves_state", at)
+            trail.report(
+                "is_logged" if matches(store_name(at), trail.source.logs) else "leaves_state", at
+            )
         # A change to a part is a change to the variable that holds it, under the outermost key.
         marks = value.marks if key == SPREAD else {key or WHOLE: value.mark}
         while isinstance(into, ast.Attribute | ast.Subscript | ast.Call):
@@ -275,6 +290,19 @@ class Calls(Expressions):
             into = into.value
         if self.is_own and isinstance(into, ast.Name) and not self.holder_of(into.id):
             self.trail.counts[into.id].add(CARRIES, key or WHOLE)
+
+
+def _wraps_a_model(scope: Scope) -> bool:
+    """A method of the app's own model class, which a library calls, and which calls `super()`."""
+    return scope.by_library and bool(scope.models) and "__class__" in scope.code.co_freevars
+
+
+def store_name(store: ast.AST) -> str:
+    """The variable or attribute that it assigns to, or whose method it calls."""
+    match store:
+        case ast.Subscript(owner) | ast.Call(ast.Attribute(owner)):
+            return store_name(owner)
+    return getattr(store, "attr", None) or getattr(store, "id", "")
 
 
 def _keys_in(node: ast.AST) -> list[str]:

@@ -6,6 +6,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from tracemask._flow.callees import UNKNOWN, is_code, key_of, resolved
@@ -13,6 +14,13 @@ from tracemask._flow.coverage import Function, around
 from tracemask._flow.marks import WHOLE, Doubt, Mark, Value, either, made_from, strongest
 from tracemask._flow.trail import Trail
 from tracemask._flow.watching import Scope
+
+
+def _key_read_by(node: ast.expr) -> str | None:
+    match node:
+        case ast.Subscript(_, index) | ast.Call(ast.Attribute(_, "get"), [index]):
+            return key_of(index)
+    return None
 
 
 class Expressions(ABC):
@@ -59,6 +67,10 @@ class Expressions(ABC):
         mark = value.mark
         if mark is None or self.untried:
             return mark
+        if _key_read_by(test) in self.trail.source.never_empty:
+            return None
+        if self.trail.source.keeps_code and mark.doubt == Doubt.READ:
+            return mark  # the reply gets here only by code that never ran, so this is no guard
         # The counts cannot tell which of several conditions went the other way.
         is_simple = not any(isinstance(node, ast.BoolOp) for node in ast.walk(test))
         if is_simple and self.coverage.went_both_ways(test, arm):
@@ -174,6 +186,8 @@ class Expressions(ABC):
         return both
 
     def part(self, owner: Value, key: str | None) -> Value:
+        if key in self.trail.source.steady:
+            return replace(owner.part(key), marks={})
         return owner.part(key).add(self.trail.state.marks.get(key) if key else None)
 
     def looked_up(self, owner: Value, index: ast.expr) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tracemask._flow.calls import Given
 from tracemask._flow.coverage import Coverage, Function, function_of, parent_of
@@ -20,6 +21,8 @@ _ROUNDS = 3
 def follow(source: Source, unmasked: Watch, masked: Watch) -> dict[Kind, ast.AST | None]:
     """A branch that only the replays without the component took counts as tried."""
     scopes = [scope for top in unmasked.top.values() for scope in top.with_inner()]
+    if not any(scope.models for scope in scopes if source.name in scope.path):
+        source = replace(source, keeps_code=False, steady=())  # its replies cannot be placed
     trail = Trail(source, Coverage(unmasked.counts, masked.counts), scopes)
     if source.by_framework:
         trail.state.marks = dict.fromkeys(source.keys, CARRIES)

@@ -28,8 +28,10 @@ def read(trail: Trail, scope: Scope, given: Given, within: Reader | None, untrie
     if function is None or is_open or len(trail.inside) > _MAX_DEPTH:
         return made_from(given.all)
     is_own = trail.source.name in scope.path and not _is_plumbing(trail, scope)
-    reader = Reader(trail, scope, function, is_own and (within is None or not within.is_plumbing))
-    reader.is_plumbing = trail.source.name in scope.path and not reader.is_own
+    is_own = is_own and (within is None or not within.is_plumbing)
+    reader = Reader(trail, scope, function, is_own and not trail.source.keeps_code)
+    reader.is_plumbing = trail.source.name in scope.path and not is_own
+    reader.marks_replies = is_own and trail.source.keeps_code
     if within is not None:
         reader.control, reader.untried = within.control, within.untried if untried else None
     trail.inside.append(scope)

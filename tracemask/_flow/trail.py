@@ -56,6 +56,14 @@ class Source:
     """What libraries pass differently to the app's functions when it is masked."""
     unchanged: Collection[str] = ()
     """The keys of a framework's state that it was given, and never changed."""
+    keeps_code: bool = False
+    """Only its models' replies would go, so it is those that are followed through its own code."""
+    never_empty: Collection[str] = ()
+    """The keys under which it writes a record, masked or not."""
+    steady: Collection[str] = ()
+    """The keys, at any depth, under which it writes the same without its models."""
+    logs: Collection[str] = ()
+    """Variables and attributes that, the user says, only keep a record."""
     answer: str | None = None
     """The key of the app's result that the user has named."""
 

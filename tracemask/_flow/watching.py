@@ -48,6 +48,7 @@ class Scope:
     """Those that each instruction led to, the latest last."""
     outside: set[Instruction] = field(default_factory=set)
     """Those that led to a model, a tool or a retriever."""
+    models: set[Instruction] = field(default_factory=set)
     raised: Counter[Instruction] = field(default_factory=Counter)
     results: set[object] = field(default_factory=set)
     """Enough of what it returned to tell whether that ever varied."""
@@ -104,6 +105,8 @@ class Watch:
         scope, site = caller.f_trace.scope, (caller.f_code, caller.f_lasti)  # type: ignore[union-attr]
         if call.span.kind in OUTSIDE_KINDS:
             scope.outside.add(site)
+        if call.span.kind == "model":
+            scope.models.add(site)
         if call.span.role == "component":
             names = scope.components[site]
             names[:] = [*(name for name in names if name != call.span.name), call.span.name]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter
 
-from tracemask._interventions.handing_on import body_field, passthrough, undone, with_field
+from tracemask._interventions.handing_on import body_field, handed_on, undone, with_field
 from tracemask._interventions.intervention import (
     SHORT_NAMES,
     Edit,
@@ -42,6 +42,11 @@ class Blank(OutputEdit):
         if site.is_chunks(output):
             return [word for word in stop_words if word in json.dumps(output)]
         return content.empty(output, stop_words)
+
+
+@dataclass(frozen=True)
+class Mute(Blank):
+    is_for_its_models = True
 
 
 def _hollow(tree: Tree) -> Tree:
@@ -76,9 +81,9 @@ class HandOn(OutputEdit):
     def apply(self, output: Tree, site: Site) -> Tree:
         if self.what == "fields":
             return undone(site.frame.span, output)
-        if (passed := passthrough(json.loads(site.frame.span.input or "null"), output)) is None:
+        if (passed := handed_on(json.loads(site.frame.span.input or "null"), output)) is None:
             raise Unmaskable("its output does not have the shape of its input")
-        return passed
+        return passed.tree
 
 
 @dataclass(frozen=True)
@@ -123,12 +128,14 @@ class Function(OutputEdit):
 
 @dataclass(frozen=True)
 class First(OutputEdit):
-    """The start of a list, or of each outermost list in a state or an object."""
+    """The start of a list, of each outermost list in a state or an object, or of paragraphs."""
 
     usage = "first(N)"
     count: NonNegativeInt
 
     def apply(self, output: Tree, site: Site) -> Tree:
+        if paragraphs := content.paragraphs(output):
+            return "".join(paragraphs[: self.count])
         if content.edit_lists(output, lambda items: [*items, None]) == output:
             raise Unmaskable("it holds no list")
         return content.edit_lists(output, lambda items: items[: self.count])
@@ -159,6 +166,7 @@ _OFFERED = list(SHORT_NAMES.values())
 DROP_VALUES = _named("drop-values", Blank("keys", when="in gaps"))
 DROP_NULL = _named("drop-null", Blank("shape", when="in gaps"))
 DROP_SWAP = _named("drop-swap", Swap(when="in gaps"))
+MUTE = _named("drop-models", Mute("nothing", when="instead"))
 FILL = _named("fill", Swap(when="instead"))
 REROUTE = _named("swap-route", Swap("route", when="instead"))
 UNDO = _named("undo", HandOn("fields", when="instead"))

@@ -4,47 +4,115 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from tracemask._values import content
 from tracemask._values.classes import ARGUMENTS
 from tracemask._values.encoding import Tree
 from tracemask_collector.spans import Span
 
+_ALIKE = 0.5
+
+
+class Passed(NamedTuple):
+    tree: Tree
+    sources: tuple[frozenset[str], ...]
+    """For each part, the arguments or keys that it may have come from."""
+    rest: str = ""
+    """What it would not be handed, and so keeps from the recorded output."""
+
+
+def handed_on(input: Tree, output: Tree) -> Passed | None:
+    """What skipping leaves: an argument, or else a text deep in the input that it only repeats."""
+    whole = _by_shape(input, output)
+    if whole and _overlap(whole.tree, output) >= _ALIKE:
+        return whole
+    return _echoed(input, output) or whole
+
 
 def passthrough(input: Tree, output: Tree) -> Tree:
     """The argument that `output` looks like an edit of, or None."""
+    passed = _by_shape(input, output)
+    return passed.tree if passed else None
+
+
+def steady_sources(calls: Iterable[Span]) -> list[str] | None:
+    """None if it hands on now one thing and now another: choosing is then its work."""
+    found, rests = [], set()
+    for call in calls:
+        given, output = (json.loads(text or "null") for text in (call.input, call.output))
+        if (passed := handed_on(given, output)) and _overlap(passed.tree, output) >= _ALIKE:
+            found.append(passed.sources)
+        rests.add(passed.rest if passed else "")
+    shared = [frozenset.intersection(*parts) for parts in zip(*found, strict=False)]
+    return [min(names) for names in shared] if all(shared) and len(rests) < 2 else None
+
+
+def _by_shape(input: Tree, output: Tree) -> Passed | None:
     if body := body_field(output):
-        passed = passthrough(input, output["fields"][body])
-        return None if passed is None else with_field(content.empty(output), body, passed)
-    candidates = [input]
-    if content.tag_of(input) == "object" and input["type"] == ARGUMENTS:
-        candidates = list(input["fields"]["named"].values())
-    passed = _most_alike(candidates, output)
-    return _passed_by_key(input, output) if passed is None else passed
+        inner = _by_shape(input, output["fields"][body])
+        return inner and inner._replace(tree=with_field(content.empty(output), body, inner.tree))
+    is_several = content.tag_of(input) == "object" and input["type"] == ARGUMENTS
+    arguments = input["fields"]["named"] if is_several else {"input": input}
+    return _most_alike(arguments, output) or _by_key(input, output)
 
 
-def _passed_by_key(state: Tree, update: Tree) -> Tree:
+def _by_key(state: Tree, update: Tree) -> Passed | None:
     """For an update of a state: each key gets the value it had, or else the one it came from."""
     if content.tag_of(state) == "object" and content.declared_parts(state) is None:
         state = state["fields"]
     if not all(isinstance(tree, dict) and "$" not in tree for tree in (state, update)):
         return None
-    passed = {
-        key: _most_alike([state[key]] if state.get(key) else state.values(), value)
-        for key, value in update.items()
-    }
-    return None if None in passed.values() else passed
+    tree: dict[str, Tree] = {}
+    sources: list[frozenset[str]] = []
+    for key, value in update.items():
+        if (part := _most_alike({key: state[key]} if state.get(key) else state, value)) is None:
+            return None
+        tree[key] = part.tree
+        sources += part.sources
+    return Passed(tree, tuple(sources))
 
 
-def _most_alike(candidates: Iterable[Tree], output: Tree) -> Tree:
-    words = _words(output)
+def _echoed(input: Tree, output: Tree) -> Passed | None:
+    """Each of its texts is much like one of the input's. All else in it must then never vary."""
+    given, found = dict(_texts_by_path(content.plain(input))), {}
 
-    def overlap(candidate: Tree) -> float:
-        others = _words(candidate)
-        return len(words & others) / (len(words | others) + 1)
+    def look_up(value: Tree) -> Tree:
+        if not (value and isinstance(value, str)):
+            return value
+        found[value] = _most_alike(given, value)
+        return ""
 
-    return max((c for c in candidates if _same_shape(c, output)), key=overlap, default=None)
+    rest = json.dumps(content.without_generated(content.edit_content(output, look_up)))
+    echoes = {t: p for t, p in found.items() if p and _overlap(p.tree, t) >= _ALIKE}
+    if not found or len(echoes) < len(found):
+        return None
+    tree = content.edit_content(output, lambda v: echoes[v].tree if v in echoes else v)
+    return Passed(tree, tuple(passed.sources[0] for passed in echoes.values()), rest)
+
+
+def _texts_by_path(tree: Tree, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(tree, str):
+        yield f"`{path.lstrip('.')}`", tree
+    elif isinstance(tree, dict):
+        for key, value in tree.items():
+            yield from _texts_by_path(value, f"{path}.{key}")
+    elif isinstance(tree, list):  # from the end, where a history's latest message stays
+        for place, value in enumerate(tree, -len(tree)):
+            yield from _texts_by_path(value, f"{path}[{place}]")
+
+
+def _most_alike(candidates: Mapping[str, Tree], output: Tree) -> Passed | None:
+    fitting = {n: _overlap(c, output) for n, c in candidates.items() if _same_shape(c, output)}
+    most = max(fitting.values(), default=0)
+    best = [name for name, overlap in fitting.items() if overlap == most]
+    return Passed(candidates[best[0]], (frozenset(best),)) if best else None
+
+
+def _overlap(one: Tree, other: Tree) -> float:
+    words, others = words_of(one), words_of(other)
+    return len(words & others) / (len(words | others) or 1)
 
 
 def could_be_a_filter(call: Span) -> bool:
@@ -52,7 +120,7 @@ def could_be_a_filter(call: Span) -> bool:
     given, output = (json.loads(text or "null") for text in (call.input, call.output))
     if (passed := passthrough(given, output)) is None or passed == output:
         return False
-    before, after = _words(passed), _words(output)
+    before, after = words_of(passed), words_of(output)
     is_text = isinstance(content.plain(output), str)
     return not is_text or len(before) > 2 * len(after) or len(before & after) * 2 >= len(after)
 
@@ -144,5 +212,5 @@ def _is_part(part: Tree, whole: Tree) -> bool:
     return is_dicts and part.keys() < whole.keys()
 
 
-def _words(tree: Tree) -> set[str]:
+def words_of(tree: Tree) -> set[str]:
     return set(re.findall(r"\w+", json.dumps(content.plain(tree)).lower()))

@@ -66,6 +66,8 @@ class OutputEdit(Edit, ABC):
 
     in gaps: as instead, but the result only keeps the app running, and overwrites no state.
     """
+    is_for_its_models: ClassVar[bool] = False
+    """It edits the replies of the models that the component asks, whose own code then runs."""
 
     def concerns(self, call: Span) -> bool:
         return True

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tracemask._values.encoding import Tree
+from tracemask_collector.spans import Attribute, Span
 
 if TYPE_CHECKING:  # a process that only replays need not load DuckDB
     from tracemask_collector.store import Store
@@ -35,6 +36,28 @@ class Outputs:
         self._store = store
         self._trace_ids = ",".join(trace_ids)
         self._by_name: dict[str, list[Output]] = {}
+        self._lent: set[tuple[str, str]] = set()
+
+    def lend_once(self, call: Span) -> Output | None:
+        """Another trace's reply to this very request, the first time that this process makes it."""
+        if (request := (call.kind, call.input or "")) in self._lent:
+            return None
+        self._lent.add(request)
+        return self.reply_to(call)
+
+    def reply_to(self, call: Span) -> Output | None:
+        rows = self._store.rows(
+            f"""
+            SELECT output AS text, attributes ->> '$."{Attribute.FORM}"' AS form
+            FROM spans
+            WHERE kind = ? AND input = ? AND role <> 'root' AND baseline_id IS NULL
+                AND coalesce(attributes ->> '$."{Attribute.LABEL}"', name) = ?
+                AND error IS NULL AND unreplayable IS NULL AND output IS NOT NULL
+            ORDER BY start_ns DESC LIMIT 1
+            """,
+            [call.kind, call.input, call.attributes.get(Attribute.LABEL, call.name)],
+        )
+        return Output(count=1, trace_ids=[], echoes_input=False, **rows[0]) if rows else None
 
     def of(self, name: str) -> list[Output]:
         """The distinct outputs, in an order that is arbitrary but the same each time."""

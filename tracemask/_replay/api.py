@@ -10,12 +10,12 @@ from typing import Any
 from tracemask._apps import stored_traces
 from tracemask._apps.calling import app_of
 from tracemask._apps.cases import as_cases
-from tracemask._apps.recorder import record_cases
+from tracemask._apps.recorder import Recorder
 from tracemask._apps.workers import Workers
 from tracemask._interventions.edits import edit_named
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
-from tracemask._options import called_like
+from tracemask._options import Names, called_like
 from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.replayer import Replayer
@@ -62,18 +62,22 @@ def record(
     workers: int = 1,
     greedy: bool = False,
     repeat: int = 1,
+    side_effects: Names = (),
 ) -> list[str]:
     """Run `app` on each input, and return the ids of the stored traces.
 
     An input on which the app raises is stored with its error, and the others go on.
-    With `repeat=2` the models are asked again for a second answer, which writes nothing outside.
+    With `repeat=2` the models are asked again for a second answer, which writes nothing outside,
+    and runs no component in `side_effects`.
     """
     require_repeat(repeat)
     app, opened, pool = app_of(app), open_store(store), Workers(workers)
-    recorded = record_cases(app, as_cases(inputs), opened, pool, greedy=greedy)
+    recorded = Recorder(app, opened, pool, Budget(), greedy).record(as_cases(inputs))
     trace_ids = [entry.trace_id for entry in recorded]
     if repeat > 1:
-        ask_again(app, opened, set(trace_ids), ReplaySettings(), Budget(), pool)
+        ask_again(
+            app, opened, set(trace_ids), ReplaySettings(side_effects=side_effects), Budget(), pool
+        )
     return trace_ids
 
 

@@ -47,9 +47,14 @@ class Condition:
     def place_of(self, target: str, edit: Edit) -> int:
         return self.interventions.index(Intervention(target, edit))
 
-    def output_edits(self, name: str) -> list[OutputEdit]:
-        own = (each.edit for each in self.interventions if each.target == name)
-        return [edit for edit in own if isinstance(edit, OutputEdit)]
+    def output_edits(self, name: str, asked_by: Collection[str]) -> list[tuple[str, OutputEdit]]:
+        """`asked_by`: for a model's call, the components around it."""
+        return [
+            (each.target, each.edit)
+            for each in self.interventions
+            if isinstance(each.edit, OutputEdit)
+            and each.target in (asked_by if each.edit.is_for_its_models else [name])
+        ]
 
     def request_edits(self, names: Collection[str]) -> list[tuple[str, RequestEdit]]:
         return [

@@ -23,12 +23,14 @@ from tracemask._replay.boundary.sessions import throwaway_session
 from tracemask._replay.boundary.token_caches import taking_back
 from tracemask._replay.boundary.writes import Comparison
 from tracemask._replay.cache import misses
-from tracemask._replay.cache.keys import label_of
+from tracemask._replay.cache.failures import passed_over, unrecovered_outage
+from tracemask._replay.cache.finishing_order import NeedForOrder
+from tracemask._replay.cache.memos import Memos, emptied
 from tracemask._replay.cache.own_calls import OwnCalls
-from tracemask._replay.cache.recordings import Recording, unrecovered_outage
+from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.outcomes import Outcome
-from tracemask._replay.run import ReplayRun
+from tracemask._replay.run import BORROWED, ReplayRun
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn, is_sampled
 from tracemask._tracing import background
@@ -65,6 +67,7 @@ class Replayer:
         self._stores_unchanged = stores_unchanged
         self._own_calls = OwnCalls("paraphraser", store, self.budget)
         self._paraphraser = Paraphraser(self._own_calls, settings.paraphraser)
+        self._order, self._memos = NeedForOrder(), Memos(outputs)
         self._sink = spool_sink(store.folder)
 
     def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
@@ -82,11 +85,8 @@ class Replayer:
                     recording.writes.trust_recording(recording.keys)
                 return self._turns(recordings, condition, keep=keep)
             lacks_model = PARAPHRASE in condition.edits.values() and not self._paraphraser.is_ready
-            if any(
-                recording.unstored is None
-                and (lacks_model or not recording.writes.is_known or recording.has_doubtful_ids())
-                for recording in recordings
-            ):
+            unlearnt = [recording for recording in recordings if recording.unstored is None]
+            if any(lacks_model or not r.writes.is_known or r.has_doubtful_ids() for r in unlearnt):
                 self._learn(recordings)
             turns = self._turns(recordings, condition, keep=keep)
             if turns[-1].run.needs_unmasked or any(turn.is_suspect for turn in turns):
@@ -99,7 +99,9 @@ class Replayer:
     ) -> list[Turn]:
         """Again while a replay shows something about the boundary that the next one needs."""
         while True:
-            turns = self._turns(recordings, condition, keep=False)
+            turns = self._fitted(recordings, condition)
+            if any(BORROWED in span.attributes for turn in turns for span in turn.run.spans):
+                continue  # it holds only if the app does not ask again
             has_new_tools = [turn.run.recording.learn_traffic(turn.run.spans) for turn in turns]
             is_unsure = any(t.outcome and not t.run.recording.writes.is_known for t in turns)
             if not is_unsure and not any(has_new_tools):
@@ -109,9 +111,33 @@ class Replayer:
                 self._store(turn)
         return turns
 
+    def _fitted(self, recordings: Sequence[Recording], condition: Condition) -> list[Turn]:
+        """An unmasked replay, and another if the first shows what the app needs of one."""
+        is_open = self._order.is_needed is not True and any(r.overlaps for r in recordings)
+        turns = self._turns(recordings, condition, keep=False, in_order=not is_open)
+        if is_open and _are_same(turns):
+            self._order.note(is_needed=False)
+        elif is_open and _are_same(
+            ordered := self._turns(recordings, condition, keep=False, in_order=True)
+        ):
+            self._order.note(is_needed=True)
+            turns = ordered
+        if _are_same(turns) and (hidden := [t.run.recording for t in turns if self._memos.find(t)]):
+            if _are_same(uncached := self._turns(recordings, condition, keep=False)):
+                return uncached
+            for recording in hidden:
+                recording.memos = []
+        return turns
+
     def _turns(
-        self, recordings: Sequence[Recording], condition: Condition, *, keep: bool = True
+        self,
+        recordings: Sequence[Recording],
+        condition: Condition,
+        *,
+        keep: bool = True,
+        in_order: bool | None = None,
     ) -> list[Turn]:
+        self._order.mark(recordings, in_order)
         turns: list[Turn] = []
         for turn in self._play(recordings, condition):
             turns.append(turn)
@@ -136,6 +162,7 @@ class Replayer:
     ) -> None:
         """Replay in this process, wherever other replays run, and keep nothing."""
         with recordings[0].lock:
+            self._order.mark(recordings)
             for turn in Replayer._play(
                 self, recordings, condition, {WATCH: watch} if watch else {}
             ):
@@ -259,9 +286,7 @@ class Replayer:
         recording = run.recording
         inside = (span for served in run.served for span in recording.descendants(served))
         spans = [
-            span
-            for span in (*run.spans, *inside)
-            if way_of(span) and not self.settings.allows(label_of(span), span)
+            span for span in (*run.spans, *inside) if way_of(span) and self.settings.compares(span)
         ]
         if not run.condition.is_unmasked:
             return recording.writes.compare(spans, recording.keys)
@@ -285,7 +310,8 @@ class Replayer:
             return run.stopped
         # Whether the service is down or the mask gave it nonsense, nobody can tell from here.
         answered = {(span.name, span.input) for span in made if span.error is None}
-        for span in made:
+        replaced = passed_over(made)
+        for span in (span for span in made if span.span_id not in replaced):
             is_checked = way_of(span) and run.condition.is_unmasked  # against the recorded answer
             has_raised = Attribute.RAISED in span.attributes and not is_checked
             if has_raised and (span.name, span.input) not in answered:
@@ -338,11 +364,15 @@ def execute(
     except NotRebuildable as problem:
         run.latch("failed", f"its input cannot be rebuilt: {problem}")
         return None
-    with throwaway_session(run):
+    with throwaway_session(run), emptied(run.recording.memos or ()):
         error = within(seconds, lambda: app.run(run, input), expire)
         background.wait_for(run.background)
     run.end()
     return None if error is None else describe_error(error)
+
+
+def _are_same(turns: Sequence[Turn]) -> bool:
+    return all(turn.changed is False for turn in turns)
 
 
 def _offer_new_calls(run: ReplayRun) -> None:

@@ -22,6 +22,7 @@ from tracemask._replay.boundary.crossings import way_of
 from tracemask._replay.boundary.gate import Gate
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.failures import is_failure
+from tracemask._replay.cache.finishing_order import IN_ORDER, FinishingOrder
 from tracemask._replay.cache.keys import label_of
 from tracemask._replay.cache.recordings import Recording, generates
 from tracemask._replay.conditions import Condition, Status
@@ -36,6 +37,7 @@ from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 # An ordinary exception lets frameworks unwind cleanly. One that swallows this many gets `Abort`.
 _PATIENCE = 50
+BORROWED = "tracemask.borrowed"
 
 
 def refusal_of(span: Span, peer: str) -> str:
@@ -87,6 +89,11 @@ class ReplayRun(Run):
         """It stopped at a context that only an unmasked replay can tell from a mask's effect."""
         self.in_flight: set[Frame] = set()
         self._gate = Gate(recording, settings)
+        self._order = None
+        if recording.root.attributes.get(IN_ORDER):
+            masked = [each.target for each in condition.interventions]
+            self._order = FinishingOrder(recording.served_calls(), masked)
+        self._replies: dict[Frame, Span] = {}
         self._is_over = False
         self._settings = settings
         self._budget = budget
@@ -128,6 +135,10 @@ class ReplayRun(Run):
         if spans is not self.spans and not self._is_over:
             self.spans += spans
 
+    def is_early(self, frame: Frame) -> bool:
+        reply = None if self.stopped else self._replies.get(frame)
+        return bool(self._order and reply and self._order.is_early(reply))
+
     def enter_thread(self) -> None:
         if watch := watch_of(self):
             watch.attach()
@@ -156,13 +167,11 @@ class ReplayRun(Run):
             self._paraphraser.meet(span, call.ask)
         if call.defers and call.name in self.recording.via and not self._has_reply(span):
             return  # the HTTP call beneath it will be served and masked
-        edits = [edit for edit in self.condition.output_edits(span.name) if edit.concerns(span)]
-        self._met.update((span.name, edit) for edit in edits)
-        if edits := [edit for edit in edits if self._met[span.name, edit] > edit.spares]:
-            self.fired.add(span.name)
-            span.mask = ", ".join(map(str, edits))
+        if edits := self._output_edits(span):
+            self.fired.update(target for target, _ in edits)
+            span.mask = ", ".join(str(edit) for _, edit in edits)
             frame.rewrite = partial(self._edit_output, edits, frame)
-            if edits[0].when != "after" and self._skip(frame, edits[0]):
+            if edits[0][1].when != "after" and self._skip(frame, *edits[0]):
                 return
         if span.kind == "model":
             self._edit_request(frame)
@@ -171,6 +180,12 @@ class ReplayRun(Run):
         elif span.kind in OUTSIDE_KINDS:
             span.side_effects = span.side_effects and None  # a hosted tool that is allowed
             self._answer(frame)
+
+    def _output_edits(self, span: Span) -> list[tuple[str, OutputEdit]]:
+        found = self.condition.output_edits(span.name, span.path if generates(span) else ())
+        found = [(target, edit) for target, edit in found if edit.concerns(span)]
+        self._met.update(found)
+        return [(target, edit) for target, edit in found if self._met[target, edit] > edit.spares]
 
     def _edit_request(self, frame: Frame) -> None:
         span = frame.span
@@ -190,27 +205,29 @@ class ReplayRun(Run):
         recording = self.recording
         return frame.call.name in recording.via or recording.wraps_model(label_of(frame.span))
 
-    def _edit_output(self, edits: Sequence[OutputEdit], frame: Frame, output: Tree) -> Tree:
+    def _edit_output(
+        self, edits: Sequence[tuple[str, OutputEdit]], frame: Frame, output: Tree
+    ) -> Tree:
         keys = self.recording.keys
         seed = self.recording.root.input or ""
         site = Site(frame, keys.text, self._outputs, self._paraphraser, seed)
         masked = output
         try:
-            for edit in edits:
+            for target, edit in edits:
                 before, masked = masked, edit.apply(masked, site)
                 if masked != before or edit.when != "after":
-                    self.acted.add(self.condition.place_of(frame.span.name, edit))
+                    self.acted.add(self.condition.place_of(target, edit))
             decode(masked)
         except (Unmaskable, NotRebuildable) as error:
             self.stop(f"the output of {frame.span.name} cannot be masked: {error}", "unmaskable")
         if masked != output and keys.text(masked) != keys.text(output):
-            self.altered.add(frame.span.name)
+            self.altered.update(target for target, _ in edits)
         return masked
 
-    def _skip(self, frame: Frame, edit: OutputEdit) -> bool:
+    def _skip(self, frame: Frame, target: str, edit: OutputEdit) -> bool:
         """Serve a masked output without executing. False if nothing shows what shape it has."""
         if edit == RAISE:
-            frame.answer_with(self._edit_output([edit], frame, None), raises=True)
+            frame.answer_with(self._edit_output([(target, edit)], frame, None), raises=True)
         elif not self._serve_likeness(frame):
             return False
         frame.span.source = "skipped"
@@ -264,6 +281,10 @@ class ReplayRun(Run):
                 span.source = "recorded"
                 self.served.append(recorded)
                 return self._serve(frame, recorded)
+            if self._borrows(frame):
+                return None
+            if self._order:
+                self._order.pass_over(span.name)
             self.missed = self.missed or span
             if not self.condition.is_unmasked and (earlier := self._take(frame, variant)):
                 span.source = "reused"
@@ -277,6 +298,19 @@ class ReplayRun(Run):
         span.attributes[Attribute.VARIANT] = variant
         self.in_flight.add(frame)
         return None
+
+    def _borrows(self, frame: Frame) -> bool:
+        """What the app fetches once a process, only the first of its traces has recorded."""
+        span = frame.span
+        if not (self.condition.is_unmasked or self._settings.is_unknown_tool(span)):
+            return False
+        if self._has_reply(span) or (output := self._outputs.lend_once(span)) is None:
+            return False
+        span.source, span.attributes[BORROWED] = "recorded", True
+        frame.answer_with(output.tree)
+        if frame.form == "value" and output.form:
+            frame.form = output.form  # type: ignore[assignment]
+        return True
 
     def _may_hide_an_edit(self, span: Span) -> bool:
         """Its request says nothing of its code, and running it is safe and free."""
@@ -333,11 +367,12 @@ class ReplayRun(Run):
 
     def _take(self, frame: Frame, variant: str | None) -> Span | None:
         """The first unused reply to this request, preferring one made at the same place."""
-        span = frame.span
+        span, passed_over = frame.span, self.recording.passed_over
         unused = [
             reply
             for reply in self.recording.replies(self.recording.keys.request(span), variant)
-            if reply.span_id not in self._used and not is_failure(reply, frame.call.shape)
+            if reply.span_id not in self._used
+            and (reply.span_id in passed_over or not is_failure(reply, frame.call.shape))
         ]
         if not unused:
             return None
@@ -364,18 +399,21 @@ class ReplayRun(Run):
             inner.name in condition.edits
             or inner.span_id in condition.afresh
             or (generates(inner) and condition.request_edits({*inner.path, reply.name}))
+            or (generates(inner) and condition.output_edits(inner.name, inner.path))
             for inner in self.recording.descendants(reply)
         )
 
     def _serve(self, frame: Frame, reply: Span) -> None:
         span, attributes = frame.span, reply.attributes
+        if self._order:
+            self._replies[frame] = reply
         if frame.form == "value":
             frame.form = attributes.get(Attribute.FORM, "value")
         if attributes.get(Attribute.PARTIAL) and frame.rewrite is None:
             span.attributes[Attribute.PARTIAL] = True
         if Attribute.RAISED in attributes:
             frame.answer_with(json.loads(attributes[Attribute.RAISED]), raises=True)
-        elif reply.error is not None:
+        elif reply.error is not None and reply.span_id not in self.recording.passed_over:
             self.stop(f"{span.name} was cut short when recorded ({reply.error})")
         else:
             frame.answer_with(

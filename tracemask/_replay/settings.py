@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,13 @@ from tracemask._options import Names, option, settle_lists
 from tracemask._values.names import matches
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
+
+
+def targets(write: Span) -> list[str]:
+    """Among them is the file, the table or the key that it writes to."""
+    request = json.loads(write.input or "null") if Attribute.CROSSING in write.attributes else None
+    verb, _, rest = (request[0] if isinstance(request, list) else "").partition(" ")
+    return [rest, *re.findall(r"[^\s(\"'`]+", rest)[:2]] if verb else []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +47,12 @@ class ReplaySettings:
     )
     allow_tools: Names = option((), "names", "Tools, clients or peers that are safe to use again.")
     side_effects: Names = option((), "names", "Components that a replay must never run.")
+    logs: Names = option(
+        (),
+        "names",
+        "Files, tables or variables that only keep a record, and may differ.",
+        see="boundary.md#logs",
+    )
     ignore: Names = option(
         (), "patterns", "Text that may differ between runs, such as a date.", metavar="REGEX"
     )
@@ -85,6 +99,15 @@ class ReplaySettings:
         """Whether a replay may really reach `peer` from within `span`."""
         own = [span.name] if span.role == "component" else []
         return any(matches(name, self.allow_tools) for name in (peer, *span.path, *own))
+
+    def compares(self, write: Span) -> bool:
+        """Whether what a known client writes is part of the outcome."""
+        client = str(write.attributes.get(Attribute.LABEL, write.name))
+        if self.allows(client, write):
+            return False
+        return not (
+            self.logs and any(matches(name, self.logs) for name in (client, *targets(write)))
+        )
 
     def has_side_effects(self, span: Span) -> bool:
         """Whether it was declared to. A known client's writes are the boundary's business."""

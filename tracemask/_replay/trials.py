@@ -96,3 +96,7 @@ class Trial:
     @property
     def crashed(self) -> bool:
         return self.status in ("raised", "looped")
+
+    @property
+    def never_ends(self) -> bool:
+        return self.status == "looped" or (self.crashed and "RecursionError" in self.reason)

@@ -25,6 +25,10 @@ _VERDICTS = {
     "under_threshold": "dropping it changed {changed} of {tried:outcome}, under {threshold:.0%}",
     "reader_needs_a_value": "{before}; the code that takes its output fails without one, and must "
     "go with it",
+    "without_its_models": "{before}; only its model's replies were dropped, as the app does not "
+    "run without its code",
+    "only_its_code_matters": "the app does not run without its code, though no outcome changed "
+    "without its model's replies",
     "too_few_inputs": "no change in {tried:input}; about {more} more would settle it",
     "too_few_changes": "{changed:change} in {tried:input}; at least {more} more would settle it",
     "replays_stopped": "{stopped} of {tried} replays stopped: {why}",
@@ -92,6 +96,7 @@ _VERDICTS = {
     "or saves its work, have it return that instead",
     "can_be_skipped": "live, but skipping it changes nothing: handing on its own input changed "
     "none of {tried} outcomes",
+    "in_its_place": "{before}; in its place goes {source}",
     "may_be_skipped": "{before}; skipping it changed none of {tried}, and {more} more would "
     "settle that",
     "skipping_costs_more": "live, and it pays for itself: handing on its own input changed none "
@@ -101,6 +106,8 @@ _VERDICTS = {
 # Why it may not be removed, whatever its verdict.
 _HOLDS = {
     "named_in_keep": "it is named in keep",
+    "keeps_count": "the app needs the count or the turn that it keeps; delete its model call, and "
+    "keep the rest",
     "unknown_tool": "its side effects are unknown; if it has none, pass --allow-tools '{name}'",
     "changes_tool_calls": "masking it changes whether {tools} is called; if that has no side "
     "effects, pass --allow-tools '{tools[0]}'",
@@ -130,7 +137,7 @@ _HOLDS = {
     "is_handed_out": "`{source}` at {where} hands its work to a stream, a callback or a check; "
     "if nobody needs that, delete that line and audit again",
     "leaves_state": "`{source}` at {where} keeps its work beyond the run; if nothing reads that, "
-    "delete that line and audit again",
+    "delete that line, or pass --logs {logs}",
     "read_in_next_turn": "the next turn of a conversation would read it; record conversations of "
     "several turns",
     "fills_the_result": "it fills {keys} in the result; if callers read only the last message, "
@@ -176,6 +183,8 @@ _WARNINGS = {
     "judge_is_the_apps_model": "The judge, {model}, is the app's own model, and may favour its "
     "own words.",
     "scorer_remark": "{remark}",
+    "writes_everything": "The app writes the replies of {steps:step} to {target}, so no cut to "
+    "those leaves it the same. If that is only a log, pass --logs '{pattern}'.",
     "one_answer": "Every input got the same answer. Check that the app works before deleting "
     "anything.",
     "halves_dispute": "The two halves of the inputs disagree about {names}.",

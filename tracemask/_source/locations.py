@@ -51,6 +51,12 @@ def _def_line(file: str, code: CodeType) -> int:
     return next((n for n in lines if definition.match(linecache.getline(file, n))), lines[0])
 
 
+def callers_defined_at() -> list[str]:
+    """Where the app's functions are that led here from the enclosing component."""
+    codes = (frame.f_code for frame in callers())
+    return [location(code.co_filename, _def_line(code.co_filename, code)) for code in codes]
+
+
 def called_at() -> str | None:
     """The line of the enclosing component that led here: not a helper's, which many share."""
     frames = list(callers())

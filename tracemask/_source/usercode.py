@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import linecache
+import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
+from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OWN_PACKAGES = {"tracemask", "tracemask_collector", "tracemask_integrations"}
@@ -17,12 +22,32 @@ _DEMO_APP = "tracemask._demo.app"
 _ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?=[^=]")
 
 _installed_apps: set[str] = set()
+_without_span: WeakSet[CodeType] = WeakSet()
 
 
 def adopt(module_name: str) -> None:
     """Count a package as the app's own even though it is installed like a library."""
-    _installed_apps.add(module_name.partition(".")[0])
-    _is_user_file.cache_clear()
+    if (package := module_name.partition(".")[0]) not in _installed_apps:
+        _installed_apps.add(package)
+        _is_user_file.cache_clear()
+        _user_modules.cache_clear()
+
+
+def adopt_local_installs() -> None:
+    """What `pip install .` put there: its dist-info names a folder on this machine (PEP 610)."""
+    for note in (
+        n for folder in sys.path for n in Path(folder).glob("*.dist-info/direct_url.json")
+    ):
+        with suppress(OSError, ValueError, KeyError):
+            origin = json.loads(note.read_bytes())
+            path = unquote(urlsplit(origin["url"]).path)
+            if (
+                "dir_info" in origin
+                and Path(path.lstrip("/") if os.name == "nt" else path).is_dir()
+            ):
+                record = note.with_name("RECORD").read_text(encoding="utf-8")
+                for package in set(re.findall(r"^\w+(?=/|\.py,)", record, re.MULTILINE)):
+                    adopt(package)
 
 
 @lru_cache(maxsize=8192)
@@ -75,6 +100,11 @@ def callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def names_its_calls(function: Callable[..., object]) -> None:
+    """For a function that a framework runs, and that has no span to give its calls a name."""
+    _without_span.add(function.__code__)
+
+
 def call_site() -> list[str]:
     """Names for the current call: the variable that it fills, then the functions on the way."""
     frames = [frame for frame in user_frames() if frame.f_code.co_name.isidentifier()]
@@ -84,7 +114,8 @@ def call_site() -> list[str]:
     assigned = _ASSIGNMENT.match(
         linecache.getline(outermost.f_code.co_filename, outermost.f_lineno)
     )
-    names = [assigned[1]] if assigned else []
+    names = [outermost.f_code.co_name] if outermost.f_code in _without_span else []
+    names += [assigned[1]] if assigned else []
     names += [frame.f_code.co_name for frame in reversed(frames)]
     return list(dict.fromkeys(names))
 

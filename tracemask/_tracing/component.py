@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, get_args, overload
 
 from tracemask._source.locations import user_function
+from tracemask._source.usercode import adopt
 from tracemask._tracing.calls import Call, form_of, parameters_of
 from tracemask._tracing.hidden_inputs import hidden_inputs
 from tracemask._tracing.interceptor import intercept, is_tracing
@@ -48,6 +51,10 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
     from tracemask._tracing.patching.wrappers import FunctionWrapper
 
     plain = getattr(function, "__func__", function)
+    if inspect.isfunction(written := inspect.unwrap(plain)) and _is_decorated_by_its_module(
+        written
+    ):
+        adopt(written.__module__)
     form = form_of(plain)
     own_name = getattr(plain, "__name__", type(plain).__name__)
     positional = [
@@ -76,6 +83,11 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
 
     entry = name or getattr(plain, "__qualname__", own_name)
     return FunctionWrapper(function, sampled(traced, form, Entry(), entry))
+
+
+def _is_decorated_by_its_module(function: Any) -> bool:
+    """Then that is the app's, wherever it is installed. `component(json.loads)` is not so."""
+    return any(frame.f_globals is function.__globals__ for frame, _ in traceback.walk_stack(None))
 
 
 def call_input(by_name: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

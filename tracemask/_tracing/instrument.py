@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from tracemask._source.usercode import adopt_local_installs
 from tracemask._tracing.context import Process
 from tracemask._tracing.export.outbox import Counts, Outbox
 from tracemask._tracing.export.settings import Export
@@ -52,6 +53,7 @@ def instrument(
         if endpoint
         else to_spool(store or default_store(), redactor, version)
     )
+    adopt_local_installs()
     adapters.install(to_replay=False)
     previous, _outbox = _outbox, outbox
     Process.sampler = sampler if sample < 1 else None

@@ -9,6 +9,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from tracemask._source.usercode import stable_module_name
+from tracemask._tracing import web_responses
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import Process, current_frame, is_unsampled
 from tracemask._tracing.naming import new_span
@@ -152,7 +153,7 @@ def run_in(frame: Frame, proceed: Callable[[], Any]) -> Any:
     if type(result) is AsyncGeneratorType:
         frame.form = "async_stream"
         return relay_async(lambda: frame, lambda: result)
-    return frame.finish(result)
+    return _finish(frame, result)
 
 
 def _serve_in_recorded_form(frame: Frame) -> Any:
@@ -177,13 +178,19 @@ def _run_inside(frame: Frame, proceed: Callable[[], Any]) -> Any:
 
 async def _run_inside_async(frame: Frame, proceed: Callable[[], Awaitable[Any]]) -> Any:
     if frame.served:
-        return frame.serve()
+        return await frame.serve_async()
     try:
         with frame:
             result = await proceed()
     except BaseException as error:
         frame.fail(error)
         raise
+    return _finish(frame, result)
+
+
+def _finish(frame: Frame, result: Any) -> Any:
+    if frame.parent is None and web_responses.is_streamed(result):
+        return web_responses.ending_with_its_body(frame, result)
     return frame.finish(result)
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 
 from tracemask._llm.hosted import hosted_writes
 from tracemask._source.locations import built_at, called_at, defined_at
 from tracemask._source.usercode import call_site
-from tracemask._tracing import ids
+from tracemask._tracing import clock, ids
 from tracemask._tracing.calls import Call
-from tracemask_collector.spans import Attribute, Role, Span
+from tracemask_collector.spans import NOT_GENERATING, Attribute, Role, Span
 from tracemask_collector.texts import valid_unicode
 
 _MAX_BUILT = 4096
@@ -25,7 +24,7 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
     if around is not None:
         path = (*around.path, around.name) if around.role == "component" else around.path
         is_charged = call.plumbing or (call.kind == "model" and path)
-        role = "call" if is_charged else "component"
+        role = "call" if is_charged and not _is_asked_by_tool(call, around) else "component"
     name = replaced.name if replaced else valid_unicode(_name(call, around, path, role))
     attributes = dict(call.attributes or ())
     if call.kind == "model" and call.adapter == "http" and (hosted := hosted_writes(call.input)):
@@ -45,7 +44,7 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
         name=name,
         kind=call.kind,
         role=role,
-        start_ns=time.time_ns(),
+        start_ns=clock.now_ns(),
         path=path,
         adapter=call.adapter,
         side_effects=call.side_effects,
@@ -55,10 +54,17 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
     )
 
 
+def _is_asked_by_tool(call: Call, around: Span) -> bool:
+    """A tool that must stay may still do without its model, so that call gets its own verdict."""
+    is_in_tool = around.kind == "tool" and around.role == "component"
+    operation = (call.attributes or {}).get(Attribute.OPERATION)
+    return is_in_tool and not call.plumbing and operation not in NOT_GENERATING
+
+
 def _name(call: Call, around: Span | None, path: tuple[str, ...], role: Role) -> str:
     if around is None:
         return call.name
-    if role == "call":
+    if role == "call" or (call.kind == "model" and path):
         return "/".join([*path[-1:], call.name])
     place = [call.place] if call.place else []
     if call.anonymous:

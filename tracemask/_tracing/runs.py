@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar, Token
@@ -11,7 +12,8 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from tracemask._llm.request import NotEditable, RequestEdit
-from tracemask._tracing import ids
+from tracemask._source.locations import callers_defined_at
+from tracemask._tracing import clock, ids
 from tracemask._tracing.background import Work
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.export import mirror
@@ -30,6 +32,7 @@ Sink = Callable[[Sequence[Span]], None]
 
 open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
 
+_POLL_SECONDS = 0.001
 _log = logging.getLogger("tracemask")
 _reported: set[tuple[str, type]] = set()
 
@@ -107,10 +110,16 @@ class Run:
         """May serve the call, or ask for its output to be rewritten."""
         call = frame.call
         self.declared_conversation = self.declared_conversation or conversations.ambient()
+        if self.is_ours and not call.plumbing and (callers := callers_defined_at()):
+            frame.span.attributes[Attribute.CALLERS] = callers
         if call.unstored and frame.parent and (call.kind in OUTSIDE_KINDS or call.side_effects):
             context = encode(call.unstored()).text
             if digest := context_digest(context, self.trace_id):
                 frame.span.attributes[Attribute.CONTEXT] = digest
+
+    def is_early(self, frame: Frame) -> bool:
+        """Whether a served call must still wait for one that ended before it when recorded."""
+        return False
 
     def enter_thread(self) -> None:
         """Called on each thread that is about to do some of the run's work."""
@@ -241,7 +250,14 @@ class Frame:
         """For runs: do not execute the call."""
         self.served, self._output, self._raises = True, output, raises
 
+    async def serve_async(self) -> Any:
+        while self.run.is_early(self):
+            await sys.modules["asyncio"].sleep(_POLL_SECONDS)
+        return self.serve()
+
     def serve(self) -> Any:
+        while self.run.is_early(self) and not _is_on_a_loop():
+            time.sleep(_POLL_SECONDS)
         try:
             if self._raises:
                 error = decode(self._output, lenient=True)
@@ -315,7 +331,7 @@ class Frame:
         span = self.span
         if span.end_ns:
             return
-        span.end_ns = time.time_ns()
+        span.end_ns = clock.now_ns()
         if self.form != "value":
             span.attributes.setdefault(Attribute.FORM, self.form)
         if self.input_problem and (self.parent is None or span.kind in OUTSIDE_KINDS):
@@ -328,6 +344,12 @@ class Frame:
                 self.run.closed(self)
         except Exception as fault:
             contain(fault, span.name, self.run)
+
+
+def _is_on_a_loop() -> bool:
+    """Waiting there would also hold up what is waited for."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None
 
 
 def contain(error: Exception, where: str, run: Run | None) -> None:

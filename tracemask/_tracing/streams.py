@@ -102,8 +102,9 @@ async def _run_inside_async(
 ) -> AsyncGenerator[Any, Any]:
     frame = begin()
     if frame is not None and frame.served:
-        for chunk in serve_chunks(frame):
+        for chunk in await frame.serve_async() or ():
             yield chunk
+        refuse_overrun(frame)
         return
     inside: AbstractContextManager[None] = frame or nullcontext()
     chunks: list[Any] = []

@@ -31,6 +31,20 @@ class Checks:
     def vet(self, cut: Cut, others: Cuts) -> Cut | str:
         if not cut.deletes:
             return cut
+        vetted = self._vet(cut, others)
+        if (
+            isinstance(vetted, str)
+            and cut.kind == "remove"
+            and (muted := self.deletions.muted(cut))
+        ):
+            is_harmless = not self.search.bench.harm(
+                (*others, muted), self.search.screening((cut,))
+            )
+            if is_harmless and not isinstance(milder := self._vet(muted, others), str):
+                return milder
+        return vetted
+
+    def _vet(self, cut: Cut, others: Cuts) -> Cut | str:
         bench, inputs = self.search.bench, self.search.screening((cut,))
         recorded, after = results.bills(bench.see_all((*others, cut), inputs))
         before = results.bills(bench.see_all(others, inputs))[1] if others else recorded

@@ -12,6 +12,7 @@ from tracemask._compare.agreement.statements import Answer
 from tracemask._compare.scoring import text_of
 from tracemask._experiments.corpus import Input
 from tracemask._interventions.cuts import FirstInPrompt, LastTurns
+from tracemask._interventions.edits import MUTE
 from tracemask._llm.bills import Charge
 from tracemask._report.trimming import parts
 from tracemask._report.wording import counted, one_line
@@ -167,7 +168,8 @@ class Describer:
         own = {_FIELDS[cut.kind]: cut.value} if cut.kind in _FIELDS else {}
         return {
             "kind": cut.kind,
-            "component": cut.component,
+            # A program that deletes what a plan names must not delete code that has to stay.
+            "component": cut.value if cut.interventions[0].edit == MUTE else cut.component,
             "location": location,
             "edit": edit,
         } | own
@@ -177,12 +179,16 @@ def _sentence(cut: Cut) -> str:
     edit, value, was = cut.interventions[0].edit, cut.value, cut.was
     if isinstance(edit, LastTurns):
         return f"Send only the last {counted(edit.count, 'turn')} of the history"
+    if edit == MUTE:
+        return (
+            f"Put an empty reply in place of this model call, and keep the rest of {cut.component}"
+        )
     if isinstance(edit, FirstInPrompt):
         after = f" after {one_line(edit.where.opening, 40)!r}" * bool(edit.where.opening)
         return f"Put the first {value} of the {was} items{after} in the prompt"
     return {
         "remove": "Delete it",
-        "skip": "Hand on its input in place of calling it",
+        "skip": f"Hand on {value or 'its input'} in place of calling it",
         "defer": "Call it only in the branch that reads it",
         "items": f"Keep the first {value} of its {was} items",
         "rounds": f"End the loop after {value} of its {was} rounds",

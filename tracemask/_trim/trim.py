@@ -10,9 +10,11 @@ from itertools import islice
 
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
+from tracemask._audit.checks.setup import about_logs
 from tracemask._audit.examiner import Examiner
 from tracemask._audit.session import Progress, Session
 from tracemask._audit.settings import AuditSettings, TrimSettings
+from tracemask._audit.summary import sentences
 from tracemask._compare.agreement.panel import Panel
 from tracemask._experiments.agreement import Comparer
 from tracemask._experiments.corpus import Input
@@ -159,6 +161,9 @@ class Trim(Session):
                 f"A cut fails if it changes what {wording.listing(tools)} is asked. If they only "
                 f"read, pass --allow-tools '{','.join(tools)}'; if not, --side-effects."
             )
+        for input in inputs[:1]:
+            for warning in sentences(about_logs(input.recordings[0])):
+                self._warn(warning)
 
     def _warn(self, warning: str) -> None:
         self._warnings.append(warning)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 import string
 from collections.abc import Callable, Collection, Iterator
 
@@ -60,7 +61,7 @@ def edit_content(tree: Tree, edit: Callable[[Tree], Tree]) -> Tree:
                 return tree | {"items": [[key, walk(value)] for key, value in tree["items"]]}
             case "tuple" | "set" | "frozenset" | "deque":
                 return tree | {"items": walk(tree["items"])}
-            case "subclass" | "array":
+            case "subclass" | "array" | "table":
                 return tree | {"value": walk(tree["value"])}
             case "decimal" | "timedelta" | "float" | "bytes":
                 zero = "" if tree["$"] == "bytes" else "0"
@@ -88,11 +89,18 @@ def edit_lists(tree: Tree, edit: Callable[[list[Tree]], list[Tree]]) -> Tree:
                 return tree | {"items": list(map(walk, tree["items"]))}
             case "deque":
                 return tree | {"items": edit(tree["items"])}
-            case "subclass":
+            case "subclass" | "table":
                 return tree | {"value": walk(tree["value"])}
         return tree
 
     return walk(tree)
+
+
+def paragraphs(tree: Tree) -> list[str]:
+    """Of a text that has several, as a tool's joined results do. Each starts with its gap."""
+    is_prose = isinstance(tree, str) and json_inside(tree) is None
+    found = re.split(r"(?<=\S)(?=[ \t]*\n[ \t]*\n\s*\S)", tree) if is_prose else []
+    return found if len(found) > 1 else []
 
 
 def null(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
@@ -129,7 +137,7 @@ def empty(tree: Tree, stop_words: Collection[str] = ()) -> Tree:
             return tree | {"items": [empty(item, stop_words) for item in tree["items"]]}
         case "map" | "set" | "frozenset" | "deque":
             return tree | {"items": []}
-        case "subclass":
+        case "subclass" | "table":
             return tree | {"value": empty(tree["value"], stop_words)}
     return null(tree)
 

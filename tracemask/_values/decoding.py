@@ -9,6 +9,7 @@ from collections import defaultdict
 from types import SimpleNamespace
 from typing import Any
 
+from tracemask._values import tables
 from tracemask._values.classes import find_class
 from tracemask._values.encoding import (
     COLLECTIONS,
@@ -66,6 +67,8 @@ def _rebuild(tag: str, data: dict[str, Any]) -> Any:
         return dict(data["items"])
     if tag == "array":
         return sys.modules["numpy"].array(data["value"], dtype=data["dtype"])[()]
+    if tag == "table":
+        return tables.put_together(data)
     if "factory" in data:
         return defaultdict(DEFAULT_FACTORIES[data["factory"]], data["value"])
     if tag == "opaque":

@@ -21,6 +21,7 @@ from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeAlias
 
 from tracemask._source.usercode import is_user_module
+from tracemask._values import tables
 from tracemask._values.classes import name_of
 from tracemask._values.parts import parts_of, private_fields
 from tracemask._values.secrets import (
@@ -189,6 +190,10 @@ class _Encoder:
             if value.size > MAX_ITEMS:
                 raise _TooLarge
             return {"$": "array", "dtype": str(value.dtype), "value": self.walk(value.tolist())}
+        if tables.is_table(value):
+            if value.size > MAX_ITEMS:
+                raise _TooLarge
+            return {"$": "table"} | self.walk(tables.taken_apart(value))
         for base, copy in _SUBCLASSABLE.items():
             if isinstance(value, base):
                 if getattr(value, "__dict__", None) and is_user_module(cls.__module__):

@@ -3,7 +3,7 @@
 from tracemask._llm.dialects import Dialect
 from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
-from tracemask._source.usercode import call_site, is_user_module, variable_holding
+from tracemask._source.usercode import call_site, is_user_module, names_its_calls, variable_holding
 from tracemask._tracing.calls import Call, Shape, Usage
 from tracemask._tracing.context import (
     active_run,
@@ -26,7 +26,6 @@ from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.model_calls import ModelCall, amend
 from tracemask._tracing.patching.adapters import Adapter
 from tracemask._tracing.patching.entries import Entry
-from tracemask._tracing.patching.releases import is_release
 from tracemask._tracing.patching.seams import Seam
 from tracemask._tracing.patching.threads import carrying_span
 from tracemask._tracing.runs import Frame, ReplayStopped
@@ -36,13 +35,11 @@ from tracemask._values.parts import Arguments, Parts, Reply
 from tracemask._values.secrets import has_stand_in, may_be_secret, note_request, without_credentials
 from tracemask._values.states import Snapshot, Write
 from tracemask.adapter._effects import (
-    back_in,
     count_as_outcome,
     effect,
     frames_around,
     inside,
     is_being_masked,
-    restate,
     skip_in_replay,
 )
 
@@ -68,7 +65,6 @@ __all__ = [
     "Write",
     "active_run",
     "amend",
-    "back_in",
     "begin",
     "call_site",
     "call_unwatched",
@@ -87,14 +83,13 @@ __all__ = [
     "is_accounted_for",
     "is_being_masked",
     "is_by_library",
-    "is_release",
     "is_replaying",
     "is_user_module",
     "may_be_secret",
+    "names_its_calls",
     "note_request",
     "reachable",
     "refuse_overrun",
-    "restate",
     "skip_in_replay",
     "surroundings",
     "unreadable",

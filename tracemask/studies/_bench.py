@@ -9,7 +9,7 @@ from typing import Any
 
 from tracemask._apps.calling import app_of
 from tracemask._apps.cases import Case
-from tracemask._apps.recorder import record_cases
+from tracemask._apps.recorder import Recorder
 from tracemask._apps.workers import Workers
 from tracemask._experiments import proofs
 from tracemask._experiments.components import adapters_in
@@ -18,6 +18,7 @@ from tracemask._experiments.engine import Engine
 from tracemask._experiments.statistics import Rule
 from tracemask._interventions.intervention import Edit
 from tracemask._interventions.outputs import Outputs
+from tracemask._llm.budget import Budget
 from tracemask._replay.api import StorePath, open_store
 from tracemask._replay.cache.recordings import Recording, load_recordings
 from tracemask._replay.conditions import Condition
@@ -46,7 +47,9 @@ class Bench:
         workers: Workers,
     ) -> None:
         app = app_of(app)
-        self._trace_ids = [run.trace_id for run in record_cases(app, cases, store, workers)]
+        self._trace_ids = [
+            run.trace_id for run in Recorder(app, store, workers, Budget()).record(cases)
+        ]
         loaded = load_recordings(store, self._trace_ids, settings)
         self.recordings = [loaded[trace_id] for trace_id in self._trace_ids]
         self.names = list(dict.fromkeys(name for r in self.recordings for name in r.by_name))

@@ -13,8 +13,7 @@ _storage = tempfile.TemporaryDirectory(prefix="tracemask-crewai-")
 
 def probes() -> Iterator[Probe]:
     os.environ["CREWAI_STORAGE_DIR"] = _storage.name  # a kickoff overwrites the user's last one
-    from tracemask_bite_proofs.crewai import components, effects, memories
+    from tracemask_bite_proofs.crewai import components, effects
 
     yield from components.probes()
     yield from effects.probes()
-    yield from memories.probes()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from crewai import Agent, BaseLLM, Crew, Flow, Task
 from crewai.knowledge.knowledge import Knowledge
 from crewai.knowledge.storage.base_knowledge_storage import BaseKnowledgeStorage
+from crewai.memory.unified_memory import Memory
+from pydantic import Field
 
 
 def _repeat(messages: Any) -> str:
@@ -54,7 +55,7 @@ class LightFlow(Flow):
 class Shelf(BaseKnowledgeStorage):
     """Finds all that it holds, whatever the query."""
 
-    texts: Sequence[str] = ()
+    texts: list[str] = Field(default_factory=list)
     writes: int = 0
 
     def search(self, *_: Any, **__: Any) -> list[dict[str, Any]]:
@@ -62,7 +63,7 @@ class Shelf(BaseKnowledgeStorage):
 
     def save(self, documents: list[str]) -> None:
         self.writes += 1
-        self.texts = list(dict.fromkeys([*self.texts, *documents]))
+        self.texts = list(dict.fromkeys(self.texts + documents))
 
     def reset(self) -> None:
         self.writes += 1
@@ -79,9 +80,7 @@ class Shelf(BaseKnowledgeStorage):
 
 
 def knowledge(*texts: str) -> Any:
-    shelf = Shelf()  # a plain class before 1.13
-    shelf.texts = list(texts)
-    return Knowledge("shelf", sources=[], storage=shelf)
+    return Knowledge("shelf", sources=[], storage=Shelf(texts=list(texts)))
 
 
 class Records:
@@ -112,8 +111,6 @@ class Records:
 
 
 def memory(records: Records, llm: Any = None) -> Any:
-    from crewai.memory.unified_memory import Memory
-
     return Memory(
         storage=records, llm=llm or Echo(), embedder=lambda texts: [[1.0, 0.0] for _ in texts]
     )

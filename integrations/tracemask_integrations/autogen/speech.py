@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -66,6 +66,13 @@ class Choice:
     """Who speaks next."""
 
     speaker: str
+
+
+def choosing(names: Sequence[str], last: str | None, allowed: Collection[str]) -> Arguments:
+    """A selector's input. Taking turns is what `bypass` hands on."""
+    start = names.index(last) + 1 if last in names else 0
+    in_turn = next(name for name in (*names[start:], *names) if name in allowed)
+    return Arguments({"after": last, "the next speaker in round-robin order": Choice(in_turn)})
 
 
 def heard(contents: Sequence[Any]) -> Arguments:

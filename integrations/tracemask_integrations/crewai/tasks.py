@@ -25,7 +25,7 @@ from tracemask.adapter import (
     inside,
     is_replaying,
 )
-from tracemask_integrations.crewai.objects import WITH_STEP_HOOKS, is_crew, role_of
+from tracemask_integrations.crewai.objects import is_crew, role_of
 
 
 @dataclass
@@ -75,15 +75,24 @@ def task_input(task: Any, context: str | None) -> Arguments:
     return Arguments({"task": {"description": task.description}, "context": context or None})
 
 
+def _last_input(crew: Any, context: str | None) -> Arguments:
+    """Without its last task, a crew answers with the one before, and not with all its context."""
+    *earlier, task = crew.tasks
+    before = next((t.output.raw for t in reversed(earlier) if t.output and t.output.raw), None)
+    given = {"description": task.description, "context": context or None}
+    return Arguments({"task": given, "the output of the task before it": before})
+
+
 def _describe(task: Any, agent: Any, context: str | None, tools: Any) -> Call:
     agent = agent or task.agent
     is_member = is_crew(agent.crew) and any(each is task for each in agent.crew.tasks)
     crew = agent.crew if is_member else None
+    is_last = crew is not None and crew.tasks[-1] is task
     return Call(
         task.name or (_name_in(crew, task) if crew else role_of(agent)),
         "agent",
-        task_input(task, context),
-        TaskShape(task, agent, is_last=crew is not None and crew.tasks[-1] is task),
+        _last_input(crew, context) if is_last else task_input(task, context),
+        TaskShape(task, agent, is_last=is_last),
         place=crew.name if crew and crew.name != "crew" else None,
         target=task,
         adapter="crewai",
@@ -149,16 +158,10 @@ def _dispatch(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     if frame and isinstance(frame.call.shape, TaskShape) and args and args[0] == "post_step":
         step = args[1]
         if step.kind == "task" and step.task is frame.call.target:
-            step.payload = end_task(frame, step.payload)
+            step.payload = _ended(frame, step.payload)
+            if _has_own_callback(step.task):
+                count_as_outcome("crewai", "callback", step.payload.raw)
     return result
-
-
-def end_task(frame: Frame, output: Any) -> Any:
-    """The output that the task is to keep and hand on."""
-    output = _ended(frame, output)
-    if _has_own_callback(frame.call.target):
-        count_as_outcome("crewai", "callback", output.raw)
-    return output
 
 
 def _has_own_callback(task: Any) -> bool:
@@ -169,5 +172,5 @@ def _has_own_callback(task: Any) -> bool:
 SEAMS = [
     Seam("crewai.task", "Task._execute_core", wrapper=_run_inside),
     Seam("crewai.task", "Task._aexecute_core", wrapper=_run_inside_async),
-    Seam("crewai.hooks.dispatch", "dispatch", wrapper=_dispatch, releases=WITH_STEP_HOOKS),
+    Seam("crewai.hooks.dispatch", "dispatch", wrapper=_dispatch),
 ]

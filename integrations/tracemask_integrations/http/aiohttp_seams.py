@@ -48,7 +48,7 @@ async def _middleware(is_decoded: bool, request: Any, send: Any) -> Any:
     try:
         frame = begin_exchange(ours, describe_model)
         if frame is not None and frame.served:
-            result = frame.serve()
+            result = await frame.serve_async()
             return _respond(request, result, result.headers, frame)
     except ReplayStopped as stop:
         result = refusal(stop)

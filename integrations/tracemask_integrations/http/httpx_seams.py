@@ -19,6 +19,7 @@ from tracemask.adapter import (
 from tracemask_integrations.http import tapes
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe
 from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.pools import for_this_loop
 from tracemask_integrations.http.responses import Response, refusal
 
 
@@ -59,15 +60,15 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
         return _respond(library, refusal(stop))
 
 
-async def _handle_async(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
-    library = sys.modules[name]
+async def _handle_async(name: str, wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+    library, wrapped = sys.modules[name], for_this_loop(wrapped, transport)
     try:
         frame, request = _begin(library, *args, **kwargs)
         if frame is None:
             with unrecorded(request) as seen:
                 return seen(await wrapped(request))
         if frame.served:
-            return _respond(library, frame.serve(), frame)
+            return _respond(library, await frame.serve_async(), frame)
         refuse_stand_in(frame, request)
         with inside(frame, is_remote=True):
             response = await wrapped(request)

@@ -17,11 +17,11 @@ from tracemask.adapter import (
     contained,
     frames_around,
     intercept,
+    names_its_calls,
 )
 from tracemask_integrations.langchain.chunks import joined
 from tracemask_integrations.langchain.loaded import function_of
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
-from tracemask_integrations.langchain.pauses import note_pause
 from tracemask_integrations.langchain.updates import UpdateShape
 
 _ROUTERS = "langchain.routers"
@@ -68,6 +68,8 @@ def _note_routers(writers: list[Any]) -> None:
         branch = getattr(getattr(writer, "func", None), "__self__", None)
         if (path := getattr(branch, "path", None)) and (run := active_run()):
             run.scratch.setdefault(_ROUTERS, {})[id(path)] = path
+            if function := function_of(path):
+                names_its_calls(function)
 
 
 def is_router(runnable: object) -> bool:
@@ -84,7 +86,6 @@ class Node:
         self.body = body
         self._writes_state = writes_state
         self._escape: tuple[object, BaseException] | None = None
-        self._pause: Exception | None = None
 
     def invoke(self, input: Any, config: Any) -> Any:
         proceed = partial(self._invoke, input, config)
@@ -100,20 +101,17 @@ class Node:
         yield await self.ainvoke(input, config, stream=True)  # the writer would join them anyway
 
     def _invoke(self, value: Any, config: Any) -> Any:
-        from langgraph.errors import GraphInterrupt, ParentCommand
+        from langgraph.errors import ParentCommand
 
         try:
             for step in self.body:
                 value = step.invoke(value, config)
         except ParentCommand as escape:
             return self._as_result(escape, config)
-        except GraphInterrupt as pause:
-            self._hold(pause)
-            return None
         return value
 
     async def _ainvoke(self, value: Any, config: Any, stream: bool) -> Any:
-        from langgraph.errors import GraphInterrupt, ParentCommand
+        from langgraph.errors import ParentCommand
 
         try:
             if stream:
@@ -125,9 +123,6 @@ class Node:
                 value = await step.ainvoke(value, config)
         except ParentCommand as escape:
             return self._as_result(escape, config)
-        except GraphInterrupt as pause:
-            self._hold(pause)
-            return None
         return value
 
     def _as_result(self, escape: Exception, config: Any) -> Any:
@@ -141,14 +136,7 @@ class Node:
         self._escape = (result, escape)
         return result
 
-    def _hold(self, pause: Exception) -> None:
-        note_pause(pause)
-        self._pause = pause
-
     def _hand_on(self, result: Any) -> Any:
-        pause, self._pause = self._pause, None
-        if pause is not None:
-            raise pause
         if self._escape and result is self._escape[0]:
             raise self._escape[1]
         return result

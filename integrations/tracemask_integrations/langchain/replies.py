@@ -68,9 +68,8 @@ class GenerationShape(Shape):
             fields["additional_kwargs"] = {"parsed": _parsed_like(parsed, content)}
         fields["usage_metadata"] = getattr(was, "usage_metadata", None)
         if self._streamed:
-            if "chunk_position" in messages.AIMessageChunk.model_fields:
-                fields["chunk_position"] = "last"
-            return outputs.ChatGenerationChunk(message=messages.AIMessageChunk(**fields))
+            chunk = messages.AIMessageChunk(**fields, chunk_position="last")
+            return outputs.ChatGenerationChunk(message=chunk)
         return outputs.ChatGeneration(message=messages.AIMessage(**fields))
 
     def usage(self, contribution: Reply) -> Usage | None:
@@ -120,6 +119,6 @@ def _parsed_like(original: Any, content: Any) -> Any:
 def _without_run_id(chunk: Any) -> Any:
     """LangChain stamps each chunk with its run's id after the model has yielded it."""
     message = getattr(chunk, "message", None)
-    if message is None or not (message.id or "").startswith(("lc_run", "run-")):
+    if message is None or not (message.id or "").startswith("lc_run"):
         return chunk
     return chunk.model_copy(update={"message": message.model_copy(update={"id": None})})

@@ -62,6 +62,7 @@ class UpdateShape(Shape):
 
         self._snapshot.roll_back()
         contribution = _answering(_open_tool_calls(self._snapshot.value), contribution)
+        contribution = _removing_from(self._snapshot.value, contribution)
         if not isinstance(contribution, list | tuple):
             return self._update(contribution)
         updates = [self._update(update) for update in contribution]
@@ -118,4 +119,16 @@ def _answering(calls: list[str], contribution: Any) -> Any:
     return map_messages(
         contribution,
         lambda m: m.model_copy(update={"tool_call_id": next(live)}) if is_tool_message(m) else m,
+    )
+
+
+def _removing_from(state: Any, contribution: Any) -> Any:
+    """Removals from another run name that run's messages. If they named all, name all of these."""
+    removed = [m.id for m in messages_in(contribution) if m.type == "remove"]
+    held = [m.id for m in messages_in(members(state))] if removed else []
+    if len(removed) != len(held) or set(removed) & {*held, "__remove_all__"}:
+        return contribution
+    live = iter(held)
+    return map_messages(
+        contribution, lambda m: m.model_copy(update={"id": next(live)}) if m.type == "remove" else m
     )

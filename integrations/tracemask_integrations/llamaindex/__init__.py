@@ -2,7 +2,6 @@
 
 from tracemask.adapter import Adapter
 from tracemask_integrations.llamaindex import (
-    chats,
     effects,
     entries,
     indexes,
@@ -23,7 +22,6 @@ ADAPTER = Adapter(
         *steps.SEAMS,
         *effects.SEAMS,
         *entries.SEAMS,
-        *chats.SEAMS,
         *memory.SEAMS,
         *indexes.SEAMS,
     ],

@@ -107,21 +107,21 @@ def _read_chat(chat: Any) -> Any:
     async def reading() -> Stream:
         async for _ in chat.async_response_gen():
             pass
-        return whole_chat(chat, chat.response)
+        return chat_so_far(chat)
 
     if chat.achat_stream is not None:
         return reading()
-    if writer := getattr(chat, "write_response_to_history_thread", None):
+    if writer := chat.write_response_to_history_thread:
         writer.join()  # or `response_gen` would spin until it is done
     list(chat.response_gen)
-    return whole_chat(chat, chat.response)
+    return chat_so_far(chat)
 
 
-def whole_chat(chat: Any, text: str) -> Stream:
-    return Stream([text], chat.achat_stream is not None, None, chat.source_nodes)
+def chat_so_far(chat: Any) -> Stream:
+    return Stream([chat.response], chat.achat_stream is not None, None, chat.source_nodes)
 
 
-def finish(frame: Frame, result: Any, stored: Callable[[Stream], Any] | None = None) -> Any:
+def finish(frame: Frame, result: Any) -> Any:
     """End the span now or, if `result` streams, once it has been read or abandoned."""
     source = source_of(result)
     if source is None:
@@ -130,7 +130,7 @@ def finish(frame: Frame, result: Any, stored: Callable[[Stream], Any] | None = N
 
     def end(*, partial: bool) -> None:
         if not frame.span.end_ns:
-            frame.finish(stored(stream) if stored else stream, partial=partial)
+            frame.finish(stream, partial=partial)
 
     relay = _run_inside_stream_async if stream.is_async else _run_inside_stream
     relayed = relay(frame, source, stream.chunks, end)

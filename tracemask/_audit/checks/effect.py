@@ -14,14 +14,15 @@ from tracemask._experiments.components import Component
 from tracemask._experiments.engine import Engine, Observation, Removal
 from tracemask._experiments.evidence import Evidence, gather
 from tracemask._experiments.unusual import unusual_for
-from tracemask._interventions.edits import DROP, FILL, NULL, REROUTE, UNDO
-from tracemask._interventions.handing_on import undone
+from tracemask._interventions.edits import DROP, FILL, MUTE, NULL, REROUTE, UNDO
+from tracemask._interventions.handing_on import changed_keys, fields_given, undone, words_of
 from tracemask._interventions.intervention import Edit
 from tracemask._replay.conditions import Condition
 from tracemask._values import content
 
 _SCREEN_MISSES = 2
 _CONFIRMATIONS = 2
+_COMPARED = 3
 
 
 def examine(engine: Engine, component: Component) -> Finding:
@@ -36,7 +37,8 @@ def examine(engine: Engine, component: Component) -> Finding:
         finding = replace(finding, content_is_read=screen.is_live)
     if finding.has("replays_stopped") and engine.corpus.tools():
         finding = _with_tools_as_recorded(engine, finding)
-    for check in (_try_unusual_outputs, _try_other_routes, _try_undoing):
+    others = [_check_its_code] if finding.keeps_its_code else [_try_other_routes, _try_undoing]
+    for check in (_try_unusual_outputs, *others):
         if finding.is_quiet:
             finding = finding.plus(check(engine, finding))
     return finding
@@ -101,7 +103,9 @@ def _what_it_shows(engine: Engine, name: str, evidence: Evidence) -> Iterator[Ob
         is_read = any(seen.trial.missed for seen in evidence.observations)
         code = "under_threshold" if changes else "read_in_vain" if is_read else "unread"
         yield found(code, name, "dead", threshold=evidence.rule.threshold)
-        if not changes and any(seen.stood_in_for_drop for seen in evidence.observations):
+        if any(seen.mask == MUTE for seen in evidence.observations):
+            yield objection("without_its_models", name, "note")
+        elif not changes and any(seen.stood_in_for_drop for seen in evidence.observations):
             yield objection("reader_needs_a_value", name, "note")
     elif not evidence.tried:
         yield _why_idle(engine, name, evidence)
@@ -164,6 +168,25 @@ def weigh_rare_change(engine: Engine, name: str, seen: Observation) -> Objection
     if engine.workers.map(engine.is_repeatable, [seen])[0]:
         return found("decides_rare_case", name, "live")
     return found("may_decide_rare_case", name, "inconclusive")
+
+
+def _check_its_code(engine: Engine, finding: Finding) -> Iterator[Objection]:
+    """What is left must be bookkeeping: the same count, or label, whatever the input."""
+    muted = Condition.of({finding.name: MUTE}, free=True, detailed=True)
+    added: set[str] = set()
+    outputs = []
+    for seen in finding.observations[:_COMPARED]:
+        spans = (span for turn in engine.run(seen.input, muted).spans for span in turn)
+        if first := next((span for span in spans if span.name == finding.name), None):
+            keys = changed_keys(first)
+            carried_on = {key: held for key, held in fields_given(first).items() if key in keys}
+            output = content.plain(json.loads(first.output or "null"))
+            is_record = isinstance(output, dict) and keys and keys <= output.keys()
+            made = words_of({key: output[key] for key in keys} if is_record else output)
+            added |= made - words_of(carried_on)
+            outputs.append(made)
+    if not all(added <= made for made in outputs):
+        yield objection("only_its_code_matters", finding.name, "live")
 
 
 def _try_other_routes(engine: Engine, finding: Finding) -> Iterator[Objection]:

@@ -14,7 +14,8 @@ from tracemask._experiments.engine import Engine
 from tracemask._experiments.subsets import NameSet, smallest_with
 from tracemask._interventions.edits import AS_RECORDED, RAISE
 from tracemask._interventions.intervention import Edit
-from tracemask._replay.trials import Trial
+from tracemask._replay.conditions import Condition
+from tracemask_collector.spans import OUTSIDE_KINDS
 
 _INPUTS = 2
 _FREE_INPUTS = 6
@@ -65,10 +66,8 @@ def _read_on_failure(
             # Run for real, they may fail along with the primary, and so stand in for nothing.
             others = {**dict.fromkeys(open, AS_RECORDED), **broken}
             dropped = others | {name: finding.mask for name, finding in found.items()}
-            with_them = engine.mask(input, others)
-            if with_them.outcomes[-1] and not _differ(
-                engine, with_them, engine.mask(input, dropped)
-            ):
+            has_outcome = engine.mask(input, others).outcomes[-1]
+            if has_outcome and not _differ(engine, input, others, dropped):
                 continue
             for name, finding in found.items():
                 del suspects[name]
@@ -85,14 +84,15 @@ def _matters(
 ) -> bool:
     # The suspects are left unexecuted on both sides, so that they cannot themselves fail or cost.
     present = {**dict.fromkeys(suspects, AS_RECORDED), **broken}
-    with_them = engine.mask(input, present)
     absent = present | {name: suspects[name].mask for name in dropped}
-    return _differ(engine, with_them, engine.mask(input, absent))
+    return _differ(engine, input, present, absent)
 
 
-def _differ(engine: Engine, one: Trial, other: Trial) -> bool:
+def _differ(engine: Engine, input: Input, *sides: Mapping[str, Edit]) -> bool:
+    one, other = (engine.mask(input, masks) for masks in sides)
     if one.changed is None:
-        return one.missed != other.missed
+        # Of parallel branches, either may be the first to make a new request.
+        return one.missed != other.missed and len({_asked(engine, input, m) for m in sides}) > 1
     if one.status != other.status:
         return True
     return any(
@@ -100,4 +100,15 @@ def _differ(engine: Engine, one: Trial, other: Trial) -> bool:
         and second is not None
         and not first.same_as(second, engine.replayer.settings)
         for first, second in zip(one.outcomes, other.outcomes, strict=False)
+    )
+
+
+def _asked(engine: Engine, input: Input, masks: Mapping[str, Edit]) -> frozenset[str]:
+    """Every request, had the replay gone on."""
+    turns = engine.improvising().run(input, Condition.of(masks, detailed=True)).spans
+    return frozenset(
+        recording.keys.request(span)
+        for recording, turn in zip(input.recordings, turns, strict=False)
+        for span in turn
+        if span.kind in OUTSIDE_KINDS and not span.mask
     )

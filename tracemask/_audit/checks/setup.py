@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 from tracemask._apps import answers
@@ -12,10 +14,16 @@ from tracemask._audit.objections import Objection, objection
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.corpus import Corpus
 from tracemask._interventions.handing_on import changed_keys
+from tracemask._replay.cache.keys import label_of
 from tracemask._replay.cache.recordings import Recording
+from tracemask._replay.settings import targets
 from tracemask._report.results import Noise, QualityArm
+from tracemask._values import content
 from tracemask._values.decoding import decode
 from tracemask._values.names import matches, suggest
+
+_PHRASE = re.compile(r"[\w ]{12,60}")
+_MANY_STEPS = 3
 
 
 def _warning(code: str, **facts: Any) -> Objection:
@@ -39,6 +47,7 @@ def cautions(
         yield _warning("scorer_remark", remark=arm.remark)
     if any(finding.verdict == "dead" for finding in findings.values()) and corpus.fixed_outcome():
         yield _warning("one_answer")
+    yield from about_logs(usable[0].recordings[0])
     yield from _about_the_halves(findings)
     names = {
         name for input in usable for r in input.recordings for name in (*r.by_name, *r.reached)
@@ -53,6 +62,22 @@ def cautions(
         yield _warning("first_turns_only")
     elif turns and len(turns) < settings.rule.enough:
         yield _warning("few_conversations", traces=sum(turns), conversations=len(turns))
+
+
+def about_logs(recording: Recording) -> Iterator[Objection]:
+    """A write of the whole run makes every step live."""
+    replies = {
+        span.name: max(_PHRASE.findall(content.readable(span.output)), key=len, default="")
+        for span in recording.spans
+        if span.model_calls
+    }
+    for write in recording.writes.crossings:
+        steps = sum(bool(phrase) and phrase in write.text for phrase in replies.values())
+        if steps >= max(_MANY_STEPS, len(replies) / 2) and (names := targets(write.span)):
+            is_file = label_of(write.span) == "file"
+            target = names[0] if is_file else names[-1]
+            pattern = re.sub(r"\d[\d:._-]*\d|\d", "*", PurePath(target).name)
+            yield _warning("writes_everything", steps=steps, target=target, pattern=pattern)
 
 
 def _about_the_halves(findings: Findings) -> Iterator[Objection]:

@@ -14,7 +14,7 @@ from tracemask._experiments.costs import Ledger
 from tracemask._experiments.engine import Engine, Observation
 from tracemask._experiments.unusual import unusual_for
 from tracemask._interventions.edits import BYPASS
-from tracemask._interventions.handing_on import passthrough
+from tracemask._interventions.handing_on import handed_on, steady_sources
 from tracemask._interventions.paraphrases import resembles
 from tracemask._replay.conditions import Condition
 from tracemask._report.results import Cost
@@ -28,9 +28,22 @@ def can_bypass(engine: Engine, finding: Finding, *, edits_only: bool = False) ->
     if not calls or finding.component.kind in ("model", "retriever") or finding.rare_changes:
         return False
     given, returned = (json.loads(text or "null") for text in (calls[0].input, calls[0].output))
-    if (passed := passthrough(given, returned)) is None or _also_routes(engine, finding.name):
+    if (passed := handed_on(given, returned)) is None or _also_routes(engine, finding.name):
         return False
-    return not edits_only or resembles(content.as_text(passed), content.as_text(returned))
+    if edits_only and not resembles(content.as_text(passed.tree), content.as_text(returned)):
+        return False
+    return _sources(engine, finding) is not None
+
+
+def stand_in(engine: Engine, finding: Finding) -> str | None:
+    """What skipping hands on, in words. A plain argument or key needs none."""
+    return next((each for each in _sources(engine, finding) or () if not each.isidentifier()), None)
+
+
+def _sources(engine: Engine, finding: Finding) -> list[str] | None:
+    inputs = islice(engine.inputs_of(finding.component), engine.rule.enough)
+    recordings = (recording for input in inputs for recording in input.recordings)
+    return steady_sources(call for r in recordings for call in r.by_name.get(finding.name, ()))
 
 
 def try_bypass(engine: Engine, ledger: Ledger, finding: Finding) -> Finding:
@@ -55,7 +68,9 @@ def try_bypass(engine: Engine, ledger: Ledger, finding: Finding) -> Finding:
         note = found("may_be_skipped", more=more)
     else:
         note = found("can_be_skipped")
-    return replace(finding, saving=saving).plus([note])
+    source = stand_in(engine, finding)
+    notes = [note, found("in_its_place", source=source)] if source else [note]
+    return replace(finding, saving=saving).plus(notes)
 
 
 def costs_more(ledger: Ledger, name: str, saving: Cost) -> Iterator[Objection]:

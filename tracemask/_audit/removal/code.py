@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from tracemask._audit.findings import Finding, Findings
 from tracemask._audit.objections import Objection, objection
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
+from tracemask._flow.calls import store_name
 from tracemask._flow.coverage import file_of
 from tracemask._flow.following import follow
 from tracemask._flow.trail import UNTRIED, Kind, Source
@@ -20,10 +23,13 @@ from tracemask._replay.conditions import Condition
 from tracemask._report.results import WASTE
 from tracemask._source.locations import location
 from tracemask._values import content
-from tracemask._values.encoding import to_tree
+from tracemask._values.encoding import Tree, to_tree
 
 _INPUTS = 3
 _EXCERPT = 60
+_OF_OUR_FORM = {"$", "type", "how"}
+
+_Found = dict[Kind, ast.AST | None]
 
 
 def check_code(
@@ -41,12 +47,21 @@ def check_code(
         found = follow(source, reader.unmasked, masked)
         if not UNTRIED.isdisjoint(found) and reader.cover(inputs):
             found = follow(source, reader.unmasked, masked)
-        yield from _objections(finding, found)
+        yield from _objections(finding, found, _kept_in(source, found, reader.unmasked, masked))
         if "is_used" in found:
             yield from (each for each in if_used if each.component == finding.name)
 
 
-def _objections(finding: Finding, found: dict[Kind, ast.AST | None]) -> Iterator[Objection]:
+def _kept_in(source: Source, found: _Found, unmasked: Watch, masked: Watch) -> list[str]:
+    """Every variable that keeps the output, so that the user hears of them all at once."""
+    names: list[str] = []
+    while (store := found.get("leaves_state")) and (name := store_name(store)) not in ("", *names):
+        names.append(name)
+        found = follow(replace(source, logs=[*source.logs, *names]), unmasked, masked)
+    return names
+
+
+def _objections(finding: Finding, found: _Found, kept_in: list[str]) -> Iterator[Objection]:
     name = finding.name
     for kind in (kind for kind in get_args(Kind) if kind in found.keys() - {"is_used"}):
         node = found[kind]
@@ -54,12 +69,21 @@ def _objections(finding: Finding, found: dict[Kind, ast.AST | None]) -> Iterator
         code = ast.unparse(node).partition("\n")[0][:_EXCERPT] if node else None
         if kind == "is_logged":
             yield objection(kind, name, "note", location=where, where=where)
+        elif kind == "leaves_state":
+            logs = ",".join(kept_in) or "NAME"
+            yield objection(kind, name, "held", location=where, where=where, source=code, logs=logs)
         else:
             yield objection(kind, name, "held", location=where, where=where, source=code)
         if kind == "decides_untried_branch" and finding.verdict == "dead":
             yield objection(
                 "may_be_a_guard", name, "inconclusive", location=where, where=where, source=code
             )
+
+
+def _records(outputs: Sequence[str]) -> set[str]:
+    updates = (content.plain(json.loads(output)) for output in outputs)
+    pairs = [pair for update in updates if isinstance(update, dict) for pair in update.items()]
+    return {key for key, _ in pairs} - {k for k, v in pairs if not (v and isinstance(v, dict))}
 
 
 class _Reader:
@@ -100,9 +124,39 @@ class _Reader:
             steers=any(content.steering(json.loads(output)) for output in outputs),
             altered=altered,
             unchanged=given - keys if by_framework else (),
+            steady=self._steady(finding, inputs) if finding.keeps_its_code else (),
+            logs=list(self._engine.replayer.settings.logs),
+            keeps_code=finding.keeps_its_code,
+            never_empty=_records(outputs) if finding.keeps_its_code else (),
             answer=answer.partition(".")[0] if isinstance(answer, str) else None,
         )
         return source, masked
+
+    def _steady(self, finding: Finding, inputs: Sequence[Input]) -> set[str]:
+        muted = Condition.of({finding.name: finding.mask}, detailed=True)
+        written: list[dict[str, list[Tree]]] = [defaultdict(list), defaultdict(list)]
+        for input in inputs:
+            turns = self._engine.improvising().run(input, muted).spans
+            for by_key, spans in zip(
+                written, ([r.spans for r in input.recordings], turns), strict=True
+            ):
+                calls = (span for turn in spans for span in turn if span.name == finding.name)
+                for node in content.nodes([json.loads(call.output or "null") for call in calls]):
+                    for key, value in node.items() if isinstance(node, dict) else ():
+                        by_key[key].append(value)
+        recorded, without = written
+        # Whether it calls a tool is in doubt only if it was offered some, and never did.
+        asked = [s for i in inputs for r in i.recordings for s in r.spans if finding.name in s.path]
+        models = [span for span in asked if span.model_calls]
+        is_offered = any('"tools":' in (span.input or "") for span in models)
+        has_called = any(content.steering(json.loads(span.output or "null")) for span in models)
+        tried = {"tool_calls"} if has_called or not is_offered else set()
+        is_plain = {
+            key
+            for key, values in recorded.items()
+            if all(v and isinstance(v, str | int) for v in values)
+        }
+        return tried | {key for key in is_plain - _OF_OUR_FORM if recorded[key] == without[key]}
 
     def _replay(
         self, input: Input, condition: Condition, watch: Watch, *, closely: bool = True

@@ -138,9 +138,8 @@ class Rules:
         """Deleting a trimmer or a scrubber leaves its input, which dropping it never tried."""
         name, inputs = finding.name, [seen.input for seen in finding.observations]
         calls = (c for i in inputs for r in i.recordings for c in r.by_name.get(name, ()))
-        if finding.component.kind in ("model", "retriever") or not any(
-            map(could_be_a_filter, calls)
-        ):
+        is_no_filter = finding.component.kind in ("model", "retriever") or finding.keeps_its_code
+        if is_no_filter or not any(map(could_be_a_filter, calls)):
             return
         tried: list[Observation] = []
         while wave := inputs[len(tried) : len(tried) + (_WAVE if tried else 1)]:

@@ -32,6 +32,8 @@ class Triangle:
 
     variant: Mapping[str, str]
     recorded: frozenset[str]
+    is_verbatim: bool = False
+    """The variant is the recorded answer, letter for letter."""
 
     @property
     def lean(self) -> int:
@@ -162,7 +164,9 @@ class Panel(Generic[Key]):
         return list(map(tally, self.senses))
 
     def agreement(self, triangles: Collection[Triangle], margin: float, alpha: float) -> Agreement:
-        return Agreement(self.tallies(triangles), margin, alpha, self.missed)
+        """What the senses would miss does not matter if no answer changed at all."""
+        missed = () if all(each.is_verbatim for each in triangles) else self.missed
+        return Agreement(self.tallies(triangles), margin, alpha, missed)
 
     @cached_property
     def noisy(self) -> int:
@@ -185,7 +189,8 @@ class Panel(Generic[Key]):
 
     def _triangle(self, key: Key, variant: Answer, used: Sequence[Sense]) -> Triangle:
         (recorded, second), habits = self.pairs[key], self._habits[key]
-        used = () if _are_alike(variant, recorded) else used
+        if _are_alike(variant, recorded):
+            return Triangle({}, frozenset(), is_verbatim=True)
         oddities = {each.name: each.oddity(variant, recorded, second, habits) for each in used}
         return Triangle(
             {name: oddity for name, oddity in oddities.items() if oddity},

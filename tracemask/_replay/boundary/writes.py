@@ -44,8 +44,12 @@ class Writes:
         """Why a mask might change a write without that being seen."""
 
     @property
+    def crossings(self) -> Sequence[Crossing]:
+        return self._expected or ()
+
+    @property
     def expected(self) -> list[str]:
-        return [write.text for write in self._expected or ()]
+        return [write.text for write in self.crossings]
 
     def as_expected(self, keys: Keys) -> Comparison:
         return Comparison(self.expected, _made(self._expected or (), keys))

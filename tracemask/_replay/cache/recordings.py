@@ -7,6 +7,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from tracemask._apps.cases import Case
@@ -15,6 +17,7 @@ from tracemask._llm.hosted import hosted_writes
 from tracemask._replay.boundary.crossings import way_of
 from tracemask._replay.boundary.writes import Writes
 from tracemask._replay.cache.contexts import Contexts
+from tracemask._replay.cache.failures import passed_over, unrecovered_outage
 from tracemask._replay.cache.keys import UUID, Keys, label_of
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.hidden_inputs import context_digest
@@ -24,7 +27,7 @@ from tracemask._values.names import matches
 from tracemask._values.secrets import note_environment, revealed
 from tracemask._values.vault import VAULT
 from tracemask_collector.redaction import REDACTED
-from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
+from tracemask_collector.spans import NOT_GENERATING, OUTSIDE_KINDS, Attribute, Span
 
 if TYPE_CHECKING:  # a process that only replays need not load DuckDB
     from tracemask_collector.store import Store
@@ -44,6 +47,8 @@ class Recording:
         """Where each component is now, which an edit to the app may have moved."""
         self.unreplayed: set[str] = set()
         """The spans whose like an unmasked replay did not make."""
+        self.memos: list[Any] | None = None
+        """The app's `lru_cache` functions that would hide its steps, once looked for."""
         self.by_name: dict[str, list[Span]] = defaultdict(list)
         self._children: dict[str | None, list[Span]] = defaultdict(list)
         for span in self.spans:
@@ -60,13 +65,14 @@ class Recording:
                 _mark_hosted_writes(span)
         self.via = {span.attributes.get(Attribute.VIA) for span in spans}
         self._settings = settings
+        self.passed_over = passed_over(self.spans)
         self.tools: dict[str, str] = {}
         """The steps that count as tools, each with a peer that we cannot read its traffic to."""
         self.reached = {label_of(span) for span in self.spans if way_of(span)}
         """Clients and peers, by the names that `allow_tools` takes."""
         self._count_as_tools(self.spans)
         self.writes = Writes(
-            [span for span in self.spans if not settings.allows(label_of(span), span)],
+            [span for span in self.spans if way_of(span) and settings.compares(span)],
             self.root.seconds,
             is_watched=bool(self.root.attributes.get(Attribute.WATCHED)),
         )
@@ -114,7 +120,8 @@ class Recording:
         )
         self._replies: dict[tuple[str | None, str], list[Span]] = defaultdict(list)
         for span in self.outside_calls():
-            if not span.unreplayable and not span.attributes.get(Attribute.OUTAGE):
+            is_down = span.attributes.get(Attribute.OUTAGE) and span.span_id not in self.passed_over
+            if not span.unreplayable and not is_down:
                 self._replies[None, keys.request(span)].append(span)
         for span in self.new_calls:
             self._replies[span.attributes[Attribute.VARIANT], keys.request(span)].append(span)
@@ -175,6 +182,20 @@ class Recording:
             and (span.kind in OUTSIDE_KINDS or self._settings.has_side_effects(span))
         ]
 
+    def served_calls(self) -> list[Span]:
+        """Those that an unmasked replay asks for, but for the boundary's."""
+        calls = self.outermost(self.root, lambda span: span.kind in OUTSIDE_KINDS)
+        return [
+            s
+            for s in calls
+            if not way_of(s) and not (s.error and s.span_id not in self.passed_over)
+        ]
+
+    @cached_property
+    def overlaps(self) -> bool:
+        by_start = sorted(self.served_calls(), key=lambda call: call.start_ns)
+        return any(later.start_ns < call.end_ns for call, later in pairwise(by_start))
+
     def descendants(self, span: Span) -> Iterator[Span]:
         for child in self._children.get(span.span_id, ()):
             yield child
@@ -230,16 +251,7 @@ class Recording:
 def generates(span: Span) -> bool:
     """Whether it is a model that writes."""
     operation = span.attributes.get(Attribute.OPERATION)
-    return span.kind == "model" and operation not in ("embeddings", "rerank")
-
-
-def unrecovered_outage(spans: Sequence[Span]) -> Span | None:
-    """A call that the service failed, and that no retry made good."""
-    failed = [span for span in spans if span.attributes.get(Attribute.OUTAGE)]
-    if not failed:
-        return None
-    answered = {(span.name, span.input) for span in spans if span.error is None}
-    return next((span for span in failed if (span.name, span.input) not in answered), None)
+    return span.kind == "model" and operation not in NOT_GENERATING
 
 
 def _mark_hosted_writes(span: Span) -> None:

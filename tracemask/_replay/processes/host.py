@@ -111,6 +111,11 @@ class _Outputs(Outputs):
     def __init__(self, line: _Line) -> None:
         self._line = line
         self._by_name = {}
+        self._lent = set()
+
+    def reply_to(self, call: Span) -> Output | None:
+        reply: Output | None = self._line.ask("reply_to", call)
+        return reply
 
     def of(self, name: str) -> list[Output]:
         if name not in self._by_name:

@@ -96,6 +96,9 @@ class ReplayDesk(Desk):
     def outputs(self, name: str) -> list[Output]:
         return self._replayer.outputs.of(name)
 
+    def reply_to(self, call: Span) -> Output | None:
+        return self._replayer.outputs.reply_to(call)
+
     def recall(self, request: str) -> str | None:
         return self._own_calls.recall(request)
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tracemask._audit.checks.skipping import can_bypass
+from tracemask._audit.checks.skipping import can_bypass, stand_in
 from tracemask._audit.examiner import Examiner
 from tracemask._audit.findings import Finding, with_objections
 from tracemask._audit.objections import Objection, objection
@@ -19,9 +19,9 @@ from tracemask._audit.summary import sentences
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.evidence import Evidence
 from tracemask._flow.trail import UNTRIED
-from tracemask._interventions.edits import BYPASS
-from tracemask._interventions.handing_on import passthrough
-from tracemask._interventions.intervention import Intervention
+from tracemask._interventions.edits import BYPASS, MUTE
+from tracemask._interventions.handing_on import handed_on
+from tracemask._interventions.intervention import Edit, Intervention
 from tracemask._replay.conditions import Condition
 from tracemask._report.trimming.parts import CutKind
 from tracemask._trim.candidates.lists import share_of_texts, texts_in
@@ -81,20 +81,38 @@ class Deletions:
     def as_filter(self, cut: Cut) -> Cut | None:
         """The other way of deleting it, which a removal must survive too."""
         finding = self._findings[cut.component]
-        return self._cut("skip", finding) if self._can_bypass(finding) else None
+        may_be = cut.interventions[0].edit != MUTE and self._can_bypass(finding)
+        return self._cut("skip", finding) if may_be else None
+
+    def muted(self, cut: Cut) -> Cut | None:
+        """Where a step's code must stay, its model calls may still go."""
+        name = cut.component
+        if cut.interventions[0].edit == MUTE or not any(name in s.within[:-1] for s in self._steps):
+            return None
+        return self._cut("remove", self._findings[name], MUTE)
 
     def vet(self, cut: Cut) -> Cut | str:
         """The rules that its answers do not settle."""
+        if cut.interventions[0].edit == MUTE:
+            return self._vet_muted(cut)
         if cut.kind == "remove":
             finding = self._without(cut.component)
             if finding.could_go or finding.is_deferrable:
                 return cut if finding.could_go else replace(cut, kind="defer")
             return _why(finding) or "the app's code depends on what it returns"
-        held = [each for each in self._against_skipping(cut.component) if each.implies == "held"]
+        held = [each for each in self._against(cut.component, BYPASS) if each.implies == "held"]
         if firm := [each for each in held if each.code not in _BY_RULE_5]:
             return sentences(firm)[0]
         doubt = sentences(held)[0] if held else _NEVER_ACTED * self._never_acts(cut.component)
         return replace(cut, read_first=doubt or None)
+
+    def _vet_muted(self, cut: Cut) -> Cut | str:
+        """Code that never ran makes it one to read first. A test of the reply makes it a guard."""
+        name = cut.component
+        held = [each for each in self._against(name, MUTE) if each.implies == "held"]
+        if firm := [each for each in held if each.code != "read_by_untried_code"]:
+            return sentences(firm)[0]
+        return replace(cut, kind="skip", read_first=sentences(held)[0]) if held else cut
 
     def _without(self, name: str) -> Finding:
         """Its audit, as if no model minded its loss."""
@@ -109,19 +127,20 @@ class Deletions:
         findings[name] = replace(own, objections=tuple(objections))
         return choose(examiner.ledger, *examiner.together(findings))[name]
 
-    def _against_skipping(self, name: str) -> list[Objection]:
+    def _against(self, name: str, edit: Edit) -> list[Objection]:
         engine, settings = self._examiner.engine.improvising(), self._examiner.settings
         component = self._findings[name].component
         ran = [input for input in self._inputs if input.ran(name)]
-        seen = engine.observe(ran, Condition.of({name: BYPASS}))
+        seen = engine.observe(ran, Condition.of({name: edit}))
         tried = objection("read_in_vain", name, "dead", evidence=Evidence(engine.rule, seen))
         finding = Finding(component, (tried,))
         unauditable = {n: f for n, f in self._alone.items() if f.verdict == "unauditable"}
         everywhere = list(engine.corpus.usable(engine.corpus.distinct))
+        rules = Rules(engine, self._examiner.ledger, everywhere)
         return [
             *hold_back({name: finding}, settings, engine.corpus.tools()),
             *(each for each in held_for_their_insides(unauditable) if each.component == name),
-            *Rules(engine, self._examiner.ledger, everywhere).as_recorded(finding),
+            *(rules.check(finding) if edit == MUTE else rules.as_recorded(finding)),
             *check_code(engine, {name: finding}, everywhere),
         ]
 
@@ -134,10 +153,11 @@ class Deletions:
             for input in self._inputs
             for call in _calls(name, input)
         )
-        return all(texts_in(passthrough(given, made)) == texts_in(made) for given, made in trees)
+        pairs = ((handed_on(given, made), made) for given, made in trees)
+        return all(passed and texts_in(passed.tree) == texts_in(made) for passed, made in pairs)
 
-    def _cut(self, kind: CutKind, finding: Finding) -> Cut:
-        name = finding.name
+    def _cut(self, kind: CutKind, finding: Finding, mask: Edit | None = None) -> Cut:
+        name, mask = finding.name, mask or finding.mask
         made = {
             input: [
                 t for c in _calls(name, input) for t in texts_in(json.loads(c.output or "null"))
@@ -147,8 +167,15 @@ class Deletions:
         shares = {
             s.name: 1.0 if name in s.within else share_of_texts(s, made, name) for s in self._steps
         }
-        edit = Intervention(name, BYPASS if kind == "skip" else finding.mask)
-        return Cut(kind, name, (edit,), location=finding.component.location, shares=shares)
+        edit = Intervention(name, BYPASS if kind == "skip" else mask)
+        cut = Cut(kind, name, (edit,), location=finding.component.location, shares=shares)
+        if kind == "skip":
+            return replace(cut, value=stand_in(self._examiner.engine, finding))
+        own = [step for step in self._steps if name in step.within]
+        if mask == MUTE and own:
+            calls = own[0].name if len(own) == 1 else f"{name}/*"
+            return replace(cut, value=calls, location=own[0].location)
+        return cut
 
 
 def _awaits_a_model(finding: Finding) -> bool:

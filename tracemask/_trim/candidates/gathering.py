@@ -105,7 +105,10 @@ class Candidates:
 
     def _edits(self) -> Iterator[Dial]:
         listed = lists.openings(self._listings)
-        yield from (lists.items(each, self._steps) for each in self._listings)
+        for each in self._listings:
+            dial = lists.items(each, self._steps)
+            if any(map(self._is_worth, dial)) and lists.reaches_a_request(self._engine, each):
+                yield dial
         for dial in rounds.loops(self._steps):
             looped = self._components.get(dial[0].component)
             yield [replace(cut, location=looped.location) for cut in dial] if looped else dial

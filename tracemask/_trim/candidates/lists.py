@@ -5,20 +5,24 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from tracemask._experiments.components import Component
 from tracemask._experiments.corpus import Input
+from tracemask._experiments.engine import Engine
 from tracemask._interventions.edits import First
 from tracemask._interventions.intervention import Intervention
+from tracemask._replay.conditions import Condition
 from tracemask._trim.candidates.requests import counts_under
 from tracemask._trim.candidates.steps import Step
 from tracemask._trim.cuts import Cut, Dial
 from tracemask._values import content
 from tracemask._values.encoding import Tree
-from tracemask_collector.spans import Attribute
+from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
 
 _OPENING = 60
 _SHORTEST = 12
+_TRIED = 3
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,13 @@ def listings(components: Mapping[str, Component], inputs: Sequence[Input]) -> li
 def openings(found: Sequence[Listing]) -> set[str]:
     items = (item for f in found for lists in f.lists.values() for each in lists for item in each)
     return {item[:_OPENING] for item in items if len(item) >= _SHORTEST}
+
+
+def reaches_a_request(engine: Engine, listing: Listing) -> bool:
+    """A prompt may hold the same text by another way, and then a shorter list saves nothing."""
+    shortest = Condition.of({listing.component.name: First(1)}, free=True)
+    inputs = islice((input for input, lists in listing.lists.items() if lists), _TRIED)
+    return any(engine.run(input, shortest).missed for input in inputs)
 
 
 def items(listing: Listing, steps: Sequence[Step]) -> Dial:
@@ -105,7 +116,9 @@ def _lists(name: str, input: Input) -> Iterator[list[str]]:
     for recording in input.recordings:
         for span in recording.by_name.get(name, ()):
             if span.kind != "model" and "stream" not in span.attributes.get(Attribute.FORM, ""):
-                content.edit_lists(json.loads(span.output or "null"), note)
+                content.edit_lists(output := json.loads(span.output or "null"), note)
+                if span.kind in OUTSIDE_KINDS:
+                    note([*content.paragraphs(output)])
     for each in found:
         if len(each) > 1:
             yield [max(texts_in(item), key=len, default="") for item in each]

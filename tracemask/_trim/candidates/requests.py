@@ -63,7 +63,10 @@ def models(step: Step, names: Sequence[str]) -> Dial:
     def share(name: str) -> float:
         return 1 - sum(step.measure.of(c._replace(model=name)) for c in step.bill) / step.cost
 
-    others = sorted(set(names) - {was}, key=lambda name: (-share(name), name))
+    def is_priced(name: str) -> bool:
+        return None not in (c._replace(model=name).dollars(step.measure.prices) for c in step.bill)
+
+    others = sorted(filter(is_priced, set(names) - {was}), key=lambda name: (-share(name), name))
     return [_cut(step, "model", Model(name), name, was, share(name)) for name in others]
 
 

@@ -99,9 +99,22 @@ def steps_of(replayer: Replayer, inputs: Sequence[Input], measure: Measure) -> l
                 if span.model_calls and generates(span) and is_replayed and not span.error:
                     found[span.name][input].append(span)
     steps = [Step(name, dict(calls), measure) for name, calls in found.items()]
-    for step in steps:
-        for input in list(step.calls)[:_READ_ON]:
-            note = _Note([])
-            replayer.watch(input.recordings, Condition((Intervention(step.name, note),), free=True))
-            step.requests.append(note.seen)
+    for input in inputs:
+        wanted = [step for step in steps if input in step.calls and len(step.requests) < _READ_ON]
+        seen = _requests(replayer, input, wanted)
+        for step in wanted:
+            # A step whose requests cannot be read ends the replay, for the others too.
+            if len(wanted) > 1 and len(seen[step.name]) < len(step.calls[input]):
+                seen |= _requests(replayer, input, [step])
+            step.requests.append(seen[step.name])
     return steps
+
+
+def _requests(
+    replayer: Replayer, input: Input, steps: Sequence[Step]
+) -> dict[str, list[ModelRequest]]:
+    seen: dict[str, list[ModelRequest]] = {step.name: [] for step in steps}
+    notes = tuple(Intervention(name, _Note(seen[name])) for name in seen)
+    if notes:
+        replayer.watch(input.recordings, Condition(notes, free=True))
+    return seen

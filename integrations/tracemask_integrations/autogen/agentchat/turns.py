@@ -14,7 +14,7 @@ from tracemask_integrations.autogen.agentchat.loaded import (
     is_message,
     is_response,
 )
-from tracemask_integrations.autogen.speech import SELECTOR, Choice, Speaker, Turn, heard
+from tracemask_integrations.autogen.speech import SELECTOR, Choice, Speaker, Turn, choosing, heard
 
 _CHUNK = "ModelClientStreamingChunkEvent"
 _ENVELOPE = ("source", "models_usage", "format_string")
@@ -136,8 +136,9 @@ class _ChoiceShape(Shape):
         return contribution.speaker
 
 
-def _select(_manager: Any, _roles: str, participants: list[str], *_: Any) -> Call:
-    return Call(SELECTOR, "step", participants, _ChoiceShape())
+def _select(manager: Any, _roles: str, participants: list[str], *_: Any) -> Call:
+    given = choosing(manager._participant_names, manager._previous_speaker, participants)
+    return Call(SELECTOR, "step", given, _ChoiceShape())
 
 
 SEAMS = [

@@ -19,6 +19,7 @@ from tracemask_integrations.autogen.speech import (
     Choice,
     Speaker,
     Turn,
+    choosing,
     heard,
     keywords_of,
 )
@@ -112,8 +113,12 @@ class _ChoiceShape(Shape):
         return self._group.agent_by_name(contribution.speaker)
 
 
-def _select(group: Any, /, last_speaker: Any, *_: Any, **__: Any) -> Call:
-    return Call(SELECTOR, "step", {"after": last_speaker.name}, _ChoiceShape(group))
+def _select(
+    group: Any, /, last_speaker: Any, selector: Any, messages: Any, agents: Any = None
+) -> Call:
+    allowed = [agent.name for agent in agents or group.agents]
+    given = choosing(group.agent_names, last_speaker.name, allowed)
+    return Call(SELECTOR, "step", given, _ChoiceShape(group))
 
 
 SEAMS = [

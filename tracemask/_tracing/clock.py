@@ -1,0 +1,12 @@
+"""The time of spans, by which replays know what came before what."""
+
+import time
+
+_latest = 0
+
+
+def now_ns() -> int:
+    """Later than the last, even where the clock ticks only every 16 ms, or has been set back."""
+    global _latest
+    _latest = now = max(time.time_ns(), _latest + 1)
+    return now

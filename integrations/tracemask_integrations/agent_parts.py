@@ -1,0 +1,175 @@
+"""What the OpenAI Agents SDK and Pydantic AI have in common: agents, tools and guards."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from tracemask.adapter import (
+    Arguments,
+    Call,
+    Frame,
+    Parts,
+    Shape,
+    Snapshot,
+    Write,
+    active_run,
+    begin,
+    current_frame,
+    frames_around,
+    hidden_inputs,
+    is_user_module,
+    user_function,
+    variable_holding,
+)
+
+_HAS_AGENTS = "agents"
+
+
+@dataclass
+class Said:
+    """What an agent ended on."""
+
+    output: Any = None
+    remark: str = ""
+    """What it said as it handed off."""
+    handoff: list[dict[str, Any]] = field(default_factory=list)
+    duties: list[str] = field(default_factory=list)
+    """What would go with it, and no replay can vouch for. An agent that has any is kept."""
+
+    @property
+    def text(self) -> str:
+        from pydantic_core import to_json
+
+        if self.output is None or isinstance(self.output, str):
+            return self.output or self.remark
+        return to_json(self.output, fallback=str).decode()
+
+
+@dataclass
+class Returned:
+    """A tool's result, with what it changed in the run's context."""
+
+    result: Any
+    writes: list[Write]
+
+
+PARTS = {
+    f"{__name__}:Said": Parts(
+        content=("output", "remark"),
+        requests=("handoff",),
+        steering=("duties",),
+        text="output",
+        body="output",
+    ),
+    f"{__name__}:Returned": Parts(content=("result", "writes"), body="result"),
+}
+
+
+def has_names() -> bool:
+    """False in the replay of a trace from before these adapters, which names only the models."""
+    run = active_run()
+    if run is not None and not run.replaying:
+        run.remember(_HAS_AGENTS, True)
+    return run is not None and bool(run.recall(_HAS_AGENTS))
+
+
+def is_in_loop() -> bool:
+    """If so, a run's span can begin where the app makes the coroutine, with nothing else there.
+
+    An audit follows only the last span that began at a place in the app's code. So an agent whose
+    tools would begin at its own place has them for duties.
+    """
+    return asyncio._get_running_loop() is not None
+
+
+def duties_here() -> list[str]:
+    """An audit cannot follow a result out of an event loop that the app itself runs."""
+    frames, places = frames_around(), ""
+    caller: FrameType | None = sys._getframe(1)
+    while caller and frames and frames[-1].form == "value" and not frames[-1].call.entry_only:
+        module = caller.f_globals.get("__name__", "builtins")
+        places += "loop " if module == "asyncio.events" else "app " * is_user_module(module)
+        caller = caller.f_back
+    return ["event loop"] if "app loop app" in places else []
+
+
+def begin_root(adapter: str, name: str, agent: object, given: dict[str, Any]) -> Frame | None:
+    """The trace of a run that nothing surrounds. The first of `given` is the input."""
+    if current_frame() is not None:
+        return None
+    first, *others = given.values()
+    named = {key: value for key, value in given.items() if value is not None}
+    input = Arguments(named) if any(each is not None for each in others) else first
+    return begin(Call(name, "step", input, built=agent, entry_only=True, adapter=adapter))
+
+
+def begin_agent(adapter: str, name: str, agent: object, input: object) -> Frame | None:
+    if not has_names():
+        return None
+    # Only the framework reads a guard's decision, so the agent that makes it is part of the guard.
+    is_in_guard = any(isinstance(frame.call.shape, Guard) for frame in frames_around())
+    return begin(Call(name, "agent", input, built=agent, plumbing=is_in_guard, adapter=adapter))
+
+
+class Guard(Shape):
+    """Its contribution is False while it lets things pass. No mask alters that, so a guard that
+    never fired gives no evidence, and is never dead."""
+
+
+def tool_call(
+    adapter: str, name: str, arguments: object, body: object, context: object
+) -> Call | None:
+    """`context` is the app's object for the run, which a tool may read and change."""
+    function, frame = user_function(body), current_frame()
+    if frame is None or (not has_names() and frame.run.allows(name, frame)):
+        return None
+
+    def unstored() -> object:
+        of_context = hidden_inputs(function, context) if context is not None else {}
+        return hidden_inputs(body) | {f"context {key}": of_context[key] for key in of_context}
+
+    shape = _ToolShape(context)
+    return Call(
+        name, "tool", arguments, shape, unstored=unstored, function=function, adapter=adapter
+    )
+
+
+class _ToolShape(Shape):
+    def __init__(self, context: object) -> None:
+        self._context, self._before = context, Snapshot(context)
+        self._undoing: list[Write] = []
+
+    def capture(self, result: Any) -> Any:
+        changes = self._before.writes_to(Snapshot(self._context))
+        if not changes or variable_holding(self._context):  # a global is no one run's to change
+            return result
+        self._undoing = [undoing for _, undoing in changes]
+        return Returned(result, [write for write, _ in changes])
+
+    def restore(self, contribution: Any) -> Any:
+        if not isinstance(contribution, Returned):
+            return contribution
+        _apply(self._undoing[::-1], self._context)
+        before = Snapshot(self._context)
+        _apply(contribution.writes, self._context)
+        undoing = [undoing for _, undoing in before.writes_to(Snapshot(self._context))]
+        if run := active_run():  # the context may hold something that outlives the replay
+            run.on_end.insert(0, partial(_apply, undoing[::-1], self._context))
+        return contribution.result
+
+
+def _apply(writes: Sequence[Write], context: object) -> None:
+    for write in writes:
+        with suppress(LookupError, ValueError):  # a mask took away what it would change
+            write.apply(context)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(user_function(function) or function, "__name__", type(function).__name__)

@@ -1,0 +1,1 @@
+from agents_kit import either, pyd, sdk  # noqa: F401

@@ -5,7 +5,7 @@ QUICK := tests/audit tests/replay tests/tracing tests/studies tests/store tests/
 	tests/cli/test_commands.py tests/cli/test_options.py \
 	--ignore tests/audit/test_shared_state.py --ignore tests/audit/test_brute_force.py
 
-.PHONY: demo test quick lint docs
+.PHONY: demo test quick matrix lint docs
 
 demo: .venv/base
 	$(BIN)/tracemask demo
@@ -15,6 +15,10 @@ test: .venv/dev
 
 quick: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal $(QUICK)
+
+# Not in CI, as it installs six environments. One row: make matrix ROWS=oldest
+matrix: .venv/dev
+	$(BIN)/python tests/matrix/run.py $(ROWS)
 
 docs: .venv/base
 	$(BIN)/python docs/update_options.py

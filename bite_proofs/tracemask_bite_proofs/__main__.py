@@ -30,6 +30,10 @@ def prove(adapter: str, on: Bench) -> dict[str, Any]:
         failures.append(f"its probes did not load: {error!r}")
     if not probes and not failures:
         failures.append("it has no bite-proof")
+    seams = adapters.adapters()[adapter].seams
+    needed = {seam.name for seam in seams if seam.applies}
+    for_others = {seam.name for seam in seams} - needed
+    probes = [probe for probe in probes if not (probe.seams and for_others >= set(probe.seams))]
     for probe in probes:
         try:
             probe.check(on)
@@ -39,8 +43,8 @@ def prove(adapter: str, on: Bench) -> dict[str, Any]:
     covered = {name for probe in probes for name in probe.seams}
     unproved = [
         f"no probe covers the seam {seam.name}"
-        for seam in adapters.adapters()[adapter].seams
-        if probes and seam.name not in covered and _is_in_use(seam)
+        for seam in seams
+        if probes and seam.name in needed - covered and _is_in_use(seam)
     ]
     moved = [f"the seam {name} has moved" for name in patches.moved.get(adapter, ())]
     return {

@@ -145,15 +145,9 @@ def _tools() -> Iterator[Probe]:
         "a code executor",
         ["autogen_core.code_executor._base:CodeExecutor.execute_code_blocks"],
         "runner/Executor",
-        CodeExecutorAgent("runner", Executor(), approval_func=_approve),
+        CodeExecutorAgent("runner", Executor()),
         input="```python\npass\n```",
     )
-
-
-def _approve(_request: object) -> Any:
-    from autogen_agentchat.agents import ApprovalResponse
-
-    return ApprovalResponse(approved=True, reason="it never runs")
 
 
 def _memories() -> Iterator[Probe]:

@@ -30,6 +30,8 @@ AMONG = "IN (SELECT unnest(string_split(?, ',')))"
 _LOCK_WAIT_SECONDS = 120
 # Closing the file compresses its last row group again, which by default has 122,880 rows.
 _ROW_GROUP_SPANS = 4096
+# Left to itself, DuckDB 2 writes files that 1.4 cannot read, and 1.4 writes them without zstd.
+_OLDEST_READER = "v1.4.0"
 
 _in_process = threading.Lock()  # one thread at a time attaches files to the engine
 
@@ -202,7 +204,9 @@ def _attached(
     wait: float | None = None,
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
-        _wait_to_attach(file, alias, read_only, _LOCK_WAIT_SECONDS if wait is None else wait)
+        options = f"TYPE duckdb, READ_ONLY {read_only}, ROW_GROUP_SIZE {_ROW_GROUP_SPANS}"
+        options += f", STORAGE_VERSION '{_OLDEST_READER}'" if new else ""
+        _wait_to_attach(file, alias, options, _LOCK_WAIT_SECONDS if wait is None else wait)
         with _engine().cursor() as database:
             database.execute(f"USE {alias}")
             if not new:
@@ -220,9 +224,8 @@ def _require_store(database: duckdb.DuckDBPyConnection, file: Path) -> None:
     require_known_format(version, file.parent)
 
 
-def _wait_to_attach(file: Path, alias: str, read_only: bool, seconds: float) -> None:
+def _wait_to_attach(file: Path, alias: str, options: str, seconds: float) -> None:
     path = str(file).replace("'", "''")
-    options = f"TYPE duckdb, READ_ONLY {read_only}, ROW_GROUP_SIZE {_ROW_GROUP_SPANS}"
     deadline = time.monotonic() + seconds
     while True:
         try:

@@ -225,7 +225,11 @@ def test_a_moved_seam_fails_the_proof_by_name_and_the_app_goes_on(monkeypatch):
     monkeypatch.delattr(moved.replace(":", "."))
 
     assert f"the seam {moved} has moved" in moved_seams("crewai")
-    assert recorded(crew(task("first")), {})("first").changed
+    [trace] = tracemask.record(app := crew(task("first")), [{}])
+    assert [(span.name, span.error) for span in spans() if span.kind == "agent"] == [
+        ("first", None)
+    ]
+    assert f"{moved} has moved" in tracemask.replay(app, trace).reason
 
 
 def test_a_kickoff_is_sampled_whole():

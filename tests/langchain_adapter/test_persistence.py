@@ -7,12 +7,13 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from kit import FEW, audited, recorded, roots
+from kit import FEW, audited, recorded, roots, spans
 from langchain_core.caches import InMemoryCache
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables.history import RunnableWithMessageHistory
+from langchain_core.tools import tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_kit import Parrot, State, asking, line
 from langgraph.cache.memory import InMemoryCache as NodeCache
@@ -109,6 +110,34 @@ def test_a_resumed_interrupt_replays(nested):
     replays = [tracemask.replay(graph, root.trace_id) for root in roots()]
     assert [(replay.changed, replay.reason) for replay in replays] == [(False, "")] * 2
     assert replays[1].answer["answer"] == "refund: yes"
+    assert not [span.error for span in spans() if span.error]
+
+
+@pytest.mark.parametrize("in_a_tool", [False, True])
+def test_an_interrupt_is_no_error_and_its_question_is_part_of_the_outcome(in_a_tool):
+    @tool
+    def confirm(text: str) -> str:
+        """Ask a person."""
+        return interrupt(text)
+
+    def drafter(state):
+        return {"note": f"Refund {state['question']}?"}
+
+    def approver(state):
+        (confirm.invoke if in_a_tool else interrupt)(state["note"])
+
+    graph = line(drafter, approver, checkpointer=InMemorySaver())
+    ids = itertools.count()
+
+    def app(question):
+        config = thread(str(next(ids)))
+        graph.invoke({"question": question}, config)
+        return graph.invoke(Command(resume="yes"), config)["question"]
+
+    masked = recorded(app)
+    assert not [span.error for span in spans() if span.error]
+    assert masked("drafter", allow_tools=["confirm"]).changed
+    assert masked("approver", "drop").changed
 
 
 def test_a_graph_that_needs_a_thread_gets_a_new_one_for_each_input():

@@ -316,3 +316,17 @@ def test_an_unread_memory_block_is_a_component(llm, model):
         return await FunctionAgent(llm=llm).run(question, memory=memory)
 
     assert audited(app).verdicts == {"profile": "dead", "Agent": "live"}
+
+
+@pytest.mark.parametrize("kind", [ChatMemoryBuffer, Memory])
+@pytest.mark.parametrize("resets", [True, False])
+def test_a_reset_ends_a_conversation(kind, resets, llm):
+    engine = SimpleChatEngine.from_defaults(llm=llm, memory=kind.from_defaults())
+
+    def app(question):
+        if resets:
+            engine.reset()
+        return str(engine.chat(question))
+
+    report = audited(app, FEW[:3], workers=1)
+    assert (report.valid, report.inputs) == (True, 3 if resets else 1)

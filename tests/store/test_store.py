@@ -278,3 +278,9 @@ def test_the_page_names_every_column_and_its_queries_give_rows(store, replays):
     queries = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     assert queries
     assert all(store.rows(query) for query in queries)
+
+
+def test_a_new_file_is_for_the_oldest_duckdb_that_is_supported(store):
+    append(store, span())
+    [attached] = store.rows("SELECT tags FROM duckdb_databases() WHERE database_name = 'store'")
+    assert attached["tags"]["storage_version"] == "v1.4.0+"

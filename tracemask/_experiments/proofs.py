@@ -19,6 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from tracemask._report.results import Proof
 from tracemask._source.digests import package_digest
 from tracemask._tracing.patching import adapters
+from tracemask._tracing.patching.releases import version_of
 from tracemask._values.names import suggest
 from tracemask_collector.errors import UsageError
 
@@ -40,7 +41,7 @@ def installed_adapters() -> list[str]:
     return [
         name
         for name, adapter in adapters.adapters().items()
-        if not adapter.packages or any(map(_version, adapter.packages))
+        if not adapter.packages or any(map(version_of, adapter.packages))
     ]
 
 
@@ -112,12 +113,5 @@ def _fingerprint(name: str) -> str:
         for entry in metadata.entry_points(group=group, name=name)
     }
     code = map(package_digest, sorted(own | {"tracemask", "tracemask_bite_proofs"}))
-    versions = map(_version, ["wrapt", *adapters.adapters()[name].packages])
+    versions = map(version_of, ["wrapt", *adapters.adapters()[name].packages])
     return hashlib.sha256(repr([sys.version, *versions, *code]).encode()).hexdigest()[:16]
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

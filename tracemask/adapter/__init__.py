@@ -26,6 +26,7 @@ from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.model_calls import ModelCall, amend
 from tracemask._tracing.patching.adapters import Adapter
 from tracemask._tracing.patching.entries import Entry
+from tracemask._tracing.patching.releases import is_release
 from tracemask._tracing.patching.seams import Seam
 from tracemask._tracing.patching.threads import carrying_span
 from tracemask._tracing.runs import Frame, ReplayStopped
@@ -35,11 +36,13 @@ from tracemask._values.parts import Arguments, Parts, Reply
 from tracemask._values.secrets import has_stand_in, may_be_secret, note_request, without_credentials
 from tracemask._values.states import Snapshot, Write
 from tracemask.adapter._effects import (
+    back_in,
     count_as_outcome,
     effect,
     frames_around,
     inside,
     is_being_masked,
+    restate,
     skip_in_replay,
 )
 
@@ -65,6 +68,7 @@ __all__ = [
     "Write",
     "active_run",
     "amend",
+    "back_in",
     "begin",
     "call_site",
     "call_unwatched",
@@ -83,6 +87,7 @@ __all__ = [
     "is_accounted_for",
     "is_being_masked",
     "is_by_library",
+    "is_release",
     "is_replaying",
     "is_user_module",
     "may_be_secret",
@@ -90,6 +95,7 @@ __all__ = [
     "note_request",
     "reachable",
     "refuse_overrun",
+    "restate",
     "skip_in_replay",
     "surroundings",
     "unreadable",

@@ -11,7 +11,8 @@ from tracemask._tracing.calls import Call
 from tracemask._tracing.context import current_frame, is_replaying
 from tracemask._tracing.crossings import call_unwatched
 from tracemask._tracing.interceptor import intercept
-from tracemask._tracing.runs import Frame
+from tracemask._tracing.runs import Frame, open_frame
+from tracemask._values.encoding import encode
 
 
 def effect(name: str, arguments: object) -> Call:
@@ -57,3 +58,19 @@ def inside(frame: Frame, *, is_remote: bool = False) -> Iterator[None]:
     except BaseException as error:
         frame.fail(error, outage=is_remote and isinstance(error, Exception))
         raise
+
+
+@contextmanager
+def back_in(frame: Frame | None) -> Iterator[None]:
+    """Work under a span that is open elsewhere, such as the one around this. Any thread may."""
+    token = open_frame.set(frame)
+    try:
+        yield
+    finally:
+        open_frame.reset(token)
+
+
+def restate(frame: Frame, call: Call) -> None:
+    """Give an open span the input and shape of `call`, where they were not known at its start."""
+    frame.call.input, frame.call.shape = call.input, call.shape
+    frame.span.input, frame.input_problem = encode(call.input)

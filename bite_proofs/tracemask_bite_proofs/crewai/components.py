@@ -10,7 +10,6 @@ from typing import Any
 from crewai import LLM
 from crewai.flow import listen, start
 from crewai.lite_agent import LiteAgent
-from crewai.memory.types import MemoryRecord
 from crewai.tools import BaseTool, tool
 
 from tracemask_bite_proofs import (
@@ -23,18 +22,18 @@ from tracemask_bite_proofs import (
     edits,
     enters,
 )
+from tracemask_bite_proofs.bench import built
 from tracemask_bite_proofs.crewai.kit import (
     Echo,
     LightFlow,
-    Records,
     agent,
     crew,
     knowledge,
-    memory,
     task,
 )
+from tracemask_integrations.crewai.objects import FLOWS
 
-_POST_STEP = "crewai.hooks.dispatch:dispatch"
+_KEEPING = ["crewai.hooks.dispatch:dispatch", "crewai.task:Task.__setattr__"]
 _AGENT = "crewai.agents.agent_builder.base_agent:BaseAgent"
 _LLM = "crewai.llms.base_llm:BaseLLM"
 
@@ -114,11 +113,6 @@ def _async_knowledge(_: object) -> Any:
     return lambda query: knowledge(CANARY).aquery([query])
 
 
-def _memory(_: object) -> Any:
-    recall = memory(Records(MemoryRecord(content=CANARY))).recall
-    return lambda query: [match.record.content for match in recall(query, depth="shallow")]
-
-
 class Steps(LightFlow):
     @start()
     def first(self) -> str:
@@ -156,11 +150,14 @@ def probes() -> Iterator[Probe]:
     yield bites("async kickoff", seams, _async_crew, "first")
     yield bites(
         "async task",
-        [_POST_STEP],
+        _KEEPING,
         lambda _: _two_tasks(async_execution=True),
         "first",
         input=nothing,
     )
+    threads = ["threading:Thread.__init__"]
+    in_a_thread = built(lambda _question: _two_tasks(async_execution=True).kickoff())
+    yield bites("a task's thread", threads, in_a_thread, "first")
     yield bites("streaming", [f"{_LLM}._emit_stream_chunk_event"], _stream_text, "first")
     for method in ("execute_task", "aexecute_task"):
         yield bites(method, [f"{_AGENT}.{method}"], partial(_turn, method), "turn")
@@ -184,8 +181,7 @@ def probes() -> Iterator[Probe]:
     yield bites("knowledge", [query], _knowledge_in_a_crew, "knowledge", input=nothing)
     aquery = "crewai.knowledge.knowledge:Knowledge.aquery"
     yield bites("async knowledge", [aquery], _async_knowledge, "knowledge")
-    yield bites("memory", ["crewai.memory.unified_memory:Memory.recall"], _memory, "memory")
-    yield bites("flow step", ["crewai.flow.runtime:Flow._execute_method"], _flow, "first")
+    yield bites("flow step", [f"{FLOWS}:Flow._execute_method"], _flow, "first")
     for method in ("call", "acall"):
         yield bites(f"model {method}", [f"{_LLM}.{method}"], partial(_model, method), "echo")
         yield edits(f"model {method} edited", [f"{_LLM}.{method}"], partial(_model, method))
@@ -193,5 +189,5 @@ def probes() -> Iterator[Probe]:
     for method in ("kickoff", "akickoff"):
         build = partial(_entry, _two_tasks, method, nothing)
         yield enters(f"crew {method}", [f"crewai.crew:Crew.{method}"], build)
-    seam = "crewai.flow.runtime:Flow.kickoff_async"
+    seam = f"{FLOWS}:Flow.kickoff_async"
     yield enters("flow kickoff", [seam], partial(_entry, Steps, "kickoff", nothing))

@@ -1,4 +1,7 @@
-"""Probes that a replay leaves CrewAI's stores, files and people alone."""
+"""Probes that a replay leaves CrewAI's stores, files and people alone.
+
+What only some releases have is imported by the probe that needs it.
+"""
 
 from __future__ import annotations
 
@@ -11,21 +14,18 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from crewai import artifacts, execution
 from crewai.agents.cache.cache_handler import CacheHandler
-from crewai.core.providers.human_input import SyncHumanInputProvider
 from crewai.events.utils.console_formatter import ConsoleFormatter
 from crewai.flow.persistence.base import FlowPersistence
 from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
-from crewai.memory.types import MemoryRecord
-from crewai.state import checkpoint_listener
 from crewai.utilities.file_handler import FileHandler
 from crewai.utilities.rpm_controller import RPMController
 from crewai.utilities.task_output_storage_handler import TaskOutputStorageHandler
 
 import tracemask
 from tracemask_bite_proofs import Probe, isolates
-from tracemask_bite_proofs.crewai.kit import LightFlow, Records, crew, knowledge, memory, task
+from tracemask_bite_proofs.crewai.kit import LightFlow, crew, knowledge, task
+from tracemask_integrations.crewai.objects import FLOWS
 
 _Act = Callable[[mock.Mock], object]
 """Does something, with a mock standing where the outside world would be."""
@@ -45,19 +45,6 @@ def _knowledge(method: str, _: object) -> Any:
     shelf = knowledge()
     shelf.sources = [StringKnowledgeSource(content="a fact")]
     return lambda _question: getattr(shelf, method)(), lambda: shelf.storage.writes
-
-
-def _memory(method: str, arguments: tuple[Any, ...], _: object) -> Any:
-    records = Records(MemoryRecord(content="a fact"))
-    real = memory(records)
-    # With all three given, saving needs no model.
-    known = {"scope": "/", "categories": ["any"], "importance": 0.5} if "remember" in method else {}
-
-    def app(_question: str) -> None:
-        getattr(real, method)(*arguments, **known)
-        real.drain_writes()
-
-    return app, lambda: records.writes
 
 
 def _writing(write: Callable[[Path], object], _: object) -> Any:
@@ -92,6 +79,8 @@ def _cache(method: str, world: mock.Mock) -> None:
 
 
 def _artifact(world: mock.Mock) -> None:
+    from crewai import artifacts
+
     report = artifacts.Artifact(identifier="report", title="Report", kind="markdown")
     world.save.side_effect = OSError  # before CrewAI announces it
     with mock.patch.object(artifacts, "get_artifact_store", lambda: world), suppress(OSError):
@@ -112,12 +101,23 @@ def _ask(method: str, arguments: tuple[Any, ...], world: mock.Mock) -> None:
         getattr(LightFlow(), method)(*arguments)
 
 
+def _prompt_in_executor(world: mock.Mock) -> None:
+    from crewai.agents.agent_builder.base_agent_executor_mixin import CrewAgentExecutorMixin
+
+    with mock.patch("builtins.input", world):
+        CrewAgentExecutorMixin._ask_human_input(SimpleNamespace(crew=None), "draft")
+
+
 def _prompt(world: mock.Mock) -> None:
+    from crewai.core.providers.human_input import SyncHumanInputProvider
+
     with mock.patch("builtins.input", world):
         SyncHumanInputProvider._prompt_input(None)
 
 
 async def _prompt_async(world: mock.Mock) -> None:
+    from crewai.core.providers.human_input import SyncHumanInputProvider
+
     async def read_line() -> Any:
         return world()
 
@@ -132,6 +132,8 @@ def _task_log(method: str, arguments: tuple[Any, ...], world: mock.Mock) -> None
 
 
 def _checkpoint(world: mock.Mock) -> None:
+    from crewai.state import checkpoint_listener
+
     with mock.patch.object(checkpoint_listener, "time", world.time), suppress(OSError):
         world.time.perf_counter.side_effect = OSError
         state = SimpleNamespace(_parent_id=None, _branch="main")
@@ -140,6 +142,8 @@ def _checkpoint(world: mock.Mock) -> None:
 
 
 def _hosted_tracing(world: mock.Mock) -> None:
+    from crewai import execution
+
     # It finds tracing switched off, so nothing is sent even with the seam sabotaged.
     with mock.patch.object(execution, "_tracing_disabled", world.disabled):
         execution.end_execution(execution.begin_execution(tracing=False))
@@ -160,6 +164,7 @@ def _rate_limit(world: mock.Mock) -> None:
 
 _PERSISTENCE = "crewai.flow.persistence.base:FlowPersistence"
 _HUMAN = "crewai.core.providers.human_input:SyncHumanInputProvider"
+_EXECUTOR = "crewai.agents.agent_builder.base_agent_executor_mixin:CrewAgentExecutorMixin"
 _TASK_LOG = "crewai.utilities.task_output_storage_handler:TaskOutputStorageHandler"
 _CACHE = "crewai.agents.cache.cache_handler:CacheHandler"
 _PAUSED = SimpleNamespace(method_output="draft")
@@ -173,10 +178,11 @@ _ACTS: dict[str, _Act] = {
     f"{_PERSISTENCE}.save_pending_feedback": partial(
         _persistence, "save_pending_feedback", (_PAUSED, {})
     ),
-    "crewai.flow.runtime:Flow.ask": partial(_ask, "ask", ("Which?",)),
-    "crewai.flow.runtime:Flow._request_human_feedback": partial(
+    f"{FLOWS}:Flow.ask": partial(_ask, "ask", ("Which?",)),
+    f"{FLOWS}:Flow._request_human_feedback": partial(
         _ask, "_request_human_feedback", ("Good?", "draft")
     ),
+    f"{_EXECUTOR}._ask_human_input": _prompt_in_executor,
     f"{_HUMAN}._prompt_input": _prompt,
     f"{_HUMAN}._prompt_input_async": _prompt_async,
     f"{_TASK_LOG}.update": partial(_task_log, "update", (0, {})),
@@ -186,14 +192,6 @@ _ACTS: dict[str, _Act] = {
     "crewai.execution:_start_tracing": _hosted_tracing,
     "crewai.utilities.rpm_controller:RPMController.check_or_wait": _rate_limit,
 }
-_MEMORY_WRITES = {
-    "remember": ("news",),
-    "remember_many": (["news"],),
-    "update": ("id", "news"),
-    "forget": (),
-    "reset": (),
-    "reset_all": (),
-}
 
 
 def probes() -> Iterator[Probe]:
@@ -202,9 +200,6 @@ def probes() -> Iterator[Probe]:
     for method in ("add_sources", "aadd_sources", "reset", "areset"):
         seam = f"crewai.knowledge.knowledge:Knowledge.{method}"
         yield isolates(f"knowledge {method}", [seam], partial(_knowledge, method))
-    for method, arguments in _MEMORY_WRITES.items():
-        seam = f"crewai.memory.unified_memory:Memory.{method}"
-        yield isolates(f"memory {method}", [seam], partial(_memory, method, arguments))
     yield isolates("output file", ["crewai.task:Task._save_file"], partial(_writing, _output_file))
     seam = "crewai.utilities.file_handler:FileHandler.log"
     yield isolates("log file", [seam], partial(_writing, _log_file))

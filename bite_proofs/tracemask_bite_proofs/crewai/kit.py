@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from crewai import Agent, BaseLLM, Crew, Flow, Task
 from crewai.knowledge.knowledge import Knowledge
 from crewai.knowledge.storage.base_knowledge_storage import BaseKnowledgeStorage
-from crewai.memory.unified_memory import Memory
-from pydantic import Field
 
 
 def _repeat(messages: Any) -> str:
@@ -55,7 +54,7 @@ class LightFlow(Flow):
 class Shelf(BaseKnowledgeStorage):
     """Finds all that it holds, whatever the query."""
 
-    texts: list[str] = Field(default_factory=list)
+    texts: Sequence[str] = ()
     writes: int = 0
 
     def search(self, *_: Any, **__: Any) -> list[dict[str, Any]]:
@@ -63,7 +62,7 @@ class Shelf(BaseKnowledgeStorage):
 
     def save(self, documents: list[str]) -> None:
         self.writes += 1
-        self.texts = list(dict.fromkeys(self.texts + documents))
+        self.texts = list(dict.fromkeys([*self.texts, *documents]))
 
     def reset(self) -> None:
         self.writes += 1
@@ -80,7 +79,9 @@ class Shelf(BaseKnowledgeStorage):
 
 
 def knowledge(*texts: str) -> Any:
-    return Knowledge("shelf", sources=[], storage=Shelf(texts=list(texts)))
+    shelf = Shelf()  # a plain class before 1.13
+    shelf.texts = list(texts)
+    return Knowledge("shelf", sources=[], storage=shelf)
 
 
 class Records:
@@ -111,6 +112,8 @@ class Records:
 
 
 def memory(records: Records, llm: Any = None) -> Any:
+    from crewai.memory.unified_memory import Memory
+
     return Memory(
         storage=records, llm=llm or Echo(), embedder=lambda texts: [[1.0, 0.0] for _ in texts]
     )

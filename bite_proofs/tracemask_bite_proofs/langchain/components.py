@@ -87,12 +87,25 @@ def _steps() -> Iterator[Probe]:
         yield bites(f"sequence {method}", [f"{RUNNABLES}:RunnableSequence.{seam}"], app, "critic")
 
 
+def _batches_apart(method: str, bench: Bench) -> None:
+    chain: Any = (RunnablePassthrough() | sing).with_config(run_name="critic")
+    app = getattr(chain, method)
+    recording = bench.record(lambda inputs: app(inputs), ["one", "two"], ReplaySettings())
+    parents = {span.parent_id for span in recording.by_name["sing"]}
+    require(len(parents) == 2, "the steps of two inputs are under one span")
+
+
+def _streaming_events(prefix: str) -> Any:
+    first_name = getattr(Chat(), f"{prefix}stream_v2", None)  # in langchain-core 1.3
+    return first_name or partial(getattr(Chat(), f"{prefix}stream_events"), version="v3")
+
+
 def _events(question: str) -> str:
-    return str(Chat().stream_events(question, version="v3").output.text)
+    return str(_streaming_events("")(question).output.text)
 
 
 async def _aevents(question: str) -> str:
-    stream = await Chat().astream_events(question, version="v3")
+    stream = await _streaming_events("a")(question)
     return str((await stream).text)
 
 
@@ -160,6 +173,9 @@ def probes() -> Iterator[Probe]:
     yield from _steps()
     yield from _models()
     yield from _entries()
+    for method in ("batch", "abatch"):
+        seams = [f"{RUNNABLES}:Runnable.{method}"]
+        yield holds(f"a span for each input of {method}", seams, partial(_batches_apart, method))
     for method, seam in (("invoke", "_sync_retrying"), ("ainvoke", "_async_retrying")):
         seams = [f"langchain_core.runnables.retry:RunnableRetry.{seam}"]
         yield holds(f"retry {method}", seams, partial(_gives_up, method))

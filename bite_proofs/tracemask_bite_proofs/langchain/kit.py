@@ -27,11 +27,11 @@ class Chat(BaseChatModel):
 
     def _generate(self, messages: Any, *_: Any, **__: Any) -> ChatResult:
         return ChatResult(
-            generations=[ChatGeneration(message=AIMessage(_reply(messages[-1].text)))]
+            generations=[ChatGeneration(message=AIMessage(_reply(messages[-1].content)))]
         )
 
     def _stream(self, messages: Any, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
-        for text in ("said ", _reply(messages[-1].text)):
+        for text in ("said ", _reply(messages[-1].content)):
             yield ChatGenerationChunk(message=AIMessageChunk(content=text))
 
 

@@ -91,7 +91,8 @@ def probes() -> Iterator[Probe]:
     yield isolates("node cache", [f"{pregel}._defaults"], _node_cache)
     for a in ("", "a"):
         # With only the first sabotaged, the saver's own methods would still turn the writes away.
-        seams = [f"{pregel}._resolve_checkpointer", f"{_SAVER}.put", f"{_SAVER}.aput"]
+        seams = [f"{pregel}.{method}" for method in ("_resolve_checkpointer", "_defaults")]
+        seams += [f"{_SAVER}.put", f"{_SAVER}.aput"]
         yield isolates(f"thread {a}invoke", seams, partial(_conversation, a))
         yield isolates(f"checkpointer {a}list", [f"{_SAVER}.{a}list"], partial(_history, a))
         for owner, base, calls in (

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from llama_index.core.agent.workflow import ReActAgent
-from llama_index.core.chat_engine import ContextChatEngine
+from llama_index.core.chat_engine import ContextChatEngine, SimpleChatEngine
 from llama_index.core.memory import ChatMemoryBuffer
 from workflows import Context, Workflow, step
+from workflows.context.state_store import DictState
 from workflows.events import Event, StartEvent, StopEvent
 
 from tracemask._interventions.edits import DROP
@@ -47,8 +49,25 @@ class Streams(Returns):
         return Said(text="")
 
 
+async def _set(store: Any) -> None:
+    await store.set("kept", CANARY)
+
+
+async def _set_state(store: Any) -> None:
+    await store.set_state(DictState(kept=CANARY))
+
+
+async def _edit_state(store: Any) -> None:
+    async with store.edit_state() as state:
+        state["kept"] = CANARY
+
+
 class Stores(Workflow):
     """`idle` ends between the write and the end of `sing`, and must not be taken for its author."""
+
+    def __init__(self, write: Any) -> None:
+        super().__init__()
+        self.write = write
 
     @step
     async def idle(self, ctx: Context, event: StartEvent) -> None:
@@ -56,7 +75,7 @@ class Stores(Workflow):
 
     @step
     async def sing(self, ctx: Context, event: StartEvent) -> Said:
-        await ctx.store.set("kept", CANARY)
+        await self.write(ctx.store)
         for _ in range(20):
             await asyncio.sleep(0)
         return Said(text="said")
@@ -111,34 +130,39 @@ def _skips_in_a_new_workflow(bench: Bench) -> None:
     require(turn.changed, f"a step that writes to `self` was not skipped: {turn.reason}")
 
 
-def _chat(method: str) -> Probe:
+def _chat(method: str, kind: Any, seam: str) -> Probe:
     def build(_: object) -> tuple[Any, Callable[[], object]]:
-        memory = ChatMemoryBuffer(token_limit=1000)
-        engine = ContextChatEngine.from_defaults(Library(), memory=memory, llm=Singer())
+        parts = [Library()] if kind is ContextChatEngine else []
+        engine = kind.from_defaults(*parts, memory=ChatMemoryBuffer(token_limit=1000), llm=Singer())
 
         async def call() -> None:
+            running = set(threading.enumerate())
             reply = getattr(engine, method)("why")
             reply = await reply if method.startswith("a") else reply
             if method == "stream_chat":
                 list(reply.response_gen)
+                for writer in set(threading.enumerate()) - running:
+                    writer.join(1)
             elif method == "astream_chat":
-                await reply.awrite_response_to_history_task
+                [_ async for _ in reply.async_response_gen()]
 
         return engine, to_the_end(call)
 
-    return enters(f"a chat engine's {method}", seams(f"BaseChatEngine.{method}"), build)
+    return enters(f"{kind.__name__}.{method}", seams(seam), build)
 
 
 def probes() -> Iterator[Probe]:
-    yield bites("a step", seams("partial"), _watching(Returns()), "sing")
+    steps = seams("partial", "Context.add_step_worker")
+    yield bites("a step", steps, _watching(Returns()), "sing")
     yield bites("a Context of the run's", seams("Context.__init__"), _watching(Returns()), "sing")
     yield holds("a workflow of the run's", seams("Workflow.__init__"), _skips_in_a_new_workflow)
     yield bites("a sent event", seams("Context.send_event"), _watching(Sends()), "sing")
     streaming = seams("Context.write_event_to_stream")
     yield bites("a streamed event", streaming, _watching(Streams()), "sing")
-    saving = seams("InMemoryStateStore._write_state")
-    yield bites("a write to the state", saving, _watching(Stores()), "sing")
-    yield bites("a join", seams("partial"), _watching(Joins()), "join")
+    for method, write in (("set", _set), ("set_state", _set_state), ("edit_state", _edit_state)):
+        saving = seams("InMemoryStateStore._write_state", f"InMemoryStateStore.{method}")
+        yield bites(f"the state's {method}", saving, _watching(Stores(write)), "sing")
+    yield bites("a join", steps, _watching(Joins()), "join")
     yield holds("a join is one call", seams("Context.collect_events"), _joins_once)
     for streams in (True, False):
         agent = ReActAgent(name="singer", llm=Singer(), streaming=streams)
@@ -146,4 +170,8 @@ def probes() -> Iterator[Probe]:
     workflow = Returns()
     run = (workflow, to_the_end(lambda: workflow.run(question="why")))
     yield enters("a workflow", seams("Workflow.run"), lambda _: run)
-    yield from map(_chat, ("chat", "achat", "stream_chat", "astream_chat"))
+    for a in ("", "a"):
+        for method in (f"{a}chat", f"{a}stream_chat"):
+            yield _chat(method, ContextChatEngine, f"BaseChatEngine.{method}")
+        writing = f"StreamingAgentChatResponse.{a}write_response_to_history"
+        yield _chat(f"{a}stream_chat", SimpleChatEngine, writing)

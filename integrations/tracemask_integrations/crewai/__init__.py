@@ -9,7 +9,9 @@ from tracemask_integrations.crewai import (
     knowledge,
     memory,
     models,
+    outputs,
     tasks,
+    threads,
     tools,
 )
 from tracemask_integrations.crewai.parts import PARTS
@@ -24,7 +26,9 @@ ADAPTER = Adapter(
         *knowledge.SEAMS,
         *memory.SEAMS,
         *models.SEAMS,
+        *threads.SEAMS,
         *effects.SEAMS,
+        *outputs.SEAMS,  # after the effects, which are then given what these have masked
         *entries.SEAMS,  # after the agents, so that a root opens around a turn on the same method
     ],
     packages=["crewai"],

@@ -6,11 +6,12 @@ Not `Crew.copy`, which embeds the knowledge again, and loses its templates once 
 from __future__ import annotations
 
 import copy
+import sys
 import uuid
 from typing import Any
 
 from tracemask.adapter import Snapshot
-from tracemask_integrations.crewai.objects import agents_of, state_of
+from tracemask_integrations.crewai.objects import FLOWS, agents_of, state_of
 
 
 def fresh_crew(crew: Any) -> Any:
@@ -80,17 +81,28 @@ def _copy(original: Any) -> Any:
 
 
 def fresh_flow(flow: Any) -> Any:
-    from crewai.flow.runtime import Flow
-
     fresh = copy.copy(flow)
     # Containers are copied at every depth. Clients and other objects cannot be.
     vars(fresh).update(Snapshot(vars(flow), lambda _: False).copy())
-    for name, private in Flow.__private_attributes__.items():
-        factory = private.default_factory
-        setattr(fresh, name, factory() if factory else private.get_default())
-    is_declared = not type(flow).flow_definition().methods
-    vars(fresh)["_flow_post_init_done"] = False
-    fresh._flow_post_init(flow._definition if is_declared else None)
+    _start_again(fresh, flow)
     if not flow._method_execution_counts:  # then what it holds is the app's own setting up
         fresh._initialize_state(copy.deepcopy(state_of(flow)))
     return fresh
+
+
+def _start_again(fresh: Any, flow: Any) -> None:
+    """Run CrewAI's part of making a flow, and not the app's."""
+    base = sys.modules[FLOWS].Flow
+    if not hasattr(base, "_flow_post_init"):  # a plain class, before 1.13
+        base.__init__(fresh, flow._persistence, flow.tracing, flow.suppress_flow_events)
+        if hasattr(flow, "_max_method_calls"):
+            fresh._max_method_calls = flow._max_method_calls
+        return
+    for name, private in base.__private_attributes__.items():
+        factory = private.default_factory
+        setattr(fresh, name, factory() if factory else private.get_default())
+    vars(fresh)["_flow_post_init_done"] = False
+    if hasattr(base, "flow_definition") and not type(flow).flow_definition().methods:
+        fresh._flow_post_init(flow._definition)  # it was declared as data
+    else:
+        fresh._flow_post_init()

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Call, Seam, effect, skip_in_replay
+from tracemask_integrations.crewai.objects import BEFORE_1_10, FLOWS, SINCE_1_10
 
 
 def _save_file(task: Any, result: Any) -> Call:
@@ -44,12 +45,11 @@ def _prompt(*_: Any, **__: Any) -> Call:
 
 _PERSISTENCE = "crewai.flow.persistence.base"
 _HUMAN = "crewai.core.providers.human_input"
+_EXECUTOR = "crewai.agents.agent_builder.base_agent_executor_mixin"
 _SKIPPED = [
     ("crewai.utilities.task_output_storage_handler", "TaskOutputStorageHandler.update", None),
     ("crewai.utilities.task_output_storage_handler", "TaskOutputStorageHandler.reset", None),
     ("crewai.utilities.file_handler", "FileHandler.log", None),
-    ("crewai.state.checkpoint_listener", "_do_checkpoint", None),
-    ("crewai.execution", "_start_tracing", None),
     # A Flow prints some forty lines each time that it runs.
     ("crewai.events.utils.console_formatter", "ConsoleFormatter.print", None),
     # Served calls would count towards `max_rpm`, and each wait is a minute.
@@ -58,14 +58,28 @@ _SKIPPED = [
 
 SEAMS = [
     Seam("crewai.task", "Task._save_file", _save_file),
-    Seam("crewai.artifacts", "save_artifact", _save_artifact),
+    Seam("crewai.artifacts", "save_artifact", _save_artifact, releases="crewai>1.15.30"),
     Seam(_PERSISTENCE, "FlowPersistence.save_state", _save_state, subclasses=True),
     Seam(_PERSISTENCE, "FlowPersistence.save_pending_feedback", _pause, subclasses=True),
     Seam(_PERSISTENCE, "FlowPersistence.load_state", _load_state, subclasses=True),
-    Seam("crewai.flow.runtime", "Flow.ask", _ask),
-    Seam("crewai.flow.runtime", "Flow._request_human_feedback", _ask_for_feedback),
-    Seam(_HUMAN, "SyncHumanInputProvider._prompt_input", _prompt),
-    Seam(_HUMAN, "SyncHumanInputProvider._prompt_input_async", _prompt, form="awaitable"),
+    Seam(FLOWS, "Flow.ask", _ask, releases=SINCE_1_10),
+    Seam(FLOWS, "Flow._request_human_feedback", _ask_for_feedback),
+    Seam(_HUMAN, "SyncHumanInputProvider._prompt_input", _prompt, releases=SINCE_1_10),
+    Seam(
+        _HUMAN,
+        "SyncHumanInputProvider._prompt_input_async",
+        _prompt,
+        form="awaitable",
+        releases=SINCE_1_10,
+    ),
+    Seam(_EXECUTOR, "CrewAgentExecutorMixin._ask_human_input", _prompt, releases=BEFORE_1_10),
+    Seam(
+        "crewai.state.checkpoint_listener",
+        "_do_checkpoint",
+        wrapper=skip_in_replay,
+        releases="crewai>=1.14",
+    ),
+    Seam("crewai.execution", "_start_tracing", wrapper=skip_in_replay, releases="crewai>=1.15.22"),
     *(
         Seam(module, target, wrapper=partial(skip_in_replay, result=result))
         for module, target, result in _SKIPPED

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from tracemask.adapter import Arguments, Call, Entry, Seam, Shape, current_frame
-from tracemask_integrations.crewai.objects import agents_of
+from tracemask_integrations.crewai.objects import FLOWS, agents_of, is_internal
 from tracemask_integrations.crewai.runner import flow_result
 
 _lock = threading.Lock()
@@ -44,7 +44,7 @@ class FlowShape(Shape):
 
 
 def _flow(flow: Any, inputs: Any = None, *_: Any, **__: Any) -> Call | None:
-    if flow.is_crewai_internal or flow.stream:
+    if is_internal(flow) or flow.stream:
         return None
     _refuse_used(flow)
     call = _root(flow, inputs)
@@ -104,7 +104,7 @@ SEAMS = [
     Seam(
         "crewai.crew", "Crew.akickoff", partial(_crew, "akickoff"), form="awaitable", entry=Entry()
     ),
-    Seam("crewai.flow.runtime", "Flow.kickoff_async", _flow, entry=Entry()),
+    Seam(FLOWS, "Flow.kickoff_async", _flow, entry=Entry()),
     Seam("crewai.agent.core", "Agent.kickoff", partial(_agent, None), entry=Entry()),
     Seam(
         "crewai.agent.core",

@@ -24,7 +24,7 @@ from tracemask.adapter import (
     intercept,
     user_function,
 )
-from tracemask_integrations.crewai.objects import state_of
+from tracemask_integrations.crewai.objects import FLOWS, is_internal, state_of
 
 _RUNNING = "crewai.running steps"
 _DELIVERING = re.compile(
@@ -59,7 +59,7 @@ class StepShape(Shape):
     def restore(self, contribution: Any) -> Any:
         step = contribution if isinstance(contribution, Step) else Step(contribution, [])
         for write in (*self._undoing, *step.writes):
-            write.apply(self.flow.state)
+            write.apply(self.flow._state)
         return step.returned
 
     def filling_gaps(self, contribution: Any) -> Any:
@@ -114,7 +114,7 @@ def _words_in(code: CodeType) -> Iterator[str]:
 
 
 def _execute(wrapped: Any, flow: Any, args: Any, kwargs: Any) -> Any:
-    if flow.is_crewai_internal:  # an agent's own loop is a Flow, and so are memory's
+    if is_internal(flow):
         return wrapped(*args, **kwargs)
     return _execute_traced(wrapped, flow, *args, **kwargs)
 
@@ -131,12 +131,16 @@ async def _execute_traced(
     return await wrapped(name, step, *args, **kwargs)
 
 
+def _is_router(flow: Any, name: str) -> bool:
+    return bool(flow._is_router(name) if hasattr(flow, "_is_router") else name in flow._routers)
+
+
 async def _traced(flow: Any, name: str, argument: Any, proceed: Any) -> Any:
     parent = current_frame()
     shape = None
     with contained(f"the step {name}"):
         # A router's label is no content: masking it would only end the flow early.
-        if parent is not None and not flow._is_router(name):
+        if parent is not None and not _is_router(flow, name):
             shape = StepShape(flow, name, argument)
     if parent is None or shape is None:
         return await proceed()
@@ -169,4 +173,4 @@ async def _run_inside(method: Any, args: Any, kwargs: Any) -> Any:
     return await result if asyncio.iscoroutine(result) else result
 
 
-SEAMS = [Seam("crewai.flow.runtime", "Flow._execute_method", wrapper=_execute)]
+SEAMS = [Seam(FLOWS, "Flow._execute_method", wrapper=_execute)]

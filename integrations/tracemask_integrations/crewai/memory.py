@@ -6,11 +6,13 @@ records are marked, and a replay hands on only those that it has saved too.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from tracemask.adapter import Call, Seam, Shape, current_frame, effect, intercept, is_being_masked
+from tracemask_integrations.crewai.objects import BEFORE_1_10, SINCE_1_10
 
 _SAVED = "crewai.saved memories"
 _SINCE = "crewai.memory since"
@@ -53,7 +55,7 @@ class RecallShape(Shape):
 
 
 def _recall(wrapped: Any, memory: Any, args: Any, kwargs: Any) -> Any:
-    request = {"scope": memory.root_scope, "query": [*args, kwargs]}
+    request = {"scope": getattr(memory, "root_scope", None), "query": [*args, kwargs]}
     call = Call("memory", "retriever", request, RecallShape(), target=memory, adapter="crewai")
     frame = current_frame()
     if frame is None or not frame.run.replaying:
@@ -89,14 +91,45 @@ def _change(operation: str, _memory: Any, *args: Any, **kwargs: Any) -> Call:
     return effect(f"memory.{operation}", [*args, kwargs])
 
 
+def _search(memory: Any, *args: Any, **kwargs: Any) -> Call:
+    return Call("memory", "retriever", {"scope": type(memory).__name__, "query": [*args, kwargs]})
+
+
+def _save(memory: Any, *args: Any, **kwargs: Any) -> Call:
+    def untimed(item: Any) -> Any:
+        if isinstance(item, list):
+            return [untimed(each) for each in item]
+        is_item = type(item).__name__.endswith("MemoryItem")
+        return {k: v for k, v in vars(item).items() if k != "datetime"} if is_item else item
+
+    return effect("memory.remember", untimed([*args, *kwargs.values()]))
+
+
 _MODULE = "crewai.memory.unified_memory"
+_SEPARATE = {  # the memories that 1.10 made one
+    "crewai.memory.short_term.short_term_memory": "ShortTermMemory",
+    "crewai.memory.long_term.long_term_memory": "LongTermMemory",
+    "crewai.memory.entity.entity_memory": "EntityMemory",
+    "crewai.memory.external.external_memory": "ExternalMemory",
+}
+_SEPARATE_METHODS: dict[str, Callable[..., Call]] = {
+    **dict.fromkeys(("search", "asearch"), _search),
+    **dict.fromkeys(("save", "asave"), _save),
+    "reset": partial(_change, "reset"),
+}
 
 SEAMS = [
-    Seam(_MODULE, "Memory.recall", wrapper=_recall),
-    Seam(_MODULE, "Memory.remember", _remember),
-    Seam(_MODULE, "Memory.remember_many", _remember_many),
+    Seam(_MODULE, "Memory.recall", wrapper=_recall, releases=SINCE_1_10),
+    Seam(_MODULE, "Memory.remember", _remember, releases=SINCE_1_10),
+    Seam(_MODULE, "Memory.remember_many", _remember_many, releases=SINCE_1_10),
     *(
-        Seam(_MODULE, f"Memory.{operation}", partial(_change, operation))
-        for operation in ("forget", "update", "reset", "reset_all")
+        Seam(_MODULE, f"Memory.{operation}", partial(_change, operation), releases=SINCE_1_10)
+        for operation in ("forget", "update", "reset")
+    ),
+    Seam(_MODULE, "Memory.reset_all", partial(_change, "reset_all"), releases="crewai>=1.15"),
+    *(
+        Seam(module, f"{cls}.{method}", describe, subclasses=True, releases=BEFORE_1_10)
+        for module, cls in _SEPARATE.items()
+        for method, describe in _SEPARATE_METHODS.items()
     ),
 ]

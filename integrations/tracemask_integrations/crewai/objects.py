@@ -5,11 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import is_a
+from tracemask.adapter import is_a, is_release
+
+FLOWS = "crewai.flow.runtime" if is_release("crewai>=1.14.7") else "crewai.flow.flow"
+SINCE_1_10, BEFORE_1_10 = "crewai>=1.10", "crewai<1.10"
+WITH_STEP_HOOKS, BEFORE_STEP_HOOKS = "crewai>=1.15.3", "crewai<1.15.3"
 
 is_crew = partial(is_a, module="crewai.crew", name="Crew")
 is_task = partial(is_a, module="crewai.task", name="Task")
-is_flow = partial(is_a, module="crewai.flow.runtime", name="Flow")
+is_flow = partial(is_a, module=FLOWS, name="Flow")
 
 
 def role_of(agent: Any) -> str:
@@ -22,5 +26,11 @@ def agents_of(crew: Any) -> list[Any]:
     return list({id(agent): agent for agent in every if agent is not None}.values())
 
 
+def is_internal(flow: Any) -> bool:
+    """An agent's own loop is a Flow, and so are memory's."""
+    is_crewais = type(flow).__module__.startswith(("crewai.experimental.", "crewai.memory."))
+    return bool(getattr(type(flow), "is_crewai_internal", is_crewais))
+
+
 def state_of(flow: Any) -> dict[str, Any]:
-    return {key: value for key, value in dict(flow.state).items() if key != "id"}
+    return {key: value for key, value in dict(flow._state).items() if key != "id"}

@@ -12,6 +12,7 @@ from typing import Any
 from tracemask.adapter import is_a
 from tracemask_integrations.crewai import copies
 from tracemask_integrations.crewai.objects import (
+    FLOWS,
     agents_of,
     is_crew,
     is_flow,
@@ -33,7 +34,7 @@ def runner(app: Any) -> Callable[..., Any] | None:
         return lambda input: _run_flow(copies.fresh_flow(app), input)
     if is_a(app, "crewai.agent.core", "Agent"):
         return partial(_run_agent, app)
-    if is_a(app, "crewai.flow.runtime", "FlowMeta"):
+    if is_a(app, FLOWS, "FlowMeta"):
         return lambda input: _run_flow(app(), input)
     if _is_project(app):
         return lambda input, method=None: _kickoff(app().crew(), input, method)

@@ -25,7 +25,7 @@ from tracemask.adapter import (
     inside,
     is_replaying,
 )
-from tracemask_integrations.crewai.objects import is_crew, role_of
+from tracemask_integrations.crewai.objects import WITH_STEP_HOOKS, is_crew, role_of
 
 
 @dataclass
@@ -158,10 +158,16 @@ def _dispatch(wrapped: Any, _: None, args: Any, kwargs: Any) -> Any:
     if frame and isinstance(frame.call.shape, TaskShape) and args and args[0] == "post_step":
         step = args[1]
         if step.kind == "task" and step.task is frame.call.target:
-            step.payload = _ended(frame, step.payload)
-            if _has_own_callback(step.task):
-                count_as_outcome("crewai", "callback", step.payload.raw)
+            step.payload = end_task(frame, step.payload)
     return result
+
+
+def end_task(frame: Frame, output: Any) -> Any:
+    """The output that the task is to keep and hand on."""
+    output = _ended(frame, output)
+    if _has_own_callback(frame.call.target):
+        count_as_outcome("crewai", "callback", output.raw)
+    return output
 
 
 def _has_own_callback(task: Any) -> bool:
@@ -172,5 +178,5 @@ def _has_own_callback(task: Any) -> bool:
 SEAMS = [
     Seam("crewai.task", "Task._execute_core", wrapper=_run_inside),
     Seam("crewai.task", "Task._aexecute_core", wrapper=_run_inside_async),
-    Seam("crewai.hooks.dispatch", "dispatch", wrapper=_dispatch),
+    Seam("crewai.hooks.dispatch", "dispatch", wrapper=_dispatch, releases=WITH_STEP_HOOKS),
 ]

@@ -89,7 +89,11 @@ def _describe(tool: Any, arguments: Any, count_use: Callable[[], object]) -> Cal
 
 
 def _run(tool: Any, /, *args: Any, **kwargs: Any) -> Call | None:
-    return _describe(tool, kwargs | ({"*": args} if args else {}), tool._claim_usage)
+    def count_use() -> None:
+        tool.current_usage_count += 1
+
+    arguments = kwargs | ({"*": args} if args else {})
+    return _describe(tool, arguments, getattr(tool, "_claim_usage", count_use))
 
 
 def _invoke(structured: Any, input: Any, config: Any = None, **kwargs: Any) -> Call | None:

@@ -2,6 +2,7 @@
 
 from tracemask.adapter import Adapter
 from tracemask_integrations.langchain import (
+    batches,
     caches,
     chains,
     checkpoints,
@@ -25,6 +26,7 @@ ADAPTER = Adapter(
         *retrievers.SEAMS,
         *models.SEAMS,
         *chains.SEAMS,
+        *batches.SEAMS,
         *entries.SEAMS,  # after the chains, so that a root opens around a step on the same method
         *checkpoints.SEAMS,
         *stores.SEAMS,

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from tracemask.adapter import (
     Call,
+    Frame,
     Seam,
     Shape,
+    back_in,
     contained,
     current_frame,
     intercept,
     is_a,
-    is_user_module,
+    is_replaying,
+    restate,
 )
 from tracemask_integrations.langchain import configs
 from tracemask_integrations.langchain.changes import (
@@ -28,10 +32,10 @@ from tracemask_integrations.langchain.chunks import as_one_value, joined
 from tracemask_integrations.langchain.histories import describe_read
 from tracemask_integrations.langchain.loaded import function_of, own_name
 from tracemask_integrations.langchain.nodes import Node, is_router
+from tracemask_integrations.langchain.plumbing import is_lambda, is_plumbing, is_users_lambda
 
 _MODULE = "langchain_core.runnables.base"
-
-_is_lambda = partial(is_a, module=_MODULE, name="RunnableLambda")
+_END = object()
 
 
 class StepShape(Shape):
@@ -53,15 +57,8 @@ class StepShape(Shape):
         return Change(filling_gaps(contribution.value, self._before.held or {}), "merge")
 
 
-def _is_users(runnable: Any) -> bool:
-    function = getattr(runnable, "func", None) or runnable.afunc
-    while isinstance(function, partial):
-        function = function.func
-    return is_user_module(getattr(function, "__module__", None) or "builtins")
-
-
 def _reads_as_it_goes(sequence: Any) -> bool:
-    """Such a sequence cannot be given a span without holding up the stream that feeds it."""
+    """Such a sequence cannot be masked without holding up the stream that feeds it."""
     return is_a(sequence.first, _MODULE, "RunnableGenerator") or is_a(
         sequence.first, "langchain_core.output_parsers.transform", "BaseTransformOutputParser"
     )
@@ -86,17 +83,19 @@ def _name(runnable: Any, config: Any) -> str | None:
     name = configs.run_name(config) or own_name(runnable) or configs.branch_key(config)
     if isinstance(outer, Node) and name == outer.name:
         return None
-    if _is_lambda(runnable):
-        return (name or "") if _is_users(runnable) else None
+    if is_lambda(runnable):
+        return (name or "") if is_users_lambda(runnable) else None
     return None if _reads_as_it_goes(runnable) else name
 
 
-def _describe(runnable: Any, input: Any, config: Any = None, **_: Any) -> Call | None:
+def describe_step(runnable: Any, input: Any, config: Any = None, **_: Any) -> Call | None:
     name = _name(runnable, config)
     if name is None:
         return describe_read(runnable, input)
     call = Call(name or "lambda", "step", input, StepShape(input), target=runnable)
     call.adapter, call.function = "langchain", function_of(runnable)
+    is_named = configs.run_name(config) or own_name(runnable)
+    call.plumbing = not is_named and is_plumbing(runnable)
     if not name:
         number = configs.position(config, "seq:step:")
         call.anonymous, call.place = True, number and f"step{number}"
@@ -111,36 +110,87 @@ def _is_component(runnable: Any, config: Any) -> bool:
 
 def _describe_joined(runnable: Any, chunks: list[Any], config: Any) -> Call | None:
     with contained("a chain"):
-        call = _describe(runnable, joined(chunks), config)
+        call = describe_step(runnable, joined(chunks), config)
         return call and as_one_value(call)
     return None
 
 
+class _Feed:
+    """A step's streamed input, in a recording: it flows as it would, and is stored once whole."""
+
+    def __init__(self, runnable: Any, config: Any) -> None:
+        self._describe = partial(_describe_joined, runnable, config=config)
+        self._outer = current_frame()
+        self._frame: Frame | None = None
+        self.chunks: list[Any] = []
+        self.call: Call | None = None
+
+    def start(self, step: Callable[[], Any]) -> Any:
+        frame = current_frame()
+        self._frame = frame if frame is not None and frame.call is self.call else None
+        return step()
+
+    def flowing(self, source: Iterator[Any]) -> Iterator[Any]:
+        yield from list(self.chunks)
+        while True:
+            with back_in(self._outer):
+                chunk = next(source, _END)
+            if not self._take(chunk):
+                return
+            yield chunk
+
+    async def aflowing(self, source: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        for chunk in list(self.chunks):
+            yield chunk
+        while True:
+            with back_in(self._outer):
+                chunk = await anext(source, _END)
+            if not self._take(chunk):
+                return
+            yield chunk
+
+    def describe(self) -> Call | None:
+        self.call = self._describe(self.chunks)
+        return self.call
+
+    def _take(self, chunk: Any) -> bool:
+        if chunk is not _END:
+            self.chunks.append(chunk)
+        elif self._frame and len(self.chunks) > 1:
+            with back_in(self._outer), contained("a chain"):
+                if whole := self._describe(self.chunks):
+                    restate(self._frame, whole)
+        return chunk is not _END
+
+
 def _transform(wrapped: Any, runnable: Any, args: Any, kwargs: Any) -> Any:
+    """LangChain starts a step at its first chunk. A replay reads them all, as a mask may need."""
+
     def traced(input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         if not _is_component(runnable, config):
             yield from wrapped(input, config, **options)
             return
-        chunks = list(input)  # what comes before must run outside this span, masked or not
-        start = partial(wrapped, iter(chunks), config, **options)
-        call = _describe_joined(runnable, chunks, config)
-        yield from intercept(call, start, "stream")
+        feed, input = _Feed(runnable, config), iter(input)
+        feed.chunks += islice(input, None if is_replaying() else 1)
+        step = partial(wrapped, feed.flowing(input), config, **options)
+        yield from intercept(feed.describe(), partial(feed.start, step), "stream")
 
     return traced(*args, **kwargs)
 
 
 def _atransform(wrapped: Any, runnable: Any, args: Any, kwargs: Any) -> Any:
-    async def again(chunks: list[Any]) -> AsyncIterator[Any]:
-        for chunk in chunks:
-            yield chunk
-
     async def traced(input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
-        call = None
+        feed = _Feed(runnable, config)
         if _is_component(runnable, config):
-            chunks = [chunk async for chunk in input]
-            call, input = _describe_joined(runnable, chunks, config), again(chunks)
-        start = partial(wrapped, input, config, **options)
-        output: Any = intercept(call, start, "async_stream")
+            input = aiter(input)
+            async for chunk in input:
+                feed.chunks.append(chunk)
+                if not is_replaying():
+                    break
+            feed.describe()
+            input = feed.aflowing(input)
+        step = partial(wrapped, input, config, **options)
+        output: Any = intercept(feed.call, partial(feed.start, step), "async_stream")
         try:
             async for chunk in output:
                 yield chunk
@@ -150,28 +200,13 @@ def _atransform(wrapped: Any, runnable: Any, args: Any, kwargs: Any) -> Any:
     return traced(*args, **kwargs)
 
 
-def _batch(method: str, wrapped: Any, sequence: Any, args: Any, kwargs: Any) -> Any:
-    """A sequence batches step by step. One that is a span goes input by input instead."""
-    from langchain_core.runnables import Runnable
-
-    config = args[1] if len(args) > 1 else kwargs.get("config")
-    each = config if isinstance(config, list | tuple) else [config]
-    if current_frame() is None or any(_is_component(sequence, one) for one in each):
-        return getattr(Runnable, method)(sequence, *args, **kwargs)
-    return wrapped(*args, **kwargs)
-
-
 SEAMS = [
-    *(
-        seam
-        for cls in ("RunnableLambda", "RunnableSequence")
-        for seam in (
-            Seam(_MODULE, f"{cls}.invoke", _describe),
-            Seam(_MODULE, f"{cls}.ainvoke", _describe),
-            Seam(_MODULE, f"{cls}.transform", wrapper=_transform),
-            Seam(_MODULE, f"{cls}.atransform", wrapper=_atransform),
-        )
-    ),
-    Seam(_MODULE, "RunnableSequence.batch", wrapper=partial(_batch, "batch")),
-    Seam(_MODULE, "RunnableSequence.abatch", wrapper=partial(_batch, "abatch")),
+    seam
+    for cls in ("RunnableLambda", "RunnableSequence")
+    for seam in (
+        Seam(_MODULE, f"{cls}.invoke", describe_step),
+        Seam(_MODULE, f"{cls}.ainvoke", describe_step),
+        Seam(_MODULE, f"{cls}.transform", wrapper=_transform),
+        Seam(_MODULE, f"{cls}.atransform", wrapper=_atransform),
+    )
 ]

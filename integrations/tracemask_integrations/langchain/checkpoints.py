@@ -6,10 +6,11 @@ import inspect
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Call, Seam, active_run, call_unwatched, contained, effect
+from tracemask.adapter import Call, Seam, active_run, call_unwatched, contained, effect, is_a
 from tracemask_integrations.langchain import seeds
 from tracemask_integrations.langchain.threads import Threads
 
+_GRAPHS = "langgraph.pregel.main"
 _SAVERS = "langgraph.checkpoint.base"
 _OTHER_METHODS = ("list", "put", "put_writes", "delete_thread")
 _UPKEEP = ("copy_thread", "prune", "delete_for_runs")
@@ -23,17 +24,25 @@ def _stand_in(run: Any, saver: Any) -> Any:
 
 def _resolve(wrapped: Any, graph: Any, args: Any, kwargs: Any) -> Any:
     """Every run and state method of a graph asks here which checkpointer to use."""
-    from langgraph.checkpoint.base import BaseCheckpointSaver
+    return _for_this_run(wrapped(*args, **kwargs), graph, args, kwargs)
 
-    saver, run = wrapped(*args, **kwargs), active_run()
-    if run is None or not isinstance(saver, BaseCheckpointSaver):
+
+def _resolve_among_defaults(wrapped: Any, graph: Any, args: Any, kwargs: Any) -> Any:
+    """In older releases only a run asks. A state method's calls are redirected one by one."""
+    return tuple(_for_this_run(each, graph, args, kwargs) for each in wrapped(*args, **kwargs))
+
+
+def _for_this_run(saver: Any, graph: Any, args: Any, kwargs: Any) -> Any:
+    run = active_run()
+    if run is None or not is_a(saver, _SAVERS, "BaseCheckpointSaver"):
         return saver
     with contained("the checkpointer"):
         config = (args[0] if args else kwargs["config"]).get("configurable", {})
         given = config.get("__pregel_checkpointer", graph.checkpointer)
         Threads.of(run).note(saver, given, graph, config.get("checkpoint_ns", ""))
         if run.replaying:
-            return graph._apply_checkpointer_allowlist(_stand_in(run, saver))
+            restrict = getattr(graph, "_apply_checkpointer_allowlist", lambda saver: saver)
+            return restrict(_stand_in(run, saver))
     return saver
 
 
@@ -84,7 +93,8 @@ def _read(method: str, wrapped: Any, saver: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = [
-    Seam("langgraph.pregel.main", "Pregel._resolve_checkpointer", wrapper=_resolve),
+    Seam(_GRAPHS, "Pregel._resolve_checkpointer", wrapper=_resolve, releases="langgraph>=1.2.13"),
+    Seam(_GRAPHS, "Pregel._defaults", wrapper=_resolve_among_defaults, releases="langgraph<1.2.13"),
     *(
         Seam(_SAVERS, f"BaseCheckpointSaver.{name}", wrapper=partial(act, name), subclasses=True)
         for act, methods in ((_read, ["get_tuple"]), (_redirect, _OTHER_METHODS))
@@ -92,7 +102,13 @@ SEAMS = [
         for name in (method, f"a{method}")
     ),
     *(
-        Seam(_SAVERS, f"BaseCheckpointSaver.{name}", partial(_upkeep, method), subclasses=True)
+        Seam(
+            _SAVERS,
+            f"BaseCheckpointSaver.{name}",
+            partial(_upkeep, method),
+            subclasses=True,
+            releases="langgraph-checkpoint>=4.0.1",
+        )
         for method in _UPKEEP
         for name in (method, f"a{method}")
     ),

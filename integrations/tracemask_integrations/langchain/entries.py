@@ -29,7 +29,7 @@ _FORMS: dict[str, Any] = {
 }
 
 
-def _describe(
+def describe_entry(
     method: str, runnable: Any, input: Any, config: Any = None, **options: Any
 ) -> Call | None:
     if (frame := current_frame()) is not None:
@@ -66,7 +66,9 @@ def _streams_tokens(config: Any) -> bool:
 
 
 SEAMS = [
-    Seam(module, f"{cls}.{method}", partial(_describe, method), form=form, entry=Entry(_thread))
+    Seam(
+        module, f"{cls}.{method}", partial(describe_entry, method), form=form, entry=Entry(_thread)
+    )
     for module, cls in _CLASSES
     for method, form in _FORMS.items()
 ]

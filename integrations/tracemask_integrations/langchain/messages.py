@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +30,9 @@ def map_messages(value: Any, edit: Callable[[Any], Any], depth: int = 0) -> Any:
     if is_command(value):
         return dataclasses.replace(value, update=inner(value.update), goto=inner(value.goto))
     if is_a(value, "langgraph.types", "Send"):
-        return type(value)(value.node, inner(value.arg), timeout=value.timeout)
+        send = copy.copy(value)
+        send.arg = inner(value.arg)
+        return send
     return value
 
 

@@ -163,10 +163,7 @@ def _naming(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
         _named.reset(token)
 
 
-_CHAT_CALLERS = (
-    *("_generate_with_cache", "_agenerate_with_cache", "stream", "astream"),
-    *("_iter_v2_events", "_aiter_v2_events"),
-)
+_CHAT_CALLERS = ("_generate_with_cache", "_agenerate_with_cache", "stream", "astream")
 _LLM_CALLERS = ("_generate_helper", "_agenerate_helper", "stream", "astream")
 
 
@@ -178,6 +175,12 @@ SEAMS = [
     *(
         Seam(_CHAT, f"BaseChatModel.{name}", wrapper=_with_stand_in, entry=_entry(name))
         for name in _CHAT_CALLERS
+    ),
+    *(
+        Seam(
+            _CHAT, f"BaseChatModel.{name}", wrapper=_with_stand_in, releases="langchain-core>=1.3.2"
+        )
+        for name in ("_iter_v2_events", "_aiter_v2_events")
     ),
     *(
         Seam(_LLMS, f"BaseLLM.{name}", wrapper=_with_stand_in, entry=_entry(name))

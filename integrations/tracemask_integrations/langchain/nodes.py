@@ -22,6 +22,7 @@ from tracemask.adapter import (
 from tracemask_integrations.langchain.chunks import joined
 from tracemask_integrations.langchain.loaded import function_of
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
+from tracemask_integrations.langchain.pauses import note_pause
 from tracemask_integrations.langchain.updates import UpdateShape
 
 _ROUTERS = "langchain.routers"
@@ -86,6 +87,7 @@ class Node:
         self.body = body
         self._writes_state = writes_state
         self._escape: tuple[object, BaseException] | None = None
+        self._pause: Exception | None = None
 
     def invoke(self, input: Any, config: Any) -> Any:
         proceed = partial(self._invoke, input, config)
@@ -101,17 +103,20 @@ class Node:
         yield await self.ainvoke(input, config, stream=True)  # the writer would join them anyway
 
     def _invoke(self, value: Any, config: Any) -> Any:
-        from langgraph.errors import ParentCommand
+        from langgraph.errors import GraphInterrupt, ParentCommand
 
         try:
             for step in self.body:
                 value = step.invoke(value, config)
         except ParentCommand as escape:
             return self._as_result(escape, config)
+        except GraphInterrupt as pause:
+            self._hold(pause)
+            return None
         return value
 
     async def _ainvoke(self, value: Any, config: Any, stream: bool) -> Any:
-        from langgraph.errors import ParentCommand
+        from langgraph.errors import GraphInterrupt, ParentCommand
 
         try:
             if stream:
@@ -123,6 +128,9 @@ class Node:
                 value = await step.ainvoke(value, config)
         except ParentCommand as escape:
             return self._as_result(escape, config)
+        except GraphInterrupt as pause:
+            self._hold(pause)
+            return None
         return value
 
     def _as_result(self, escape: Exception, config: Any) -> Any:
@@ -136,7 +144,14 @@ class Node:
         self._escape = (result, escape)
         return result
 
+    def _hold(self, pause: Exception) -> None:
+        note_pause(pause)
+        self._pause = pause
+
     def _hand_on(self, result: Any) -> Any:
+        pause, self._pause = self._pause, None
+        if pause is not None:
+            raise pause
         if self._escape and result is self._escape[0]:
             raise self._escape[1]
         return result

@@ -1,7 +1,8 @@
 """Which fields of LangChain's and LangGraph's classes are content."""
 
-from tracemask.adapter import Parts
+from tracemask.adapter import Parts, is_release
 
+_SEND = ("node", "arg", "timeout") if is_release("langgraph>=1.2") else ("node", "arg")
 _ITEM = ("namespace", "key", "value", "created_at", "updated_at")
 
 PARTS = {
@@ -15,9 +16,7 @@ PARTS = {
     "langchain_core.documents.base:Document": Parts(content=("page_content", "metadata", "id")),
     "langchain_core.prompt_values:PromptValue": Parts(content=("text", "messages", "image_url")),
     "langgraph.types:Command": Parts(content=("update", "resume"), steering=("goto",)),
-    "langgraph.types:Send": Parts(
-        content=("arg",), steering=("node",), constructor=("node", "arg", "timeout")
-    ),
+    "langgraph.types:Send": Parts(content=("arg",), steering=("node",), constructor=_SEND),
     "langgraph.types:Overwrite": Parts(content=("value",)),
     "langgraph.types:Interrupt": Parts(content=("value",), generated=("id",)),
     "langgraph.store.base:Item": Parts(content=("value",), generated=_ITEM[3:], constructor=_ITEM),

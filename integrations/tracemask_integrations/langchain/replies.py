@@ -68,8 +68,9 @@ class GenerationShape(Shape):
             fields["additional_kwargs"] = {"parsed": _parsed_like(parsed, content)}
         fields["usage_metadata"] = getattr(was, "usage_metadata", None)
         if self._streamed:
-            chunk = messages.AIMessageChunk(**fields, chunk_position="last")
-            return outputs.ChatGenerationChunk(message=chunk)
+            if "chunk_position" in messages.AIMessageChunk.model_fields:
+                fields["chunk_position"] = "last"
+            return outputs.ChatGenerationChunk(message=messages.AIMessageChunk(**fields))
         return outputs.ChatGeneration(message=messages.AIMessage(**fields))
 
     def usage(self, contribution: Reply) -> Usage | None:
@@ -119,6 +120,6 @@ def _parsed_like(original: Any, content: Any) -> Any:
 def _without_run_id(chunk: Any) -> Any:
     """LangChain stamps each chunk with its run's id after the model has yielded it."""
     message = getattr(chunk, "message", None)
-    if message is None or not (message.id or "").startswith("lc_run"):
+    if message is None or not (message.id or "").startswith(("lc_run", "run-")):
         return chunk
     return chunk.model_copy(update={"message": message.model_copy(update={"id": None})})

@@ -27,7 +27,7 @@ def runner(app: Any) -> Callable[..., Any] | None:
         streams_tokens: bool = False,
         options: dict[str, Any] | None = None,
     ) -> Any:
-        if method not in ("invoke", "ainvoke", "stream", "astream"):
+        if method not in ("invoke", "ainvoke", "stream", "astream", "batch", "abatch"):
             raise ValueError(f"{method!r} is not a way to run a Runnable")
         config: dict[str, Any] = {"configurable": dict(configurable or {})}
         if is_graph(graph):
@@ -72,7 +72,7 @@ def _needs_async(part: Any, seen: set[int]) -> bool:
     if is_a(part, "langgraph.checkpoint.base", "BaseCheckpointSaver"):
         return type(part).__name__.startswith("Async")
     if is_a(part, "langgraph.pregel._read", "PregelNode"):
-        return bool(part.timeout) or _needs_async(vars(part), seen)
+        return bool(getattr(part, "timeout", None)) or _needs_async(vars(part), seen)
     if not is_runnable(part):
         return False
     fields = vars(part)

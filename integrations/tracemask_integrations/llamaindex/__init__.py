@@ -2,6 +2,7 @@
 
 from tracemask.adapter import Adapter
 from tracemask_integrations.llamaindex import (
+    chats,
     effects,
     entries,
     indexes,
@@ -22,6 +23,7 @@ ADAPTER = Adapter(
         *steps.SEAMS,
         *effects.SEAMS,
         *entries.SEAMS,
+        *chats.SEAMS,
         *memory.SEAMS,
         *indexes.SEAMS,
     ],

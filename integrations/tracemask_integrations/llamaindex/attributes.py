@@ -35,12 +35,11 @@ def own_copy(workflow: Any) -> Any:
     return own
 
 
-def lasting_write(step: Any, workflow: Any) -> str | None:
+def lasting_write(step: Any, workflow: Any, config: Any) -> str | None:
     """Something that `step` writes to and that the next run would find, as its source spells it."""
     if is_born_in_run(workflow):
         return None
     is_copy = id(workflow) in of_this_run("copies")
-    config = workflow._get_steps()[step.__name__]._step_config
     owners = ["self", *(resource.name for resource in config.resources)]
     for target in _targets(step.__code__):
         is_ours = re.split(r"\W", target)[0] in owners

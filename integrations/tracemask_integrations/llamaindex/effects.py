@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracemask.adapter import Frame, Seam, Shape, Snapshot, Write, contained, frames_around
 from tracemask_integrations.llamaindex.lifetimes import of_this_run
-from tracemask_integrations.llamaindex.loaded import MODULES, is_a
+from tracemask_integrations.llamaindex.loaded import (
+    BEFORE_STORAGE,
+    MODULES,
+    WITH_STORAGE,
+    is_a,
+    store_of,
+)
 from tracemask_integrations.llamaindex.state import State
 
 
@@ -32,7 +40,7 @@ class Effects(Shape):
         self.streamed: list[Any] = []
         self._writes: list[tuple[Write, Write]] = []
         self.state: State | None = None
-        if is_a(store := context.store, "InMemoryStateStore"):
+        if is_a(store := store_of(context), "InMemoryStateStore"):
             states = of_this_run("states")
             self.state = states.get(id(store)) or states.setdefault(id(store), State(store))
             note_changes(self.state, _running(store)[1])
@@ -68,13 +76,17 @@ def _running(store: Any) -> tuple[Frame, Effects] | tuple[None, None]:
     """The innermost open call that works on this store. An agent in a step has its own."""
     for outer in frames_around():
         shape = outer.call.shape
-        if isinstance(shape, Effects) and shape.context.store is store and not outer.span.end_ns:
+        if (
+            isinstance(shape, Effects)
+            and not outer.span.end_ns
+            and store_of(shape.context) is store
+        ):
             return outer, shape
     return None, None
 
 
 def running_in(context: Any) -> tuple[Frame, Effects] | tuple[None, None]:
-    return _running(context.store)
+    return _running(store_of(context))
 
 
 def _send(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
@@ -94,18 +106,30 @@ def _stream(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
         effects.streamed += events
         if frame.rewrite:
             return None
-    streamed_to(context).extend(events)
+    if frame or not is_a(events[0], "InternalDispatchEvent", "StopEvent"):  # the workflow's own
+        streamed_to(context).extend(events)
     return wrapped(*args, **kwargs)
 
 
 def streamed_to(context: Any) -> list[Any]:
-    store = context.store
+    store = store_of(context)
     kept: list[Any] = of_this_run("streamed").setdefault(id(store), (store, []))[1]
     return kept
 
 
 async def _save(wrapped: Any, store: Any, args: Any, kwargs: Any) -> None:
     await wrapped(*args, **kwargs)
+    _note_saved(store)
+
+
+@asynccontextmanager
+async def _edit(wrapped: Any, store: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
+    async with wrapped(*args, **kwargs) as state:
+        yield state
+    _note_saved(store)
+
+
+def _note_saved(store: Any) -> None:
     if state := of_this_run("states").get(id(store)):
         with contained("a workflow's state"):
             note_changes(state, _running(store)[1])
@@ -114,5 +138,13 @@ async def _save(wrapped: Any, store: Any, args: Any, kwargs: Any) -> None:
 SEAMS = [
     Seam(MODULES["Context"], "Context.send_event", wrapper=_send),
     Seam(MODULES["Context"], "Context.write_event_to_stream", wrapper=_stream),
-    Seam(MODULES["InMemoryStateStore"], "InMemoryStateStore._write_state", wrapper=_save),
+    *(
+        Seam(MODULES["InMemoryStateStore"], f"InMemoryStateStore.{name}", wrapper=act, releases=of)
+        for name, act, of in (
+            ("_write_state", _save, WITH_STORAGE),
+            ("set", _save, BEFORE_STORAGE),
+            ("set_state", _save, BEFORE_STORAGE),
+            ("edit_state", _edit, BEFORE_STORAGE),
+        )
+    ),
 ]

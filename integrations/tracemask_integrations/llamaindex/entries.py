@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,12 +19,13 @@ from tracemask.adapter import (
     current_frame,
     inside,
 )
+from tracemask_integrations.llamaindex.chats import finish_chat
 from tracemask_integrations.llamaindex.effects import streamed_to
 from tracemask_integrations.llamaindex.lifetimes import births, is_born_in_run, token_of
-from tracemask_integrations.llamaindex.loaded import MODULES, is_a
+from tracemask_integrations.llamaindex.loaded import MODULES, is_a, store_of
 from tracemask_integrations.llamaindex.state import entries_of
 from tracemask_integrations.llamaindex.steps import fields_of
-from tracemask_integrations.llamaindex.streams import RESPONSE, chat_so_far, finish
+from tracemask_integrations.llamaindex.streams import RESPONSE, finish
 
 
 @dataclass
@@ -65,7 +65,14 @@ def _run_workflow(wrapped: Any, workflow: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _finish_with(frame: Frame, handler: Any) -> Any:
-    handler._result_task.add_done_callback(partial(_finish_workflow, frame, handler.ctx))
+    if not isinstance(handler, asyncio.Future):
+        handler._result_task.add_done_callback(partial(_finish_task, frame, handler.ctx))
+        return handler
+    # Before workflows 2.14, the handler is a Future, whose result cannot change once it is set.
+    future: Any = handler
+    set_result = future.set_result
+    future.set_result = lambda result: set_result(_finish_workflow(frame, future.ctx, result))
+    future.add_done_callback(partial(_has_failed, frame))
     return handler
 
 
@@ -88,26 +95,37 @@ def _remember(frame: Frame, context: Any) -> None:
 
 def report_state(context: Any) -> None:
     """An agent may answer "done", and leave its work in its state for the caller to fetch."""
-    entries = entries_of(context.store)
+    entries = entries_of(store_of(context))
     if "num_iterations" in entries and entries.get("state"):
         count_as_outcome("llamaindex", "agent.state", entries["state"])
 
 
-def _finish_workflow(frame: Frame, context: Any, task: asyncio.Task[Any]) -> None:
+def _has_failed(frame: Frame, run: asyncio.Future[Any]) -> bool:
+    if error := asyncio.CancelledError() if run.cancelled() else run.exception():
+        frame.fail(error)
+    return error is not None
+
+
+def _finish_task(frame: Frame, context: Any, task: asyncio.Task[Any]) -> None:
     from workflows.events import StopEvent
 
+    if _has_failed(frame, task):
+        return
+    if type(stop := task.result()) is StopEvent:
+        stop._result = _finish_workflow(frame, context, stop.result)
+    else:
+        _finish_workflow(frame, context, stop)
+
+
+def _finish_workflow(frame: Frame, context: Any, result: Any) -> Any:
     streamed: list[Any] = []
     with frame, contained("a workflow's result"):
         streamed = streamed_to(context)
         report_state(context)
-    if error := asyncio.CancelledError() if task.cancelled() else task.exception():
-        frame.fail(error)
-    elif type(stop := task.result()) is not StopEvent:
-        frame.finish(stop)
-    elif stop.result is None:
-        frame.finish(streamed or None)
-    else:
-        stop._result = finish(frame, stop.result)
+    if result is not None:
+        return finish(frame, result)
+    frame.finish(streamed or None)
+    return None
 
 
 def _begin_chat(method: str, engine: Any, args: Any, kwargs: Any) -> Frame | None:
@@ -125,7 +143,7 @@ def _run_inside_chat(method: str, wrapped: Any, engine: Any, args: Any, kwargs: 
         return wrapped(*args, **kwargs)
     with inside(frame):
         response = wrapped(*args, **kwargs)
-    return _finish_chat(frame, response)
+    return finish_chat(frame, response)
 
 
 async def _run_inside_achat(method: str, wrapped: Any, engine: Any, args: Any, kwargs: Any) -> Any:
@@ -133,35 +151,7 @@ async def _run_inside_achat(method: str, wrapped: Any, engine: Any, args: Any, k
         return await wrapped(*args, **kwargs)
     with inside(frame):
         response = await wrapped(*args, **kwargs)
-    return _finish_chat(frame, response)
-
-
-def _finish_chat(frame: Frame, chat: Any) -> Any:
-    """A streamed reply is read by a thread or task of the engine's, which writes it to memory."""
-
-    def end(*_: object) -> None:
-        if chat.exception:
-            frame.fail(chat.exception)
-        else:
-            frame.finish(chat_so_far(chat))
-
-    def wait(writer: threading.Thread) -> None:
-        writer.join()
-        end()
-
-    if not is_a(chat, "StreamingAgentChatResponse"):
-        frame.finish(chat)
-    elif task := chat.awrite_response_to_history_task:
-        task.add_done_callback(end)
-    elif writer := chat.write_response_to_history_thread:
-        # Its reader joins this thread, and so finds the trace ended.
-        chat.write_response_to_history_thread = threading.Thread(target=wait, args=(writer,))
-        chat.write_response_to_history_thread.start()
-    elif chat.chat_stream is not None:
-        chat.chat_stream = finish(frame, chat.chat_stream)
-    else:
-        chat.achat_stream = finish(frame, chat.achat_stream)
-    return chat
+    return finish_chat(frame, response)
 
 
 SEAMS = [
@@ -178,7 +168,7 @@ SEAMS = [
             f"BaseChatEngine.{method}",
             wrapper=partial(_run_inside_achat if method[0] == "a" else _run_inside_chat, method),
             subclasses=True,
-            entry=Entry(lazy={"StreamingAgentChatResponse"}, relay=_finish_chat),
+            entry=Entry(lazy={"StreamingAgentChatResponse"}, relay=finish_chat),
         )
         for method in ("chat", "achat", "stream_chat", "astream_chat")
     ),

@@ -1,8 +1,12 @@
 """Asking about LlamaIndex's objects without importing it."""
 
+from typing import Any
+
 from tracemask import adapter
 
 CORE = "llama_index.core"
+WITH_RUNTIME, BEFORE_RUNTIME = "llama-index-workflows>=2.9", "llama-index-workflows<2.9"
+WITH_STORAGE, BEFORE_STORAGE = "llama-index-workflows>=2.21", "llama-index-workflows<2.21"
 
 MODULES = {
     "AsyncStreamingResponse": f"{CORE}.base.response.schema",
@@ -25,6 +29,8 @@ MODULES = {
     "Context": "workflows.context.context",
     "InMemoryStateStore": "workflows.context.state_store",
     "Event": "workflows.events",
+    "InternalDispatchEvent": "workflows.events",
+    "StopEvent": "workflows.events",
     "StartEvent": "workflows.events",
     "Workflow": "workflows.workflow",
 }
@@ -32,3 +38,8 @@ MODULES = {
 
 def is_a(value: object, *names: str) -> bool:
     return any(adapter.is_a(value, MODULES[name], name) for name in names)
+
+
+def store_of(context: Any) -> Any:
+    """Before workflows 2.9, asking a Context for its store too soon would make an untyped one."""
+    return context._state_store if adapter.is_release(BEFORE_RUNTIME) else context.store

@@ -16,6 +16,7 @@ from tracemask.adapter import (
     hidden_inputs,
     unwatched,
 )
+from tracemask_collector.spans import Attribute
 from tracemask_integrations.llamaindex.lifetimes import (
     births,
     is_born_in_run,
@@ -51,11 +52,15 @@ class _Chat:
     def must_be_read(self) -> bool:
         return not (self._is_private or self.run.replaying)
 
-    def start(self, messages: Any) -> None:
+    def start(self, messages: Any, *, is_erased: bool) -> None:
+        """`is_erased`: the run begins by emptying it, so earlier runs can tell this one nothing."""
         run, is_detached = self.run, "throwaway" in of_this_run("settings")
         if not (run.replaying or is_detached):
             where = token_of(self._store) if _is_in_memory(self._store) else "stored"
-            run.join_conversation(f"{where} {self.key}", continues=any(messages))
+            continues = any(messages) and not is_erased
+            run.join_conversation(f"{where} {self.key}", continues=continues)
+            if continues:  # whatever became of the run's other chats
+                run.root_attributes[Attribute.CONTINUES] = True
         if self._is_private:
             return
         if run.replaying:
@@ -86,11 +91,19 @@ def _chat(store: Any, args: Any, kwargs: Any, *, has_statuses: bool) -> tuple[_C
     return chats.setdefault((id(store), key), chat), chats[id(store), key] is chat
 
 
+def _erases(method: str, args: Any, kwargs: Any) -> bool:
+    """As `reset()` does, and a call that is given its whole history."""
+    if method.endswith("delete_messages"):
+        return not any([*args[1:], kwargs.get("status")])
+    return method.endswith("set_messages")
+
+
 def _use(method: str, wrapped: Any, store: Any, args: Any, kwargs: Any) -> Any:
     chat, is_first = _chat(store, args, kwargs, has_statuses=False)
     if chat and is_first:
         with contained("a chat store"):
-            chat.start([store.get_messages(chat.key) if chat.must_be_read else [], []])
+            messages: Any = [store.get_messages(chat.key) if chat.must_be_read else [], []]
+            chat.start(messages, is_erased=_erases(method, args, kwargs))
     with unwatched():
         return (getattr(chat.stand_in, method) if chat and chat.stand_in else wrapped)(
             *args, **kwargs
@@ -103,7 +116,8 @@ async def _use_async(
     chat, is_first = _chat(store, args, kwargs, has_statuses=has_statuses)
     if chat and is_first:
         with contained("a chat store"):
-            chat.start(await _read(store, chat.key, has_statuses) if chat.must_be_read else [])
+            messages = await _read(store, chat.key, has_statuses) if chat.must_be_read else []
+            chat.start(messages, is_erased=_erases(method, args, kwargs))
     act = getattr(chat.stand_in, method) if chat and chat.stand_in else wrapped
     with unwatched():
         return await act(*args, **kwargs)

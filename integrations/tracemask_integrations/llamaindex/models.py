@@ -53,7 +53,7 @@ class ReplyShape(Shape):
         deltas = "".join(chunk.delta or "" for chunk in chunks)
         if not self._chat:
             return deltas or last.text, []
-        blocks = [block for block in last.message.blocks if block.block_type == "tool_call"]
+        blocks = [block for block in last.message.blocks if _is_call_block(block)]
         calls = [*blocks, *(last.message.additional_kwargs.get("tool_calls") or ())]
         return deltas or last.message.content or "", calls
 
@@ -71,14 +71,18 @@ class ReplyShape(Shape):
         delta = text if is_stream else None
         if not self._chat:
             return types.CompletionResponse(text=text, delta=delta)
-        blocks = [call for call in calls if isinstance(call, types.ToolCallBlock)]
-        others = [call for call in calls if not isinstance(call, types.ToolCallBlock)]
+        blocks = [call for call in calls if _is_call_block(call)]
+        others = [call for call in calls if not _is_call_block(call)]
         message = types.ChatMessage(
             role="assistant",
             blocks=[types.TextBlock(text=text), *blocks],
             additional_kwargs={"tool_calls": others} if others else {},
         )
         return types.ChatResponse(message=message, delta=delta)
+
+
+def _is_call_block(value: object) -> bool:
+    return getattr(value, "block_type", None) == "tool_call"
 
 
 def _storable(response: Any) -> Any:

@@ -90,15 +90,24 @@ def _memory(given: GivenMemory) -> Any:
     return _kept("memory", lambda: contextvars.Context().run(lambda: given.cls(**given.settings)))
 
 
+def _loaded(qualified_name: str) -> str:
+    if qualified_name.rpartition(".")[0] not in sys.modules:
+        raise ValueError(f"the class {qualified_name} is not loaded")
+    return qualified_name
+
+
 def _context(workflow: Any) -> Any:
     from workflows import Context
     from workflows.context import JsonSerializer
 
     class NeverImporting(JsonSerializer):  # type: ignore[misc]
         def resolve_class(self, qualified_name: str) -> Any:
-            if qualified_name.rpartition(".")[0] not in sys.modules:
-                raise ValueError(f"the class {qualified_name} is not loaded")
-            return super().resolve_class(qualified_name)
+            return super().resolve_class(_loaded(qualified_name))
+
+        def deserialize_value(self, data: Any) -> Any:  # older releases have only this
+            if isinstance(data, dict) and (data.get("__is_pydantic") or data.get("__is_component")):
+                _loaded(data["qualified_name"])
+            return super().deserialize_value(data)
 
     frame = current_frame()
     if frame is None or (stored := frame.run.recall("context")) is None:

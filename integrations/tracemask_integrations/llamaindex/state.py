@@ -6,8 +6,8 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-from tracemask.adapter import Snapshot, Write
-from tracemask_integrations.llamaindex.loaded import is_a
+from tracemask.adapter import Snapshot, Write, is_release
+from tracemask_integrations.llamaindex.loaded import WITH_STORAGE, is_a
 
 
 class State:
@@ -20,7 +20,7 @@ class State:
 
     @property
     def now(self) -> Any:
-        return self._store._memory_storage.load_sync().data
+        return _held_by(self._store)
 
     def changes(self) -> list[tuple[Write, Write]]:
         """Each write since the last call, with the one that would undo it."""
@@ -38,11 +38,15 @@ class State:
             self._seen = Snapshot(seen)
 
 
+def _held_by(store: Any) -> Any:
+    return store._memory_storage.load_sync().data if is_release(WITH_STORAGE) else store._state
+
+
 def entries_of(store: Any) -> dict[Any, Any]:
     """A state's top-level keys and values, where the store is in memory."""
     if not is_a(store, "InMemoryStateStore"):
         return {}
-    entries = Snapshot(store._memory_storage.load_sync().data).held or {}
+    entries = Snapshot(_held_by(store)).held or {}
     entries = entries["_data"].held or {} if "_data" in entries else entries
     return {key: held.value for key, held in entries.items() if not _is_memory(held.value)}
 

@@ -10,7 +10,7 @@ import inspect
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from tracemask.adapter import (
@@ -26,7 +26,13 @@ from tracemask.adapter import (
 from tracemask_integrations.llamaindex.attributes import lasting_write
 from tracemask_integrations.llamaindex.effects import Effects, Work, running_in
 from tracemask_integrations.llamaindex.lifetimes import births
-from tracemask_integrations.llamaindex.loaded import CORE, MODULES, is_a
+from tracemask_integrations.llamaindex.loaded import (
+    BEFORE_RUNTIME,
+    CORE,
+    MODULES,
+    WITH_RUNTIME,
+    is_a,
+)
 
 
 @dataclass
@@ -70,9 +76,10 @@ def _event(cls: Any, fields: dict[str, Any]) -> Any:
 
 
 class StepShape(Effects):
-    def __init__(self, name: str, workflow: Any, context: Any, bound: Any) -> None:
+    def __init__(self, name: str, workflow: Any, context: Any, config: Any, bound: Any) -> None:
         super().__init__(context)
         self.workflow = workflow
+        self._config = config
         self.collects = f"collected by {name}"
         self.has_collected = False
         self._events = [value for value in bound.keywords.values() if is_a(value, "Event")]
@@ -140,7 +147,7 @@ class StepShape(Effects):
         assert frame is not None
         if "wait_for_event" in self._function.__code__.co_names:
             frame.run.stop("a step that calls wait_for_event cannot be skipped")
-        if target := lasting_write(self._function, self.workflow):
+        if target := lasting_write(self._function, self.workflow, self._config):
             frame.run.stop(
                 f"the step writes to `{target}`, where an earlier run's value would stand in for "
                 "its own; keep that in ctx.store, or make a new workflow for each run"
@@ -149,21 +156,41 @@ class StepShape(Effects):
         return not expected or self.context.collect_events(self._events[0], expected) is not None
 
 
-async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    bound = await wrapped(*args, **kwargs)
+def _traced(bound: Any, workflow: Any, context: Any, config: Any) -> Any:
+    """`bound`: a step with its arguments."""
     parent = current_frame()
     with contained("a workflow step"):
         # An agent's own steps are plumbing. Its turns and tools are the components.
-        if parent is None or bound.func.__module__.startswith(f"{CORE}.agent."):
+        if parent is None or bound.func.__module__.startswith(
+            (f"{CORE}.agent.", MODULES["Workflow"])
+        ):
             return bound
         name = bound.func.__name__
         place = parent.span.name if parent.span.role == "component" else None
-        shape = StepShape(name, kwargs["workflow"], kwargs["context"], bound)
+        shape = StepShape(name, workflow, context, config, bound)
         call = Call(name, "step", Arguments(shape.given), shape, place, adapter="llamaindex")
         call.function = user_function(bound.func)
         form: Any = "awaitable" if inspect.iscoroutinefunction(bound.func) else "value"
         return partial(intercept, call, bound, form)
     return bound
+
+
+async def _bind(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    bound = await wrapped(*args, **kwargs)
+    return _traced(bound, kwargs["workflow"], kwargs["context"], kwargs["step_config"])
+
+
+def _add_worker(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
+    step, config = kwargs["step"], kwargs["config"]
+
+    def run(**given: Any) -> Any:
+        return _traced(partial(step, **given), getattr(step, "__self__", None), context, config)()
+
+    async def arun(**given: Any) -> Any:
+        return await run(**given)
+
+    traced = wraps(step)(arun if inspect.iscoroutinefunction(step) else run)
+    return wrapped(*args, **kwargs | {"step": traced})
 
 
 def _collect(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
@@ -179,6 +206,9 @@ def _collect(wrapped: Any, context: Any, args: Any, kwargs: Any) -> Any:
 
 SEAMS = [
     births(MODULES["Workflow"], "Workflow"),
-    Seam("workflows.runtime.types.step_function", "partial", wrapper=_bind),
+    Seam("workflows.runtime.types.step_function", "partial", wrapper=_bind, releases=WITH_RUNTIME),
+    Seam(
+        MODULES["Context"], "Context.add_step_worker", wrapper=_add_worker, releases=BEFORE_RUNTIME
+    ),
     Seam(MODULES["Context"], "Context.collect_events", wrapper=_collect),
 ]

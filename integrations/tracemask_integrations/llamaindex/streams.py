@@ -107,21 +107,21 @@ def _read_chat(chat: Any) -> Any:
     async def reading() -> Stream:
         async for _ in chat.async_response_gen():
             pass
-        return chat_so_far(chat)
+        return whole_chat(chat, chat.response)
 
     if chat.achat_stream is not None:
         return reading()
-    if writer := chat.write_response_to_history_thread:
+    if writer := getattr(chat, "write_response_to_history_thread", None):
         writer.join()  # or `response_gen` would spin until it is done
     list(chat.response_gen)
-    return chat_so_far(chat)
+    return whole_chat(chat, chat.response)
 
 
-def chat_so_far(chat: Any) -> Stream:
-    return Stream([chat.response], chat.achat_stream is not None, None, chat.source_nodes)
+def whole_chat(chat: Any, text: str) -> Stream:
+    return Stream([text], chat.achat_stream is not None, None, chat.source_nodes)
 
 
-def finish(frame: Frame, result: Any) -> Any:
+def finish(frame: Frame, result: Any, stored: Callable[[Stream], Any] | None = None) -> Any:
     """End the span now or, if `result` streams, once it has been read or abandoned."""
     source = source_of(result)
     if source is None:
@@ -130,7 +130,7 @@ def finish(frame: Frame, result: Any) -> Any:
 
     def end(*, partial: bool) -> None:
         if not frame.span.end_ns:
-            frame.finish(stream, partial=partial)
+            frame.finish(stored(stream) if stored else stream, partial=partial)
 
     relay = _run_inside_stream_async if stream.is_async else _run_inside_stream
     relayed = relay(frame, source, stream.chunks, end)

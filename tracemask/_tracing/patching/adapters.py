@@ -73,6 +73,8 @@ def install(*, to_replay: bool = True) -> Patches:
 
 def _add(patches: Patches, *, always: bool) -> None:
     for name, adapter in adapters().items():
+        if adapter.runner is not None:
+            patches.frameworks[name] = adapter.packages
         for seam in adapter.seams:
             if seam.always == always:
                 patches.add(name, seam)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial, reduce, wraps
@@ -14,11 +14,13 @@ from typing import Any
 
 from tracemask._llm.dialects import Dialect
 from tracemask._source.locations import user_function
+from tracemask._source.usercode import is_user_module
 from tracemask._tracing.calls import Call, Form, Wrapper, form_of
-from tracemask._tracing.context import current_frame, is_unsampled
+from tracemask._tracing.context import active_run, current_frame, is_unsampled
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.model_calls import ModelCall
 from tracemask._tracing.patching.entries import LEFT_OUT, Entry, sampled
+from tracemask._tracing.patching.releases import is_release, lacks_module, version_of
 from tracemask._tracing.runs import contain, open_frame
 from tracemask._values.classes import subclasses
 
@@ -49,6 +51,12 @@ class Seam:
     """With `describe`, for a model: how its arguments spell a request, which can then be edited."""
     always: bool = False
     """Call `wrapper` outside any trace too. Such a seam is not patched for `instrument` alone."""
+    releases: str | None = None
+    """Those that need it, as in "crewai>=1.10", if not all do."""
+
+    @property
+    def applies(self) -> bool:
+        return self.releases is None or is_release(self.releases)
 
     @property
     def name(self) -> str:
@@ -60,7 +68,9 @@ class Patches:
 
     def __init__(self) -> None:
         self.moved: dict[str, list[str]] = {}
-        """Per adapter, the seams that the installed library does not have."""
+        """Per adapter, the seams that do not fit the installed library, and so are off."""
+        self.frameworks: dict[str, Sequence[str]] = {}
+        """The adapters that lean on a framework's private names, with its distributions."""
         self.can_replay = False
         """Whether the seams that are always called are in place."""
         self._undo = ExitStack()
@@ -72,6 +82,9 @@ class Patches:
         import wrapt  # here, to keep `import tracemask` quick
 
         wrapt.register_post_import_hook(partial(self._apply, adapter, seam), seam.module)
+        if adapter in self.frameworks:  # a module that has moved is never imported
+            top = seam.module.partition(".")[0]
+            wrapt.register_post_import_hook(partial(self._look_for, adapter, seam), top)
 
     def undo(self) -> None:
         with self._lock:
@@ -81,7 +94,7 @@ class Patches:
     def _apply(self, adapter: str, seam: Seam, module: ModuleType) -> None:
         *owners, attribute = seam.target.split(".")
         with self._lock:
-            if not self._active:
+            if not self._active or not seam.applies:
                 return
             try:
                 owner: Any = reduce(getattr, owners, module)
@@ -90,12 +103,47 @@ class Patches:
                     self._patch_family(adapter, seam, owner, attribute)
                 else:
                     self._patch(adapter, seam, owner, attribute)
-            except Exception:
-                self.moved.setdefault(adapter, []).append(seam.name)
+            except Exception as fault:
+                self._turn_off(adapter, seam, fault)
+
+    def _look_for(self, adapter: str, seam: Seam, top: ModuleType) -> None:
+        is_namesake = getattr(top, "__file__", None) and is_user_module(top.__name__)
+        if self._active and not is_namesake and lacks_module(top, seam.module) and seam.applies:
+            self._turn_off(adapter, seam, ModuleNotFoundError(f"no module {seam.module}"))
+
+    def _turn_off(self, adapter: str, seam: Seam, fault: Exception) -> None:
+        """An adapter's first misfit is logged. `tracemask prove` lists them all."""
+        with self._lock:
+            moved = self.moved.setdefault(adapter, [])
+            if not moved:
+                known = ((name, version_of(name)) for name in self.frameworks.get(adapter, ()))
                 logging.getLogger("tracemask").warning(
-                    "tracemask cannot patch %s in this version; the app goes on without it",
+                    "tracemask's seam %s does not fit %s (%s), and is off. The app goes on, but "
+                    "cannot be audited; see docs/versions.md.",
                     seam.name,
+                    ", ".join(f"{name} {at}" for name, at in known if at) or "this version",
+                    str(fault).partition("\n")[0],
                 )
+            if seam.name not in moved:
+                moved.append(seam.name)
+
+    def _guarded(self, adapter: str, seam: Seam, act: Wrapper) -> Wrapper:
+        """No replay goes on with a seam off: that one might have withheld a write."""
+        from tracemask._tracing.patching.misfits import guarded
+
+        safe = guarded(act, partial(self._turn_off, adapter, seam)) if seam.wrapper else act
+
+        def call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            moved = self.moved.get(adapter, ())
+            if (run := active_run()) and run.replaying:
+                if moved:
+                    run.stop(f"the seam {moved[0]} has moved, so a replay might repeat a write")
+                return act(wrapped, instance, args, kwargs)
+            if seam.name in moved:
+                return wrapped(*args, **kwargs)
+            return safe(wrapped, instance, args, kwargs)
+
+        return call
 
     def _patch_family(self, adapter: str, seam: Seam, base: Any, attribute: str) -> None:
         def patch_override(cls: type) -> None:
@@ -125,6 +173,8 @@ class Patches:
         original = inspect.getattr_static(owner, attribute)
         name, form = seam.name, seam.form or form_of(original)
         act = seam.wrapper or partial(_describe, adapter, seam, form)
+        if adapter in self.frameworks:
+            act = self._guarded(adapter, seam, act)
         is_wanted = _is_in_any_trace if seam.unsampled else is_tracing
         skipped_in = object() if seam.unsampled else LEFT_OUT
         # Where two seams share a method, an unsampled call skips both at once.

@@ -31,7 +31,7 @@ from tracemask_bite_proofs.scripted import Request, ScriptedModel, ToolCall
 
 _REPLY = "agents.models.interface:Model.get_response"
 _STREAM = "agents.models.interface:Model.stream_response"
-_TOOLS = "agents.agent:AgentBase.get_all_tools"
+_TOOLS = "agents.lifecycle:AgentBase.get_all_tools"
 _RUN = "agents.run:Runner.run"
 _SESSION = "agents.memory.session:SessionABC"
 
@@ -190,7 +190,7 @@ def probes() -> Iterator[Probe]:
     yield holds("a structured output", [schema], _needs_no_schema)
     yield enters("a run", [_RUN], _entered, script=_script)
     for cls in ("InputGuardrail", "OutputGuardrail", "ToolInputGuardrail", "ToolOutputGuardrail"):
-        seams = [f"agents:{cls}.run"]
+        seams = [f"{getattr(agents, cls).__module__}:{cls}.run"]
         yield masks(cls, seams, partial(_guarded, cls), "guard", allow_tools=["source"])
     # Without the boundary, which would serve the read itself.
     reads = partial(call_unwatched, _reads_the_recorded_history)

@@ -1,10 +1,11 @@
+from pathlib import Path
 from unittest.mock import Mock
 
 import agents
 import pytest
 from agents import Agent, GuardrailFunctionOutput, Runner
 from agents_kit import SECRET, script
-from kit import FEW, audited, components, located, recorded, roots, spans
+from kit import FEW, audited, command, components, located, recorded, roots, spans
 
 import tracemask
 from tracemask._apps.calling import wait_for
@@ -176,3 +177,14 @@ def test_a_shell_and_an_editor_do_not_run_again(sdk):
     ):
         recorded(Agent("coder", model=Scripted(call | {"call_id": "c"}), tools=[tool]))
     assert done == ["rm a.txt", "a.txt"]
+
+
+def test_an_apps_own_package_called_agents_is_left_alone():
+    Path("agents").mkdir()
+    Path("agents/__init__.py").write_text("from agents.agent import Agent\nbot = Agent()")
+    Path("agents/agent.py").write_text("class Agent:\n    def __call__(self, text): return text")
+    Path("app.py").write_text("from agents import bot")
+    Path("cases.jsonl").write_text('"hello"')
+    done = command("record", "app.py:bot", "--inputs", "cases.jsonl")
+    assert done.returncode == 0 and "agents" not in done.stderr, done.stderr
+    assert [root.error for root in roots()] == [None]

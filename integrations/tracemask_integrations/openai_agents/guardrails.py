@@ -61,4 +61,11 @@ def _run(cls: str, wrapped: Any, guardrail: Any, args: Any, kwargs: Any) -> Any:
         return intercept(call, partial(wrapped, *args, **kwargs), "awaitable")
 
 
-SEAMS = [Seam("agents", f"{cls}.run", wrapper=partial(_run, cls)) for cls in _PARAMETERS]
+SEAMS = [
+    Seam(
+        "agents.tool_guardrails" if cls.startswith("Tool") else "agents.guardrail",
+        f"{cls}.run",
+        wrapper=partial(_run, cls),
+    )
+    for cls in _PARAMETERS
+]

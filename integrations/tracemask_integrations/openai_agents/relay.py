@@ -9,6 +9,8 @@ from tracemask.adapter import Frame, current_frame
 from tracemask_integrations.agent_parts import Said, begin_agent, duties_here
 
 NAME = "openai_agents"
+AGENTS = "agents.lifecycle"
+"""It has the agents' classes. Many an app has an `agents` or an `agents.agent` of its own."""
 
 running: ContextVar[Relay | None] = ContextVar("tracemask_agents_run", default=None)
 

@@ -10,7 +10,7 @@ from typing import Any
 from tracemask.adapter import Frame, Seam, active_run, contained, is_a, is_replaying
 from tracemask_integrations.agent_parts import begin_root, is_in_loop
 from tracemask_integrations.openai_agents import sessions
-from tracemask_integrations.openai_agents.relay import NAME, Relay, running
+from tracemask_integrations.openai_agents.relay import AGENTS, NAME, Relay, running
 
 _STORED = ("input", "context", "previous_response_id", "conversation_id")
 _MANNER = "agents.manner"
@@ -112,7 +112,7 @@ async def read(result: Any) -> Any:
 
 
 def runner(app: Any) -> Callable[..., Any] | None:
-    if not is_a(app, "agents", "Agent"):
+    if not is_a(app, AGENTS, "Agent"):
         return None
 
     async def run(input: Any, **options: Any) -> Any:

@@ -13,7 +13,7 @@ import wrapt
 
 from tracemask.adapter import Seam, contained, intercept, user_function
 from tracemask_integrations.agent_parts import tool_call
-from tracemask_integrations.openai_agents.relay import NAME, current_relay
+from tracemask_integrations.openai_agents.relay import AGENTS, NAME, current_relay
 
 _EDITS = ("create_file", "update_file", "delete_file")
 _WATCHED = "_tracemask_watched"
@@ -113,4 +113,4 @@ def _body(invoke: Any) -> Any:
     return _body(inner) if inner else invoke
 
 
-SEAMS = [Seam("agents.agent", "AgentBase.get_all_tools", wrapper=_get_all_tools, subclasses=True)]
+SEAMS = [Seam(AGENTS, "AgentBase.get_all_tools", wrapper=_get_all_tools, subclasses=True)]

@@ -16,7 +16,7 @@ test: .venv/dev
 quick: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal $(QUICK)
 
-# Not in CI, as it installs six environments. One row: make matrix ROWS=oldest
+# Not in CI, as it installs an environment a row. One row: make matrix ROWS=oldest
 matrix: .venv/dev
 	$(BIN)/python tests/matrix/run.py $(ROWS)
 

@@ -5,10 +5,14 @@ import zlib
 import agents
 import pydantic_ai
 import pytest
+from kit import components, roots
 from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
+import tracemask
+from tracemask._apps.calling import wait_for
+from tracemask._tracing.patching import adapters
 from tracemask_bite_proofs import ToolCall
 
 SECRET = "the vault's number is 4711"
@@ -102,3 +106,32 @@ def pyd(model):
 @pytest.fixture(params=["sdk", "pyd"])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+def check_recording(either, model, streams):
+    """It changes no result, request or chunk, and the agent alone replays what it stored."""
+
+    def look_up(query: str) -> str:
+        return f"found {query}"
+
+    agent = either.agent("helper", tools=[look_up])
+
+    async def call():
+        if streams:
+            return [chunk async for chunk in either.stream(agent, "a question")]
+        return await either.run(agent, "a question")
+
+    def seen():
+        model.requests.clear()
+        model._ids = iter(range(9))
+        return wait_for(call()), [request.body for request in model.requests]
+
+    adapters.uninstall()
+    without = seen()
+    tracemask.instrument()
+    assert seen() == without
+    tracemask.uninstrument()
+    [root] = roots()
+    assert components() == {"helper", "look_up"}
+    assert tracemask.replay(agent, root.trace_id).changed is False
+    assert tracemask.replay(agent, root.trace_id, {"look_up": "null"}).changed

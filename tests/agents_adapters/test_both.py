@@ -8,7 +8,7 @@ import agents
 import pydantic_ai
 import pytest
 from agents_kit import SECRET, Sdk
-from kit import FEW, audited, check_sampling, components, recorded, roots
+from kit import FEW, audited, check_sampling, recorded
 from pydantic import BaseModel
 from trim_kit import HISTORY, QUESTIONS, RULE, clerk, documents, made, trimmed
 
@@ -167,34 +167,6 @@ def test_a_tool_reads_and_changes_the_runs_context(either):
     assert replay("hinter").status == "blocked"
     assert "masked" in replay("hinter", allow_tools=["note"]).answer[0]
     assert "masked" in replay("note").answer[0]
-
-
-@pytest.mark.parametrize("streams", [False, True])
-def test_recording_changes_nothing_and_the_agent_replays_it(either, model, streams):
-    def look_up(query: str) -> str:
-        return f"found {query}"
-
-    agent = either.agent("helper", tools=[look_up])
-
-    async def call():
-        if streams:
-            return [chunk async for chunk in either.stream(agent, "a question")]
-        return await either.run(agent, "a question")
-
-    def seen():
-        model.requests.clear()
-        model._ids = iter(range(9))
-        return wait_for(call()), [request.body for request in model.requests]
-
-    adapters.uninstall()
-    without = seen()
-    tracemask.instrument()
-    assert seen() == without
-    tracemask.uninstrument()
-    [root] = roots()
-    assert components() == {"helper", "look_up"}
-    assert tracemask.replay(agent, root.trace_id).changed is False
-    assert tracemask.replay(agent, root.trace_id, {"look_up": "null"}).changed
 
 
 def test_sampling_keeps_whole_runs(either):

@@ -213,7 +213,8 @@ def _main():
 
 
 def command_facts():
-    with patch.object(typer.Typer, "__call__", autospec=True) as started:
+    mistyped = patch("sys.argv", ["tracemask", "?"])  # which loads every command
+    with mistyped, patch.object(typer.Typer, "__call__", autospec=True) as started:
         _main()()
     return facts_of_command("tracemask", typer.main.get_command(started.call_args.args[0]))
 
@@ -223,6 +224,8 @@ def facts_of_command(name, command):
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     for parameter in command.params:
         fact = {"of": name, "accepts": _types(parameter.type_descriptor.annotation, {}, {})}
+        if parameter.metavar == "N|auto":  # Typer has no unions, so the command reads the number
+            fact["accepts"] = ["int", "str"]
         fact |= {"repeats": True} if parameter.multiple or parameter.nargs == -1 else {}
         fact |= {"variable": parameter.envvar} if parameter.envvar else {}
         fact |= {"required": True} if parameter.required else {"default": repr(parameter.default)}

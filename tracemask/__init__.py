@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tracemask._apps.cases import Case
-from tracemask._tracing.component import component
-from tracemask._tracing.instrument import instrument, uninstrument
 from tracemask_collector.errors import UsageError
 
 if TYPE_CHECKING:
+    from tracemask._apps.cases import Case
     from tracemask._audit.api import audit
     from tracemask._compare.judge import Judge
     from tracemask._replay.api import Replay, record, replay
     from tracemask._report.report import Report
     from tracemask._report.trimming.plan import Plan
     from tracemask._report.trimming.verification import Verification
+    from tracemask._tracing.component import component
+    from tracemask._tracing.instrument import instrument, uninstrument
     from tracemask._trim.api import trim, verify
 
 __all__ = [
@@ -35,8 +35,12 @@ __all__ = [
     "verify",
 ]
 
-# These load DuckDB, which an app that only records should not pay for.
+# An app that only records should not pay for DuckDB, nor `tracemask --help` for anything.
 _LAZY = {
+    "Case": "_apps.cases",
+    "component": "_tracing.component",
+    "instrument": "_tracing.instrument",
+    "uninstrument": "_tracing.instrument",
     "audit": "_audit.api",
     "Judge": "_compare.judge",
     "record": "_replay.api",
@@ -48,6 +52,10 @@ _LAZY = {
     "verify": "_trim.api",
     "Verification": "_report.trimming.verification",
 }
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "studies"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,10 @@ from functools import wraps
 from typing import Any, Literal, ParamSpec, TypeVar, get_type_hints
 
 Names = str | Iterable[str]
-Form = type | Literal["names", "patterns", "function", "model or function", "duration", "prices"]
+Form = (
+    type
+    | Literal["count", "names", "patterns", "function", "model or function", "duration", "prices"]
+)
 
 Keywords = ParamSpec("Keywords")
 Given = TypeVar("Given")

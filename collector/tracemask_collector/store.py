@@ -93,11 +93,16 @@ class Store:
 
     def spans(self, where: str, parameters: Sequence[object] = ()) -> list[Span]:
         """The spans that meet a SQL condition, in the order they started."""
-        query = f"SELECT {', '.join(folding.COLUMNS)} FROM spans WHERE {where} ORDER BY start_ns"
-        rows = self.rows(query, parameters)
-        for row in rows:
-            row.update(path=tuple(row["path"]), attributes=json.loads(row["attributes"]))
-        return [Span(**row) for row in rows]
+        return sorted(self.each_span(where, parameters), key=lambda span: span.start_ns)
+
+    def each_span(self, where: str, parameters: Sequence[object] = ()) -> Iterator[Span]:
+        """In any order, and never all in memory. It holds the store until the last is read."""
+        query = f"SELECT {', '.join(folding.COLUMNS)} FROM spans WHERE {where}"
+        with nullcontext(self._held) if self._held else self.connect() as database:
+            for values in iter(database.execute(query, parameters).fetchone, None):
+                row = dict(zip(folding.COLUMNS, values, strict=True))
+                row.update(path=tuple(row["path"]), attributes=json.loads(row["attributes"]))
+                yield Span(**row)
 
     def save_audit(self, audit_id: str, app: str, report: str) -> None:
         with self.connect(write=True) as database:

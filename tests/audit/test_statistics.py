@@ -36,3 +36,12 @@ def test_a_short_simulation():
     assert share("live", 0, 0.5, audits=40) <= 0.05
     assert share("live", 1, 0.3, audits=40) >= 0.95
     assert share("dead", 0, 0, audits=2) == 1
+
+
+@pytest.mark.parametrize(("changed", "tried"), [(0, 0), (0, 58), (3, 40), (40, 40), (150, 300)])
+def test_the_interval_is_clopper_and_pearsons(changed, tried):
+    from scipy.stats import beta
+
+    low = beta.ppf(0.05, changed, tried - changed + 1) if changed else 0
+    high = beta.ppf(0.95, changed + 1, tried - changed) if changed < tried else 1
+    assert Rule().interval(changed, tried) == pytest.approx((low, high), abs=1e-9)

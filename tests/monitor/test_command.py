@@ -6,7 +6,7 @@ import pytest
 from kit import ROOT, command
 
 from tracemask import UsageError
-from tracemask._cli.commands import app
+from tracemask._cli.commands import app_for
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def example():
 )
 def test_bad_options_are_refused_before_the_app_is_loaded(options, message):
     with pytest.raises(UsageError, match=message):
-        app(["monitor", "missing.py:answer", "--once", *options.split()])
+        app_for(["monitor"])(["monitor", "missing.py:answer", "--once", *options.split()])
 
 
 def test_a_metrics_port_that_is_taken():

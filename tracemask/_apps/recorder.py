@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
-from tracemask._apps.workers import Workers
+from tracemask._apps.workers import Fate, Workers, is_throttling
 from tracemask._apps.write_notice import WriteNotice
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
@@ -26,6 +26,8 @@ class Recorded:
     trace_id: str
     error: str | None
     model_calls: int
+    seconds: float
+    fate: Fate
 
 
 class Recorder:
@@ -33,7 +35,8 @@ class Recorder:
         self, app: App, store: Store, workers: Workers, budget: Budget, greedy: bool = False
     ) -> None:
         store.spool.require_writable()
-        self._app, self._workers, self._budget, self._greedy = app, workers, budget, greedy
+        self.app, self.workers, self._budget, self._greedy = app, workers, budget, greedy
+        self.store = store
         self._sink = spool_sink(store.folder)
         self._dearest: list[Charge] = []
         self._notice: WriteNotice | None = None
@@ -49,10 +52,11 @@ class Recorder:
         def record(case: Case) -> Recorded | None:
             if not self._budget.can_afford(self._dearest):
                 return None
-            on_recorded(recorded := self._record(case, notice))
+            recorded = self.workers.paced(lambda: self._record(case, notice), lambda r: r.fate)
+            on_recorded(recorded)
             return recorded
 
-        waves = (self._workers.map(record, wave) for wave in (cases[:alone], cases[alone:]))
+        waves = (self.workers.map(record, wave) for wave in (cases[:alone], cases[alone:]))
         return [recorded for wave in waves for recorded in wave if recorded]
 
     def _record(self, case: Case, notice: WriteNotice) -> Recorded:
@@ -64,11 +68,11 @@ class Recorder:
                 late.extend(spans)
                 self._sink(spans)
 
-        run = Run(store_late, self._app.entry)
-        run.root_attributes.update(_describe(self._app, case))
+        run = Run(store_late, self.app.entry)
+        run.root_attributes.update(_describe(self.app, case))
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
-        error = self._app.run(run, _copy(case.input))
+        error = self.app.run(run, _copy(case.input))
         background.wait_for(run.background)
         # Stored here rather than by the run, which would swallow a full disk as an app's run must.
         self._sink(run.spans)
@@ -79,7 +83,22 @@ class Recorder:
             run.trace_id,
             None if error is None else describe_error(error),
             sum(span.model_calls for span in run.spans),
+            max(span.seconds for span in run.spans),
+            _fate([*run.spans, *late]),
         )
+
+
+def _fate(spans: Sequence[Span]) -> Fate:
+    """A run that may have written anything is never made again."""
+    refused = {(s.name, s.input) for s in spans if s.kind == "model" and is_throttling(s.error)}
+    is_lost = refused - {(span.name, span.input) for span in spans if span.error is None}
+    may_have_written = any(
+        span.side_effects
+        or (span.kind == "tool" and span.side_effects is None)
+        or Attribute.UNREADABLE in span.attributes
+        for span in spans
+    )
+    return "refused" if is_lost and not may_have_written else "slowed" if refused else "answered"
 
 
 def _describe(app: App, case: Case) -> dict[str, str]:

@@ -18,6 +18,7 @@ from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.components import Component
 from tracemask._experiments.costs import Ledger
 from tracemask._experiments.engine import Engine
+from tracemask._experiments.pooling import drop_in_pools
 from tracemask._experiments.subsets import NameSet
 from tracemask._report.results import WASTE, Proof
 from tracemask._tracing.patching.adapters import client_adapters
@@ -46,6 +47,7 @@ class Examiner:
     def each_alone(self) -> Findings:
         places = {name: place for place, name in enumerate(self.queue)}
         waiting = sorted(self.components.values(), key=lambda c: places.get(c.name, -1))
+        drop_in_pools(self.engine, [each for each in waiting if not self._obstacle(each)])
         found = {f.name: f for f in self.engine.workers.side_by_side(self._alone, waiting)}
         return {name: found[name] for name in self.components}
 

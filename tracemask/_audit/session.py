@@ -9,25 +9,28 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 from tracemask._apps import stored_traces
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._apps.recorder import Recorded, Recorder
 from tracemask._apps.stored_traces import StoredTrace
-from tracemask._apps.workers import Workers
+from tracemask._apps.workers import Count, Workers
 from tracemask._audit.examiner import Examiner
 from tracemask._audit.settings import AuditSettings
 from tracemask._compare.scoring import Scoring
 from tracemask._experiments import proofs
 from tracemask._experiments.agreement import Comparer
 from tracemask._experiments.components import Component, adapters_in, components_in
-from tracemask._experiments.corpus import Corpus
+from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.costs import Ledger, spent_from
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
+from tracemask._replay import side_by_side
 from tracemask._replay.cache.own_calls import OwnCalls
+from tracemask._replay.conditions import UNMASKED, Condition
 from tracemask._replay.processes.connection import Cluster, connect
 from tracemask._replay.processes.messages import Remote
 from tracemask._replay.processes.naming import importable_name
@@ -39,9 +42,6 @@ from tracemask._report.wording import counted
 from tracemask._tracing.patching import adapters
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
-
-_TRIED_FIRST = 3
-"""So many inputs are recorded, and must replay, before the rest are paid for."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Session:
         *,
         sample: Sample | None = None,
         target: str = "",
+        recording_workers: Count | None = None,
     ) -> None:
         """`target`: the name by which another process loads the app."""
         self.app = app
@@ -82,6 +83,8 @@ class Session:
         self.id = os.urandom(8).hex()
         self.budget = Budget(0) if settings.dry_run else settings.new_budget()
         self.workers = Workers(settings.workers)
+        self._recording_workers = recording_workers or settings.workers
+        self._is_undecided = self.workers.is_auto
         self._on_progress = on_progress
         self._stage = ""
         self._lock = threading.Lock()
@@ -104,7 +107,8 @@ class Session:
         self._enter("Loading the app on the cluster")
         remote = Remote(settings.scheduler, self._target)
         with connect(remote, settings, proofs.QUIET_ENVIRONMENT) as self._cluster:
-            self.workers = Workers(max(settings.workers, self._cluster.threads))
+            self.workers = Workers(max(self.workers.count, self._cluster.threads))
+            self._is_undecided = False
             yield
 
     def _start(self, cases: Sequence[Case] | None) -> Examiner:
@@ -115,7 +119,8 @@ class Session:
         self._enter("Running the bite-proofs")
         proved = self._prove(adapters_in(self.store, trace_ids))
         self._enter("Replaying with nothing masked")
-        next(corpus.usable(corpus.distinct), None)
+        first = list(islice(corpus.usable(corpus.distinct), side_by_side.FIRST))
+        self._try_side_by_side(engine, first)
         ledger = Ledger(self.store, trace_ids, self.settings.prices or {})
         queue = self._sample.queue if self._sample else ()
         components = self._components(engine)
@@ -188,23 +193,39 @@ class Session:
             self._enter(f"Recording {done} of {len(missing)}")
 
         self._enter(f"Recording {len(missing)}")
-        here = Workers(self.settings.workers)  # a cluster only replays
+        here = Workers(self._recording_workers)  # a cluster only replays
         recorder = Recorder(self.app, self.store, here, self.budget, greedy)
-        first = recorder.record(missing[:_TRIED_FIRST], count)
-        if (rest := missing[_TRIED_FIRST:]) and not current:
+        first = recorder.record(missing[: side_by_side.FIRST], count)
+        if rest := missing[side_by_side.FIRST :]:
             corpus = (engine := stored()).corpus
             corpus.check(tried := [i for r in first if (i := corpus.by_trace.get(r.trace_id))])
-            if sum(input.drifted for input in tried) == _TRIED_FIRST:
-                left = counted(len(rest), "input")
-                self._enter(
-                    self._stage,
-                    f"The first traces do not replay, so the other {left} were not recorded.",
-                )
+            if sum(input.drifted for input in tried) == side_by_side.FIRST and not current:
+                left = f"the other {counted(len(rest), 'input')} were not recorded"
+                self._enter(self._stage, f"The first traces do not replay, so {left}.")
                 return engine
+            recordings = [recording for input in tried for recording in input.recordings]
+            self._try_side_by_side(engine, [input for input in tried if input.unmasked])
+            if here.is_auto and self.workers.count > 1:
+                if not side_by_side.recordings_interfere(recordings):
+                    here.widen()
+            elif here.count == 1 and not here.is_auto:
+                self._enter(self._stage, side_by_side.advice(recordings, len(rest)))
         recorder.record(rest, count)
         if not (done or current):
             raise UsageError(f"Nothing could be recorded, as {self.budget.out_of_money}.")
         return stored()
+
+    def _try_side_by_side(
+        self, engine: Engine, inputs: Sequence[Input], condition: Condition = UNMASKED
+    ) -> None:
+        conversations = [input.recordings for input in inputs[: side_by_side.FIRST]]
+        recordings = [recording for turns in conversations for recording in turns]
+        if self._is_undecided and conversations[1:] and side_by_side.waits(recordings):
+            self._is_undecided = False
+            if side_by_side.replays_interfere(engine.replayer, conversations, condition):
+                self._enter(self._stage, "The app's runs share state, so they go one by one.")
+            else:
+                self.workers.widen()
 
     def _prove(self, used: Sequence[str]) -> list[Proof]:
         # A seam that has moved leaves no span, so the traces alone would not name its adapter.

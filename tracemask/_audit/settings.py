@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tracemask._apps.workers import Count
 from tracemask._compare.judge import Judge
 from tracemask._compare.scoring import Scorer
 from tracemask._experiments.statistics import Rule
@@ -9,10 +10,12 @@ from tracemask._options import Names, option
 from tracemask._replay.settings import ReplaySettings
 from tracemask_collector.errors import UsageError
 
+_WORKERS = "Runs at once, or auto. Default: 1, but auto for the replays of trim and verify."
+
 
 @dataclass(frozen=True, kw_only=True)
 class VerifySettings(ReplaySettings):
-    workers: int = option(1, int, "Runs at once. Raise it if the app is thread-safe.")
+    workers: Count | None = option(None, "count", _WORKERS, see="replay.md#side-by-side")
     confidence: float = option(Rule.confidence, float, "How sure a verdict must be.")
     scorer: Scorer | None = option(
         None, str, "Also score answers: expected, judge or a function.", see="quality.md#quality"
@@ -29,6 +32,10 @@ class VerifySettings(ReplaySettings):
         Rule(confidence=self.confidence)
         if not 0 < self.margin < 1:
             raise UsageError("margin is a share of inputs or of the scorer's scale, such as 0.1.")
+
+    @property
+    def replaying_workers(self) -> Count:
+        return "auto" if self.workers is None else self.workers
 
     @property
     def has_judge(self) -> bool:
@@ -50,6 +57,7 @@ class TrimSettings(_SearchSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings(_SearchSettings):
+    workers: Count = option(1, "count", _WORKERS, see="replay.md#side-by-side")
     threshold: float = option(Rule.threshold, float, "The change rate that parts dead from live.")
     greedy: bool = option(False, bool, "Make every model call at temperature 0.")
     placebo: bool = option(

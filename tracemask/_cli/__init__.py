@@ -9,14 +9,15 @@ from tracemask_collector.errors import UsageError
 
 
 def main() -> None:
-    from tracemask._cli.commands import app
-    from tracemask._report.wording import printable
+    from tracemask._cli.commands import app_for
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Stored text may not fit a legacy encoding, such as that of a pipe on Windows.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="tracemask")
+        app_for(sys.argv[1:])(prog_name="tracemask")
     except UsageError as error:
+        from tracemask._report.wording import printable
+
         print(f"tracemask: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

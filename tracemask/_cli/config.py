@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -51,6 +51,8 @@ class _Arguments(BaseModel):
 def _key(declared: Option) -> Any:
     if declared.form == "prices":
         return dict[str, tuple[NonNegativeFloat, NonNegativeFloat]], {}
+    if declared.form == "count":
+        return int | Literal["auto"] | None, None
     kind = written_as(declared)
     return (_Names if kind == list[str] else kind) | None, None
 

@@ -59,6 +59,10 @@ def _read(name: str, declared: Option, value: Any) -> Any:
     match declared.form:
         case "names":
             return split(value)
+        case "count":
+            if not (str(value).isdecimal() or value == "auto"):
+                raise UsageError(f"{_flag(name)} takes a number or auto, not {value!r}.")
+            return value if value == "auto" else int(value)
         case "function":
             return name_or_function(value)
         case "model or function":  # a model's name may hold a colon, as in llama3:8b
@@ -104,7 +108,9 @@ def with_flags(*settings: type, only: str = "", without: str = "") -> Callable[[
 
 def _parameter(name: str, declared: Option) -> inspect.Parameter:
     default = None if declared.default == () else declared.default
-    metavar = declared.metavar or {"names": "NAMES", "duration": "TIME"}.get(str(declared.form))
+    metavar = declared.metavar or {"count": "N|auto", "names": "NAMES", "duration": "TIME"}.get(
+        str(declared.form)
+    )
     if declared.form == "duration":
         default = spelt(declared.default)
     kind = written_as(declared) | None if default is None else written_as(declared)

@@ -27,6 +27,7 @@ from tracemask._interventions.edits import offered
 from tracemask._replay.api import idle_masks, open_store, replay_turn
 from tracemask._replay.second_answers import ask_again, require_repeat
 from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.side_by_side import record_all
 from tracemask._report import terminal
 from tracemask._report.wording import counted, one_line, printable, spending
 from tracemask._tracing.instrument import instrument
@@ -86,7 +87,8 @@ def record(
             update(f"Recording {len(done)} of {len(cases)}: {spending(spent_from(budget))}")
 
         workers = Workers(settings.workers)
-        Recorder(app, opened, workers, budget, greedy).record(cases, show_progress)
+        recorder = Recorder(app, opened, workers, budget, greedy)
+        record_all(recorder, cases, settings, show_progress, output.note)
         failures = []
         if repeat > 1:
             update("Asking for second answers")

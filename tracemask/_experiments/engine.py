@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 
-from tracemask._apps.workers import Workers
+from tracemask._apps.workers import Workers, is_throttling
 from tracemask._experiments.components import Component
 from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.statistics import Rule
@@ -131,11 +131,24 @@ class Engine:
         key = (input, replace(condition, free=False))
         trial = self._trials.get(key)
         if trial is None or (trial.changed is None and trial.condition.free > condition.free):
-            trial = self.replayer.trial(input.recordings, condition)
+            trial = self.workers.paced(lambda: self._attempt(input, condition), lambda t: t.fate)
             if not condition.detailed:
                 self._trials[key] = trial
             self._on_trial(trial)
         return trial
+
+    def knows(self, input: Input, condition: Condition) -> bool:
+        return (input, replace(condition, improvises=self._improvises)) in self._trials
+
+    def learn(self, input: Input, trial: Trial) -> None:
+        """One that was inferred from others."""
+        self._trials[input, replace(trial.condition, improvises=self._improvises)] = trial
+
+    def _attempt(self, input: Input, condition: Condition) -> Trial:
+        budget = self.replayer.budget
+        if self.workers.can_slow_down and is_throttling(budget.outage):
+            budget.try_service_again()
+        return self.replayer.trial(input.recordings, condition)
 
     def mask(self, input: Input, masks: Mapping[str, Edit], *, free: bool = False) -> Trial:
         return self.run(input, Condition.of(masks, free=free))

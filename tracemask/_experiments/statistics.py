@@ -69,12 +69,21 @@ class Rule:
 
     def interval(self, changed: int, tried: int) -> tuple[float, float]:
         """Clopper-Pearson bounds, each one-sided at `confidence`. Not adjusted for stopping."""
-        from scipy.special import betaincinv
+        low = 1 - _upper_bound(tried - changed, tried, 1 - self.confidence)
+        return low, _upper_bound(changed, tried, 1 - self.confidence)
 
-        unchanged = tried - changed
-        low = betaincinv(changed, unchanged + 1, 1 - self.confidence) if changed else 0.0
-        high = betaincinv(changed + 1, unchanged, self.confidence) if unchanged else 1.0
-        return float(low), float(high)
+
+@cache
+def _upper_bound(hits: int, tried: int, alpha: float) -> float:
+    """The rate at which `hits` or fewer have the chance `alpha`."""
+    ways = [math.log(math.comb(tried, k)) for k in range(hits + 1)]
+    low, high = hits / max(tried, 1), 1.0
+    while hits < tried and high - low > 1e-13:
+        rate = (low + high) / 2
+        hit, miss = math.log(rate), math.log1p(-rate)
+        chance = sum(math.exp(way + k * hit + (tried - k) * miss) for k, way in enumerate(ways))
+        low, high = (rate, high) if chance > alpha else (low, rate)
+    return high
 
 
 @cache

@@ -11,7 +11,7 @@ from tracemask._apps import stored_traces
 from tracemask._apps.calling import app_of
 from tracemask._apps.cases import as_cases
 from tracemask._apps.recorder import Recorder
-from tracemask._apps.workers import Workers
+from tracemask._apps.workers import Count, Workers
 from tracemask._interventions.edits import edit_named
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
@@ -21,6 +21,7 @@ from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.second_answers import ask_again, require_repeat
 from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.side_by_side import record_all
 from tracemask._replay.trials import Turn
 from tracemask._tracing.instrument import default_store, flush
 from tracemask._values.names import resolve
@@ -59,7 +60,7 @@ def record(
     inputs: Iterable[Any],
     *,
     store: StorePath = None,
-    workers: int = 1,
+    workers: Count = 1,
     greedy: bool = False,
     repeat: int = 1,
     side_effects: Names = (),
@@ -71,13 +72,12 @@ def record(
     and runs no component in `side_effects`.
     """
     require_repeat(repeat)
+    settings = ReplaySettings(side_effects=side_effects)
     app, opened, pool = app_of(app), open_store(store), Workers(workers)
-    recorded = Recorder(app, opened, pool, Budget(), greedy).record(as_cases(inputs))
+    recorded = record_all(Recorder(app, opened, pool, Budget(), greedy), as_cases(inputs), settings)
     trace_ids = [entry.trace_id for entry in recorded]
     if repeat > 1:
-        ask_again(
-            app, opened, set(trace_ids), ReplaySettings(side_effects=side_effects), Budget(), pool
-        )
+        ask_again(app, opened, set(trace_ids), settings, Budget(), pool)
     return trace_ids
 
 

@@ -31,6 +31,8 @@ class Condition:
     """Answer a new request with any recorded reply of that step, only to see what is asked."""
     detailed: bool = False
     """The trial holds its spans, and is not kept in memory."""
+    lingers: bool = False
+    """Each served call takes a moment, so that replays which run side by side overlap."""
 
     @classmethod
     def of(
@@ -65,7 +67,7 @@ class Condition:
 
     @property
     def is_unmasked(self) -> bool:
-        return not (self.interventions or self.afresh or self.anew or self.edited)
+        return not (self.interventions or self.afresh or self.anew or self.edited or self.lingers)
 
     @property
     def variant(self) -> str:
@@ -80,4 +82,5 @@ class Condition:
         return ", ".join(map(str, self.interventions)) or self._unmasked_name or "unmasked"
 
 
+UNMASKED = Condition()
 SECOND_ANSWER = Condition(anew=True)

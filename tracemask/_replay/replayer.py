@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tracemask._apps.answers import NoSuchKey
 from tracemask._apps.calling import App
 from tracemask._apps.deadline import within
+from tracemask._apps.workers import is_throttling
 from tracemask._flow.watching import WATCH, Watch
 from tracemask._interventions.edits import PARAPHRASE
 from tracemask._interventions.outputs import Outputs
@@ -205,6 +206,7 @@ class Replayer:
             bill=[charge for turn in turns for charge in turn.run.bill],
             acted=frozenset(t.run.condition.interventions[n] for t in turns for n in t.run.acted),
             spans=[list(turn.spans()) for turn in turns if turn.run.condition.detailed],
+            was_throttled=any(s.source == "ran" and is_throttling(s.error) for s in spans),
         )
 
     def baseline(self, recording: Recording) -> Outcome:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -37,6 +38,7 @@ from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 # An ordinary exception lets frameworks unwind cleanly. One that swallows this many gets `Abort`.
 _PATIENCE = 50
+_LINGER_NS = 50_000_000
 BORROWED = "tracemask.borrowed"
 
 
@@ -46,6 +48,10 @@ def refusal_of(span: Span, peer: str) -> str:
     if span.role == "root":
         return f"{why}; {flag}, and if not, move it into a component"
     return f"{why}; {flag}, and if not, --side-effects '{span.name}'"
+
+
+def _has_just_begun(call: Span) -> bool:
+    return time.time_ns() - call.start_ns < _LINGER_NS
 
 
 class ReplayRun(Run):
@@ -136,6 +142,8 @@ class ReplayRun(Run):
             self.spans += spans
 
     def is_early(self, frame: Frame) -> bool:
+        if self.condition.lingers and frame in self._replies and _has_just_begun(frame.span):
+            return True
         reply = None if self.stopped else self._replies.get(frame)
         return bool(self._order and reply and self._order.is_early(reply))
 
@@ -405,7 +413,7 @@ class ReplayRun(Run):
 
     def _serve(self, frame: Frame, reply: Span) -> None:
         span, attributes = frame.span, reply.attributes
-        if self._order:
+        if self._order or self.condition.lingers:
             self._replies[frame] = reply
         if frame.form == "value":
             frame.form = attributes.get(Attribute.FORM, "value")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tracemask._apps.workers import Fate, is_throttling
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge
 from tracemask._replay.conditions import Condition, Status
@@ -92,6 +93,13 @@ class Trial:
     acted: frozenset[Intervention] = frozenset()
     spans: Sequence[Sequence[Span]] = ()
     """By turn, if the condition is `detailed`."""
+    was_throttled: bool = False
+
+    @property
+    def fate(self) -> Fate:
+        if self.status == "failed" and is_throttling(self.reason):
+            return "refused"
+        return "slowed" if self.was_throttled else "answered" if self.new_model_calls else "free"
 
     @property
     def crashed(self) -> bool:

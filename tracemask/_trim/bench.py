@@ -93,8 +93,10 @@ class Bench:
 
     def _first_sign(self, cuts: Cuts, inputs: Sequence[Input], sample: int) -> Harm | None:
         odd: list[Seen] = []
-        for start in range(0, len(inputs), self._workers.count):
-            tried = inputs[: start + self._workers.count]
+        tried = inputs[:0]
+        while (start := len(tried)) < len(inputs):
+            # Most harms show at once, and a wide first wave would pay for all of it.
+            tried = inputs[: start + min(self._workers.count, 2 * start + 1)]
             for seen in self.see_all(cuts, tried[start:], sample):
                 if seen.is_odd:
                     if harm := self.broken(cuts, seen.input, sample):

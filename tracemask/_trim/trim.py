@@ -50,9 +50,17 @@ class Trim(Session):
     ) -> None:
         shared = {f.name for f in fields(TrimSettings)} & {f.name for f in fields(AuditSettings)}
         given = {name: getattr(settings, name) for name in shared}
+        given["workers"] = settings.replaying_workers
         # Half the default margin is the audit's default threshold.
         as_audit = AuditSettings(**given, threshold=min(max(settings.margin / 2, 0.001), 0.5))
-        super().__init__(app, store, as_audit, on_progress, target=target)
+        super().__init__(
+            app,
+            store,
+            as_audit,
+            on_progress,
+            target=target,
+            recording_workers=settings.workers or 1,
+        )
         self._models = list(settings.models)
         self._warnings: list[str] = []
 

@@ -61,6 +61,7 @@ class Verify(Session):
         on_progress: Callable[[Progress], None] = lambda _: None,
     ) -> None:
         shared = {each.name: getattr(settings, each.name) for each in fields(VerifySettings)}
+        shared["workers"] = settings.replaying_workers
         super().__init__(app, store, AuditSettings(**shared), on_progress)
         self._answers = self._comparer()
         self._warnings: list[str] = []
@@ -71,6 +72,7 @@ class Verify(Session):
         self._enter("Running the bite-proofs")
         self._require_proofs(self._prove(adapters_in(self.store, list(engine.corpus.by_trace))))
         self._enter("Running the app")
+        self._try_side_by_side(engine, inputs, _EDITED)
         rows = [
             self._row(engine, each.input, each.trial) for each in engine.observe(inputs, _EDITED)
         ]

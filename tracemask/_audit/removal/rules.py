@@ -78,7 +78,8 @@ class Rules:
 
     def _can_be_absent(self, finding: Finding) -> Iterator[Objection]:
         """Code that cannot run without the output goes with it. A service that then fails stays."""
-        for seen in (each for each in finding.observations if each.stood_in_for_drop):
+        observations = () if finding.keeps_its_code else finding.observations
+        for seen in (each for each in observations if each.stood_in_for_drop):
             dropped = self.engine.for_free().mask(seen.input, {finding.name: DROP})
             if dropped.status == "failed":
                 yield objection("fails_without_it", finding.name, "held", why=dropped.reason)

@@ -54,7 +54,7 @@ class Gate:
         asked = span.input or "null"
         for recorded, own in self._ids.items():
             asked = asked.replace(own, recorded)
-        key = f"{span.kind} {label_of(span)} {self._recording.keys.of_stored(asked)}"
+        key = self._recording.keys.request(span, asked)
         unused = [s for s in self._recording.replies(key) if s.span_id not in self._used]
         return min(unused, key=lambda s: (s.path != span.path, s.input != asked), default=None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ class Keys:
     ignore: Sequence[str | re.Pattern[str]] = ()
     stable_ids: frozenset[str] = field(default_factory=frozenset)
     """UUIDs that are data, such as an order's. Any other is taken to be made anew by each run."""
-    _texts: dict[str, str] = field(default_factory=dict, init=False, compare=False)
+    _digests: dict[tuple[int, int], str] = field(default_factory=dict, init=False, compare=False)
 
     def canonical(self, tree: Tree) -> Tree:
         numbers: dict[str, str] = {}
@@ -64,13 +65,18 @@ class Keys:
         return json.dumps(self.canonical(tree), sort_keys=True, ensure_ascii=False)
 
     def of_stored(self, stored: str) -> str:
-        """Remembered, as every replay of a trace repeats most of its requests."""
-        if stored not in self._texts:
-            self._texts[stored] = self.text(json.loads(stored))
-        return self._texts[stored]
+        return self.text(json.loads(stored))
 
-    def request(self, span: Span) -> str:
-        return f"{span.kind} {label_of(span)} {self.of_stored(span.input or 'null')}"
+    def digest(self, stored: str) -> str:
+        """Remembered, as every replay of a trace repeats most of its requests."""
+        known_by = hash(stored), len(stored)
+        if known_by not in self._digests:
+            text = self.of_stored(stored).encode(errors="surrogatepass")
+            self._digests[known_by] = hashlib.sha256(text).hexdigest()[:32]
+        return self._digests[known_by]
+
+    def request(self, span: Span, input: str | None = None) -> str:
+        return f"{span.kind} {label_of(span)} {self.digest(input or span.input or 'null')}"
 
 
 def _is_id(owner: dict[str, Tree], key: str, value: Tree) -> bool:

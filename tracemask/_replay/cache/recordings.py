@@ -19,6 +19,7 @@ from tracemask._replay.boundary.writes import Writes
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.failures import passed_over, unrecovered_outage
 from tracemask._replay.cache.keys import UUID, Keys, label_of
+from tracemask._replay.cache.shelf import Shelf
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._values.content import without_generated
@@ -34,8 +35,11 @@ if TYPE_CHECKING:  # a process that only replays need not load DuckDB
 
 
 class Recording:
-    def __init__(self, spans: Sequence[Span], settings: ReplaySettings) -> None:
+    def __init__(
+        self, spans: Sequence[Span], settings: ReplaySettings, shelf: Shelf | None = None
+    ) -> None:
         """`spans`: the trace's own, and the new calls of its earlier replays, oldest first."""
+        self._shelf = shelf
         self.spans = [span for span in spans if span.baseline_id is None]
         self.root = next(span for span in self.spans if span.role == "root")
         self.trace_id = self.root.trace_id
@@ -114,6 +118,7 @@ class Recording:
 
     def _index(self, keys: Keys) -> None:
         self.keys = keys
+        self._steady: dict[str, str] = {}
         self._secrets_met = VAULT.additions
         self.recorded_contexts = Contexts(
             keys, ((s, s.attributes.get(Attribute.CONTEXT, "")) for s in self.outside_calls())
@@ -152,7 +157,10 @@ class Recording:
 
     def steady_digest(self, context: str) -> str:
         """A digest of a call's context that leaves out generated ids and ignored text."""
-        return context_digest(self.keys.of_stored(context), self.trace_id)
+        digest = self.keys.digest(context)
+        if digest not in self._steady:
+            self._steady[digest] = context_digest(self.keys.of_stored(context), self.trace_id)
+        return self._steady[digest]
 
     def has_doubtful_ids(self) -> bool:
         """Whether a UUID that is taken for generated might be data, as only a replay can show."""
@@ -165,6 +173,7 @@ class Recording:
         )
 
     def add_new_call(self, span: Span) -> None:
+        span = self._shelf.lightened(span) if self._shelf else span
         self.new_calls.append(span)
         self._children[span.parent_id].append(span)
         self._replies[span.attributes[Attribute.VARIANT], self.keys.request(span)].append(span)
@@ -269,11 +278,12 @@ def load_recordings(
 ) -> dict[str, Recording]:
     from tracemask_collector.store import AMONG
 
-    spans = store.spans(
-        f"coalesce(baseline_id, trace_id) {AMONG} AND (baseline_id IS NULL OR source = 'new')",
-        [",".join(trace_ids)],
-    )
+    shelf = Shelf()
     grouped: dict[str, list[Span]] = defaultdict(list)
-    for span in spans:
-        grouped[span.baseline_id or span.trace_id].append(span)
-    return {trace_id: Recording(group, settings) for trace_id, group in grouped.items()}
+    where = f"coalesce(baseline_id, trace_id) {AMONG} AND (baseline_id IS NULL OR source = 'new')"
+    for span in store.each_span(where, [",".join(trace_ids)]):
+        grouped[span.baseline_id or span.trace_id].append(shelf.lightened(span))
+    return {
+        trace_id: Recording(sorted(group, key=lambda span: span.start_ns), settings, shelf)
+        for trace_id, group in grouped.items()
+    }

@@ -1,0 +1,99 @@
+"""Whether an app may be run side by side, judged by its first few runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from tracemask._apps.cases import Case
+from tracemask._apps.recorder import Recorded, Recorder
+from tracemask._apps.workers import MOST, Workers
+from tracemask._interventions.outputs import Outputs
+from tracemask._llm.budget import Budget
+from tracemask._replay.boundary.crossings import way_of
+from tracemask._replay.cache.recordings import Recording, load_recordings
+from tracemask._replay.conditions import UNMASKED, Condition
+from tracemask._replay.replayer import Replayer
+from tracemask._replay.settings import ReplaySettings
+from tracemask._replay.trials import Turn
+from tracemask_collector.spans import Attribute
+
+Conversation = Sequence[Recording]
+
+FIRST = 3
+_SLOW_CALL_SECONDS = 0.2
+_WORTH_SAYING_SECONDS = 30
+
+
+def waits(recordings: Sequence[Recording]) -> bool:
+    """Threads only save waiting. The quickest call tells, as the first also loads the client."""
+    calls = [span.seconds for r in recordings for span in r.spans if span.model_calls]
+    return bool(calls) and sorted(calls)[len(calls) // 4] >= _SLOW_CALL_SECONDS
+
+
+def replays_interfere(
+    replayer: Replayer, conversations: Sequence[Conversation], condition: Condition
+) -> bool:
+    """They are replayed alone, and then all at once, with each call held up so that they mingle."""
+
+    def play(how: Condition, workers: int) -> list[list[Turn]]:
+        return Workers(workers).map(
+            lambda c: replayer.turns(c, how, keep=how is condition), conversations
+        )
+
+    def are_same(one: Turn, other: Turn) -> bool:
+        return bool(
+            one.outcome and other.outcome and one.outcome.same_as(other.outcome, replayer.settings)
+        )
+
+    alone = play(condition, 1)
+    together = play(replace(condition, free=True, lingers=True), len(conversations))
+    pairs = zip(alone, together, strict=True)
+    return len(alone) < 2 or not all(are_same(one[-1], other[-1]) for one, other in pairs)
+
+
+def recordings_interfere(recordings: Sequence[Recording]) -> bool:
+    """Real runs that write, or carry a conversation on, may depend on their order."""
+    return any(
+        span.side_effects and way_of(span) in (None, "write", "handed")
+        for recording in recordings
+        for span in recording.spans
+    ) or any(recording.root.attributes.get(Attribute.CONTINUES) for recording in recordings)
+
+
+def advice(recordings: Sequence[Recording], runs: int) -> str | None:
+    """For a user who is about to wait for so many runs, one by one."""
+    seconds = fmean(recording.root.seconds for recording in recordings) if recordings else 0
+    if not waits(recordings) or runs * seconds < _WORTH_SAYING_SECONDS:
+        return None
+    alone, together = (max(round(runs * seconds / n / 60), 1) for n in (1, MOST))
+    return (
+        f"A run takes {seconds:.1f} s, so {runs} more take about {alone} min one by one. If they "
+        f"share no state, --workers auto could do them in about {together} min."
+    )
+
+
+def record_all(
+    recorder: Recorder,
+    cases: Sequence[Case],
+    settings: ReplaySettings,
+    on_recorded: Callable[[Recorded], None] = lambda _: None,
+    advise: Callable[[str], None] = lambda _: None,
+) -> list[Recorded]:
+    """Nothing is replayed unless the user has asked for "auto"."""
+    store, workers = recorder.store, recorder.workers
+    if workers.count > 1 or len(cases) <= FIRST:
+        return recorder.record(cases, on_recorded)
+    done = recorder.record(cases[:FIRST], on_recorded)
+    ids = [each.trace_id for each in done]
+    is_slow = any(each.seconds >= _SLOW_CALL_SECONDS for each in done[1:])
+    first = list(load_recordings(store, ids, settings).values()) if is_slow else []
+    if not workers.is_auto:
+        if said := advice(first, len(cases) - FIRST):
+            advise(said)
+    elif waits(first) and not recordings_interfere(first):
+        replayer = Replayer(recorder.app, store, settings, Outputs(store, ids), Budget(0))
+        if not replays_interfere(replayer, [[each] for each in first], UNMASKED):
+            workers.widen()
+    return done + recorder.record(cases[FIRST:], on_recorded)

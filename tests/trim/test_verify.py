@@ -203,3 +203,23 @@ def test_a_retriever_that_was_not_edited_repeats_no_write(model, by):
     verified(answer, side_effects="search" if by == "http" else ())
     with closing(sqlite3.connect("log.db")) as db:
         assert len(db.execute("SELECT * FROM asked").fetchall()) + len(model.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("repeat", "label", "verdict"),
+    [(1, "Noted", "unclear"), (2, "Noted", "same"), (2, "Refund 99", "different")],
+)
+def test_what_goes_into_a_file_is_compared_with_the_second_answers(repeat, label, verdict):
+    model = component("model", kind="model")("Order {} ships in 3 days.".format)
+    labels = ["Noted"]
+
+    def app(question):
+        with open("orders.txt", "a") as file:  # noqa: PTH123
+            file.write(f"{labels[-1]} {model(question)}\n")
+        return model(question)
+
+    tracemask.record(app, [f"A{n}7" for n in range(32)], repeat=repeat)
+    labels.append(label)
+    result = tracemask.verify(app)
+    assert result.verdict == verdict
+    assert ("--repeat 2" in result.reason) == (verdict == "unclear")

@@ -16,7 +16,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import cost_of, spent_from
 from tracemask._experiments.engine import Engine
 from tracemask._llm.bills import Charge, charges_of
-from tracemask._replay.cache.recordings import Recording, load_recordings
+from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.conditions import Condition
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.trials import Trial
@@ -27,6 +27,7 @@ from tracemask._report.trimming.verification import Verification
 from tracemask._report.wording import counted, listing
 from tracemask._trim import results
 from tracemask._trim.cuts import Measure
+from tracemask._values.encoding import Tree
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
@@ -34,6 +35,10 @@ _EDITED = Condition(edited=True)
 _UNKNOWN_NOISE = (
     "With one stored answer an input, every difference counts against the edit, even one that "
     "the old app would have made too. Run `tracemask record --repeat 2` on the app as it was."
+)
+_UNSEEN_FILES = (
+    "The answers agree, but a recording does not hold what the app writes to files. Run "
+    "`tracemask record --repeat 2` on the app as it was, or name those files in --logs."
 )
 
 
@@ -43,6 +48,7 @@ class _Row:
     before: Answer
     after: Answer | str
     trial: Trial
+    has_unseen_file: bool
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,10 @@ class _Comparison:
     panel: Panel[Input]
     triangles: Sequence[Triangle]
     agreement: Agreement
+
+
+def _is_file(write: tuple[str, Tree]) -> bool:
+    return write[0].startswith(("file: write", "file: append"))
 
 
 class Verify(Session):
@@ -73,12 +83,13 @@ class Verify(Session):
         self._require_proofs(self._prove(adapters_in(self.store, list(engine.corpus.by_trace))))
         self._enter("Running the app")
         self._try_side_by_side(engine, inputs, _EDITED)
+        seconds = stored_second_answers(self.store, inputs, self.settings)
         rows = [
-            self._row(engine, each.input, each.trial) for each in engine.observe(inputs, _EDITED)
+            self._row(engine, each.input, each.trial, seconds.get(each.input))
+            for each in engine.observe(inputs, _EDITED)
         ]
         stopped = [row for row in rows if self._was_not_tried(row.trial)]
         rows = [row for row in rows if not self._was_not_tried(row.trial)]
-        seconds = stored_second_answers(self.store, inputs, self.settings)
         knows_noise = 2 * len(seconds) > len(inputs)
         found = self._beside(rows, seconds) if knows_noise else self._alone(engine, rows)
         agreement = results.agreement_result(found.agreement, is_english=found.panel.is_english)
@@ -87,6 +98,8 @@ class Verify(Session):
             # They are the very inputs that the edit touches, so the rest speak for nothing.
             verdict = "unclear"
             reason = f"{counted(len(stopped), 'input')} did not run, as {stopped[0].trial.reason}."
+        elif verdict == "same" and 2 * sum(row.has_unseen_file for row in rows) > len(rows):
+            verdict, reason = "unclear", _UNSEEN_FILES
         elif verdict == "unclear" and not knows_noise and any(t.variant for t in found.triangles):
             reason = f"Up to {agreement.bound:.0%} of the answers may be harmed. {_UNKNOWN_NOISE}"
         result = self._result(rows, found, agreement, verdict, reason)
@@ -115,13 +128,30 @@ class Verify(Session):
     def _was_not_tried(self, trial: Trial) -> bool:
         return trial.status == "budget" or (trial.status == "failed" and bool(self.budget.outage))
 
-    def _row(self, engine: Engine, input: Input, trial: Trial) -> _Row:
-        def recorded(recording: Recording) -> Outcome:
+    def _row(
+        self, engine: Engine, input: Input, trial: Trial, seconds: Sequence[Outcome] | None
+    ) -> _Row:
+        """Only a replay holds what goes into a file, so that is taken from the second answer."""
+        recorded = []
+        for turn, recording in enumerate(input.recordings):
             made = recording.writes.as_expected(recording.keys).made
-            return engine.replayer.baseline(recording).with_writes((), made)
+            if seconds:
+                made = [w for w in made if not _is_file(w)] + [
+                    *filter(_is_file, seconds[turn].written)
+                ]
+            recorded.append(engine.replayer.baseline(recording).with_writes((), made))
+        is_unseen = not seconds and any(_is_file(w) for each in recorded for w in each.written)
+        before = self._answers.answer(input, recorded)
+        return _Row(input, before, self._answer(input, trial, is_unseen), trial, is_unseen)
 
-        before = self._answers.answer(input, list(map(recorded, input.recordings)))
-        return _Row(input, before, self._answers.answer_of(input, trial), trial)
+    def _answer(self, input: Input, trial: Trial, without_file_contents: bool) -> Answer | str:
+        def blanked(outcome: Outcome) -> Outcome:
+            written = [(w[0], [w[1][0], None]) if _is_file(w) else w for w in outcome.written]
+            return replace(outcome, written=written)
+
+        if without_file_contents:
+            trial = replace(trial, outcomes=[each and blanked(each) for each in trial.outcomes])
+        return self._answers.answer_of(input, trial)
 
     def _beside(self, rows: Sequence[_Row], seconds: dict[Input, list[Outcome]]) -> _Comparison:
         def second(row: _Row) -> Answer:
@@ -145,7 +175,7 @@ class Verify(Session):
         def pair(row: _Row) -> tuple[Answer, Answer]:
             if isinstance(row.after, str) or not has_changed:
                 return row.before, row.before
-            second = self._answers.answer_of(row.input, engine.run(row.input, again))
+            second = self._answer(row.input, engine.run(row.input, again), row.has_unseen_file)
             return row.after, row.after if isinstance(second, str) else second
 
         pairs = dict(zip((row.input for row in rows), self.workers.map(pair, rows), strict=True))

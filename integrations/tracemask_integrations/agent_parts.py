@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from types import FrameType
 from typing import Any
 
 from tracemask.adapter import (
@@ -24,7 +22,6 @@ from tracemask.adapter import (
     current_frame,
     frames_around,
     hidden_inputs,
-    is_user_module,
     user_function,
     variable_holding,
 )
@@ -65,6 +62,7 @@ PARTS = {
         content=("output", "remark"),
         requests=("handoff",),
         steering=("duties",),
+        duties="duties",
         text="output",
         body="output",
     ),
@@ -81,23 +79,8 @@ def has_names() -> bool:
 
 
 def is_in_loop() -> bool:
-    """If so, a run's span can begin where the app makes the coroutine, with nothing else there.
-
-    An audit follows only the last span that began at a place in the app's code. So an agent whose
-    tools would begin at its own place has them for duties.
-    """
+    """If so, a run's span can begin where the app makes the coroutine, with nothing else there."""
     return asyncio._get_running_loop() is not None
-
-
-def duties_here() -> list[str]:
-    """An audit cannot follow a result out of an event loop that the app itself runs."""
-    frames, places = frames_around(), ""
-    caller: FrameType | None = sys._getframe(1)
-    while caller and frames and frames[-1].form == "value" and not frames[-1].call.entry_only:
-        module = caller.f_globals.get("__name__", "builtins")
-        places += "loop " if module == "asyncio.events" else "app " * is_user_module(module)
-        caller = caller.f_back
-    return ["event loop"] if "app loop app" in places else []
 
 
 def begin_root(adapter: str, name: str, agent: object, given: dict[str, Any]) -> Frame | None:

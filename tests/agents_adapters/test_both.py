@@ -56,7 +56,7 @@ def test_an_agent_whose_reply_decides_an_untried_branch_stays(either, way):
         return "nothing on file"
 
     is_sdk = isinstance(either, Sdk)
-    checker = either.agent("checker", tools=[look_up] * (way in ("awaited", "blocking")))
+    checker = either.agent("checker", tools=[look_up] * (way != "gathered"))
     start = (lambda *given: agents.Runner.run(*given)) if is_sdk else lambda a, text: a.run(text)
 
     async def awaited(question):

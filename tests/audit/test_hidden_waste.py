@@ -1,5 +1,6 @@
 """Waste that a plain mask would call live, and calls that belong to no step of the app."""
 
+import asyncio
 import json
 import sys
 from pathlib import Path
@@ -188,3 +189,21 @@ def test_a_log_of_the_whole_run_is_named_and_once_declared_holds_nothing_back(as
     assert "pass --logs last_run" in audit(app, logs="run_*.json")["R"].kept_because
     assert audit(app, logs=["run_*.json", "last_run"]).removable == ["R"]
     assert "Review question 3" in (tmp_path / "run_3.json").read_text()
+
+
+def test_a_guards_result_is_followed_out_of_the_apps_own_event_loop():
+    @component(kind="model")
+    async def model(prompt):
+        return f"Fine: {prompt}"
+
+    @component
+    async def check(question):
+        return await asyncio.create_task(model(question))
+
+    async def screen(question):
+        return await check(question)
+
+    def app(question):
+        return "No." if "abuse" in asyncio.run(screen(question)) else question
+
+    assert audit(app)["check"].code == "may_be_a_guard"

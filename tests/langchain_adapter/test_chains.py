@@ -71,3 +71,10 @@ def test_what_only_picks_and_parses_is_no_component(llm, model):
 
     assert components() == {"raw/scripted", "loud", "shout"}
     assert {"parsed", "text"} <= {span.name for span in spans() if span.role == "call"}
+
+
+def test_a_keep_that_names_plumbing_is_still_accepted(llm):
+    chain = RunnablePassthrough.assign(text=itemgetter("raw") | StrOutputParser())
+    app = lambda question: chain.invoke({"raw": llm.invoke(question)})["text"]  # noqa: E731
+
+    assert "text" not in tracemask.audit(app, ["tea"], keep="text").verdicts

@@ -123,3 +123,13 @@ def test_a_seam_is_missed_only_in_the_releases_that_need_it(releases, is_missed,
     framework(Seam("postal.office", "post", print, releases=releases))
 
     assert ("postal" in adapters.install().moved) == is_missed
+
+
+def test_an_audit_with_a_seam_off_does_not_record_its_inputs_again(framework):
+    office = framework(STEP, Seam("postal.moved", "post", print))
+
+    def app(text):
+        return office.send(office.step(text))
+
+    assert [tracemask.audit(app, ["a"]).valid for _ in range(2)] == [False, False]
+    assert office.sent == ["a"]

@@ -36,8 +36,11 @@ class Audit(Session):
 
     def _run(self, examiner: Examiner) -> Report:
         settings, corpus, components = self.settings, examiner.engine.corpus, examiner.components
+        # A framework's plumbing had rows in 0.1.0, so a `keep` may still name it.
+        spans = (span for input in corpus.checked for r in input.recordings for span in r.spans)
+        plumbing = {span.name for span in spans if span.role == "call" and span.kind == "step"}
         for pattern in settings.keep:
-            resolve(pattern, components)  # a misspelt name would protect nothing
+            resolve(pattern, {*components, *plumbing})  # a misspelt name would protect nothing
         ledger, proved = examiner.ledger, list(examiner.proofs)
         summary = Summary(self.id, self.app, self.store, settings, corpus, ledger, proved)
         if not corpus.invalidity():

@@ -176,6 +176,8 @@ class Session:
         missing = [
             case for case, digest in zip(cases, digests, strict=True) if digest not in current
         ]
+        if adapters.install().moved and engine.corpus.inputs:
+            return engine  # new traces would replay no better, and would repeat the app's writes
         if self.settings.dry_run and not current:
             raise UsageError(
                 f"A dry run works from stored traces, and none of these {len(cases)} inputs has "

@@ -50,6 +50,7 @@ class Site:
 
     scopes: list[Scope] = field(default_factory=list)
     components: list[str] = field(default_factory=list)
+    around_last: Sequence[str] = ()
     goes_outside: bool = False
     asks_a_model: bool = False
     """Itself, or through the app's functions."""
@@ -69,6 +70,7 @@ class Calls(Expressions):
             sites[node_at(at)].scopes += called.values()
         for at, names in self.scope.components.items():
             sites[node_at(at)].components += names
+            sites[node_at(at)].around_last = self.scope.around_last.get(at, ())
         for at in self.scope.outside:
             sites[node_at(at)].goes_outside = True
         for at in self.scope.models:
@@ -163,12 +165,18 @@ class Calls(Expressions):
         elif site.components or site.goes_outside:
             # What a model makes of its prompt, the replays have measured.
             result = Value() if site.goes_outside else either(given.all)
-            result = Value(result.marks, is_reply=True, is_computed=True)
+            # As in `asyncio.run(helper())`, where the helper's own calls are noted here too.
+            awaited = [
+                value for scope, value in results if scope.code.co_flags & inspect.CO_COROUTINE
+            ]
+            result = Value(either([result, *awaited]).marks, is_reply=True, is_computed=True)
         else:
             result = made_from([fallback, *(value for _, value in results)])
         if self.marks_replies and site.asks_a_model:
             result = either([result]).add(CARRIES)
-        is_last = site.components[-1:] == [name] or not trail.source.by_framework
+        is_last = (
+            name in (*site.components[-1:], *site.around_last) or not trail.source.by_framework
+        )
         if name in site.components and (is_last or trail.source.keys):
             return either([result, trail.output()])
         return result

@@ -46,6 +46,8 @@ class Scope:
     inner: dict[Instruction, dict[object, Scope]] = field(default_factory=lambda: defaultdict(dict))
     components: dict[Instruction, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Those that each instruction led to, the latest last."""
+    around_last: dict[Instruction, tuple[str, ...]] = field(default_factory=dict)
+    """The components that the latest is inside."""
     outside: set[Instruction] = field(default_factory=set)
     """Those that led to a model, a tool or a retriever."""
     models: set[Instruction] = field(default_factory=set)
@@ -110,6 +112,7 @@ class Watch:
         if call.span.role == "component":
             names = scope.components[site]
             names[:] = [*(name for name in names if name != call.span.name), call.span.name]
+            scope.around_last[site] = call.span.path
 
     def enter(self, frame: FrameType, within: Frame) -> _Tracer | None:
         code = frame.f_code

@@ -127,6 +127,7 @@ _HOLDS = {
     "{why}",
     "says_a_keyword": "the team waits for its {word!r}; if it is no guard, move that word to "
     "another agent",
+    "has_duties": "its {duties} would go with it, which no replay can vouch for; move that first",
     "fails_without_it": "with nothing in its place, {why}",
     "never_filtered": "it handed on its input unchanged every time; if it is a scrubber or a "
     "trimmer, add an input that it changes",

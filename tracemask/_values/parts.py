@@ -35,6 +35,8 @@ class Parts:
     """For a lazy result, such as a streamed response: reads it to its end. It may be async."""
     private: tuple[str, ...] = ()
     """Private attributes of a pydantic model that hold data. Given alone, it declares nothing."""
+    duties: str | None = None
+    """A field that lists what would go with the component, such as guards. Any holds it back."""
 
 
 @dataclass

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tracemask.adapter import Frame, current_frame
-from tracemask_integrations.agent_parts import Said, begin_agent, duties_here
+from tracemask_integrations.agent_parts import Said, begin_agent
 
 NAME = "openai_agents"
 AGENTS = "agents.lifecycle"
@@ -16,12 +16,12 @@ running: ContextVar[Relay | None] = ContextVar("tracemask_agents_run", default=N
 
 
 class Relay:
-    def __init__(self, agent: Any, input: object, *, blocks: bool) -> None:
+    def __init__(self, agent: Any, input: object) -> None:
         self.around, self._input = current_frame(), input
         self.frame: Frame | None = None
         self.masked: Said | None = None
         """What the agent's last reply was replaced with."""
-        self._take_over(agent, [*(t.name for t in agent.tools if blocks), *duties_here()])
+        self._take_over(agent, [])
 
     def _take_over(self, agent: Any, duties: list[str]) -> None:
         handoffs = (getattr(each, "agent_name", None) or each.name for each in agent.handoffs)

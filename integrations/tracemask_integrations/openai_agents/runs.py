@@ -19,9 +19,7 @@ _MANNER = "agents.manner"
 class _Run:
     """It begins where the app calls the runner, since the work may happen in another task."""
 
-    def __init__(
-        self, args: Any, kwargs: dict[str, Any], *, streams: bool = False, blocks: bool = False
-    ) -> None:
+    def __init__(self, args: Any, kwargs: dict[str, Any], *, streams: bool = False) -> None:
         self._root: Frame | None = None
         self._relay: Relay | None = None
         given = dict(zip(("starting_agent", "input"), args, strict=False)) | kwargs
@@ -38,7 +36,7 @@ class _Run:
                     run.remember(_MANNER, manner)
                 if session is not None:
                     kwargs["session"] = sessions.for_the_runner(session)
-                self._relay = Relay(agent, None if is_resumed else input, blocks=blocks)
+                self._relay = Relay(agent, None if is_resumed else input)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -66,7 +64,7 @@ def _run(wrapped: Any, _runner: Any, args: Any, kwargs: Any) -> Any:
     begun = _Run(args, kwargs) if is_in_loop() else None
 
     async def awaited() -> Any:
-        run = begun or _Run(args, kwargs, blocks=True)
+        run = begun or _Run(args, kwargs)
         with run.working():
             work = wrapped(*args, **kwargs)
             # A model call at the app's `await` would hide from an audit whose result that is.
@@ -77,7 +75,7 @@ def _run(wrapped: Any, _runner: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _run_sync(wrapped: Any, _runner: Any, args: Any, kwargs: Any) -> Any:
-    run = _Run(args, kwargs, blocks=True)
+    run = _Run(args, kwargs)
     with run.working():
         result = wrapped(*args, **kwargs)
     return run.end(result)

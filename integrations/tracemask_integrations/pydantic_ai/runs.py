@@ -24,7 +24,6 @@ from tracemask_integrations.agent_parts import (
     Said,
     begin_agent,
     begin_root,
-    duties_here,
     is_in_loop,
     name_of,
 )
@@ -55,10 +54,8 @@ def _given(args: Any, kwargs: Any) -> dict[str, Any]:
     return {"user_prompt": args[0] if args else None, **kwargs}
 
 
-def _begin(agent: Any, given: dict[str, Any], *, is_alone: bool = False) -> _Begun:
+def _begin(agent: Any, given: dict[str, Any]) -> _Begun:
     duties = [name_of(validator.function) for validator in agent._output_validators]
-    duties += [] if is_alone else list(agent._function_toolset.tools)
-    duties += duties_here()
     if given.get("event_stream_handler") or agent.event_stream_handler:
         duties.append("stream of events")
     return _Begun(begin_agent(NAME, _name(agent), agent, given["user_prompt"]), duties)
@@ -77,7 +74,7 @@ def _announce(agent: Any, /, *args: Any, **kwargs: Any) -> None:
     """
     if current_frame() and is_in_loop() and is_a(agent, "pydantic_ai", "Agent"):
         given = _given(args, kwargs)
-        _waiting(agent, given).append(_begin(agent, given, is_alone=True))
+        _waiting(agent, given).append(_begin(agent, given))
 
 
 def _iter(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:

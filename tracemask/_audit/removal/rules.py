@@ -40,6 +40,7 @@ class Rules:
             self._can_be_absent,
             self._ever_filtered,
             self._fills_the_result,
+            self._has_duties,
             self._says_a_keyword,
             self._next_turn,
             self._filter,
@@ -101,6 +102,13 @@ class Rules:
         written = {key for call in recording.by_name[finding.name] for key in changed_keys(call)}
         if keys := sorted(written & parts_beside_the_answer(recording)):
             yield objection("fills_the_result", finding.name, "held", keys=keys)
+
+    def _has_duties(self, finding: Finding) -> Iterator[Objection]:
+        for output in self.engine.replayer.outputs.of(finding.name)[:_SAMPLES]:
+            parts = content.declared_parts(output.tree)
+            if parts and (duties := output.tree["fields"].get(parts.duties)):
+                yield objection("has_duties", finding.name, "held", duties=duties)
+                return
 
     def _says_a_keyword(self, finding: Finding) -> Iterator[Objection]:
         """Masks keep the words that a team waits for, so no replay has gone without them."""

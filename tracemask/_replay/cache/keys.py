@@ -80,14 +80,14 @@ class Keys:
 
 
 def _is_id(owner: dict[str, Tree], key: str, value: Tree) -> bool:
-    """Whether this only links a tool call to its result, or labels a message.
+    """Whether this only links a tool call to its result, or labels a message or a cache.
 
     An app's own "call_id" is data. So is "previous_response_id", which stands for a conversation.
     """
     if not isinstance(value, str):
         return False
     match key:
-        case "tool_call_id" | "tool_use_id":
+        case "tool_call_id" | "tool_use_id" | "prompt_cache_key":
             return True
         case "call_id":
             return (

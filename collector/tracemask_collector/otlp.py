@@ -92,6 +92,11 @@ def decode(batch: bytes) -> Iterator[Span]:
 
 def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     attributes = _read_pairs(message.attributes)
+    if message.events:
+        attributes[Attribute.EVENTS] = [
+            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": _read_pairs(e.attributes)}
+            for e in message.events
+        ]
     fields: dict[str, Any]
     if FIELD_ATTRIBUTES["name"] in attributes and Attribute.COPY_OF not in attributes:
         fields = {"name": message.name, "kind": "step", "role": "call"} | _take_fields(attributes)
@@ -103,11 +108,6 @@ def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     parent_id = parent.hex() if parent and parent != _NO_SPAN else None
     if parent_id is None or fields["role"] == "root":
         attributes.update(resource)
-    if message.events:
-        attributes[Attribute.EVENTS] = [
-            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": _read_pairs(e.attributes)}
-            for e in message.events
-        ]
     return Span(
         message.trace_id.hex(),
         message.span_id.hex(),

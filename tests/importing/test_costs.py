@@ -105,6 +105,31 @@ SHAPES = {
         1,
         100,
     ),
+    "two callbacks that start and end in turn": (
+        [
+            ROOT,
+            span(2, 1, "ChatOpenAI", inference_llm(100, 10), during=(2, 8)),
+            span(3, 1, "ChatOpenAI.chat", chat(100, 10, "openai/gpt-4o-mini"), during=(3, 9)),
+        ],
+        1,
+        100,
+    ),
+    "two tracers, of which one saw no tokens": (
+        [ROOT, span(2, 1, "a", chat()), span(3, 1, "b", inference_llm(100, 10))],
+        1,
+        100,
+    ),
+    "two tracers on two like calls at once": (
+        [
+            ROOT,
+            span(2, 1, "a", chat(100, 10)),
+            span(3, 1, "b", inference_llm(100, 10)),
+            span(4, 1, "b", inference_llm(100, 10)),
+            span(5, 1, "a", chat(100, 10)),
+        ],
+        2,
+        200,
+    ),
     "one prompt sampled twice at once": (
         [ROOT, span(2, 1, "chat", chat(100, 1)), span(3, 1, "chat", chat(100, 1))],
         2,

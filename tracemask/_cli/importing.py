@@ -32,7 +32,10 @@ def import_(
     context: typer.Context,
     paths: Annotated[
         list[Path],
-        Argument(metavar="FILE...", help="OTLP as JSON, JSON Lines or protobuf; may be gzipped."),
+        Argument(
+            metavar="FILE...",
+            help="OTLP, or an export of Langfuse, LangSmith, Phoenix, Jaeger or the console.",
+        ),
     ],
     store: options.StoreFolder = None,
     redact: options.Redact = None,
@@ -109,7 +112,7 @@ def export(
     parquet: Annotated[Path | None, Option(metavar="FILE", help="Write the table spans.")] = None,
     case_file: Annotated[
         Path | None,
-        Option("--cases", metavar="FILE", help="Write the traces' inputs, for audit --inputs."),
+        Option("--cases", metavar="FILE", help="Write the traces' inputs, for --inputs."),
     ] = None,
     taken_from: Annotated[
         str | None, Option("--from", metavar="NAME", help="The span whose input is the case.")
@@ -163,7 +166,7 @@ def _write_cases(store: Store, file: Path, taken_from: str | None) -> None:
     if file != output.STANDARD_OUTPUT:
         output.note(
             f"Wrote {counted(len(lines), 'case')} to {file}. "
-            f"Next: tracemask audit app.py:answer --inputs {file}"
+            f"Next: tracemask trim app.py:answer --inputs {file}"
         )
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tracemask_collector.foreign import monocle
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.texts import nests_deeper
 
@@ -89,6 +90,8 @@ def _tagged(value: Any) -> Any:
 
 def _with_details(attributes: _Attributes) -> _Attributes:
     """The GenAI conventions let an event carry the messages in place of the span."""
+    if monocle.MARK in attributes:
+        return monocle.translated(attributes)
     events = attributes.get(Attribute.EVENTS)
     for event in events if isinstance(events, list) else ():
         match event:
@@ -104,23 +107,24 @@ def _read(span: Span, side: _Side) -> Any:
         return text
     if (value := attributes.get(f"{side.openinference}.value")) not in (None, ""):
         is_json = attributes.get(f"{side.openinference}.mime_type") == "application/json"
-        return _parsed(value) if is_json else value
+        return parsed(value) if is_json else value
     for key in side.keys:
         if (value := attributes.get(key)) not in (None, ""):
             is_openllmetry = "traceloop.span.kind" in attributes
-            return _unwrapped(_parsed(value), side) if is_openllmetry else _parsed(value)
+            return _unwrapped(parsed(value), side) if is_openllmetry else parsed(value)
     messages = _messages(attributes, side)
     return _lone_text(messages) or messages or None
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
+    """What a text of JSON holds. Any other value is left as it is."""
     if not isinstance(value, str) or not value.startswith(("{", "[", '"')):
         return value
     try:
-        parsed = json.loads(value)
+        loaded = json.loads(value)
     except (ValueError, RecursionError):
         return value
-    return value if nests_deeper(parsed, MAX_NESTING) else parsed
+    return value if nests_deeper(loaded, MAX_NESTING) else loaded
 
 
 def _unwrapped(value: Any, side: _Side) -> Any:
@@ -128,16 +132,22 @@ def _unwrapped(value: Any, side: _Side) -> Any:
     if not isinstance(value, dict) or "kwargs" not in value:
         return value
     if value.keys() == {"args", "kwargs"}:
-        given = value["args"], value["kwargs"]
-        if isinstance(given[0], list) and isinstance(given[1], dict):
-            arguments = [*given[0], *given[1].values()]
-            return arguments[0] if len(arguments) == 1 else value if arguments else None
+        return lone_argument(value)
     wrapped = [value[key] for key in side.envelopes if key in value]
     return next((item for item in wrapped if item is not None), None) if wrapped else value
 
 
+def lone_argument(value: Any) -> Any:
+    """Decorators keep a function's input as its `args` and `kwargs`."""
+    match value:
+        case {"args": list(args), "kwargs": dict(kwargs)} if len(value) == 2:
+            arguments = [*args, *kwargs.values()]
+            return arguments[0] if len(arguments) == 1 else value if arguments else None
+    return value
+
+
 def _messages(attributes: _Attributes, side: _Side) -> Any:
-    if whole := _parsed(attributes.get(side.messages)):
+    if whole := parsed(attributes.get(side.messages)):
         return whole
     messages: dict[int, dict[str, Any]] = {}
     for key, value in attributes.items():

@@ -80,34 +80,51 @@ def _is_embedding_for(inner: Span, outer: Span) -> bool:
 
 
 def _twins(tree: Tree) -> list[Span]:
-    """Spans of one call that two tracers wrote side by side. That in more components is kept."""
-    alike: dict[tuple[int | None, int | None], list[Span]] = defaultdict(list)
-    for span in tree.spans:
-        if span.model_calls and _is_billed(span):
-            alike[span.input_tokens, span.output_tokens].append(span)
-    repeats: list[Span] = []
-    for spans in alike.values():
-        calls: list[list[Span]] = []
-        running: list[list[Span]] = []
-        for span in sorted(spans, key=lambda span: (span.start_ns, -span.end_ns)):
-            running = [call for call in running if call[0].end_ns > span.start_ns]
-            same = (call for call in running if all(_is_twin(span, other) for other in call))
-            if call := next(same, None):
-                call.append(span)
-            else:
-                calls.append([span])
-                running.append(calls[-1])
-        for call in calls:
-            repeats += sorted(call, key=lambda span: -len(span.path))[1:]
-    return repeats
+    """Spans of one call that two tracers wrote side by side, but for one of them."""
+    spans = [span for span in tree.spans if span.model_calls]
+    if len({(span.name, span.adapter) for span in spans}) < 2:
+        return []
+    calls: list[list[Span]] = []
+    running: dict[tuple[int, int], list[list[Span]]] = defaultdict(list)  # by their tokens
+    for span in sorted(spans, key=lambda span: (span.start_ns, -span.end_ns)):
+        tokens = span.input_tokens or 0, span.output_tokens or 0
+        alike = [tokens, (0, 0)] if any(tokens) else list(running)
+        for key in alike:
+            running[key] = [call for call in running[key] if call[0].end_ns > span.start_ns]
+        overlapping = (call for key in alike for call in running[key])
+        same = (call for call in overlapping if all(_is_twin(span, other) for other in call))
+        if call := next(same, None):
+            call.append(span)
+        else:
+            calls.append([span])
+            running[tokens].append(calls[-1])
+        for key in alike:
+            if not running[key]:
+                del running[key]
+    return [span for call in calls for span in sorted(call, key=_claim_to_count)[1:]]
+
+
+def _claim_to_count(span: Span) -> tuple[bool, int, str, str]:
+    """Calls that run at once must keep the same tracer's spans, or those would be twins in turn."""
+    return not _is_billed(span), -len(span.path), span.adapter or "", span.name
 
 
 def _is_twin(later: Span, earlier: Span) -> bool:
     # Under one name they are one tracer's, as when an app samples a prompt several times at once.
-    if (later.name, later.adapter) == (earlier.name, earlier.adapter):
+    is_one_vocabulary = later.adapter == earlier.adapter
+    if is_one_vocabulary and later.name == earlier.name:
         return False
-    ids = [span.attributes.get(RESPONSE_ID) for span in (later, earlier)]
+    pair = later, earlier
+    are_billed = all(map(_is_billed, pair))
+    if are_billed and len({(span.input_tokens, span.output_tokens) for span in pair}) > 1:
+        return False
+    ids = [span.attributes.get(RESPONSE_ID) for span in pair]
     if all(ids):
         return ids[0] == ids[1]
-    models = {_SNAPSHOT.sub("", span.model or "") for span in (later, earlier)}
-    return later.end_ns <= earlier.end_ns and len(models) == 1
+    models = {_SNAPSHOT.sub("", (span.model or "").rpartition("/")[2]) for span in pair}
+    if len(models) > 1 or (later.error is None) != (earlier.error is None):
+        return False
+    if is_one_vocabulary:
+        return are_billed and later.end_ns <= earlier.end_ns
+    # Two callbacks start in turn and end in turn, so neither span need be within the other.
+    return are_billed or bool(later.model)

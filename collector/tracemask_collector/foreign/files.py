@@ -1,4 +1,4 @@
-"""The OTLP requests in a file: JSON, JSON Lines or protobuf, gzipped or not."""
+"""The spans in a file, as OTLP requests: JSON, JSON Lines, protobuf, CSV or Parquet."""
 
 from __future__ import annotations
 
@@ -8,21 +8,24 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracemask_collector import otlp, otlp_json
+from tracemask_collector.foreign import formats, tables
 
 MAX_MEBIBYTES = 1024
 
-_SPACE = re.compile(r"\s*")
-_NEXT_REQUEST = re.compile(r"^\{", re.MULTILINE)
+_ANYTHING = re.compile(r"\S")
+_NEXT_LINE = re.compile(r"^\{", re.MULTILINE)
 _DECODER = json.JSONDecoder()
-_WRAPPERS = ("trace", "result")  # of Tempo's and Jaeger's query APIs
-_NOT_OTLP = "It holds no OTLP spans. Expected OTLP JSON (with resourceSpans) or OTLP protobuf."
+_PRINTED_SPAN = re.compile(r'\{\r?\n    "name": .*\n    "context": \{')
+_NO_SPANS = (
+    "It holds no OTLP spans. Nor is it an export of Langfuse, LangSmith, Phoenix, Jaeger or the "
+    "console exporter."
+)
 
 Piece = ExportTraceServiceRequest | str
 """A request whose spans can all be stored, or a sentence on what had to be left out."""
@@ -46,7 +49,7 @@ def read(file: Path) -> Iterator[Piece]:
 
 def pieces(data: bytes) -> Iterator[Piece]:
     is_empty = True
-    for piece in _protobuf(data) or _json(data):
+    for piece in _protobuf(data) or _records(data):
         if isinstance(piece, str):
             is_empty = False
             yield piece
@@ -58,7 +61,7 @@ def pieces(data: bytes) -> Iterator[Piece]:
         if kept:
             yield piece
     if is_empty:
-        yield _NOT_OTLP if data.strip() else "It is empty."
+        yield _NO_SPANS if data.strip() else "It is empty."
 
 
 def spans_in(request: ExportTraceServiceRequest) -> Iterator[trace_pb2.Span]:
@@ -92,31 +95,45 @@ def _request(data: bytes) -> ExportTraceServiceRequest | None:
     return request if request.resource_spans else None
 
 
-def _json(data: bytes) -> Iterator[Piece]:
+def _records(data: bytes) -> Iterator[Piece]:
+    try:
+        for place, document in _documents(data):
+            found = [str(document)] if type(document) is ValueError else formats.requests(document)
+            for piece in found:
+                yield f"{place}: {piece}" if isinstance(piece, str) else piece
+    except ValueError as error:
+        yield str(error)
+
+
+def _documents(data: bytes) -> tables.Rows:
+    if tables.is_parquet(data):
+        return tables.parquet_rows(data, MAX_MEBIBYTES * 2**20)
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        yield "It is neither whole OTLP protobuf nor JSON in UTF-8."
-        return
+        raise ValueError("It is neither whole OTLP protobuf nor JSON or CSV in UTF-8.") from None
+    return tables.csv_rows(text) or _json(text)
+
+
+def _json(text: str) -> tables.Rows:
+    """One that cannot be read is given as a ValueError."""
+    # The console exporter prints its spans among whatever else the app prints.
+    is_console = _PRINTED_SPAN.search(text) is not None
+    opening = _PRINTED_SPAN if is_console else _ANYTHING
     line, counted = 1, 0
-    offset = _after_space(text, 0)
-    while offset < len(text):
+    found = opening.search(text)
+    while found:
+        offset = found.start()
         line += text.count("\n", counted, offset)
         counted = offset
         try:
             document, end = _DECODER.raw_decode(text, offset)
+            found = opening.search(text, end)
         except (ValueError, RecursionError) as error:
-            yield f"Line {line}: {_why(error, line)}"
+            document = ValueError(_why(error, line))
             # In JSON Lines, the other lines are still good.
-            following = _NEXT_REQUEST.search(text, offset + 1)
-            end = following.start() if following else len(text)
-        else:
-            for item in document if isinstance(document, list) else [document]:
-                try:
-                    yield otlp_json.request_from(_unwrapped(item), lenient=True)
-                except ValueError as error:
-                    yield f"Line {line}: {error}"
-        offset = _after_space(text, end)
+            found = (_PRINTED_SPAN if is_console else _NEXT_LINE).search(text, offset + 1)
+        yield f"Line {line}", document
 
 
 def _why(error: Exception, line: int) -> str:
@@ -127,15 +144,3 @@ def _why(error: Exception, line: int) -> str:
     place = f" at line {error.lineno}, column {error.colno}"
     reason = error.msg.removesuffix(" at").removesuffix(" starting")
     return f"This is not valid JSON ({reason}{place if error.lineno != line else ''})."
-
-
-def _after_space(text: str, offset: int) -> int:
-    found = _SPACE.match(text, offset)
-    return found.end() if found else offset
-
-
-def _unwrapped(document: Any) -> Any:
-    for key in _WRAPPERS if isinstance(document, dict) else ():
-        if isinstance(document.get(key), dict):
-            return document[key]
-    return document

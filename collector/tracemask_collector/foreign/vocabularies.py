@@ -1,10 +1,11 @@
-"""What a span is, in the words of OpenTelemetry GenAI, OpenInference or OpenLLMetry."""
+"""What a span is, in the words of OpenTelemetry GenAI or of a tracer with its own."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+from tracemask_collector.foreign import monocle
 from tracemask_collector.spans import Attribute, Kind, Span
 from tracemask_collector.tokens import whole_counts
 
@@ -16,6 +17,8 @@ IS_FOREIGN = f"starts_with(coalesce(adapter, ''), '{_PREFIX}')"
 COPY = f"{_PREFIX}tracemask"
 """That of our span's copy, come back by the app's own provider. It cannot be replayed."""
 ORIGINAL_NAME = "tracemask.original_name"
+LANGFUSE_KIND = "langfuse.observation.type"
+LANGSMITH_KIND = "langsmith.span.kind"
 
 # The key that gives a span's kind, and whose key it is. A span may have several: the first that
 # says more than "step" decides, as OpenLLMetry's retriever is a "task" by its own key.
@@ -25,10 +28,14 @@ _KIND_KEYS = {
     "traceloop.span.kind": f"{_PREFIX}openllmetry",
     "llm.request.type": f"{_PREFIX}openllmetry",
     "gen_ai.operation.name": f"{_PREFIX}genai",
+    LANGFUSE_KIND: f"{_PREFIX}langfuse",
+    LANGSMITH_KIND: f"{_PREFIX}langsmith",
+    monocle.KIND: f"{_PREFIX}monocle",
 }
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("model", "llm_request", "embedding", "embeddings", "rerank"), "model"),
+    "generation": "model",
     **dict.fromkeys(("retriever", "retrieval", "vector_db_retrieve", "search_memory"), "retriever"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
@@ -87,6 +94,9 @@ def is_foreign(span: Span) -> bool:
 def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
     """The `Span` fields that one span tells by itself. A name that it replaces is kept in
     `attributes`, and so is what its price goes by, under OpenTelemetry's names."""
+    kept = attributes
+    if monocle.MARK in attributes:
+        attributes = monocle.translated(attributes)
     adapter, kind = _kind(attributes)
     model = _text(attributes, _MODEL_KEYS)
     sent, received = _count(attributes, _INPUT_TOKENS), _count(attributes, _OUTPUT_TOKENS)
@@ -105,7 +115,7 @@ def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
             Attribute.PROVIDER: _text(attributes, _PROVIDER_KEYS),
             Attribute.RESPONSE_MODEL: _text(attributes, _RESPONSE_MODEL_KEYS),
         }
-        attributes.update({key: value for key, value in terms.items() if value})
+        kept.update({key: value for key, value in terms.items() if value})
     if adapter == PLAIN and (model or sent is not None or received is not None):
         adapter, kind = f"{_PREFIX}genai", "model"  # from before the conventions had operations
     # Neither building an agent nor, in LlamaIndex, building a request does any of the app's work.
@@ -115,7 +125,7 @@ def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
         adapter, kind = PLAIN, "step"
     own_name = adapter != PLAIN and _text(attributes, ("tracemask.name", *_NAME_KEYS[kind]))
     if own_name and own_name != name:
-        attributes[ORIGINAL_NAME] = name
+        kept[ORIGINAL_NAME] = name
     return {
         "name": own_name or name,
         "kind": kind,

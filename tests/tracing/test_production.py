@@ -196,8 +196,8 @@ def test_the_process_ends_although_its_collector_is_down_or_silent(listens):
         APP,
         f"""
         import logging, socket, sys
-        from tracemask._tracing.export import destinations
-        destinations._ENDPOINT_PATIENCE, destinations._REQUEST_SECONDS = 0.2, None
+        from tracemask._tracing.export import attempts, destinations
+        destinations._ENDPOINT_PATIENCE, attempts.REQUEST_SECONDS = 0.2, 86_400
         logging.basicConfig(stream=sys.stdout, format='"%(message)s"')
         collector = socket.socket()
         collector.bind(("127.0.0.1", 0))
@@ -215,7 +215,7 @@ def test_forked_workers_send_their_own_traces_once_even_if_forked_during_an_expo
         APP,
         """
         import os, sys
-        instrument = sys.modules["tracemask._tracing.instrument"]
+        from tracemask._tracing import instrument
         tracemask.instrument()
         outer("parent")
         for worker in ("one", "two"):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tracemask._source.usercode import adopt_local_installs
 from tracemask._tracing.context import Process
-from tracemask._tracing.export.outbox import Counts, Outbox
+from tracemask._tracing.export.exits import before_abrupt_exit
+from tracemask._tracing.export.outbox import Counts, Outbox, close_all
 from tracemask._tracing.export.settings import Export
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.runs import Run
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from tracemask_collector.redaction import Rules
 
 _outbox: Outbox | None = None
+_leave_exits: Callable[[], None] | None = None
 
 
 def default_store() -> str:
@@ -33,9 +36,10 @@ def instrument(
 ) -> Counts:
     """Record calls of components and supported frameworks, until `uninstrument`.
 
-    Traces go to the folder `store`, or over OTLP/HTTP when `endpoint` or TRACEMASK_ENDPOINT is
-    set. `sample` is the share of traces to keep. `redact` takes regular expressions, or a function
-    of text, to apply before anything is written or sent. `version` is the app's.
+    Traces go to the folder `store`, or over OTLP when `endpoint` or TRACEMASK_ENDPOINT is set: to
+    an http(s):// or grpc(s):// address, or with "otel" to where OTEL_EXPORTER_OTLP_* say. `sample`
+    is the share of traces to keep. `redact` takes regular expressions, or a function of text, to
+    apply before anything is written or sent. `version` is the app's.
 
     Call it before or after importing the framework. A second call replaces the settings. The
     result keeps count of the spans that were `exported` and `dropped`.
@@ -43,7 +47,7 @@ def instrument(
     from tracemask._tracing.export.destinations import to_endpoint, to_spool
     from tracemask_collector.redaction import Redactor
 
-    global _outbox
+    global _outbox, _leave_exits
     sampler = Sampler(sample)
     redactor = None if redact is None else Redactor(redact)
     if endpoint is None and store is None:
@@ -55,6 +59,7 @@ def instrument(
     )
     adopt_local_installs()
     adapters.install(to_replay=False)
+    _leave_exits = _leave_exits or before_abrupt_exit(close_all)
     previous, _outbox = _outbox, outbox
     Process.sampler = sampler if sample < 1 else None
     Export.redactor, Export.version = redactor, version
@@ -66,12 +71,15 @@ def instrument(
 
 def uninstrument() -> None:
     """Stop recording, write out what is waiting, and remove every patch."""
-    global _outbox
+    global _outbox, _leave_exits
     Process.start_run = Process.sampler = Export.redactor = Export.version = None
     adapters.uninstall()
     if _outbox is not None:
         _outbox.close()
         _outbox = None
+    if _leave_exits is not None:
+        _leave_exits()
+        _leave_exits = None
 
 
 def flush() -> None:

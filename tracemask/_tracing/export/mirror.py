@@ -16,6 +16,23 @@ from tracemask_collector.spans import Attribute, Span
 
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT = (Attribute.RAISED, Attribute.EXPECTED, Attribute.STATE, Attribute.CONTEXT)
+# The GenAI conventions' names, for the providers that the HTTP adapter does not name itself.
+_PROVIDERS = {
+    "openai.com": "openai",
+    "anthropic.com": "anthropic",
+    "openai.azure.com": "azure.ai.openai",
+    "cognitiveservices.azure.com": "azure.ai.openai",
+    "ai.azure.com": "azure.ai.inference",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "googleapis.com": "gcp.vertex_ai",
+    "cohere.com": "cohere",
+    "cohere.ai": "cohere",
+    "deepseek.com": "deepseek",
+    "groq.com": "groq",
+    "mistral.ai": "mistral_ai",
+    "perplexity.ai": "perplexity",
+    "x.ai": "x_ai",
+}
 
 
 @lru_cache(maxsize=1)
@@ -33,7 +50,28 @@ def tracer() -> Any:
 
 
 def start(tracer: Any, span: Span) -> Any:
-    return tracer.start_span(otel_name(span), start_time=span.start_ns)
+    # Given at the start, since the conventions let a sampler go by it.
+    attributes = {Attribute.PROVIDER: _provider(span)} if span.kind == "model" else None
+    return tracer.start_span(
+        otel_name(span), kind=span_kind(span), attributes=attributes, start_time=span.start_ns
+    )
+
+
+def span_kind(span: Span) -> Any:
+    kinds = sys.modules["opentelemetry.trace"].SpanKind
+    return kinds.CLIENT if span.kind in ("model", "retriever") else kinds.INTERNAL
+
+
+def _provider(span: Span) -> str:
+    if known := span.attributes.get(Attribute.PROVIDER):
+        return str(known)
+    if not (host := span.attributes.get(Attribute.HOST)):
+        return span.name  # a function of the app's, of which no more is known
+    for domain, provider in _PROVIDERS.items():
+        if f".{host}".endswith(f".{domain}"):
+            return provider
+    # A gateway, or the app's own server: the conventions then name the API that it imitates.
+    return "anthropic" if "claude" in (span.model or "") else "openai"
 
 
 def attach(copy: Any) -> object:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import logging
 import os
-import sys
 import threading
 import time
 import weakref
@@ -14,8 +13,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tracemask._tracing.export.exits import is_killed_unwarned
 from tracemask._tracing.sampling.sampler import chance
 from tracemask._tracing.untraced import is_untraced
 from tracemask_collector.spans import Span
@@ -40,8 +40,8 @@ class Counts:
 
 
 class Destination(NamedTuple):
-    encode: Callable[[Sequence[Span]], bytes]
-    send: Callable[[bytes], None]
+    encode: Callable[[Sequence[Span]], Any]
+    send: Callable[[Any], None]
     """After an `OSError` the same batch is sent again. After any other error it is dropped."""
     patience: float
     """The seconds that a flush waits for it."""
@@ -70,7 +70,9 @@ class Outbox:
         self._spans = self._characters = 0
         self._queued = self._settled = self._awaited = 0  # running numbers of traces
         self._attempts = self._last_failed = 0
-        self._has_thread = self._has_finalizer = False
+        self._overdue = 0  # the last trace that a flush gave up waiting for
+        self._has_thread = False
+        self._process: int | None = None  # the one that has the thread
         self._trouble = "the export cannot keep up"
         self._reporting = threading.Lock()  # apart, so that no request waits for a log handler
         self._reported = 0
@@ -91,6 +93,9 @@ class Outbox:
                 self._start()
             elif not was_due and self._is_due():
                 self._changed.notify_all()
+        # While the destination is in trouble, waiting for it would only slow each task.
+        if is_killed_unwarned() and self._overdue <= self._settled:
+            self.flush()
 
     def flush(self) -> None:
         """Wait until what is queued now has been sent, a new attempt fails, or patience ends."""
@@ -104,9 +109,12 @@ class Outbox:
                 ),
                 self._destination.patience,
             )
+            self._overdue = awaited
 
     def close(self) -> None:
         """Flush, and give up on the rest. A run that is still open gets one attempt."""
+        if self._process not in (None, os.getpid()):  # forked from C, with the parent's queue
+            return
         self._closed = True
         self.flush()
         with self._changed:
@@ -117,12 +125,7 @@ class Outbox:
     def _start(self) -> None:
         with suppress(RuntimeError):  # out of threads, or shutting down: `close` counts the loss
             threading.Thread(target=self._work, name="tracemask", daemon=True).start()
-            self._has_thread = True
-        # A process that `multiprocessing` started ends without running `atexit`.
-        multiprocessing = sys.modules.get("multiprocessing")
-        if multiprocessing and multiprocessing.parent_process() and not self._has_finalizer:
-            multiprocessing.util.Finalize(None, self.close, exitpriority=0)
-            self._has_finalizer = True
+            self._has_thread, self._process = True, os.getpid()
 
     def _is_due(self) -> bool:
         return self._spans >= _BATCH_SPANS or self._characters >= _BATCH_CHARACTERS
@@ -172,7 +175,7 @@ class Outbox:
                 self.counts.dropped += len(batch)
             self._settle(end - self._settled)
 
-    def _insist(self, payload: bytes) -> bool:
+    def _insist(self, payload: object) -> bool:
         """Send, pausing longer after each failure, until it works or the outbox is closed."""
         pause = _INTERVAL_SECONDS
         while True:
@@ -223,7 +226,7 @@ _outboxes: weakref.WeakSet[Outbox] = weakref.WeakSet()
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     for outbox in list(_outboxes):
         outbox.close()
 

@@ -1,0 +1,106 @@
+"""Sending spans with OpenTelemetry's own exporters, over HTTP or gRPC.
+
+Left alone, an exporter retries for a while and then drops the batch, without saying whether a later
+try could work. It also adds the headers that the app has set for its own telemetry. So each is
+given a transport that makes one attempt and reports how it went. The outbox does the retrying.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from opentelemetry import context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, Status, StatusCode
+
+from tracemask._tracing.export.attempts import Failed, Target
+from tracemask._tracing.export.mirror import span_kind
+from tracemask_collector.conventions import attributes_of, otel_name
+from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Span
+
+_BY_VARIABLES = "otel"
+_PROTOCOLS = {"http": "http/protobuf", "https": "http/protobuf", "grpc": "grpc", "grpcs": "grpc"}
+_SCOPE = InstrumentationScope("tracemask")
+
+
+def readable(spans: Iterable[Span], resource: Mapping[str, Any]) -> list[ReadableSpan]:
+    """Made without a tracer, so the SDK's sampler and its limits on length do not apply."""
+    shared = Resource(resource)
+    return [
+        ReadableSpan(
+            otel_name(span),
+            _context(span.trace_id, span.span_id),
+            _context(span.trace_id, span.parent_id) if span.parent_id else None,
+            shared,
+            attributes_of(span),
+            kind=span_kind(span),
+            status=Status() if span.error is None else Status(StatusCode.ERROR, span.error),
+            start_time=span.start_ns,
+            end_time=span.end_ns,
+            instrumentation_scope=_SCOPE,
+        )
+        for span in spans
+    ]
+
+
+def _context(trace_id: str, span_id: str) -> SpanContext:
+    return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False)
+
+
+def sender(endpoint: str) -> Callable[[Sequence[ReadableSpan]], None]:
+    protocol, target = _by_variables() if endpoint == _BY_VARIABLES else _by_address(endpoint)
+    if protocol == "grpc":
+        from tracemask._tracing.export.over_grpc import exporter
+    else:
+        from tracemask._tracing.export.over_http import exporter
+    return partial(_send, partial(exporter, target))
+
+
+def _by_variables() -> tuple[str, None]:
+    names = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+    for name in names:
+        if protocol := os.getenv(name, "").strip().lower():
+            if protocol not in _PROTOCOLS.values():
+                raise UsageError(f"{name} should be http/protobuf or grpc, not {protocol}.")
+            return protocol, None
+    return "http/protobuf", None
+
+
+def _by_address(endpoint: str) -> tuple[str, Target]:
+    try:
+        url = urlsplit(endpoint)
+        protocol = _PROTOCOLS[url.scheme]
+        if not url.hostname or url.username or url.port == 0:
+            raise ValueError
+    except (KeyError, ValueError):
+        raise UsageError(
+            "The endpoint should be like http://localhost:4318 or grpc://localhost:4317, or be "
+            f'"{_BY_VARIABLES}". A token goes in TRACEMASK_TOKEN.'
+        ) from None
+    token = os.getenv("TRACEMASK_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise UsageError("TRACEMASK_TOKEN should be one line of ASCII.")
+    return protocol, Target(url, {"authorization": f"Bearer {token}"} if token else {})
+
+
+def _send(new_exporter: Callable[[], SpanExporter], spans: Sequence[ReadableSpan]) -> None:
+    # An exporter per batch leaves no connection for a forked child to share.
+    exporter = new_exporter()
+    # As the SDK's processors do, or the app's instrumentors would trace the export.
+    token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+    try:
+        if exporter.export(spans) is not SpanExportResult.SUCCESS:
+            raise ValueError("OpenTelemetry's exporter refused the spans, and has logged why")
+    except Failed as failed:
+        raise (ConnectionError if failed.may_pass else ValueError)(failed.reason) from None
+    finally:
+        context.detach(token)
+        exporter.shutdown()

@@ -1,0 +1,58 @@
+"""The OTLP/gRPC exporter, making one attempt."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import grpc
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from tracemask._tracing.export import attempts
+from tracemask._tracing.export.attempts import Failed, Target
+
+_RETRYABLE = (
+    "CANCELLED",
+    "DEADLINE_EXCEEDED",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+)
+
+
+def exporter(target: Target | None) -> SpanExporter:
+    made: Any
+    if target is None:
+        made = OTLPSpanExporter()
+    else:
+        is_secure = target.url.scheme == "grpcs"
+        made = OTLPSpanExporter(
+            f"{'https' if is_secure else 'http'}://{target.url.netloc}",
+            insecure=not is_secure,
+            credentials=grpc.ssl_channel_credentials() if is_secure else None,
+            timeout=attempts.REQUEST_SECONDS,
+            compression=grpc.Compression.NoCompression,
+        )
+    made._client = _Stub(made._client, made._endpoint, target)  # it takes no channel or stub
+    return made  # type: ignore[no-any-return]
+
+
+class _Stub:
+    def __init__(self, stub: Any, address: str, target: Target | None) -> None:
+        self._stub, self._address, self._target = stub, address, target
+
+    def Export(self, **call: Any) -> Any:
+        if self._target:
+            call.update(metadata=tuple(self._target.headers.items()))
+        try:
+            return self._stub.Export(**call)
+        except grpc.RpcError as error:
+            code = error.code().name
+            is_denied = code in ("UNAUTHENTICATED", "PERMISSION_DENIED")
+            hint = attempts.token_hint(self._target) if is_denied else ""
+            reason = f"{self._address} did not accept the spans ({code}: {error.details()}){hint}"
+            # RESOURCE_EXHAUSTED also means "too large", so OTLP retries it only when invited to.
+            is_invited = "google.rpc.retryinfo-bin" in dict(error.trailing_metadata() or ())
+            may_pass = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and is_invited)
+            raise Failed(reason, may_pass=may_pass) from None

@@ -8,17 +8,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet
+import duckdb
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracemask_collector import otlp, otlp_json
+from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign.vocabularies import ORIGINAL_NAME, is_foreign
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import AMONG, Store
 
 _TRACES_AT_ONCE = 2_000
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 20_480
 
 
 def whole_traces(store: Store, where: str = "true") -> Iterator[list[Span]]:
@@ -35,14 +36,16 @@ def whole_traces(store: Store, where: str = "true") -> Iterator[list[Span]]:
 
 def write_parquet(store: Store, file: Path) -> int:
     """The table `spans`. Returns how many spans were written."""
-    written = 0
-    with file.open("wb") as target, store.connect() as database:
-        batches = database.sql("FROM spans").to_arrow_reader(_ROWS_AT_ONCE)
-        with pyarrow.parquet.ParquetWriter(target, batches.schema, compression="zstd") as writer:
-            for batch in batches:
-                writer.write_batch(batch)
-                written += batch.num_rows
-    return written
+    options = (
+        f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROWS_AT_ONCE}, USE_TMP_FILE false"
+    )
+    path = str(file.absolute()).replace("'", "''")  # absolute, or it could be taken for a URL
+    with store.connect() as database:
+        try:
+            [(written,)] = database.execute(f"COPY (FROM spans) TO '{path}' ({options})").fetchall()
+        except duckdb.IOException as error:
+            raise UsageError(f"Cannot write {file}: {error}") from None
+    return int(written)
 
 
 def write_otlp_json(store: Store, file: Path) -> int:

@@ -4,31 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow
 from google.protobuf.message import DecodeError
 from pydantic_core import to_json
 
-from tracemask_collector import otlp
+from tracemask_collector import arrow, otlp
+from tracemask_collector.foreign.placing import place_if_ended
 from tracemask_collector.spans import Span
 
 COLUMNS = [field.name for field in dataclasses.fields(Span)]
-ROUND_BYTES = 48 * 2**20  # of the spool, in one INSERT. Each looks through all the stored ids.
-_BATCH_SPANS = 512
-
-_TYPES = {
-    "path": pyarrow.list_(pyarrow.string()),
-    "side_effects": pyarrow.bool_(),
-    **dict.fromkeys(("start_ns", "end_ns", "model_calls"), pyarrow.int64()),
-    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), pyarrow.int64()),
+TYPES: dict[str, type] = dict.fromkeys(COLUMNS, str) | {
+    "path": tuple,
+    "side_effects": bool,
+    **dict.fromkeys(("start_ns", "end_ns", "model_calls"), int),
+    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), int),
+    "attributes": bytes,
 }
-_SCHEMA = pyarrow.schema([(name, _TYPES.get(name, pyarrow.string())) for name in COLUMNS])
+ROUND_BYTES = 24 * 2**20  # of the spool, in one INSERT. Each looks through all the stored ids.
+_BATCH_SPANS = 2048
+
+_LARGE_VALUE_BYTES = 32 * 2**10
+_MOST_UNMERGED_GROUPS = 256
+_MOST_UNMERGED_SPANS = 65_536
+
 _before_attributes = attrgetter(*COLUMNS[:-1])
 
 
@@ -45,11 +49,39 @@ def rounds(files: Iterable[Path]) -> Iterator[list[Path]]:
         yield taken
 
 
+def fold_rounds(database: duckdb.DuckDBPyConnection, rounds: Iterable[list[Path]]) -> None:
+    """Each round ends its row group, so that DuckDB never holds more than one in memory."""
+    database.execute("SET max_vacuum_tasks = 0")
+    for number, files in enumerate(rounds):
+        if number:
+            database.execute("CHECKPOINT")
+        fold(database, files)
+    _choose_merging(database)
+
+
+def _choose_merging(database: duckdb.DuckDBPyConnection) -> None:
+    """Keep the row groups of large spans apart, for as long as they are few.
+
+    A checkpoint merges small row groups. DuckDB then compresses and reads 2,048 rows at a time,
+    whatever their size. It cannot be told to merge some groups and not others.
+    """
+    [(spans,)] = database.execute("SELECT count(*) FROM spans").fetchall()
+    # DuckDB 1 gives a segment's statistics as a sentence, and DuckDB 2 as an object.
+    longest = r"regexp_extract(stats::VARCHAR, '(?i)max.string.length\D+(\d+)', 1)"
+    query = f"""
+        SELECT max(try_cast({longest} AS BIGINT)) > {_LARGE_VALUE_BYTES}
+            AND max(row_group_id) < {_MOST_UNMERGED_GROUPS}
+        FROM pragma_storage_info('spans')
+    """
+    apart = spans <= _MOST_UNMERGED_SPANS and database.execute(query).fetchall() == [(True,)]
+    database.execute("SET max_vacuum_tasks = 0" if apart else "RESET max_vacuum_tasks")
+
+
 def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
     """Insert each span once, then delete its file. After a crash in between, no span is new."""
     try:
-        batch = _table(span for file in files for span in otlp.decode(file.read_bytes()))
-    except (DecodeError, OverflowError, ValueError):
+        traces = _traces(files)
+    except (DecodeError, ValueError):
         if len(files) == 1:
             kept = files[0].rename(files[0].with_suffix(".damaged"))
             logging.getLogger("tracemask").warning("Set aside a damaged spool file: %s", kept)
@@ -57,36 +89,37 @@ def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
             fold(database, files[: len(files) // 2])
             fold(database, files[len(files) // 2 :])
         return
-    _insert_new(database, batch)
+    query = "SELECT trace_id, span_id FROM spans SEMI JOIN batch USING (trace_id)"
+    stored = arrow.execute(database, query, {"trace_id": str}, [[list(traces)]])
+    for trace_id, span_id in stored:
+        traces[trace_id].pop(span_id, None)
+    begun = {trace_id for trace_id, _ in stored}
+    arrow.execute(database, "INSERT INTO spans BY NAME FROM batch", TYPES, _batches(traces, begun))
     for file in files:
         file.unlink(missing_ok=True)
 
 
-def _insert_new(database: duckdb.DuckDBPyConnection, batch: pyarrow.Table) -> None:
-    # Joined by ids alone. An anti join would shuffle the rows and scatter each trace.
-    database.register(
-        "batch", batch.append_column("place", pyarrow.array(range(len(batch)), "int64"))
-    )
-    query = "SELECT place FROM batch SEMI JOIN spans USING (trace_id, span_id)"
-    if stored := {place for (place,) in database.execute(query).fetchall()}:
-        batch = batch.filter([place not in stored for place in range(len(batch))])
-    database.register("batch", batch)
-    database.execute("INSERT INTO spans BY NAME FROM batch")
-    database.unregister("batch")
+def _traces(files: list[Path]) -> dict[str, dict[str, Span]]:
+    traces: dict[str, dict[str, Span]] = defaultdict(dict)
+    for file in files:
+        for span in otlp.decode(file.read_bytes()):
+            if span.start_ns | span.end_ns >= 2**63:
+                raise ValueError(otlp.VALID_SPAN)
+            traces[span.trace_id].setdefault(span.span_id, span)
+    return traces
 
 
-def _table(spans: Iterable[Span]) -> pyarrow.Table:
-    rows = _distinct_rows(spans)
-    batches = []
-    while some := list(islice(rows, _BATCH_SPANS)):
-        batches.append(pyarrow.record_batch(list(zip(*some, strict=True)), schema=_SCHEMA))
-    return pyarrow.Table.from_batches(batches, _SCHEMA)
-
-
-def _distinct_rows(spans: Iterable[Span]) -> Iterator[tuple[Any, ...]]:
-    seen = set()
-    for span in spans:
-        key = span.trace_id + span.span_id
-        if key not in seen:
-            seen.add(key)
-            yield (*_before_attributes(span), to_json(span.attributes, inf_nan_mode="strings"))
+def _batches(traces: dict[str, dict[str, Span]], begun: set[str]) -> Iterator[list[Any]]:
+    """Empties `traces`, so that no span is in memory twice."""
+    rows: list[tuple[Any, ...]] = []
+    for trace_id in list(traces):
+        spans = list(traces.pop(trace_id).values())
+        if trace_id not in begun:
+            place_if_ended(spans)
+        rows += [
+            (*_before_attributes(span), to_json(span.attributes, inf_nan_mode="strings"))
+            for span in spans
+        ]
+        if rows and (len(rows) >= _BATCH_SPANS or not traces):
+            yield list(zip(*rows, strict=True))
+            rows = []

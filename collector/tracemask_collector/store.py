@@ -155,13 +155,13 @@ class Store:
                 self._create()
             try:
                 with _attached(self.file, read_only=False, wait=wait) as database:
+                    database.execute("RESET max_vacuum_tasks")  # folding sets it for the engine
                     yield database
             except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as e:
                 raise UsageError(f"Cannot write to {self.file}: {e}") from e
 
     def _fold(self, database: duckdb.DuckDBPyConnection, rounds: int | None = None) -> None:
-        for files in islice(folding.rounds(self.spool.pending()), rounds):
-            folding.fold(database, files)
+        folding.fold_rounds(database, islice(folding.rounds(self.spool.pending()), rounds))
 
     def _create(self) -> None:
         """Under another name first: DuckDB makes a file before it locks it or writes its header."""

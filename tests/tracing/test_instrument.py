@@ -38,7 +38,7 @@ def test_importing_loads_nothing_heavy_and_patches_nothing():
         assert threading.active_count() == 1
         print(json.dumps(sorted({name.partition(".")[0] for name in sys.modules})))
     """)
-    heavy = ("duckdb", "pyarrow", "numpy", "pydantic", "httpx", "opentelemetry", "google", "rich")
+    heavy = ("duckdb", "nanoarrow", "numpy", "pydantic", "httpx", "opentelemetry", "google", "rich")
     assert not [
         name for name in loaded if name.startswith((*heavy, *FRAMEWORKS, "tracemask_integrations"))
     ]

@@ -66,9 +66,10 @@ def first_with_content(spans: Sequence[Span]) -> Span | None:
     return next((s for s in spans if input_of(s) is not None or output_of(s) is not None), None)
 
 
-def fill(span: Span, source: Span | None) -> None:
-    """Set `span.input` and `span.output` to those of `source`, as the store's tagged JSON."""
-    values = (input_of(source), output_of(source)) if source else (None, None)
+def fill_from_first(span: Span, sources: Sequence[Span]) -> None:
+    """Set `span.input` and `span.output`, as tagged JSON, from the first source that has either."""
+    sides = ((input_of(source), output_of(source)) for source in sources)
+    values = next((pair for pair in sides if pair != (None, None)), (None, None))
     span.input, span.output = (None if v is None else dumps(_tagged(v)) for v in values)
 
 

@@ -1,6 +1,7 @@
 """What only a whole trace can tell, written into `spans` before a command reads it.
 
-A foreign span is stored as "unplaced". Its trace is settled again whenever more of it has come.
+A foreign span that comes apart from its root is stored as "unplaced". Its trace is settled again
+whenever more of it has come.
 """
 
 from __future__ import annotations
@@ -8,30 +9,27 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
 import duckdb
-import pyarrow
 
+from tracemask_collector import arrow, folding
 from tracemask_collector.foreign import content
-from tracemask_collector.foreign.counting import RESPONSE_ID, count_once
+from tracemask_collector.foreign.counting import RESPONSE_ID
+from tracemask_collector.foreign.placing import MOST_ENTRIES, resolved
 from tracemask_collector.foreign.trees import Tree
 from tracemask_collector.foreign.vocabularies import is_foreign
 from tracemask_collector.spans import Span
 from tracemask_collector.store import AMONG, Store
 
 _SPANS_AT_ONCE = 50_000
-_MOST_ENTRIES = 4
 _READ = (
     *("trace_id", "span_id", "parent_id", "name", "kind", "role", "start_ns", "end_ns"),
     *("adapter", "model", "model_calls", "input_tokens", "output_tokens", "cached_tokens"),
 )
-_WRITTEN = pyarrow.schema(
-    {
-        **dict.fromkeys(("trace_id", "span_id", "role", "input", "output", "model"), "string"),
-        **dict.fromkeys(("model_calls", "input_tokens", "output_tokens", "cached_tokens"), "int64"),
-        "path": pyarrow.list_(pyarrow.string()),
-    }
+_IDS = {"trace_id": str, "span_id": str}
+_CHANGED = (
+    *("role", "input", "output", "model"),
+    *("model_calls", "input_tokens", "output_tokens", "cached_tokens"),
 )
 
 
@@ -41,23 +39,16 @@ def settle(store: Store) -> None:
         for trace_ids in _batches(part):
             with part.connect(write=True) as database:
                 # Retention may have deleted them meanwhile.
-                if trees := [_resolved(spans) for spans in _outlines(database, trace_ids)]:
+                if trees := [resolved(spans) for spans in _outlines(database, trace_ids)]:
                     _fill_roots(database, trees)
                     _write(database, [s for tree in trees for s in tree.spans if is_foreign(s)])
 
 
 def whole(spans: Sequence[Span]) -> Tree:
     """One trace, settled in memory, with the input and output of every span."""
-    tree = _resolved(spans)
+    tree = resolved(spans)
     for span in filter(is_foreign, spans):
-        content.fill(span, span)
-    return tree
-
-
-def _resolved(spans: Sequence[Span]) -> Tree:
-    tree = Tree(spans)
-    tree.place()
-    count_once(tree)
+        content.fill_from_first(span, [span])
     return tree
 
 
@@ -95,34 +86,30 @@ def _outlines(database: duckdb.DuckDBPyConnection, trace_ids: list[str]) -> Iter
 
 
 def _fill_roots(database: duckdb.DuckDBPyConnection, trees: list[Tree]) -> None:
-    entries = [tree.entries()[:_MOST_ENTRIES] for tree in trees]
+    entries = [tree.entries()[:MOST_ENTRIES] for tree in trees]
     by_id = {(span.trace_id, span.span_id): span for spans in entries for span in spans}
-    wanted = pyarrow.table(list(zip(*by_id, strict=True)), names=["trace_id", "span_id"])
+    wanted = [list(zip(*by_id, strict=True))]
     query = (
         "SELECT trace_id, span_id, attributes FROM spans SEMI JOIN batch USING (trace_id, span_id)"
     )
-    for trace_id, span_id, attributes in _execute(database, query, wanted):
+    for trace_id, span_id, attributes in arrow.execute(database, query, _IDS, wanted):
         by_id[trace_id, span_id].attributes = json.loads(attributes)
     for tree, spans in zip(trees, entries, strict=True):
-        content.fill(tree.root, content.first_with_content(spans))
+        content.fill_from_first(tree.root, spans)
 
 
 def _write(database: duckdb.DuckDBPyConnection, spans: list[Span]) -> None:
-    columns = {name: [getattr(span, name) for span in spans] for name in _WRITTEN.names}
-    batch = pyarrow.table(columns, schema=_WRITTEN)
-    changes = ", ".join(f"{name} = batch.{name}" for name in _WRITTEN.names[2:] if name != "path")
-    same = "FROM batch WHERE spans.trace_id = batch.trace_id AND spans.span_id = batch.span_id"
+    def update(names: Sequence[str], condition: str = "true") -> None:
+        columns = _IDS | {name: folding.TYPES[name] for name in names}
+        query = f"""
+            UPDATE spans SET {", ".join(f"{name} = batch.{name}" for name in names)} FROM batch
+            WHERE spans.trace_id = batch.trace_id AND spans.span_id = batch.span_id AND {condition}
+        """
+        batch = [[getattr(span, name) for span in spans] for name in columns]
+        arrow.execute(database, query, columns, [batch])
+
     database.begin()
-    _execute(database, f"UPDATE spans SET {changes} {same}", batch)
+    update(_CHANGED)
     # To change a list DuckDB writes the whole row again, which costs twenty times as much.
-    paths = f"UPDATE spans SET path = batch.path {same} AND spans.path <> batch.path"
-    _execute(database, paths, batch)
+    update(["path"], "spans.path <> batch.path")
     database.commit()
-
-
-def _execute(database: duckdb.DuckDBPyConnection, query: str, batch: Any) -> list[tuple[Any, ...]]:
-    database.register("batch", batch)
-    try:
-        return database.execute(query).fetchall()
-    finally:
-        database.unregister("batch")

@@ -1,0 +1,28 @@
+"""What only a whole trace can tell: each span's role and path, and which calls count."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from tracemask_collector.foreign import content
+from tracemask_collector.foreign.counting import count_once
+from tracemask_collector.foreign.trees import Tree
+from tracemask_collector.spans import Span
+
+MOST_ENTRIES = 4
+"""Of a trace's outermost spans, how many are looked at for its input and output."""
+
+
+def resolved(spans: Sequence[Span]) -> Tree:
+    tree = Tree(spans)
+    tree.place()
+    count_once(tree)
+    return tree
+
+
+def place_if_ended(spans: Sequence[Span]) -> None:
+    """Settle a new foreign trace before it is stored, which spares reading and writing it again."""
+    if all(span.role == "unplaced" for span in spans) and not all(s.parent_id for s in spans):
+        tree = resolved(sorted(spans, key=attrgetter("start_ns", "span_id")))
+        content.fill_from_first(tree.root, tree.entries()[:MOST_ENTRIES])

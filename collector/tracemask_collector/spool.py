@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from tracemask_collector.errors import UsageError
+from tracemask_collector.errors import UsageError, explained
 from tracemask_collector.locations import folders
 
 FORMAT_VERSION = 1
@@ -29,6 +30,10 @@ class Spool:
         self.store = folders(store)[0]
         self._folder = self.store / "spool"
         self._format = self.store / "FORMAT"
+        with explained("read", self.store):
+            self._require_store()
+
+    def _require_store(self) -> None:
         if self.store.is_file():
             raise UsageError(f"The store must be a folder, but {self.store} is a file.")
         if self._format.exists():
@@ -44,10 +49,10 @@ class Spool:
             self._publish(self._format, f"{FORMAT_VERSION}\n".encode())
 
     def require_writable(self) -> None:
-        try:
+        """Asked before any work is paid for."""
+        with explained("write to", self.store):
             self.create()
-        except OSError as error:
-            raise UsageError(f"Cannot write to the store {self.store}: {error.strerror}.") from None
+            tempfile.TemporaryFile(dir=self._folder).close()
 
     def append(self, batch: bytes, *, durable: bool = False) -> None:
         """Any batch outlives this process. A `durable` one outlives the machine's power too."""

@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import resources
 from itertools import islice
@@ -18,8 +18,8 @@ from typing import Any
 
 import duckdb
 
-from tracemask_collector import folding
-from tracemask_collector.errors import UsageError
+from tracemask_collector import faults, folding
+from tracemask_collector.errors import UsageError, explained
 from tracemask_collector.locations import folders
 from tracemask_collector.spans import Span
 from tracemask_collector.spool import Spool, require_known_format
@@ -34,6 +34,7 @@ _ROW_GROUP_SPANS = 4096
 _OLDEST_READER = "v1.4.0"
 
 _in_process = threading.Lock()  # one thread at a time attaches files to the engine
+_in_use: set[duckdb.DuckDBPyConnection] = set()
 
 
 @cache
@@ -55,6 +56,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_before_fork, after_in_parent=_in_process.release, after_in_child=_in_process.release
     )
+
+
+def interrupt_queries() -> None:
+    """End the queries in progress. For a signal's handler, or another thread."""
+    for database in list(_in_use):
+        with suppress(duckdb.ConnectionException):  # it has just ended
+            database.interrupt()
 
 
 class Store:
@@ -149,16 +157,13 @@ class Store:
     @contextmanager
     def open_to_write(self, wait: float | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
         """The first folder's database as it is. Waits so many seconds for another process."""
-        with _in_process:
+        with _in_process, explained("write to", self.folder):
             self.spool.require_writable()
             if not self.file.exists():
                 self._create()
-            try:
-                with _attached(self.file, read_only=False, wait=wait) as database:
-                    database.execute("RESET max_vacuum_tasks")  # folding sets it for the engine
-                    yield database
-            except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as e:
-                raise UsageError(f"Cannot write to {self.file}: {e}") from e
+            with _attached(self.file, read_only=False, wait=wait) as database:
+                database.execute("RESET max_vacuum_tasks")  # folding sets it for the engine
+                yield database
 
     def _fold(self, database: duckdb.DuckDBPyConnection, rounds: int | None = None) -> None:
         folding.fold_rounds(database, islice(folding.rounds(self.spool.pending()), rounds))
@@ -208,17 +213,28 @@ def _attached(
     new: bool = False,
     wait: float | None = None,
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    try:
-        options = f"TYPE duckdb, READ_ONLY {read_only}, ROW_GROUP_SIZE {_ROW_GROUP_SPANS}"
-        options += f", STORAGE_VERSION '{_OLDEST_READER}'" if new else ""
+    options = f"TYPE duckdb, READ_ONLY {read_only}, ROW_GROUP_SIZE {_ROW_GROUP_SPANS}"
+    options += f", STORAGE_VERSION '{_OLDEST_READER}'" if new else ""
+    with faults.translated(file, read_only=read_only), ExitStack() as undo:
+        undo.callback(_detach, alias)
         _wait_to_attach(file, alias, options, _LOCK_WAIT_SECONDS if wait is None else wait)
-        with _engine().cursor() as database:
-            database.execute(f"USE {alias}")
-            if not new:
-                _require_store(database, file)
-            yield database
-    finally:
+        database = undo.enter_context(_engine().cursor())
+        _in_use.add(database)
+        undo.callback(_in_use.discard, database)
+        database.execute(f"USE {alias}")
+        if not new:
+            _require_store(database, file)
+        yield database
+
+
+def _detach(alias: str) -> None:
+    try:
         _engine().execute(f"DETACH DATABASE IF EXISTS {alias}")
+    except duckdb.Error:
+        # An engine that could not finish a write refuses everything from then on.
+        _engine().close()
+        _engine.cache_clear()
+        raise
 
 
 def _require_store(database: duckdb.DuckDBPyConnection, file: Path) -> None:
@@ -239,5 +255,5 @@ def _wait_to_attach(file: Path, alias: str, options: str, seconds: float) -> Non
         except duckdb.Error as error:
             held = "Could not set lock" in str(error) or "already open" in str(error)
             if not held or time.monotonic() > deadline:
-                raise UsageError(f"Cannot open {file}: {error}") from error
+                raise faults.described(error, "open", file) from error
             time.sleep(0.02)

@@ -16,8 +16,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app_for(sys.argv[1:])(prog_name="tracemask")
-    except UsageError as error:
+    except (UsageError, OSError) as error:
         from tracemask._report.wording import printable
 
         print(f"tracemask: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)  # Python's own 1 is the code of a failed gate

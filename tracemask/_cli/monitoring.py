@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +11,8 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, NoReturn
+from threading import Event
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -24,6 +24,7 @@ from tracemask._cli.targets import load_app
 from tracemask._monitor.monitor import Monitor, logger
 from tracemask._monitor.results import Round
 from tracemask._monitor.settings import MonitorSettings
+from tracemask._monitor.stopping import stoppable
 from tracemask._monitor.webhook import Webhook
 from tracemask._options import options_of
 from tracemask._replay.api import open_store
@@ -66,23 +67,26 @@ def monitor(
     _log_to_standard_error()
     watching = Monitor(app, opened, auditing, settings, hook)
     run_round = _with_metrics(watching, metrics_host, metrics_port, metrics_file)
-    # Stopped this way, a round refunds the calls that it has not made.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Path(os.devnull).open("w", encoding="utf-8") as nowhere, redirect_stdout(nowhere):
+    with (
+        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+        redirect_stdout(nowhere),
+        stoppable() as stopped,
+    ):
         if once:
             round = run_round()
             raise typer.Exit(1 if round and round.problems else 0)
         with suppress(KeyboardInterrupt):
-            _repeat(run_round, settings.every)
+            _repeat(run_round, settings.every, stopped)
 
 
-def _repeat(run_round: Callable[[], object], pause: timedelta) -> NoReturn:
-    while True:
+def _repeat(run_round: Callable[[], object], pause: timedelta, stopped: Event) -> None:
+    while not stopped.is_set():
         try:
             run_round()
         except Exception as error:  # a locked store or a full disk may well pass
             logger.error("The round failed: %s", error, exc_info=not isinstance(error, UsageError))
-        time.sleep(pause.total_seconds())
+        if not stopped.is_set():
+            time.sleep(pause.total_seconds())
 
 
 def _with_metrics(

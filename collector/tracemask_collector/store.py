@@ -175,6 +175,7 @@ class Store:
         try:
             with _attached(draft, read_only=False, new=True) as database:
                 database.execute(f"BEGIN; {_schema()} COMMIT;")
+                database.execute("CHECKPOINT")  # DuckDB 1 hides the failure of the one at closing
             try:
                 os.link(draft, self.file)  # unlike a rename, it leaves another process's in place
             except OSError:
@@ -182,6 +183,7 @@ class Store:
                     draft.rename(self.file)
         finally:
             draft.unlink(missing_ok=True)
+            draft.with_suffix(".part.wal").unlink(missing_ok=True)
 
 
 def _schema() -> str:

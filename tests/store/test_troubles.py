@@ -111,6 +111,7 @@ def test_spans_wait_out_a_full_disk(refused, room, has_file):
     with room_for(room):
         assert "tracemask: Cannot" in refused("traces")
     assert [span.input for span in spans()] == ['"old"'] * has_file + ['"waiting"']
+    assert not list(FILE.parent.glob("spool/*"))
 
 
 @contextmanager

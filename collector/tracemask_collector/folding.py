@@ -26,7 +26,9 @@ TYPES: dict[str, type] = dict.fromkeys(COLUMNS, str) | {
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), int),
     "attributes": bytes,
 }
-ROUND_BYTES = 24 * 2**20  # of the spool, in one INSERT. Each looks through all the stored ids.
+# Of the spool, in one INSERT. A round of under three row groups is compressed again when it is
+# merged with the next, and a larger one takes more memory.
+ROUND_BYTES = 36 * 2**20
 _BATCH_SPANS = 2048
 
 _LARGE_VALUE_BYTES = 32 * 2**10
@@ -80,7 +82,7 @@ def _choose_merging(database: duckdb.DuckDBPyConnection) -> None:
 def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
     """Insert each span once, then delete its file. After a crash in between, no span is new."""
     try:
-        traces = _traces(files)
+        traces, taken = _traces(files)
     except (DecodeError, ValueError):
         if len(files) == 1:
             kept = files[0].rename(files[0].with_suffix(".damaged"))
@@ -95,18 +97,28 @@ def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
         traces[trace_id].pop(span_id, None)
     begun = {trace_id for trace_id, _ in stored}
     arrow.execute(database, "INSERT INTO spans BY NAME FROM batch", TYPES, _batches(traces, begun))
-    for file in files:
+    for file in files[:taken]:
         file.unlink(missing_ok=True)
+    if files[taken:]:
+        database.execute("CHECKPOINT")
+        fold(database, files[taken:])
 
 
-def _traces(files: list[Path]) -> dict[str, dict[str, Span]]:
+def _traces(files: list[Path]) -> tuple[dict[str, dict[str, Span]], int]:
+    """And of how many files. Large spans fill no row group, so a large round gains nothing."""
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
-    for file in files:
-        for span in otlp.decode(file.read_bytes()):
+    size = spans = 0
+    for taken, file in enumerate(files, 1):
+        batch = file.read_bytes()
+        size += len(batch)
+        for span in otlp.decode(batch):
             if span.start_ns | span.end_ns >= 2**63:
                 raise ValueError(otlp.VALID_SPAN)
             traces[span.trace_id].setdefault(span.span_id, span)
-    return traces
+            spans += 1
+        if size >= max(ROUND_BYTES / 2, spans * _LARGE_VALUE_BYTES):
+            return traces, taken
+    return traces, len(files)
 
 
 def _batches(traces: dict[str, dict[str, Span]], begun: set[str]) -> Iterator[list[Any]]:

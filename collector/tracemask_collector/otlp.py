@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from tracemask_collector import foreign
 from tracemask_collector.conventions import FIELD_ATTRIBUTES, attributes_of, otel_name
+from tracemask_collector.foreign import describe
 from tracemask_collector.spans import Attribute, Span
 
 VALID_SPAN = (
@@ -19,6 +19,7 @@ VALID_SPAN = (
 )
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _MOST_COUNTED = 2**41  # so that sums stay within a BIGINT
+_OWN_NAME = FIELD_ATTRIBUTES["name"]
 _FIELDS = {key: name for name, key in FIELD_ATTRIBUTES.items()}
 _FIELD_TYPES: dict[str, type] = {
     "path": tuple,
@@ -95,39 +96,36 @@ def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     if message.events:
         attributes[Attribute.EVENTS] = [
             {"name": e.name, "time_ns": e.time_unix_nano, "attributes": _read_pairs(e.attributes)}
-            for e in message.events
+            for e in message.events[:]
         ]
-    fields: dict[str, Any]
-    if FIELD_ATTRIBUTES["name"] in attributes and Attribute.COPY_OF not in attributes:
-        fields = {"name": message.name, "kind": "step", "role": "call"} | _take_fields(attributes)
-    else:
-        fields = foreign.describe(message.name, attributes)
-    if message.HasField("status") and message.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
-        fields["error"] = message.status.message
+    ids = message.trace_id.hex(), message.span_id.hex()
     parent = message.parent_span_id
     parent_id = parent.hex() if parent and parent != _NO_SPAN else None
-    if parent_id is None or fields["role"] == "root":
+    start, end = message.start_time_unix_nano, message.end_time_unix_nano
+    # Passing the fields by name would be much slower.
+    if _OWN_NAME in attributes and Attribute.COPY_OF not in attributes:
+        span = Span(*ids, parent_id, message.name, "step", "call", start, end)
+        _take_fields(span, attributes)
+    else:
+        name, kind, adapter, model, sent, received, cached = describe(message.name, attributes)
+        span = Span(*ids, parent_id, name, kind, "unplaced", start, end, (), adapter)
+        span.model, span.model_calls = model, int(kind == "model")
+        span.input_tokens, span.output_tokens, span.cached_tokens = sent, received, cached
+    if message.HasField("status") and message.status.code == trace_pb2.Status.STATUS_CODE_ERROR:
+        span.error = message.status.message
+    if parent_id is None or span.role == "root":
         attributes.update(resource)
-    return Span(
-        message.trace_id.hex(),
-        message.span_id.hex(),
-        parent_id,
-        start_ns=message.start_time_unix_nano,
-        end_ns=message.end_time_unix_nano,
-        attributes=attributes,
-        **fields,
-    )
+    span.attributes = attributes
+    return span
 
 
-def _take_fields(attributes: dict[str, Any]) -> dict[str, Any]:
+def _take_fields(span: Span, attributes: dict[str, Any]) -> None:
     """A value that its column cannot hold stays an attribute, or it would cost its whole batch."""
-    fields = {}
     for key in _FIELDS.keys() & attributes.keys():
         name, value = _FIELDS[key], attributes[key]
         cls = type(value)
         if cls is _FIELD_TYPES.get(name, str) and (cls is str or _fits(value)):
-            fields[name] = attributes.pop(key)
-    return fields
+            setattr(span, name, attributes.pop(key))
 
 
 def _fits(value: int | tuple[Any, ...]) -> bool:
@@ -162,11 +160,11 @@ def _write_value(target: AnyValue, value: Any) -> None:
             _write_value(target.array_value.values.add(), item)
 
 
-def _read_pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+def _read_pairs(pairs: Sequence[KeyValue]) -> dict[str, Any]:
     # Most values are text or counts, and asking for those outright is twice as fast.
     return {
         pair.key: (value := pair.value).string_value or value.int_value or _read_value(value)
-        for pair in pairs
+        for pair in pairs[:]  # protobuf ends a loop over its own container by raising
     }
 
 

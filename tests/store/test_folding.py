@@ -18,7 +18,7 @@ def spool(store, numbers, size):
 
 
 def test_large_spans_stay_in_small_row_groups_until_those_are_many(monkeypatch):
-    monkeypatch.setattr(folding, "ROUND_BYTES", 100_000)
+    monkeypatch.setattr(folding, "ROUND_BYTES", 200_000)
     store = Store("store")
     spool(store, range(1, 9), 60_000)
     assert row_groups(store) == 4

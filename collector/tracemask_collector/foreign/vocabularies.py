@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
 
 from tracemask_collector.foreign import monocle
 from tracemask_collector.spans import Attribute, Kind, Span
@@ -40,6 +42,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
 }
+_OWN_NAME = "tracemask.name"
 _NAME_KEYS = {
     "tool": ("gen_ai.tool.name", "tool.name", "traceloop.entity.name"),
     "agent": ("gen_ai.agent.name", "agent.name", "traceloop.entity.name", "graph.node.id"),
@@ -91,60 +94,86 @@ def is_foreign(span: Span) -> bool:
     return (span.adapter or "").startswith(_PREFIX)
 
 
-def describe(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
-    """The `Span` fields that one span tells by itself. A name that it replaces is kept in
-    `attributes`, and so is what its price goes by, under OpenTelemetry's names."""
-    kept = attributes
-    if monocle.MARK in attributes:
-        attributes = monocle.translated(attributes)
-    adapter, kind = _kind(attributes)
-    model = _text(attributes, _MODEL_KEYS)
-    sent, received = _count(attributes, _INPUT_TOKENS), _count(attributes, _OUTPUT_TOKENS)
+class Description(NamedTuple):
+    """The `Span` fields that one span tells by itself."""
+
+    name: str
+    kind: Kind
+    adapter: str
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+
+
+class _Keys(NamedTuple):
+    kind: tuple[str, ...] = tuple(_KIND_KEYS)
+    name: tuple[str, ...] = (_OWN_NAME, *chain(*_NAME_KEYS.values()))
+    model: tuple[str, ...] = _MODEL_KEYS
+    sent: tuple[str, ...] = _INPUT_TOKENS
+    received: tuple[str, ...] = _OUTPUT_TOKENS
+    cached: tuple[str, ...] = _CACHED_TOKENS
+    written: tuple[str, ...] = _CACHE_WRITES
+    reasoning: tuple[str, ...] = _REASONING_TOKENS
+    total: tuple[str, ...] = _TOTAL_TOKENS
+    provider: tuple[str, ...] = _PROVIDER_KEYS
+    response_model: tuple[str, ...] = _RESPONSE_MODEL_KEYS
+
+
+_KNOWN_KEYS = frozenset(chain(*_Keys()))
+
+
+@lru_cache(1024)
+def _among(present: frozenset[str]) -> _Keys:
+    """A tracer uses a few of the many spellings, and the same ones on span after span."""
+    return _Keys(*(tuple(key for key in keys if key in present) for keys in _Keys()))
+
+
+def describe(name: str, attributes: dict[str, Any]) -> Description:
+    """A name that it replaces is kept in `attributes`, and so is what the span's price goes by,
+    under OpenTelemetry's names."""
+    said = monocle.translated(attributes) if monocle.MARK in attributes else attributes
+    keys = _among(_KNOWN_KEYS.intersection(said))
+    adapter, kind = _kind(said, keys.kind)
+    model = _text(said, keys.model)
+    sent, received = _count(said, keys.sent), _count(said, keys.received)
     cached = None
     if sent is not None:
-        cached, written = _count(attributes, _CACHED_TOKENS), _count(attributes, _CACHE_WRITES)
-        sent, received = whole_counts(
-            sent,
-            received,
-            total=_count(attributes, _TOTAL_TOKENS),
-            cache=(cached or 0) + (written or 0),
-            reasoning=_count(attributes, _REASONING_TOKENS) or 0,
-        )
-        terms = {
-            Attribute.CACHE_WRITES: written,
-            Attribute.PROVIDER: _text(attributes, _PROVIDER_KEYS),
-            Attribute.RESPONSE_MODEL: _text(attributes, _RESPONSE_MODEL_KEYS),
-        }
-        kept.update({key: value for key, value in terms.items() if value})
+        if keys.cached or keys.written or keys.total or keys.reasoning:
+            cached, written = _count(said, keys.cached), _count(said, keys.written)
+            sent, received = whole_counts(
+                sent,
+                received,
+                total=_count(said, keys.total),
+                cache=(cached or 0) + (written or 0),
+                reasoning=_count(said, keys.reasoning) or 0,
+            )
+            if written:
+                attributes[Attribute.CACHE_WRITES] = written
+        if keys.provider and (provider := _text(said, keys.provider)):
+            attributes[Attribute.PROVIDER] = provider
+        if keys.response_model and (response_model := _text(said, keys.response_model)):
+            attributes[Attribute.RESPONSE_MODEL] = response_model
     if adapter == PLAIN and (model or sent is not None or received is not None):
         adapter, kind = f"{_PREFIX}genai", "model"  # from before the conventions had operations
     # Neither building an agent nor, in LlamaIndex, building a request does any of the app's work.
-    if attributes.get("gen_ai.operation.name") == "create_agent" or (
+    if said.get(Attribute.OPERATION) == "create_agent" or (
         kind == "model" and "._prepare_" in name
     ):
         adapter, kind = PLAIN, "step"
-    own_name = adapter != PLAIN and _text(attributes, ("tracemask.name", *_NAME_KEYS[kind]))
+    own_name = keys.name and adapter != PLAIN and _text(said, (_OWN_NAME, *_NAME_KEYS[kind]))
     if own_name and own_name != name:
-        kept[ORIGINAL_NAME] = name
-    return {
-        "name": own_name or name,
-        "kind": kind,
-        "role": "unplaced",
-        "adapter": adapter,
-        "model": model,
-        "model_calls": int(kind == "model"),
-        "input_tokens": sent,
-        "output_tokens": received,
-        "cached_tokens": cached if sent else None,
-    }
+        attributes[ORIGINAL_NAME] = name
+    cached = cached if sent else None
+    return Description(own_name or name, kind, adapter, model, sent, received, cached)
 
 
-def _kind(attributes: Mapping[str, Any]) -> tuple[str, Kind]:
+def _kind(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> tuple[str, Kind]:
     adapter = PLAIN
-    for key, vocabulary in _KIND_KEYS.items():
-        word = attributes.get(key)
+    for key in keys:
+        word = attributes[key]
         if type(word) is str:
-            adapter = vocabulary if adapter == PLAIN else adapter
+            adapter = _KIND_KEYS[key] if adapter == PLAIN else adapter
             if kind := _KINDS.get(word.lower()):
                 return adapter, kind
     return adapter, "step"
@@ -160,9 +189,9 @@ def _text(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
 
 def _count(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> int | None:
     for key in keys:
-        value = attributes.get(key)
-        if type(value) is str and value.isdecimal() and len(value) < 13:
+        value = attributes[key]
+        if type(value) in (int, float) and 0 <= value < _MOST_TOKENS:
             return int(value)
-        if type(value) in (int, float) and value is not None and 0 <= value < _MOST_TOKENS:
+        if type(value) is str and value.isdecimal() and len(value) < 13:
             return int(value)
     return None

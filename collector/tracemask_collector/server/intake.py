@@ -21,6 +21,7 @@ from tracemask_collector.spool import Spool
 
 MIB = 2**20
 Parser = Callable[[bytes], ExportTraceServiceRequest]
+Inflate = Callable[[bytes], bytes]
 Redact = Callable[[ExportTraceServiceRequest], object]
 
 
@@ -91,18 +92,26 @@ class Intake:
         """Any process that reads the store also empties the spool."""
         self.backlog_bytes = self._spool.pending_bytes()
 
-    async def accept(self, body: bytes, parse: Parser) -> ExportTraceServiceResponse:
+    async def accept(
+        self, body: bytes, parse: Parser, inflate: Inflate = bytes
+    ) -> ExportTraceServiceResponse:
         """Returns once the spans are on the disk."""
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._workers, self._accept, body, parse)
+        return await loop.run_in_executor(self._workers, self._accept, body, parse, inflate)
 
-    def _accept(self, body: bytes, parse: Parser) -> ExportTraceServiceResponse:
+    def _accept(self, body: bytes, parse: Parser, inflate: Inflate) -> ExportTraceServiceResponse:
         try:
+            body = inflate(body)
             request = parse(body)
         except ValueError as error:
             raise Refusal(Reason.MALFORMED, str(error)) from None
         accepted, rejected = otlp.drop_invalid(request)
-        written = self._write(request) if accepted else 0
+        if self._redact:
+            self._redact(request)
+        # Writing a request out again costs ten times as much as parsing it.
+        if self._redact or rejected or parse is not parse_protobuf:
+            body = request.SerializeToString()
+        written = self._write(body) if accepted else 0
         with self._counting:
             self.accepted_spans += accepted
             self.rejected_spans += rejected
@@ -113,10 +122,7 @@ class Intake:
             response.partial_success.error_message = otlp.VALID_SPAN
         return response
 
-    def _write(self, request: ExportTraceServiceRequest) -> int:
-        if self._redact:
-            self._redact(request)
-        batch = request.SerializeToString()
+    def _write(self, batch: bytes) -> int:
         try:
             self._spool.append(batch, durable=True)
         except OSError as error:

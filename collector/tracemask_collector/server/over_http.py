@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
-from google.rpc.status_pb2 import Status
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -21,8 +20,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tracemask_collector import otlp_json
 from tracemask_collector.server.access import require_reader, require_token
-from tracemask_collector.server.intake import Intake, Parser, parse_protobuf
-from tracemask_collector.server.refusals import RETRY_SECONDS, Reason, Refusal
+from tracemask_collector.server.intake import Inflate, Intake, Parser, parse_protobuf
+from tracemask_collector.server.refusals import RETRY_SECONDS, Reason, Refusal, Status
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -99,7 +98,7 @@ async def _health(request: Request) -> Response:
 
 async def _export(request: Request) -> Response:
     intake: Intake = request.app.state.intake
-    parse = _parser(request, intake)
+    parse, inflate = _parser(request), _inflater(request, intake)
     intake.require_size(int(request.headers.get("content-length", 0)))
     intake.require_ready()
     body = io.BytesIO()
@@ -109,24 +108,28 @@ async def _export(request: Request) -> Response:
                 intake.require_size(body.tell() + len(chunk))
                 intake.hold(len(chunk))
                 body.write(chunk)
-        return _reply(request, await intake.accept(body.getvalue(), parse))
+        return _reply(request, await intake.accept(body.getvalue(), parse, inflate))
     except (TimeoutError, ClientDisconnect):
         raise Refusal(Reason.UNAVAILABLE, "The request's body did not arrive in time.") from None
     finally:
         intake.release(body.tell())
 
 
-def _parser(request: Request, intake: Intake) -> Parser:
+def _parser(request: Request) -> Parser:
     parse = _PARSERS.get(_media_type(request))
     if parse is None:
         raise Refusal(Reason.UNSUPPORTED, f"Content-Type should be {_PROTOBUF} or {_JSON}.")
+    return parse
+
+
+def _inflater(request: Request, intake: Intake) -> Inflate:
     match request.headers.get("content-encoding", "").lower():
         case "" | "identity":
-            return parse
+            return bytes
         case "gzip":
-            return lambda body: parse(_inflate(_gunzip, body, intake))
+            return lambda body: _inflate(_gunzip, body, intake)
         case "deflate":
-            return lambda body: parse(_inflate(_unzlib, body, intake))
+            return lambda body: _inflate(_unzlib, body, intake)
     raise Refusal(Reason.UNSUPPORTED, "Content-Encoding should be gzip, deflate or absent.")
 
 

@@ -5,16 +5,20 @@
 
 Times are CPU time of all threads, so the export counts. Each tracer has its own process, and they
 take turns; a figure is the median difference from no tracer. Ours includes encoding and writing to
-the spool. The other tracer's spans are given to an exporter that discards them.
+the spool, or posting to a receiver in another process. The other tracer's spans are given to an
+exporter that discards them.
 """
 
 import argparse
+import os
 import shutil
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cache, partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -26,6 +30,7 @@ import tracemask
 from tracemask._tracing.instrument import flush
 
 STEPS = 10
+_RECEIVER = "OVERHEAD_RECEIVER"
 QUESTION = {"question": "Why is the sky blue, and why are sunsets red? " * 4, "step": 0}
 
 
@@ -41,14 +46,18 @@ def nothing(_store):
     return lambda: None
 
 
-def ours(store):
-    counts = tracemask.instrument(store=store)
+def ours(store, **settings):
+    counts = tracemask.instrument(store=store, **settings)
 
     def finish():
         flush()
         assert counts.exported and not counts.dropped, counts
 
     return finish
+
+
+def ours_over_http(_store):
+    return ours(None, endpoint=os.environ[_RECEIVER])
 
 
 def theirs(_store):
@@ -78,6 +87,7 @@ TRACERS = {
     "no tracer": nothing,
     "opentelemetry-instrumentation-langchain": theirs,
     "tracemask": ours,
+    "tracemask, over HTTP": ours_over_http,
 }
 
 
@@ -106,8 +116,19 @@ def chain_round(tracer, store, runs):
     return microseconds(work, runs, finish)
 
 
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response_only(200)
+        self.end_headers()
+
+
 def on_chain(store, runs, rounds):
     with ExitStack() as stack:
+        receiver = stack.enter_context(HTTPServer(("127.0.0.1", 0), Receiver))
+        threading.Thread(target=receiver.serve_forever, daemon=True).start()
+        stack.callback(receiver.shutdown)
+        os.environ[_RECEIVER] = f"http://127.0.0.1:{receiver.server_port}"
         pools = {name: stack.enter_context(own_process()) for name in TRACERS}
         times = [
             {name: pools[name].submit(chain_round, name, store, runs).result() for name in pools}
@@ -177,7 +198,8 @@ def main():
     for name in list(TRACERS)[1:]:
         print(f"  {name}: {extra[name]:.0f} ({extra[name] / (STEPS + 1):.1f} a call)")
     other = extra["opentelemetry-instrumentation-langchain"]
-    print(f"  Ratio: {extra['tracemask'] / other:.2f}")
+    for name in list(TRACERS)[2:]:
+        print(f"  Ratio for {name}: {extra[name] / other:.2f}")
     print("An unsampled call adds:")
     for label, steps in (("in the chain, on average", STEPS), ("a lone step", 1)):
         cost = apart(unsampled, steps, options.runs * options.rounds)

@@ -174,6 +174,26 @@ def test_each_model_call_is_counted_once(shape, arrival):
     assert sum(each.input_tokens or 0 for each in spans) == tokens
 
 
+@pytest.mark.parametrize(
+    ("bare", "during", "calls"),
+    [
+        (inference_llm(1000, 200), (6, 900), 1),
+        (chat(1000, 200), (6, 900), 1),
+        (chat(1000, 200), (6, 999), 2),
+        (chat(1000, 201), (6, 900), 2),
+        (chat(1000, 200, "gpt-4o"), (6, 900), 2),
+    ],
+)
+def test_a_call_that_a_second_tracer_put_in_a_trace_of_its_own_counts_once(
+    cli, bare, during, calls
+):
+    own_trace = span(1, None, "ChatCompletion", bare, trace="cd" * 16, during=during)
+    cli("import", saved([own_trace, *RAG]))
+    total = cli.json("cost")
+    assert (total["model_calls"], total["input_tokens"]) == (calls, calls * 1000)
+    assert {row["name"]: row["model_calls"] for row in total["components"]}["write"] == 1
+
+
 def test_cost_per_component_is_shown_at_once_and_again_from_the_store(cli):
     imported = cli("import", saved(RAG)).out
     assert "1 trace, 5 spans, 1 model call: 1,000 input tokens, 200 output tokens" in imported

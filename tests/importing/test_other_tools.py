@@ -277,6 +277,7 @@ def test_monocles_tokens_and_input_are_in_its_events():
             2,
             "Line 4: start_time should be a time such as",
         ),
+        ("Phoenix's CSV", lambda text: text.replace("1000.0", "1.000"), 2, "should be a count"),
         ("the console", lambda text: text[:-100], 2, "This is not valid JSON"),
     ],
 )

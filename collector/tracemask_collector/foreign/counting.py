@@ -25,6 +25,22 @@ def count_once(tree: Tree) -> None:
         _clear(span)
 
 
+def is_bare_call(tree: Tree) -> bool:
+    """An SDK's tracer starts a trace for each call if the framework's gives it no parent."""
+    return tree.root.kind == "model"
+
+
+def count_once_across(trees: list[Tree], stored: list[Span]) -> None:
+    """Clear the bare calls among `trees` that ran within their twin in another trace."""
+    bare = {tree.root.trace_id for tree in trees if is_bare_call(tree)}
+    spans = [*(span for tree in trees for span in tree.spans), *stored]
+    for outer, *others in _calls([s for s in spans if s.model_calls and _is_billed(s)]):
+        for span in others:
+            is_within = span.end_ns <= outer.end_ns and span.trace_id != outer.trace_id
+            if is_within and span.trace_id in bare:
+                _clear(span)
+
+
 def _clear(span: Span) -> None:
     if is_foreign(span):
         span.model_calls = 0
@@ -81,7 +97,12 @@ def _is_embedding_for(inner: Span, outer: Span) -> bool:
 
 def _twins(tree: Tree) -> list[Span]:
     """Spans of one call that two tracers wrote side by side, but for one of them."""
-    spans = [span for span in tree.spans if span.model_calls]
+    calls = _calls([span for span in tree.spans if span.model_calls])
+    return [span for call in calls for span in sorted(call, key=_claim_to_count)[1:]]
+
+
+def _calls(spans: list[Span]) -> list[list[Span]]:
+    """Twins together, in the order they started. Nothing if one tracer wrote all the spans."""
     if len({(span.name, span.adapter) for span in spans}) < 2:
         return []
     calls: list[list[Span]] = []
@@ -101,7 +122,7 @@ def _twins(tree: Tree) -> list[Span]:
         for key in alike:
             if not running[key]:
                 del running[key]
-    return [span for call in calls for span in sorted(call, key=_claim_to_count)[1:]]
+    return calls
 
 
 def _claim_to_count(span: Span) -> tuple[bool, int, str, str]:

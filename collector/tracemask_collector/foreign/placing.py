@@ -23,6 +23,8 @@ def resolved(spans: Sequence[Span]) -> Tree:
 
 def place_if_ended(spans: Sequence[Span]) -> None:
     """Settle a new foreign trace before it is stored, which spares reading and writing it again."""
-    if all(span.role == "unplaced" for span in spans) and not all(s.parent_id for s in spans):
+    # A bare model call is left for later: another trace may hold the same call.
+    has_root = any(span.parent_id is None and span.kind != "model" for span in spans)
+    if has_root and all(span.role == "unplaced" for span in spans):
         tree = resolved(sorted(spans, key=attrgetter("start_ns", "span_id")))
         content.fill_from_first(tree.root, tree.entries()[:MOST_ENTRIES])

@@ -9,15 +9,16 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import duckdb
 
 from tracemask_collector import arrow, folding
 from tracemask_collector.foreign import content
-from tracemask_collector.foreign.counting import RESPONSE_ID
+from tracemask_collector.foreign.counting import RESPONSE_ID, count_once_across, is_bare_call
 from tracemask_collector.foreign.placing import MOST_ENTRIES, resolved
 from tracemask_collector.foreign.trees import Tree
-from tracemask_collector.foreign.vocabularies import is_foreign
+from tracemask_collector.foreign.vocabularies import IS_FOREIGN, is_foreign
 from tracemask_collector.spans import Span
 from tracemask_collector.store import AMONG, Store
 
@@ -26,6 +27,8 @@ _READ = (
     *("trace_id", "span_id", "parent_id", "name", "kind", "role", "start_ns", "end_ns"),
     *("adapter", "model", "model_calls", "input_tokens", "output_tokens", "cached_tokens"),
 )
+_OUTLINE = f"""{", ".join(_READ)},
+    CASE WHEN model_calls > 0 THEN attributes ->> '$."{RESPONSE_ID}"' END"""
 _IDS = {"trace_id": str, "span_id": str}
 _CHANGED = (
     *("role", "input", "output", "model"),
@@ -40,6 +43,7 @@ def settle(store: Store) -> None:
             with part.connect(write=True) as database:
                 # Retention may have deleted them meanwhile.
                 if trees := [resolved(spans) for spans in _outlines(database, trace_ids)]:
+                    _count_bare_calls(database, trees)
                     _fill_roots(database, trees)
                     _write(database, [s for tree in trees for s in tree.spans if is_foreign(s)])
 
@@ -69,20 +73,31 @@ def _batches(store: Store) -> Iterator[list[str]]:
 def _outlines(database: duckdb.DuckDBPyConnection, trace_ids: list[str]) -> Iterator[list[Span]]:
     """Each trace's spans, without their attributes, which are most of a span's size."""
     rows = database.execute(
-        f"""
-        SELECT
-            {", ".join(_READ)},
-            CASE WHEN model_calls > 0 THEN attributes ->> '$."{RESPONSE_ID}"' END
-        FROM spans WHERE trace_id {AMONG}
-        ORDER BY trace_id, start_ns, span_id
-        """,
+        f"SELECT {_OUTLINE} FROM spans WHERE trace_id {AMONG} ORDER BY trace_id, start_ns, span_id",
         [",".join(trace_ids)],
     ).fetchall()
     for _, trace in groupby(rows, key=lambda row: row[0]):
-        yield [
-            Span(**dict(zip(_READ, row, strict=False)), attributes={RESPONSE_ID: row[-1]})
-            for row in trace
-        ]
+        yield list(map(_outline, trace))
+
+
+def _outline(row: tuple[Any, ...]) -> Span:
+    return Span(**dict(zip(_READ, row, strict=False)), attributes={RESPONSE_ID: row[-1]})
+
+
+def _count_bare_calls(database: duckdb.DuckDBPyConnection, trees: list[Tree]) -> None:
+    calls = [s for tree in filter(is_bare_call, trees) for s in tree.spans if s.input_tokens]
+    if not calls:
+        return
+    query = f"""
+        SELECT {_OUTLINE} FROM spans SEMI JOIN batch USING (input_tokens)
+        WHERE model_calls > 0 AND {IS_FOREIGN}
+            AND start_ns <= {max(span.start_ns for span in calls)}
+            AND end_ns >= {min(span.end_ns for span in calls)}
+    """
+    counts = [list({span.input_tokens for span in calls})]
+    rows = arrow.execute(database, query, {"input_tokens": int}, [counts])
+    at_hand = {tree.root.trace_id for tree in trees}
+    count_once_across(trees, [_outline(row) for row in rows if row[0] not in at_hand])
 
 
 def _fill_roots(database: duckdb.DuckDBPyConnection, trees: list[Tree]) -> None:

@@ -100,8 +100,10 @@ def _tokens(observation: Record) -> dict[str, int | None]:
             }
         )
 
+    counts = [key for key, value in details.fields.items() if not isinstance(value, dict)]
+
     def summed(*words: str) -> int:
-        keys = (key for key in details.fields if any(word in key for word in words))
+        keys = (key for key in counts if any(word in key for word in words))
         return sum(details.count(key) or 0 for key in keys)
 
     # Langfuse counts cached and reasoning tokens apart from "input" and "output". The total tells

@@ -21,6 +21,7 @@ from tracemask_collector.foreign import content
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"\d{1,19}(\.\d*)?")
+_COUNT = re.compile(r"\d{1,19}(\.0{1,2}|\.\d{1,19}[eE]\+?\d)?")  # 1.000 may be a thousand
 _HEX = re.compile(r"[0-9a-f]+")
 
 
@@ -52,8 +53,10 @@ class Record:
 
     def count(self, *names: str) -> int | None:
         """A column of counts with a gap in it is saved as floats."""
-        text = self.text(*names) or ""
-        return int(Decimal(text)) if _NUMBER.fullmatch(text) else None
+        text = self.text(*names)
+        if text is not None and not _COUNT.fullmatch(text):
+            raise ValueError(f"{names[0]} should be a count such as 1200, not {text[:60]!r}.")
+        return None if text is None else int(Decimal(text))
 
     def required(self, *names: str) -> str:
         if (text := self.text(*names)) is None:

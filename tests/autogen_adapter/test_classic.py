@@ -114,7 +114,24 @@ def test_a_models_choice_of_speaker_is_one_component(agent, cast):
         select_speaker_auto_llm_config=MODEL,
     )
 
-    assert audited(manager).verdicts == dict.fromkeys(["speaker_selector", "even", "odd"], "live")
+    report = audited(manager)
+    assert report.verdicts == dict.fromkeys(["speaker_selector", "even", "odd"], "live")
+    assert not report["speaker_selector"].skippable
+
+
+def test_a_selector_that_only_takes_turns_can_be_skipped(agent, cast):
+    cast.roles["selector"] = lambda r: "second" if "Heard" in r.text else "first"
+    manager = group(
+        agent("first"),
+        agent("second"),
+        max_round=3,
+        speaker_selection_method="auto",
+        select_speaker_message_template="selector",
+        select_speaker_auto_llm_config=MODEL,
+    )
+
+    selector = audited(manager)["speaker_selector"]
+    assert selector.reason.endswith("in its place goes the next speaker in round-robin order")
 
 
 def test_a_nested_chats_agent_is_a_component(agent):

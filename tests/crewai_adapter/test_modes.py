@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from crewai import Agent, Crew, Process, Task
@@ -235,3 +236,20 @@ def test_a_moved_seam_fails_the_proof_by_name_and_the_app_goes_on(monkeypatch):
 def test_a_kickoff_is_sampled_whole():
     app = crew(task("think", "Think of {topic}"), task("write", "Write of {topic}"))
     check_sampling(lambda: app.kickoff({"topic": "tides"}).raw)
+
+
+@pytest.mark.parametrize(("repeats", "is_skippable"), [("edited", True), ("drafted", False)])
+def test_a_last_task_can_be_skipped_only_if_it_repeats_the_one_before(repeats, is_skippable):
+    def saying_of(word):
+        return saying(lambda told: f"{word} {re.search(r'question (.+)', told)[1]}", role=word)
+
+    steps = [("draft", "drafted"), ("edit", "edited"), ("approve", repeats)]
+    tasks = [
+        Task(name=name, description="question {q}", expected_output="it", agent=saying_of(word))
+        for name, word in steps
+    ]
+    team = Crew(agents=[each.agent for each in tasks], tasks=tasks)
+    report = tracemask.audit(
+        team, [{"q": f"number {n}"} for n in range(5)], threshold=0.3, confidence=0.8
+    )
+    assert report["approve"].skippable == is_skippable

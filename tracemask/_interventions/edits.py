@@ -81,7 +81,8 @@ class HandOn(OutputEdit):
     def apply(self, output: Tree, site: Site) -> Tree:
         if self.what == "fields":
             return undone(site.frame.span, output)
-        if (passed := handed_on(json.loads(site.frame.span.input or "null"), output)) is None:
+        given = json.loads(site.frame.span.input or "null")
+        if (passed := handed_on(given, output, is_reworded=True)) is None:
             raise Unmaskable("its output does not have the shape of its input")
         return passed.tree
 

@@ -13,6 +13,7 @@ from tracemask._values.encoding import Tree
 from tracemask_collector.spans import Span
 
 _ALIKE = 0.5
+_REWORDED = 0.15
 
 
 class Passed(NamedTuple):
@@ -23,12 +24,19 @@ class Passed(NamedTuple):
     """What it would not be handed, and so keeps from the recorded output."""
 
 
-def handed_on(input: Tree, output: Tree) -> Passed | None:
-    """What skipping leaves: an argument, or else a text deep in the input that it only repeats."""
+def handed_on(input: Tree, output: Tree, *, is_reworded: bool = False) -> Passed | None:
+    """What skipping leaves: an argument, or else a text deep in the input that it only repeats.
+
+    `is_reworded`: the output is a recorded one, and the input may come from a model asked anew.
+    """
     whole = _by_shape(input, output)
     if whole and _overlap(whole.tree, output) >= _ALIKE:
         return whole
-    return _echoed(input, output) or whole
+    return (
+        _echoed(input, output, _ALIKE)
+        or whole
+        or (_echoed(input, output, _REWORDED) if is_reworded else None)
+    )
 
 
 def passthrough(input: Tree, output: Tree) -> Tree:
@@ -74,7 +82,7 @@ def _by_key(state: Tree, update: Tree) -> Passed | None:
     return Passed(tree, tuple(sources))
 
 
-def _echoed(input: Tree, output: Tree) -> Passed | None:
+def _echoed(input: Tree, output: Tree, least: float) -> Passed | None:
     """Each of its texts is much like one of the input's. All else in it must then never vary."""
     given, found = dict(_texts_by_path(content.plain(input))), {}
 
@@ -85,7 +93,7 @@ def _echoed(input: Tree, output: Tree) -> Passed | None:
         return ""
 
     rest = json.dumps(content.without_generated(content.edit_content(output, look_up)))
-    echoes = {t: p for t, p in found.items() if p and _overlap(p.tree, t) >= _ALIKE}
+    echoes = {t: p for t, p in found.items() if p and _overlap(p.tree, t) >= least}
     if not found or len(echoes) < len(found):
         return None
     tree = content.edit_content(output, lambda v: echoes[v].tree if v in echoes else v)

@@ -46,24 +46,33 @@ class Condition:
         """The last for each target."""
         return {each.target: each.edit for each in self.interventions}
 
+    @cached_property
+    def _by_target(self) -> dict[str, dict[Edit, int]]:
+        """With their places. A replay asks at each call, and may mask hundreds of components."""
+        found: dict[str, dict[Edit, int]] = {}
+        for place, each in enumerate(self.interventions):
+            found.setdefault(each.target, {}).setdefault(each.edit, place)
+        return found
+
+    @cached_property
+    def _of_requests(self) -> list[tuple[str, RequestEdit]]:
+        return [(i.target, i.edit) for i in self.interventions if isinstance(i.edit, RequestEdit)]
+
     def place_of(self, target: str, edit: Edit) -> int:
-        return self.interventions.index(Intervention(target, edit))
+        return self._by_target[target][edit]
 
     def output_edits(self, name: str, asked_by: Collection[str]) -> list[tuple[str, OutputEdit]]:
         """`asked_by`: for a model's call, the components around it."""
         return [
-            (each.target, each.edit)
-            for each in self.interventions
-            if isinstance(each.edit, OutputEdit)
-            and each.target in (asked_by if each.edit.is_for_its_models else [name])
+            (target, edit)
+            for target in dict.fromkeys([*asked_by, name])
+            for edit in self._by_target.get(target, ())
+            if isinstance(edit, OutputEdit)
+            and (target in asked_by if edit.is_for_its_models else target == name)
         ]
 
     def request_edits(self, names: Collection[str]) -> list[tuple[str, RequestEdit]]:
-        return [
-            (each.target, each.edit)
-            for each in self.interventions
-            if isinstance(each.edit, RequestEdit) and each.target in names
-        ]
+        return [(target, edit) for target, edit in self._of_requests if target in names]
 
     @property
     def is_unmasked(self) -> bool:

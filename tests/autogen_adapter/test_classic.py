@@ -123,7 +123,7 @@ def test_a_selector_that_only_takes_turns_can_be_skipped(agent, cast):
     cast.roles["selector"] = lambda r: "second" if "Heard" in r.text else "first"
     manager = group(
         agent("first"),
-        agent("second"),
+        agent("second", lambda r: f"Second {r.text}"),
         max_round=3,
         speaker_selection_method="auto",
         select_speaker_message_template="selector",

@@ -1,5 +1,7 @@
 """The collector's pages, from a real `tracemask serve`, in Chromium."""
 
+import re
+from http import HTTPStatus
 from pathlib import Path
 
 import httpx
@@ -8,6 +10,7 @@ from kit import collecting, command
 
 import tracemask
 from tracemask import studies
+from tracemask_bite_proofs import ToolCall
 
 SCRIPT = "<script>alert(1)</script><img src=x>"
 APP = f"""
@@ -103,3 +106,55 @@ def test_an_empty_store_bad_addresses_and_other_host_names():
             )
         assert client.post("/traces").status_code == 405
         assert client.get("/traces", headers={"host": "example.test"}).status_code == 401
+
+
+def test_a_caught_failure_is_found_and_its_prompt_reads_as_a_conversation(visit, model):
+    model.script = lambda r: (
+        HTTPStatus.BAD_REQUEST if "fail" in r.text else ToolCall("look", {"shelf": 7})
+    )
+    client = httpx.Client(base_url=model.url)
+
+    @tracemask.component
+    def desk(question):
+        messages = [
+            {"role": "system", "content": f'Say "hello"\nand then {SCRIPT}'},
+            {"role": "user", "content": question},
+        ]
+        return client.post(
+            "/chat/completions", json={"model": "m", "messages": messages}
+        ).is_success
+
+    tracemask.instrument(version="1.2")
+    for question in ("please fail", "tea"):
+        desk(question)
+    tracemask.uninstrument()
+    tracemask.record(str.upper, [f"later {n}" for n in range(510)])
+
+    with collecting() as (_, url):
+        [failed] = visit(f"{url}/traces?failed=on").locator(".listed code").all_inner_texts()
+        found = (
+            visit(f"{url}/traces?q=say+%22hello%22+and").locator(".listed code").all_inner_texts()
+        )
+        assert found[1:] == [failed]
+        page = visit(f"{url}/traces/{failed}")
+        assert re.search(r"desk, version 1\.2, at \d{4}-\d\d-\d\d", page.inner_text("main"))
+        assert page.locator(".said b").all_inner_texts() == ["system", "user"]
+        assert page.locator(".said pre").first.inner_text() == f'Say "hello"\nand then {SCRIPT}'
+        call = visit(f"{url}/traces/{found[0]}", color_scheme="dark").locator(".said").last
+        assert call.inner_text().split() == ["calls", "look", "{", '"shelf":', "7", "}"]
+
+
+def test_answers_that_part_late_are_shown_from_where_they_part(visit):
+    ending = tracemask.component("ending")(lambda question: f"Regards to {question}")
+
+    def app(question):
+        return "word " * 3000 + ending(question)
+
+    report = tracemask.audit(app, [f"q{n}" for n in range(8)])
+    Path("report.html").write_text(report.to_html())
+    with collecting() as (_, url):
+        replay = f"{url}/replays/{report['ending'].examples[0].replay_id}"
+        for page in map(visit, (Path("report.html").resolve().as_uri(), replay)):
+            assert "Regards" in page.locator("del").first.inner_text()
+            assert len(page.locator("pre:has(del)").first.inner_text()) < 500
+        assert "its output differs" in page.locator("summary", has_text="app").inner_text()

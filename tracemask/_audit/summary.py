@@ -33,6 +33,7 @@ from tracemask._report.results import (
     Proof,
     QualityArm,
 )
+from tracemask._report.wording import excerpts
 from tracemask._values.content import as_text
 from tracemask_collector.store import AMONG, Store
 
@@ -202,11 +203,14 @@ class Summary:
                     n: str(mask) for n, mask in trials[row["replay_id"]].condition.edits.items()
                 },
                 input=as_text(json.loads(row["input"]))[:_EXAMPLE_CHARACTERS],
-                unmasked=row["unmasked_answer"][:_EXAMPLE_CHARACTERS],
-                masked=row["masked_answer"][:_EXAMPLE_CHARACTERS],
+                unmasked=unmasked,
+                masked=masked,
                 changed=bool(row["changed"]),
             )
             for row in rows
+            for unmasked, masked in [
+                excerpts(row["unmasked_answer"], row["masked_answer"], _EXAMPLE_CHARACTERS)
+            ]
         }
 
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
+from tracemask._pages.conversations import raw, transcript
 from tracemask._report.html.rendering import page
-from tracemask._values.content import readable
+from tracemask._report.wording import excerpts
+from tracemask._values.encoding import dumps
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
@@ -41,16 +43,19 @@ class Pair:
     is_first: bool = False
 
 
-def shown(stored: str | None) -> str:
-    text = readable(stored)
-    rest = len(text) - _MOST_CHARACTERS
-    return text if rest <= 0 else f"{text[:_MOST_CHARACTERS]}… and {rest:,} more characters"
+def shown(text: str) -> str:
+    return excerpts(text, text, _MOST_CHARACTERS)[0]
 
 
-def spans_of(store: Store, trace_id: str) -> list[Span]:
-    if store.is_empty() or not (spans := store.spans("trace_id = ?", [trace_id.lower()])):
-        raise UsageError(f"The store has no trace {trace_id[:40]}. It may have been pruned.")
-    return spans
+def spans_of(store: Store, id: str) -> list[Span]:
+    """`id` may be only the start of one, as commands print it."""
+    query = "SELECT DISTINCT trace_id FROM spans WHERE starts_with(trace_id, ?) LIMIT 2"
+    found = [] if store.is_empty() else store.rows(query, [id.lower()])
+    if len(found) > 1:
+        raise UsageError(f"Several traces start with {id[:40]}. Give more of the id.")
+    if not found:
+        raise UsageError(f"The store has no trace {id[:40]}. It may have been pruned.")
+    return store.spans("trace_id = ?", [found[0]["trace_id"]])
 
 
 def beside_baseline(store: Store, request: Request) -> str:
@@ -65,15 +70,15 @@ def beside_baseline(store: Store, request: Request) -> str:
     pairs = _pairs(recorded, masked, is_abridged)[:MOST_SPANS]
     if first := next((pair for pair in pairs if pair.differs), None):
         first.is_first = True
+    before, after = (
+        str(attributes.get(n, "")) for n in (Attribute.BASELINE_ANSWER, Attribute.ANSWER)
+    )
     return page(
         "replay.html",
         served=True,
         replay=Summary.of(root),
         baseline_id=root.baseline_id,
-        answers=[
-            str(attributes.get(name, ""))[:_MOST_CHARACTERS]
-            for name in (Attribute.BASELINE_ANSWER, Attribute.ANSWER)
-        ],
+        answers=excerpts(before, after, _MOST_CHARACTERS),
         pairs=pairs,
         is_abridged=is_abridged,
     )
@@ -96,10 +101,20 @@ def _pairs(recorded: Sequence[Span], masked: Sequence[Span], is_abridged: bool) 
     return pairs + [_pair(span, None) for span in gone]
 
 
+def _compared(*stored: str | None) -> tuple[str, str]:
+    """As a conversation, unless they differ only in what that leaves out, such as a setting."""
+    one, other = map(transcript, stored)
+    if one == other and len({raw(text) for text in stored}) > 1:
+        one, other = map(raw, stored)
+    return excerpts(one, other, _MOST_CHARACTERS)
+
+
 def _pair(recorded: Span | None, masked: Span | None) -> Pair:
     sides = (recorded, masked)
-    inputs = [shown(span.input) if span else "" for span in sides]
-    outputs = [span.error or shown(span.output) if span else "" for span in sides]
+    inputs = _compared(*(span.input if span else None for span in sides))
+    outputs = _compared(
+        *((span.error and dumps(span.error)) or span.output if span else None for span in sides)
+    )
     remarks = [
         masked and masked.mask and f"masked: {masked.mask}",
         not masked and "not called in the replay",

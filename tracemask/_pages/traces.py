@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import re
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from starlette.requests import Request
 
+from tracemask._pages.conversations import Block, blocks, raw
 from tracemask._pages.replays import MOST_SPANS, Summary, shown, spans_of
 from tracemask._report.html.rendering import page
+from tracemask._values.content import readable
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import settling
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
 PAGE = 50
-SEARCHED = 2_000
-"""Traces read for one page of a search. Their text is compressed, so all would take long."""
+_MOST_BLOCKS = 100
+_FIRST_SEARCHED = 500
+_SECONDS = 10
+"""A search goes back through ever more traces, until its page is full or this time is up."""
 
 # Another tool's span has no role until a command settles its trace, and these pages never write.
 _ROOTS = "baseline_id IS NULL AND (role = 'root' OR (role = 'unplaced' AND parent_id IS NULL))"
@@ -45,13 +52,26 @@ class Listed:
 
 
 @dataclass(frozen=True)
+class Value:
+    blocks: list[Block]
+    raw: str
+
+    @classmethod
+    def of(cls, stored: str | None) -> Value:
+        return cls(
+            [b._replace(text=shown(b.text)) for b in blocks(stored)[-_MOST_BLOCKS:]],
+            shown(raw(stored)),
+        )
+
+
+@dataclass(frozen=True)
 class Step:
     span: Span
     depth: int
     offset: float
     length: float
-    input: str
-    output: str
+    input: Value
+    output: Value
 
 
 def listing(store: Store, request: Request) -> str:
@@ -82,31 +102,49 @@ def _find(store: Store, query: Query, cursor: tuple[int, str]) -> tuple[list[str
         by_id = f"SELECT DISTINCT trace_id FROM spans WHERE starts_with(trace_id, ?) LIMIT {PAGE}"
         if rows := store.rows(by_id, [query.text.lower()]):
             return [row["trace_id"] for row in rows], None
-    most = SEARCHED if query.text else PAGE
-    rows = store.rows(
-        f"""
-        SELECT trace_id, start_ns FROM spans
-        WHERE {_ROOTS} AND (error IS NOT NULL OR NOT $failed)
-            AND start_ns <= $time AND (start_ns < $time OR trace_id < $id)
-        ORDER BY start_ns DESC, trace_id DESC LIMIT {most + 1}
-        """,
-        {"failed": query.failed, "time": cursor[0], "id": cursor[1]},
-    )
-    has_more, rows = len(rows) > most, rows[:most]
-    found = rows
-    if query.text and rows:
-        matching = store.rows(
-            f"""
-            SELECT trace_id FROM spans WHERE {_ROOTS} AND start_ns BETWEEN ? AND ?
-                AND contains(lower(concat_ws(' ', name, input, output, error, attributes)), ?)
-            """,
-            [rows[-1]["start_ns"], rows[0]["start_ns"], query.text.lower()],
-        )
-        ids = {row["trace_id"] for row in matching}
-        found = [row for row in rows if row["trace_id"] in ids]
-    last = found[PAGE - 1] if len(found) > PAGE else rows[-1] if has_more else None
+    found: list[dict[str, Any]] = []
+    size, deadline = _FIRST_SEARCHED if query.text else PAGE + 1, time.monotonic() + _SECONDS
+    while True:
+        rows = _roots(store, query.failed, cursor, size)
+        found += _matching(store, rows, query.text) if query.text and rows else rows
+        if len(found) > PAGE or len(rows) < size:
+            last = found[PAGE - 1] if len(found) > PAGE else None
+            break
+        cursor, size = (rows[-1]["start_ns"], rows[-1]["trace_id"]), 4 * size
+        if time.monotonic() > deadline:
+            last = rows[-1]
+            break
     ids_shown = list(dict.fromkeys(row["trace_id"] for row in found[:PAGE]))
     return ids_shown, f"{last['start_ns']}-{last['trace_id']}" if last else None
+
+
+def _roots(store: Store, failed: bool, before: tuple[int, str], most: int) -> list[dict[str, Any]]:
+    """`failed`: anywhere in the trace, since the app may have caught it."""
+    has_error = "trace_id IN (SELECT trace_id FROM spans WHERE error IS NOT NULL)"
+    return store.rows(
+        f"""
+        SELECT trace_id, start_ns, end_ns FROM spans
+        WHERE {_ROOTS} AND {has_error if failed else "true"}
+            AND start_ns <= $time AND (start_ns < $time OR trace_id < $id)
+        ORDER BY start_ns DESC, trace_id DESC LIMIT {most}
+        """,
+        {"time": before[0], "id": before[1]},
+    )
+
+
+def _matching(store: Store, roots: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+    """Values are stored as JSON, where a quote is escaped, and a space may be a line break."""
+    words = (re.escape(json.dumps(word, ensure_ascii=False)[1:-1]) for word in text.split())
+    pattern = r"(?:\s|\\+[nrt])+".join(word.replace(r'\\"', r'\\*"') for word in words)
+    rows = store.rows(
+        """
+        SELECT DISTINCT trace_id FROM spans WHERE baseline_id IS NULL AND start_ns BETWEEN ? AND ?
+            AND regexp_matches(concat_ws(' ', name, input, output, error, attributes), ?, 'i')
+        """,
+        [roots[-1]["start_ns"], max(root["end_ns"] for root in roots), pattern],
+    )
+    ids = {row["trace_id"] for row in rows}
+    return [root for root in roots if root["trace_id"] in ids]
 
 
 def _spans_in(store: Store, ids: list[str], where: str = "true") -> list[Span]:
@@ -125,9 +163,9 @@ def _listed(spans: list[Span]) -> Listed:
         root.trace_id,
         datetime.fromtimestamp(root.start_ns / 1e9, UTC),
         str(root.attributes.get(Attribute.APP, root.name)),
-        shown(root.input),
-        shown(root.output),
-        root.error,
+        shown(readable(root.input)),
+        shown(readable(root.output)),
+        root.error or next((f"caught {span.error}" for span in spans if span.error), None),
         sum(span.tokens for span in spans),
         root.seconds,
         any(span.is_estimated for span in spans),
@@ -154,7 +192,16 @@ def waterfall(store: Store, request: Request) -> str:
             (span.start_ns - start) / whole,
             max(span.end_ns - span.start_ns, 0) / whole,
         )
-        texts = shown(span.input), shown(span.output)
+        texts = Value.of(span.input), Value.of(span.output)
         steps.append(Step(span, depth, offset, length, *texts))
         waiting += [(depth + 1, child) for child in reversed(family.children[span.span_id])]
-    return page("trace.html", served=True, id=id, steps=steps, total=len(spans), replays=replays)
+    root = family.tops[0]
+    return page(
+        "trace.html",
+        served=True,
+        trace=_listed(spans),
+        version=root.attributes.get("service.version"),
+        steps=steps,
+        total=len(spans),
+        replays=replays,
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,20 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int) -> str:
     text = printable(" ".join(text.split()))
     return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def excerpts(one: str, other: str, most: int) -> tuple[str, str]:
+    """Of two long texts, the part where they first differ. They are equal only if the whole are."""
+    shared = len(os.path.commonprefix([one, other]))  # noqa: RUF071
+    is_late = one != other and max(len(one), len(other)) > most and shared > most // 2
+    start = shared - most // 20 if is_late else 0
+
+    def excerpt(text: str) -> str:
+        before = f"[{start:,} equal characters] …" if start else ""
+        rest = len(text) - start - most
+        return before + text[start:][:most] + (f"… [{rest:,} more characters]" if rest > 0 else "")
+
+    return excerpt(one), excerpt(other)
 
 
 def dollars(amount: float | None) -> str:

@@ -15,7 +15,7 @@ from tracemask._interventions.cuts import FirstInPrompt, LastTurns
 from tracemask._interventions.edits import MUTE
 from tracemask._llm.bills import Charge
 from tracemask._report.trimming import parts
-from tracemask._report.wording import counted, one_line
+from tracemask._report.wording import counted, excerpts, one_line
 from tracemask._trim.bench import Seen
 from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
 from tracemask._trim.search import Failure, Look, Search
@@ -60,13 +60,13 @@ def agreement_result(found: Agreement, *, is_english: bool) -> parts.AgreementRe
 
 
 def answers(input: Input, before: Answer, after: Answer | str, difference: str) -> parts.Answers:
-    texts = {
-        "input": "\n".join(text_of(case.input) for case, _ in before.turns),
-        "before": _shown(before.tree),
-        "after": f"({after})" if isinstance(after, str) else _shown(after.tree),
-        "difference": difference,
-    }
-    shown = {name: valid_unicode(text[:_LONGEST_TEXT]) for name, text in texts.items()}
+    new = f"({after})" if isinstance(after, str) else _shown(after.tree)
+    texts = dict(
+        zip(("before", "after"), excerpts(_shown(before.tree), new, _LONGEST_TEXT), strict=True)
+    )
+    texts["input"] = "\n".join(text_of(case.input) for case, _ in before.turns)[:_LONGEST_TEXT]
+    texts["difference"] = difference[:_LONGEST_TEXT]
+    shown = {name: valid_unicode(text) for name, text in texts.items()}
     return parts.Answers(trace_id=input.trace_ids[0], **shown)
 
 

@@ -11,6 +11,7 @@ from tracemask._report.wording import printable
 
 _MOST_TOKENS = 1500
 """Of the stretch that differs. A longer one is marked whole, as matching takes quadratic time."""
+_CONTEXT = 120
 
 
 def diffed(before: str, after: str) -> tuple[Markup, Markup]:
@@ -18,10 +19,19 @@ def diffed(before: str, after: str) -> tuple[Markup, Markup]:
     left, right = [], []
     for kind, old_start, old_end, new_start, new_end in _edits(old, new):
         was, now = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
-        is_shared = kind == "equal"
+        if is_shared := kind == "equal":
+            was = now = _folded(was)
         left.append(escape(was) if is_shared or not was else Markup("<del>{}</del>").format(was))
         right.append(escape(now) if is_shared or not now else Markup("<ins>{}</ins>").format(now))
     return Markup("").join(left), Markup("").join(right)
+
+
+def _folded(equal: str) -> str:
+    """So that the first difference is in view."""
+    hidden = len(equal) - 2 * _CONTEXT
+    if hidden < _CONTEXT:
+        return equal
+    return f"{equal[:_CONTEXT]}… [{hidden:,} equal characters] …{equal[-_CONTEXT:]}"
 
 
 def _edits(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:

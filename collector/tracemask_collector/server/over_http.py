@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -21,7 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tracemask_collector import otlp_json
 from tracemask_collector.server.access import require_reader, require_token
 from tracemask_collector.server.intake import Inflate, Intake, Parser, parse_protobuf
-from tracemask_collector.server.refusals import RETRY_SECONDS, Reason, Refusal, Status
+from tracemask_collector.server.refusals import RETRY_SECONDS, Reason, Refusal
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"

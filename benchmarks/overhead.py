@@ -135,7 +135,9 @@ def on_chain(store, runs, rounds):
             for _ in range(rounds)
         ]
     plain = median(each["no tracer"] for each in times)
-    return plain, {name: median(t[name] - t["no tracer"] for t in times) for name in TRACERS}
+    extra = {name: median(t[name] - t["no tracer"] for t in times) for name in TRACERS}
+    best = {name: min(each[name] for each in times) for name in TRACERS}
+    return plain, extra, {name: best[name] - best["no tracer"] for name in TRACERS}
 
 
 def unsampled(steps, rounds):
@@ -193,13 +195,14 @@ def main():
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as store:
-        plain, extra = on_chain(store, options.runs, options.rounds)
+        plain, extra, least = on_chain(store, options.runs, options.rounds)
     print(f"A chain of {STEPS} steps takes {plain:.0f} microseconds. A tracer adds:")
     for name in list(TRACERS)[1:]:
         print(f"  {name}: {extra[name]:.0f} ({extra[name] / (STEPS + 1):.1f} a call)")
     other = extra["opentelemetry-instrumentation-langchain"]
     for name in list(TRACERS)[2:]:
-        print(f"  Ratio for {name}: {extra[name] / other:.2f}")
+        at_best = least[name] / least["opentelemetry-instrumentation-langchain"]
+        print(f"  Ratio for {name}: {extra[name] / other:.2f} ({at_best:.2f} in the best rounds)")
     print("An unsampled call adds:")
     for label, steps in (("in the chain, on average", STEPS), ("a lone step", 1)):
         cost = apart(unsampled, steps, options.runs * options.rounds)

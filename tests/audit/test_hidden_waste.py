@@ -207,3 +207,18 @@ def test_a_guards_result_is_followed_out_of_the_apps_own_event_loop():
         return "No." if "abuse" in asyncio.run(screen(question)) else question
 
     assert audit(app)["check"].code == "may_be_a_guard"
+
+
+def test_a_trimmer_is_not_taken_for_an_echo():
+    trim = component("trim")(lambda history: history[-2:])
+
+    @component(kind="model")
+    def chat(question, history):
+        if len(history) > 10:
+            raise ValueError("too long")
+        return question
+
+    def app(question):
+        return chat(question, trim([f"turn {n} before {question}" for n in range(30)]))
+
+    assert "deleting it would hand on its input" in audit(app)["trim"].kept_because

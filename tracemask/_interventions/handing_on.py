@@ -29,14 +29,8 @@ def handed_on(input: Tree, output: Tree, *, is_reworded: bool = False) -> Passed
 
     `is_reworded`: the output is a recorded one, and the input may come from a model asked anew.
     """
-    whole = _by_shape(input, output)
-    if whole and _overlap(whole.tree, output) >= _ALIKE:
-        return whole
-    return (
-        _echoed(input, output, _ALIKE)
-        or whole
-        or (_echoed(input, output, _REWORDED) if is_reworded else None)
-    )
+    # The argument comes first: a trimmer repeats parts of it too, and skipping must undo that.
+    return _by_shape(input, output) or _echoed(input, output, _REWORDED if is_reworded else _ALIKE)
 
 
 def passthrough(input: Tree, output: Tree) -> Tree:

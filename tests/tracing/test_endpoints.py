@@ -147,15 +147,19 @@ def test_a_refused_batch_does_not_hold_up_the_next(collector, caplog, status):
     assert ("check TRACEMASK_TOKEN" in caplog.text) == (status == 401)
 
 
-def test_a_child_that_is_forked_after_an_export_sends_its_own(collector):
+def test_a_forked_child_sends_its_own(collector):
+    # gRPC can deadlock in a process that forks once it has been used.
+    before_the_fork = "" if collector.url.startswith("grpc") else "flush()"
     python(
         APP,
-        """
+        f"""
         import os
+        from tracemask._tracing.export import outbox
         from tracemask._tracing.instrument import flush
+        outbox._INTERVAL_SECONDS = 3600
         tracemask.instrument()
         outer("parent")
-        flush()
+        {before_the_fork}
         if not os.fork():
             outer("child")
             os._exit(0)
@@ -165,7 +169,8 @@ def test_a_child_that_is_forked_after_an_export_sends_its_own(collector):
         PYTHONWARNINGS="ignore::DeprecationWarning",
         GRPC_VERBOSITY="error",
     )
-    assert [s.input for s in collector.spans if s.role == "root"] == ['"parent"', '"child"']
+    roots = sorted(span.input for span in collector.spans if span.role == "root")
+    assert roots == ['"child"', '"parent"']
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 from tracemask_collector.spans import Attribute, Span
@@ -25,6 +26,7 @@ FIELD_ATTRIBUTES = {
     "source": "tracemask.source",
     "mask": "tracemask.mask",
 }
+_fields_of = attrgetter(*FIELD_ATTRIBUTES)
 
 # Per kind: the operation, and the attribute that names its subject. A step has no operation.
 _OPERATIONS = {
@@ -49,8 +51,7 @@ def otel_name(span: Span) -> str:
 
 def attributes_of(span: Span) -> dict[str, Any]:
     attributes = dict(span.attributes)
-    for name, key in FIELD_ATTRIBUTES.items():
-        value = getattr(span, name)
+    for key, value in zip(FIELD_ATTRIBUTES.values(), _fields_of(span), strict=True):
         if value is not None and value != ():
             attributes[key] = value
     if not span.model_calls:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -21,6 +22,12 @@ _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _MOST_COUNTED = 2**41  # so that sums stay within a BIGINT
 _OWN_NAME = FIELD_ATTRIBUTES["name"]
 _FIELDS = {key: name for name, key in FIELD_ATTRIBUTES.items()}
+_CLIENT, _INTERNAL = trace_pb2.Span.SPAN_KIND_CLIENT, trace_pb2.Span.SPAN_KIND_INTERNAL
+_REPEATED = {
+    *(FIELD_ATTRIBUTES[name] for name in ("name", "kind", "role", "adapter", "model")),
+    Attribute.LOCATION,
+    Attribute.OPERATION,
+}
 _FIELD_TYPES: dict[str, type] = {
     "path": tuple,
     "side_effects": bool,
@@ -40,17 +47,28 @@ def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
             span_id=bytes.fromhex(span.span_id),
             parent_span_id=bytes.fromhex(span.parent_id or ""),
             name=otel_name(span),
-            kind=trace_pb2.Span.SPAN_KIND_CLIENT
-            if span.kind in ("model", "retriever")
-            else trace_pb2.Span.SPAN_KIND_INTERNAL,
+            kind=_CLIENT if span.kind in ("model", "retriever") else _INTERNAL,
             start_time_unix_nano=span.start_ns,
             end_time_unix_nano=span.end_ns,
         )
         if span.error is not None:
             message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
             message.status.message = span.error
-        write_pairs(message.attributes, attributes_of(span))
+        pairs = message.attributes
+        for key, value in attributes_of(span).items():
+            if type(value) is not str:
+                _write_value(pairs.add(key=key).value, value)
+            elif key in _REPEATED:
+                pairs.append(_text_pair(key, value))
+            else:
+                pairs.add(key=key).value.string_value = value
     return bytes(request.SerializeToString())
+
+
+@lru_cache(maxsize=1024)
+def _text_pair(key: str, text: str) -> KeyValue:
+    """Copying one takes a third of the time of making it."""
+    return KeyValue(key=key, value=AnyValue(string_value=text))
 
 
 def drop_invalid(request: ExportTraceServiceRequest) -> tuple[int, int]:

@@ -23,7 +23,8 @@ def user_function(*candidates: object) -> FunctionType | None:
     for function in candidates:
         while isinstance(function, partial):
             function = function.func
-        if callable(function) and not isinstance(function, type):
+        is_bare = type(function) is FunctionType and not hasattr(function, "__wrapped__")
+        if not is_bare and callable(function) and not isinstance(function, type):
             function = inspect.unwrap(function)
             function = getattr(function, "__func__", function)
             if not inspect.isroutine(function):
@@ -40,7 +41,12 @@ def _is_written_by_user(function: FunctionType) -> bool:
 
 def defined_at(function: Callable[..., Any]) -> str:
     code = function.__code__
-    return location(code.co_filename, _def_line(code.co_filename, code))
+    return _defined_at(code.co_filename, code, os.getcwd())  # noqa: PTH109
+
+
+@lru_cache(maxsize=4096)
+def _defined_at(file: str, code: CodeType, working_directory: str) -> str:
+    return f"{_shown(file, working_directory)}:{_def_line(file, code)}"
 
 
 @lru_cache(maxsize=4096)

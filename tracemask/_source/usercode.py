@@ -67,10 +67,13 @@ def _is_user_file(module_name: str, file: str) -> bool:
 
 def is_user_module(name: str) -> bool:
     module = sys.modules.get(name)
-    if not issubclass(type(module), ModuleType):  # cffi's libraries only claim to be modules
+    if type(module) is ModuleType:
+        file = module.__dict__.get("__file__")
+    elif issubclass(type(module), ModuleType):  # cffi's libraries only claim to be modules
+        # Not getattr or vars: either would make a lazy module import itself.
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+    else:
         return module is None  # loaded from a path, and never registered
-    # Not getattr or vars: either would make a lazy module import itself.
-    file = object.__getattribute__(module, "__dict__").get("__file__")
     return _is_user_file(name, file if isinstance(file, str) else "")
 
 

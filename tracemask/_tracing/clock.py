@@ -8,5 +8,6 @@ _latest = 0
 def now_ns() -> int:
     """Later than the last, even where the clock ticks only every 16 ms, or has been set back."""
     global _latest
-    _latest = now = max(time.time_ns(), _latest + 1)
+    now = time.time_ns()
+    _latest = now = now if now > _latest else _latest + 1
     return now

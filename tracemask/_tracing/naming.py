@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from tracemask._llm.hosted import hosted_writes
 from tracemask._source.locations import built_at, called_at, defined_at
 from tracemask._source.usercode import call_site
@@ -33,25 +31,18 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
         attributes[Attribute.LABEL] = call.name
     outer = replaced or around
     location = outer.attributes.get(Attribute.LOCATION) if outer else None
-    with suppress(Exception):  # the app's objects may raise at a look, and a span can do without
+    try:  # noqa: SIM105 (every span comes this way)
         location = location if replaced else _location(call, name, location)
+    except Exception:  # the app's objects may raise at a look, and a span can do without
+        pass
     if location:
         attributes[Attribute.LOCATION] = location
-    return Span(
-        trace_id=trace_id,
-        span_id=ids.span_id(),
-        parent_id=around.span_id if around else None,
-        name=name,
-        kind=call.kind,
-        role=role,
-        start_ns=clock.now_ns(),
-        path=path,
-        adapter=call.adapter,
-        side_effects=call.side_effects,
-        model=call.model,
-        model_calls=int(call.kind == "model"),
-        attributes=attributes,
-    )
+    parent_id = around.span_id if around else None
+    span = Span(trace_id, ids.span_id(), parent_id, name, call.kind, role, clock.now_ns(), 0, path)
+    # Not as keywords, which make the constructor of so many fields twice as slow.
+    span.adapter, span.side_effects, span.attributes = call.adapter, call.side_effects, attributes
+    span.model, span.model_calls = call.model, int(call.kind == "model")
+    return span
 
 
 def _is_asked_by_tool(call: Call, around: Span) -> bool:

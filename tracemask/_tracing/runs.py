@@ -179,7 +179,8 @@ class Frame:
 
         self.replaces = parent if parent and parent.call.defers and call.kind == "model" else None
         self.parent: Frame | None = self.replaces.parent if self.replaces else parent
-        around, replaced = (each.span if each else None for each in (self.parent, self.replaces))
+        around = self.parent.span if self.parent else None
+        replaced = self.replaces.span if self.replaces else None
         self.span: Span = new_span(call, run.trace_id, around, replaced)
         self._mirror = None
         if self.replaces:

@@ -18,6 +18,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
+from json.encoder import encode_basestring
 from typing import Any, Generic, NamedTuple, TypeAlias
 
 from tracemask._source.usercode import is_user_module
@@ -92,25 +94,43 @@ class _TooLarge(Exception):
     pass
 
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+# What `JSONEncoder.encode` makes anew for each value, which doubles the time of a small one.
+_json_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, json.JSONEncoder().default, encode_basestring, None, ":", ",", False, False, True
+)
 
 
 def dumps(tree: Tree) -> str:
-    return valid_unicode(_to_json(tree))
+    return valid_unicode("".join(_json_pieces(tree, 0)))
 
 
 def encode(value: object) -> Encoded:
     """Never raises, and never consumes or changes `value`."""
-    if type(value) is str and len(value) <= MAX_CHARACTERS:
-        return Encoded(scrubbed(dumps(value)), None)
-    encoder = _Encoder()
     try:
+        if _is_flat(value):
+            return Encoded(scrubbed(dumps(value)), None)
+        encoder = _Encoder()
         return Encoded(scrubbed(dumps(encoder.walk(value))), encoder.problem)
     except _TooLarge:
         problem = f"it is larger than {MAX_CHARACTERS >> 20} MiB or {MAX_ITEMS:,} items"
     except Exception as error:
         problem = f"reading it raised {type(error).__name__}"
     return Encoded(dumps({"$": "opaque", "type": name_of(type(value))}), problem)
+
+
+def _is_flat(value: Any) -> bool:
+    """Whether it is its own tree, as a text is, or most dicts of texts and numbers."""
+    if type(value) is not dict:
+        return type(value) is str and len(value) <= MAX_CHARACTERS
+    characters = 0
+    for name, item in value.items():
+        if type(name) is not str or len(name) > LONGEST_NAME or match_name(name):
+            return False
+        if type(item) is str:
+            characters += len(item)
+        elif type(item) not in _BARE:
+            return False
+    return characters <= MAX_CHARACTERS and len(value) < MAX_ITEMS and "$" not in value
 
 
 def to_tree(value: object) -> Tree:
@@ -257,7 +277,7 @@ def _field_reader(cls: Any) -> Callable[[Any], Iterable[tuple[str, Any]]] | None
         return lambda value: vars(value).items()
     else:
         return None
-    return lambda value: [(name, getattr(value, name)) for name in names]
+    return lambda value: zip(names, map(getattr, repeat(value), names), strict=True)
 
 
 def _model_reader(cls: Any) -> Callable[[Any], Iterable[tuple[str, Any]]]:

@@ -13,6 +13,7 @@ from tracemask._values.parts import Parts, declare, parts_of
 
 _MAX_DEPTH = 12
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_CONTAINERS = (dict, list, tuple, set, deque)
 _PYDANTIC_SPACES = ("__pydantic_private__", "__pydantic_extra__")
 
 
@@ -74,7 +75,7 @@ class Snapshot:
         """Its members, by key, index or attribute. None if it was not opened."""
         if type(value) in _ATOMS or len(_around) >= _MAX_DEPTH or id(value) in _around:
             return
-        if isinstance(value, dict | list | tuple | set | deque) or opens(value):
+        if isinstance(value, _CONTAINERS) or opens(value):
             around = (*_around, id(value))
             self.held = {key: Snapshot(v, opens, around) for key, v in _members(value).items()}
 
@@ -90,6 +91,8 @@ class Snapshot:
 
     def equals(self, other: Any) -> bool:
         """Whether `other` is what the value was."""
+        if self.held is None and self.value is other:
+            return True
         return self.is_intact() and _is_equal(self.value, other)
 
     def is_gap_for(self, new: object) -> bool:

@@ -75,7 +75,11 @@ def _is_whole_of(outer: Any, runnable: Any) -> bool:
 def _name(runnable: Any, config: Any) -> str | None:
     """None if this is no component, and "" for a lambda that nobody has named."""
     frame = current_frame()
-    if frame is None or is_router(runnable) or configs.position(config, "condition:"):
+    if (
+        frame is None
+        or (frame.run.scratch and is_router(runnable))
+        or configs.position(config, "condition:")
+    ):
         return None
     outer = frame.call.target if frame.parent else frame.run.entry or frame.call.target
     if _is_whole_of(outer, runnable):
@@ -94,7 +98,7 @@ def describe_step(runnable: Any, input: Any, config: Any = None, **_: Any) -> Ca
         return describe_read(runnable, input)
     call = Call(name or "lambda", "step", input, StepShape(input), target=runnable)
     call.adapter, call.function = "langchain", function_of(runnable)
-    is_named = configs.run_name(config) or own_name(runnable)
+    is_named = own_name(runnable) or configs.run_name(config)
     call.plumbing = not is_named and is_plumbing(runnable)
     if not name:
         number = configs.position(config, "seq:step:")

@@ -65,10 +65,9 @@ def _streams_tokens(config: Any) -> bool:
     )
 
 
+_ENTRY = Entry(_thread, outermost=True)
 SEAMS = [
-    Seam(
-        module, f"{cls}.{method}", partial(describe_entry, method), form=form, entry=Entry(_thread)
-    )
+    Seam(module, f"{cls}.{method}", partial(describe_entry, method), form=form, entry=_ENTRY)
     for module, cls in _CLASSES
     for method, form in _FORMS.items()
 ]

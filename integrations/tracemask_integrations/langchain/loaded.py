@@ -5,8 +5,6 @@ from typing import Any
 
 from tracemask.adapter import is_a, user_function
 
-_FUNCTIONS = ("func", "afunc")
-
 is_runnable = partial(is_a, module="langchain_core.runnables.base", name="Runnable")
 is_message = partial(is_a, module="langchain_core.messages.base", name="BaseMessage")
 is_tool_message = partial(is_a, module="langchain_core.messages.tool", name="ToolMessage")
@@ -16,7 +14,9 @@ is_graph = partial(is_a, module="langgraph.pregel.main", name="Pregel")
 
 def function_of(runnable: object) -> Any:
     """The app's function inside a node or a lambda."""
-    return user_function(*(getattr(runnable, name, None) for name in _FUNCTIONS))
+    return user_function(getattr(runnable, "func", None)) or user_function(
+        getattr(runnable, "afunc", None)
+    )
 
 
 def own_name(runnable: object) -> str | None:

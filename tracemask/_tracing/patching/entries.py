@@ -34,6 +34,8 @@ class Entry:
     """The names of the classes of result that do their work while they are read."""
     relay: Callable[[Frame, Any], Any] = _relay_generator
     """Makes such a result do that work inside the frame."""
+    outermost: bool = False
+    """Inside a span of a recording the seam has nothing to do, and may be skipped."""
 
 
 def _left_out() -> Placeholder:
@@ -64,7 +66,7 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
         return LEFT_OUT if is_kept is None else Placeholder(_NO_CALL, is_kept)
 
     def value(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if (choice := choose(instance, args, kwargs)) is None:
+        if Process.sampler is None or (choice := choose(instance, args, kwargs)) is None:
             return traced(wrapped, instance, args, kwargs)
         token = open_frame.set(choice)
         try:

@@ -16,7 +16,7 @@ from tracemask._llm.dialects import Dialect
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import is_user_module
 from tracemask._tracing.calls import Call, Form, Wrapper, form_of
-from tracemask._tracing.context import active_run, current_frame, is_unsampled
+from tracemask._tracing.context import Process, active_run, current_frame, is_unsampled
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.model_calls import ModelCall
 from tracemask._tracing.patching.entries import LEFT_OUT, Entry, sampled
@@ -173,8 +173,7 @@ class Patches:
         original = inspect.getattr_static(owner, attribute)
         name, form = seam.name, seam.form or form_of(original)
         act = seam.wrapper or partial(_describe, adapter, seam, form)
-        if adapter in self.frameworks:
-            act = self._guarded(adapter, seam, act)
+        checked = self._guarded(adapter, seam, act) if adapter in self.frameworks else act
         is_wanted = _is_in_any_trace if seam.unsampled else is_tracing
         skipped_in = object() if seam.unsampled else LEFT_OUT
         # Where two seams share a method, an unsampled call skips both at once.
@@ -184,14 +183,19 @@ class Patches:
             if bare is not original:
                 wrapped = original.__get__(instance, owner)
             if (seam.always or is_wanted()) and self._active and name not in sabotaged_seams:
-                return act(wrapped, instance, args, kwargs)
+                needs_check = seam.wrapper or adapter in self.moved
+                return (checked if needs_check else act)(wrapped, instance, args, kwargs)
             return wrapped(*args, **kwargs)
 
         wrapper = sampled(traced, form, seam.entry) if seam.entry else traced
 
+        is_outermost = seam.entry and seam.entry.outermost
+
         def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if open_frame.get() is skipped_in:
+            if (frame := open_frame.get()) is skipped_in:
                 return bare(instance, *args, **kwargs)
+            if is_outermost and frame and frame.records and _is_only_recorded(frame):
+                return original(instance, *args, **kwargs)
             return wrapper(MethodType(bare, instance), instance, args, kwargs)
 
         # A proxy costs four times as much to call, but a plain function can only stand for one.
@@ -217,6 +221,10 @@ class Patches:
                 setattr(owner, attribute, original)
 
 
+def _is_only_recorded(frame: Any) -> bool:
+    return not (frame.run.replaying or Process.exclusive)
+
+
 def _is_in_any_trace() -> bool:
     return is_tracing() or is_unsampled()
 
@@ -227,11 +235,7 @@ def _describe(
     assert seam.describe is not None
     parent = current_frame()
     call = None
-    proceed: Callable[[], Any] = partial(wrapped, *args, **kwargs)
-    describe: Callable[[], Call | None] = partial(seam.describe, instance, *args, **kwargs)
-    if seam.dialect is not None:
-        proceed = ModelCall(wrapped, instance, args, kwargs, seam.describe, seam.dialect)
-        describe = proceed.described
+    model = seam.dialect and ModelCall(wrapped, instance, args, kwargs, seam.describe, seam.dialect)
     # An override that calls super(), or an async method that calls its sync twin, is one call.
     is_reentry = (
         seam.subclasses
@@ -240,14 +244,15 @@ def _describe(
         and parent.call.adapter == adapter
     )
     try:
-        call = None if is_reentry else describe()
+        if not is_reentry:
+            call = model.described() if model else seam.describe(instance, *args, **kwargs)
     except Exception as fault:
         contain(fault, seam.name, parent.run if parent else None)
     if call is None:
-        return proceed()
+        return model() if model else wrapped(*args, **kwargs)
     call.adapter = adapter
     if call.target is None:
         call.target = instance
     if seam.subclasses and call.kind != "model":
         call.function = call.function or user_function(wrapped)
-    return intercept(call, proceed, form)
+    return intercept(call, model or partial(wrapped, *args, **kwargs), form)

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+EVERYTHING := '.[langchain,llamaindex,crewai,autogen,dask,semantic,dev]'
 QUICK := tests/audit tests/replay tests/tracing tests/studies tests/store tests/importing \
 	tests/cli/test_commands.py tests/cli/test_options.py \
 	--ignore tests/audit/test_shared_state.py --ignore tests/audit/test_brute_force.py
@@ -36,6 +37,9 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	touch $@
 
+# uv is minutes quicker, but does not read pip's settings, such as a private index.
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[langchain,llamaindex,crewai,autogen,dask,semantic,dev]'
+	$(INSTALL) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --compile-bytecode \
+		-e $(EVERYTHING) || $(INSTALL) -e $(EVERYTHING)
 	touch $@ .venv/base

@@ -134,7 +134,7 @@ def test_an_agent_streams_the_same(method, stream_mode, llm, model, unchanged):
         def think(state):
             return {"messages": [llm.bind_tools([lookup]).invoke(state["messages"])]}
 
-        builder = StateGraph(MessagesState).add_node(think).add_node("tools", ToolNode([lookup]))
+        builder = StateGraph(MessagesState).add_node(think).add_node(ToolNode([lookup]))
         builder.add_edge(START, "think").add_edge("tools", "think")
         graph = builder.add_conditional_edges("think", tools_condition).compile()
         read(graph, method, {"messages": ["tides"]}, seen, show=show, stream_mode=stream_mode)

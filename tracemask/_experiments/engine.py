@@ -159,7 +159,7 @@ class Engine:
             # Its output was empty already. Would it matter if it were not?
             filled = self.mask(input, {name: FILL})
             return filled if filled.altered and not filled.crashed else dropped
-        asks = any(name in charge.within[:-1] for charge in input.bill)
+        asks = dropped.crashed and any(name in charge.within[:-1] for charge in input.bill)
         for mask in LADDER if asks else LADDER[:-1]:
             trial = self.mask(input, {name: mask})
             # It may be what counts the rounds, which another input's output does only by luck.

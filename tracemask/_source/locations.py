@@ -83,7 +83,7 @@ def built_at(value: object, name: str, near: str) -> str | None:
     texts = {name, *(held for held in values if type(held) is str)}
     classes = {cls.__name__ for cls in type(value).__mro__[:-1]}
     makers = classes | {_converter(name) for name in classes} | {"add_node", "with_config"}
-    found: list[tuple[int, str, int]] = []
+    found: list[tuple[tuple[int, bool], str, int]] = []
     for module in user_modules():
         file = vars(module).get("__file__") or ""
         variables = {key for key, held in list(vars(module).items()) if held is value}
@@ -96,7 +96,7 @@ def built_at(value: object, name: str, near: str) -> str | None:
         for callee, line, literals in calls:
             is_own_class = type(value).__name__ in callee or any(c[:3] == "as_" for c in callee)
             if callee & makers and (literals & texts or (is_own_class and is_near)):
-                found.append((len(literals & texts), file, line))
+                found.append(((len(literals & texts), is_near), file, line))
     best = [each for each in found if each[0] == max(found)[0]]
     return location(*best[0][1:]) if len(best) == 1 else None
 

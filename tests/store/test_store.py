@@ -204,6 +204,9 @@ Store(".tracemask").require_traces()
 """
 
 
+@pytest.mark.skipif(
+    duckdb.__version__.startswith("1."), reason="no connection made after a fork exits cleanly"
+)
 def test_after_a_fork_both_processes_read_and_exit(store):
     append(store, span())
     assert subprocess.run([sys.executable, "-c", FORKER]).returncode == 0

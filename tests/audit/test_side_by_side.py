@@ -97,16 +97,17 @@ def test_auto_records_an_app_that_writes_one_by_one(ask, crowd):
     assert crowd.peak > 1
 
 
-def test_a_refused_recording_that_may_have_written_is_not_made_again(ask, crowd):
+@pytest.mark.parametrize(("kind", "declared"), [("tool", ()), ("step", "send")])
+def test_a_refused_recording_that_may_have_written_is_not_made_again(ask, crowd, kind, declared):
     sent = []
-    send = component("send", kind="tool")(lambda question: sent.append(question))
+    send = component("send", kind=kind)(lambda question: sent.append(question))
 
     def app(question):
         send(question)
         return ask(question)
 
     crowd.limit = 2
-    tracemask.record(app, QUESTIONS, workers="auto")
+    tracemask.record(app, QUESTIONS, workers="auto", side_effects=declared)
     assert crowd.refused
     assert sorted(sent) == sorted(QUESTIONS)
 

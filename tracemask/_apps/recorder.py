@@ -12,10 +12,12 @@ from tracemask._apps.workers import Fate, Workers, is_throttling
 from tracemask._apps.write_notice import WriteNotice
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
+from tracemask._options import Names
 from tracemask._tracing import background
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.runs import Run, describe_error
 from tracemask._values.encoding import encode
+from tracemask._values.names import matches
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 from tracemask_collector.texts import valid_unicode
@@ -32,8 +34,15 @@ class Recorded:
 
 class Recorder:
     def __init__(
-        self, app: App, store: Store, workers: Workers, budget: Budget, greedy: bool = False
+        self,
+        app: App,
+        store: Store,
+        workers: Workers,
+        budget: Budget,
+        greedy: bool = False,
+        side_effects: Names = (),
     ) -> None:
+        self._side_effects = side_effects
         store.spool.require_writable()
         self.app, self.workers, self._budget, self._greedy = app, workers, budget, greedy
         self.store = store
@@ -84,16 +93,17 @@ class Recorder:
             None if error is None else describe_error(error),
             sum(span.model_calls for span in run.spans),
             max(span.seconds for span in run.spans),
-            _fate([*run.spans, *late]),
+            _fate([*run.spans, *late], self._side_effects),
         )
 
 
-def _fate(spans: Sequence[Span]) -> Fate:
+def _fate(spans: Sequence[Span], side_effects: Names) -> Fate:
     """A run that may have written anything is never made again."""
     refused = {(s.name, s.input) for s in spans if s.kind == "model" and is_throttling(s.error)}
     is_lost = refused - {(span.name, span.input) for span in spans if span.error is None}
     may_have_written = any(
         span.side_effects
+        or matches(span.name, side_effects)
         or (span.kind == "tool" and span.side_effects is None)
         or Attribute.UNREADABLE in span.attributes
         for span in spans

@@ -196,7 +196,9 @@ class Session:
 
         self._enter(f"Recording {len(missing)}")
         here = Workers(self._recording_workers)  # a cluster only replays
-        recorder = Recorder(self.app, self.store, here, self.budget, greedy)
+        recorder = Recorder(
+            self.app, self.store, here, self.budget, greedy, self.settings.side_effects
+        )
         first = recorder.record(missing[: side_by_side.FIRST], count)
         if rest := missing[side_by_side.FIRST :]:
             corpus = (engine := stored()).corpus

@@ -87,7 +87,7 @@ def record(
             update(f"Recording {len(done)} of {len(cases)}: {spending(spent_from(budget))}")
 
         workers = Workers(settings.workers)
-        recorder = Recorder(app, opened, workers, budget, greedy)
+        recorder = Recorder(app, opened, workers, budget, greedy, settings.side_effects)
         record_all(recorder, cases, settings, show_progress, output.note)
         failures = []
         if repeat > 1:

@@ -74,7 +74,11 @@ def record(
     require_repeat(repeat)
     settings = ReplaySettings(side_effects=side_effects)
     app, opened, pool = app_of(app), open_store(store), Workers(workers)
-    recorded = record_all(Recorder(app, opened, pool, Budget(), greedy), as_cases(inputs), settings)
+    recorded = record_all(
+        Recorder(app, opened, pool, Budget(), greedy, settings.side_effects),
+        as_cases(inputs),
+        settings,
+    )
     trace_ids = [entry.trace_id for entry in recorded]
     if repeat > 1:
         ask_again(app, opened, set(trace_ids), settings, Budget(), pool)

@@ -27,7 +27,7 @@ _WORTH_SAYING_SECONDS = 30
 
 
 def waits(recordings: Sequence[Recording]) -> bool:
-    """Threads only save waiting. The quickest call tells, as the first also loads the client."""
+    """Threads only save waiting. A quicker call tells, as the first also loads the client."""
     calls = [span.seconds for r in recordings for span in r.spans if span.model_calls]
     return bool(calls) and sorted(calls)[len(calls) // 4] >= _SLOW_CALL_SECONDS
 

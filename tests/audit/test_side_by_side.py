@@ -97,19 +97,26 @@ def test_auto_records_an_app_that_writes_one_by_one(ask, crowd):
     assert crowd.peak > 1
 
 
+def test_auto_records_one_by_one_where_a_write_is_only_declared(ask, crowd):
+    send = component("send")(str.upper)
+    tracemask.record(desk(ask, send), QUESTIONS[:6], workers="auto", side_effects="send")
+    assert crowd.peak == 1
+
+
 @pytest.mark.parametrize(("kind", "declared"), [("tool", ()), ("step", "send")])
 def test_a_refused_recording_that_may_have_written_is_not_made_again(ask, crowd, kind, declared):
     sent = []
     send = component("send", kind=kind)(lambda question: sent.append(question))
 
     def app(question):
-        send(question)
+        if question not in QUESTIONS[: side_by_side.FIRST]:
+            send(question)
         return ask(question)
 
     crowd.limit = 2
     tracemask.record(app, QUESTIONS, workers="auto", side_effects=declared)
     assert crowd.refused
-    assert sorted(sent) == sorted(QUESTIONS)
+    assert sorted(sent) == sorted(QUESTIONS[side_by_side.FIRST :])
 
 
 def test_verify_replays_side_by_side_unasked_and_an_audit_says_what_auto_would_save(

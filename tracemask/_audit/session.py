@@ -210,7 +210,7 @@ class Session:
             recordings = [recording for input in tried for recording in input.recordings]
             self._try_side_by_side(engine, [input for input in tried if input.unmasked])
             if here.is_auto and self.workers.count > 1:
-                if not side_by_side.recordings_interfere(recordings):
+                if not side_by_side.recordings_interfere(recordings, self.settings):
                     here.widen()
             elif here.count == 1 and not here.is_auto:
                 self._enter(self._stage, side_by_side.advice(recordings, len(rest)))

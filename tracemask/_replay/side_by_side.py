@@ -17,6 +17,7 @@ from tracemask._replay.conditions import UNMASKED, Condition
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
+from tracemask._values.names import matches
 from tracemask_collector.spans import Attribute
 
 Conversation = Sequence[Recording]
@@ -53,10 +54,11 @@ def replays_interfere(
     return len(alone) < 2 or not all(are_same(one[-1], other[-1]) for one, other in pairs)
 
 
-def recordings_interfere(recordings: Sequence[Recording]) -> bool:
+def recordings_interfere(recordings: Sequence[Recording], settings: ReplaySettings) -> bool:
     """Real runs that write, or carry a conversation on, may depend on their order."""
     return any(
-        span.side_effects and way_of(span) in (None, "write", "handed")
+        (span.side_effects and way_of(span) in (None, "write", "handed"))
+        or matches(span.name, settings.side_effects)
         for recording in recordings
         for span in recording.spans
     ) or any(recording.root.attributes.get(Attribute.CONTINUES) for recording in recordings)
@@ -92,7 +94,7 @@ def record_all(
     if not workers.is_auto:
         if said := advice(first, len(cases) - FIRST):
             advise(said)
-    elif waits(first) and not recordings_interfere(first):
+    elif waits(first) and not recordings_interfere(first, settings):
         replayer = Replayer(recorder.app, store, settings, Outputs(store, ids), Budget(0))
         if not replays_interfere(replayer, [[each] for each in first], UNMASKED):
             workers.widen()

@@ -27,7 +27,7 @@ from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from tracemask._cli.commands import app_for
-from tracemask._pages.routes import routes
+from tracemask._pages.routes import site
 from tracemask_collector.otlp import write_pairs
 from tracemask_collector.store import Store
 
@@ -214,7 +214,7 @@ def fetch_milliseconds(store, trace_id):
 
 
 def page_milliseconds(store, trace_id):
-    client = TestClient(Starlette(routes=routes(store)))
+    client = TestClient(Starlette(routes=site(store).routes))
     paths = {"list": "traces", "search": "traces?q=absent", "trace": f"traces/{trace_id}"}
     for name, path in paths.items():
         times = [client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(3)]

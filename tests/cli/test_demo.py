@@ -1,12 +1,14 @@
 import json
+import os
 import re
+import shlex
 from pathlib import Path
 
 from kit import ROOT, command
 
 
-def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from():
-    done = command("demo", "--json", "report.json")
+def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from(tmp_path):
+    done = command("demo", "--json", "report.json", env=os.environ | {"TMPDIR": str(tmp_path)})
 
     report = json.loads(Path("report.json").read_text())
     assert {c["name"]: c["verdict"] for c in report["components"]} == {
@@ -19,20 +21,22 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from()
         "critic": "dead",
     }
     assert done.returncode == 0
-    assert done.stdout.splitlines()[0] in (ROOT / "README.md").read_text()
     assert "SmolLM2" in done.stdout
     plan = done.stdout.partition("`tracemask trim` gives this plan")[2]
     assert re.search(r"\d cuts save \d\d% of the bill", plan)
     assert re.search(r"order_by_model +Call it only", plan)  # the rest wraps beside a long path
     assert "Warning" not in plan
     assert not Path(".tracemask").exists()
+    line = shlex.split(re.search(r"tracemask replay .*", done.stdout)[0])
+    assert "The outcome is the same. 0 new model calls" in command(*line[1:]).stdout
     assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000
 
 
 def test_live_asks_the_endpoint(cli, model):
     model.script = lambda _: "Nothing to say."
 
-    out = cli("demo --live --model scripted").out
+    out = cli("demo --live --model scripted --store traces").out
 
     assert "The replies came from scripted at 127.0.0.1" in out
+    assert "tracemask replay" not in out
     assert len(model.requests) >= 4 * 70

@@ -170,7 +170,7 @@ def test_a_stream_without_usage_is_estimated_and_marked(cli):
 
     report = audited(lambda text: (write(text), text)[1], FEW)
     assert report.savings.estimated and report.spent.estimated
-    assert "~$0.75" in wording.removal_advice(report, with_savings=True)
+    assert "~$0.75" in wording.lead(report)[0]
     assert wording.ESTIMATED in wording.footnotes(report)
 
 

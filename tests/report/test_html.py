@@ -69,15 +69,19 @@ def test_quality_stands_beside_change_and_charts_follow_the_theme(visit):
     assert colours == ["rgb(27, 31, 36)", "rgb(230, 233, 237)"]
 
 
-def test_each_study_has_its_chart(visit):
+def test_each_study_says_what_was_asked_and_found_and_has_its_chart(visit):
     made = [
         studies.findings([{SCRIPT: 1, "b": 0}], lambda found: sum(found.values())),
         studies.checks({SCRIPT: bool}, [{"id": SCRIPT, "input": "x", "unsafe": True}]),
         studies.modes({"a": str, SCRIPT: str.strip}, [Case("x", expected="x")], scorer="expected"),
     ]
-    for study in made:
+    found = ("flip without one agent", "unsafe cases escape", "cannot be told from a")
+    for study, words in zip(made, found, strict=True):
         page = visit(as_file(study.to_html()))
 
+        assert page.locator("main p").first.inner_text().endswith("?")
+        assert words in page.inner_text("main")
+        assert not re.search("load.bearing|bear load|composite|control", page.content(), re.I)
         assert page.locator("svg text", has_text="<script>alert").count() > 0
         assert SCRIPT in page.locator("table").first.inner_text()
 

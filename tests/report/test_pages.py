@@ -1,12 +1,13 @@
 """The collector's pages, from a real `tracemask serve`, in Chromium."""
 
 import re
+import runpy
 from http import HTTPStatus
 from pathlib import Path
 
 import httpx
 import pytest
-from kit import collecting, command
+from kit import FEW, collecting, command
 
 import tracemask
 from tracemask import studies
@@ -80,7 +81,6 @@ def test_every_page_behind_the_token(visit, answer):
         assert beside.locator(".first b").all_inner_texts() == [SCRIPT]
 
         audits = visit(f"{url}/audits", **CREDENTIALS)
-        assert SCRIPT in follow(audits, audits.get_by_text("can go")).inner_text("main")
         assert follow(audits, audits.get_by_text("flip")).locator("svg").count() == 1
 
         monitor = visit(f"{url}/monitor", **CREDENTIALS)
@@ -89,6 +89,30 @@ def test_every_page_behind_the_token(visit, answer):
             monitor.locator("tr", has_text="check").locator(".verdict").first.inner_text() == "dead"
         )
         assert SCRIPT in monitor.inner_text("table")
+        assert SCRIPT in follow(monitor, monitor.get_by_text("latest report")).inner_text("main")
+        locked = httpx.get(f"{url}/traces", headers={"accept": "text/html"})
+        assert (locked.status_code, "as the password" in locked.text) == (401, True)
+
+
+def test_rounds_stay_out_of_the_audits_versions_stay_apart_and_errors_are_pages(visit, cli, answer):
+    Path("shop.py").write_text(f"{APP}\nanswer = component(answer)")
+    app = runpy.run_path("shop.py", run_name="shop")["answer"]
+    for version, count in (("1.0", 6), ("1.1", 3)):
+        tracemask.instrument(version=version)
+        for question in FEW[:count]:
+            app(question)
+        tracemask.uninstrument()
+        cli(f"monitor shop.py:answer --once --app-version {version}")
+    cli("audit shop.py:answer")
+
+    with collecting() as (_, url):
+        assert visit(f"{url}/audits").locator(".listed").count() == 1
+        newer, older = visit(f"{url}/monitor").locator(".version").all()
+        assert re.search(r"Version 1\.1.*on 3 traces", newer.inner_text(), re.S)
+        assert re.search(r"Version 1\.0.*on 6 traces", older.inner_text(), re.S)
+        assert [each.locator("table").count() for each in (newer, older)] == [1, 1]
+        assert "no page at this address" in visit(f"{url}/trace", 404).inner_text("main")
+        assert "POST /v1/traces" in httpx.get(f"{url}/trace").json()["message"]
 
 
 def test_an_empty_store_bad_addresses_and_other_host_names():

@@ -42,7 +42,16 @@ class Audit(Session):
         for pattern in settings.keep:
             resolve(pattern, {*components, *plumbing})  # a misspelt name would protect nothing
         ledger, proved = examiner.ledger, list(examiner.proofs)
-        summary = Summary(self.id, self.app, self.store, settings, corpus, ledger, proved)
+        summary = Summary(
+            self.id,
+            self.app,
+            self.store,
+            settings,
+            corpus,
+            ledger,
+            proved,
+            self._replay_arguments(),
+        )
         if not corpus.invalidity():
             self._examine(examiner, summary)
         if corpus.invalidity():

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 
 from tracemask._apps import stored_traces
-from tracemask._apps.calling import App
+from tracemask._apps.calling import App, nearby, target_of
 from tracemask._apps.cases import Case
 from tracemask._apps.recorder import Recorded, Recorder
 from tracemask._apps.stored_traces import StoredTrace
@@ -130,6 +130,24 @@ class Session:
         with suppress(UsageError):
             return self._target or importable_name(self.app.given)
         return None
+
+    def _replay_arguments(self) -> list[str]:
+        """The app and its options for `tracemask replay`, if a command line can name them all."""
+        settings = self.settings
+        folders = os.pathsep.join(str(nearby(folder)) for folder in self.store.folders)
+        given: list[tuple[str, object]] = [
+            *(("--store", folders),) * (folders != ".tracemask"),
+            *(("--answer", settings.answer),) * (settings.answer is not None),
+            *(("--compare", settings.compare),) * (settings.compare != "text"),
+            *(("--allow-tools", name) for name in settings.allow_tools),
+            *(("--side-effects", name) for name in settings.side_effects),
+            *(("--logs", name) for name in settings.logs),
+            *(("--ignore", getattr(pattern, "pattern", pattern)) for pattern in settings.ignore),
+        ]
+        words = [self.app.target or self._importable_name()]
+        for flag, value in given:
+            words += [flag, value if isinstance(value, str) else target_of(value)]
+        return [word for word in words if word] if all(words) else []
 
     def _stored_conversations(self) -> Sequence[Sequence[StoredTrace]]:
         if self._sample:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from tracemask._apps.calling import App, nearby, target_of
+from tracemask._apps.calling import App
 from tracemask._audit.checks.quality import worth_trying_without
 from tracemask._audit.checks.setup import cautions
 from tracemask._audit.findings import Finding
@@ -50,6 +49,7 @@ class Summary:
     corpus: Corpus
     ledger: Ledger
     proofs: list[Proof]
+    replay_arguments: list[str]
     removable: list[str] = field(default_factory=list)
     removal_checked_on: int = 0
     findings: Mapping[str, Finding] = field(default_factory=dict)
@@ -124,25 +124,8 @@ class Summary:
             if problems
             else [name for name, f in findings.items() if f.is_deferrable],
             estimate=self.estimate,
-            replay_arguments=self._replay_arguments(),
+            replay_arguments=self.replay_arguments,
         )
-
-    def _replay_arguments(self) -> list[str]:
-        replay = self.settings
-        folders = os.pathsep.join(str(nearby(folder)) for folder in self.store.folders)
-        given: list[tuple[str, object]] = [
-            *(("--store", folders),) * (folders != ".tracemask"),
-            *(("--answer", replay.answer),) * (replay.answer is not None),
-            *(("--compare", replay.compare),) * (replay.compare != "text"),
-            *(("--allow-tools", name) for name in replay.allow_tools),
-            *(("--side-effects", name) for name in replay.side_effects),
-            *(("--logs", name) for name in replay.logs),
-            *(("--ignore", getattr(pattern, "pattern", pattern)) for pattern in replay.ignore),
-        ]
-        words = [self.app.target]
-        for flag, value in given:
-            words += [flag, value if isinstance(value, str) else target_of(value)]
-        return [word for word in words if word] if all(words) else []
 
     def _result(
         self, finding: Finding, examples: Mapping[str, Example], calls: int
@@ -154,11 +137,13 @@ class Summary:
         held = [each for each in finding.objections if each.implies == "held"]
         # The first objection to removal, as it was last counted.
         kept = [each for each in held if each.code == held[0].code and finding.verdict in WASTE]
+        deciding = [each for each in said if each.implies == finding.verdict][-1]
+        open = kept[-1] if kept else deciding
         return ComponentResult(
             name=finding.name,
             kind=component.kind,
             verdict=finding.verdict,
-            code=[each.code for each in said if each.implies == finding.verdict][-1],
+            code=deciding.code,
             reason=sentences(said)[-1],
             location=component.location,
             objections=[
@@ -166,6 +151,7 @@ class Summary:
             ],
             saving=finding.saving,
             kept_because=sentences(kept)[-1] if kept else None,
+            next_step=reasons.next_step(open.code, open.facts, finding.name),
             skippable=finding.has("can_be_skipped"),
             quality=finding.quality,
             placebo=finding.placebo,

@@ -56,7 +56,7 @@ def demo(
     live: options.Live = False,
     model: options.Model = None,
     store: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Keep the traces there, to look at them.")
+        Path | None, Option(metavar="FOLDER", help="Where the traces go. Default: a temporary one.")
     ] = None,
     json_file: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
@@ -67,19 +67,24 @@ def demo(
 
     output.require_writable(json_file, markdown, html)
     staged = _demo.live(model) if live else _demo.recorded()
-    with tempfile.TemporaryDirectory() as scratch, output.auditing() as on_progress:
-        audit = Audit(staged.app, Store(store or scratch), staged.settings, on_progress)
-        report = audit.run(staged.cases)
-        # Unsaved, so that `tracemask report` shows the audit, as the files do.
-        trim = Trim(
-            staged.app, audit.store, TrimSettings(prices=audit.settings.prices), on_progress
-        )
-        plan = trim.run(staged.cases, is_saved=False) if report.valid else None
+    # It outlasts the command, since the report's own commands replay from it.
+    opened = Store(store or tempfile.mkdtemp(prefix="tracemask-demo-"))
+    with output.auditing() as on_progress:
+        report = Audit(staged.app, opened, staged.settings, on_progress).run(staged.cases)
     report.notes += staged.notes
-    report.replay_arguments = []  # its model answers only under this command
+    if live:  # another process would load the app with the recorded model
+        report.replay_arguments = []
     output.publish(report, json_file, markdown, html)
-    if plan and output.STANDARD_OUTPUT not in (json_file, markdown, html):
+    if report.valid and output.STANDARD_OUTPUT not in (json_file, markdown, html):
         print("\nThat was `tracemask audit`. On the same app, `tracemask trim` gives this plan.\n")
+        with output.auditing() as on_progress:
+            trim = Trim(
+                staged.app, opened, TrimSettings(prices=staged.settings.prices), on_progress
+            )
+            # Unsaved, so that `tracemask report` shows the audit, as the files do.
+            plan = trim.run(staged.cases, is_saved=False)
+        for cut in (*plan.cuts, *plan.unconfirmed, *plan.failed) if live else ():
+            cut.replay = None
         output.publish(plan, None, None, None)
     raise typer.Exit(0 if report.valid else 1)
 

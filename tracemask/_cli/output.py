@@ -31,11 +31,11 @@ STANDARD_OUTPUT = Path("-")
 def show(renderable: RenderableType) -> None:
     console = Console(highlight=False, emoji=False)
     if console.is_terminal:
-        console.print(renderable)
+        console.print(renderable, crop=False)
         return
     console.width = int(os.getenv("COLUMNS") or 120)
     with console.capture() as captured:
-        console.print(renderable)
+        console.print(renderable, crop=False)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 

@@ -37,7 +37,7 @@ def serve(
     ] = "64MiB",
 ) -> None:
     """Collect traces over OTLP, by HTTP and gRPC, and show them as web pages."""
-    from tracemask._pages.routes import routes
+    from tracemask._pages.routes import site
     from tracemask_collector.server.intake import Limits
     from tracemask_collector.server.retention import Retention
     from tracemask_collector.server.running import Collector
@@ -59,5 +59,5 @@ def serve(
         output.note(f"Collecting into {opened.folder} at http://{http}{also}")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    pages = routes(opened)
+    pages = site(opened)
     Collector(opened, host, port, grpc_port, token, hide, retention, limits, pages).run(announce)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field, replace
-from importlib import resources
 
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
+from tracemask._apps.loading import app_at
 from tracemask._audit.settings import AuditSettings
 from tracemask._demo import app
+from tracemask._demo.model import recorded_model
 from tracemask._llm.client import Chat
 
 _INTRODUCTION = f"The app is a shop's order assistant: see the module {app.__name__}."
@@ -26,19 +26,19 @@ class Staged:
 def stage(chat: Chat, *notes: str) -> Staged:
     app.Model.chat = chat
     cases = [Case(message) for message in app.MESSAGES]
-    return Staged(App(app.answer), cases, [_INTRODUCTION, *notes])
+    return Staged(app_at(f"{app.__name__}:answer", app.answer), cases, [_INTRODUCTION, *notes])
 
 
 def recorded() -> Staged:
-    recording = json.loads(resources.files(__name__).joinpath("replies.json").read_bytes())
+    chat, source = recorded_model()
     staged = stage(
-        Chat.offline(recording["model"], recording["replies"].get),
-        f"The audit ran just now. The replies are real ones, recorded from {recording['source']}, "
+        chat,
+        f"The audit ran just now. The replies are real ones, recorded from {source}, "
         "so they have no sampling noise and take no time. --live asks a model instead.",
         "That model is free to run. Here it is priced like a small hosted one, at $0.15 and $0.60 "
         "per million tokens in and out.",
     )
-    return replace(staged, settings=AuditSettings(prices={recording["model"]: (0.15, 0.60)}))
+    return replace(staged, settings=AuditSettings(prices={chat.model: (0.15, 0.60)}))
 
 
 def live(model: str | None) -> Staged:

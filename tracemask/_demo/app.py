@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tracemask._llm.client import Chat
+from tracemask._demo.model import recorded_model
 from tracemask._tracing.component import component
 
 MAX_TOKENS = 16
@@ -23,8 +23,8 @@ def order_record(number: int) -> str:
 
 
 class Model:
-    chat: Chat
-    """Set by the command, before the app runs."""
+    chat, _ = recorded_model()
+    """`--live` puts another in its place."""
 
 
 def ask(prompt: str) -> str:

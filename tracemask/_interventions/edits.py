@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter
 
+from tracemask._interventions import cuts  # noqa: F401 (its edits are read from commands too)
 from tracemask._interventions.handing_on import body_field, handed_on, undone, with_field
 from tracemask._interventions.intervention import (
     SHORT_NAMES,
@@ -175,25 +177,36 @@ RAISE = _named("raise", Raise(when="instead"))
 AS_RECORDED = _named("as-recorded", Unchanged(when="instead"))
 
 
-def _with_parameter() -> dict[str, type[Edit]]:
+def _kinds() -> dict[str, type[Edit]]:
     kinds: list[type[Edit]] = [*OutputEdit.__subclasses__(), *RequestEdit.__subclasses__()]
-    return {kind.usage.partition("(")[0]: kind for kind in kinds if kind.usage}
+    return {(kind.usage or kind.__name__).partition("(")[0].lower(): kind for kind in kinds}
 
 
 def offered() -> list[str]:
-    return [*_OFFERED, *(str(kind.usage) for kind in _with_parameter().values())]
+    return [*_OFFERED, *(kind.usage for kind in _kinds().values() if kind.usage)]
+
+
+def written(edit: Edit) -> str:
+    """For a command in a report. One that users do not write gets its fields as JSON."""
+    if edit in SHORT_NAMES or (edit.usage and "=" not in str(edit)):
+        return str(edit)
+    own = TypeAdapter(type(edit)).dump_json(edit, exclude_defaults=True).decode()
+    return f"{type(edit).__name__.lower()}({own})".replace("=", r"\u003d")  # = ends a name
 
 
 def edit_named(text: str | Callable[[Any], Any]) -> Edit:
-    """The reverse of `str(edit)`."""
+    """The reverse of `written`."""
     if callable(text):
         return Function(text)
     if edit := {name: edit for edit, name in SHORT_NAMES.items()}.get(text):
         return edit
     call = re.fullmatch(r"\s*(\w+)\s*\(\s*(['\"]?)(.*?)\2\s*\)\s*", str(text))
-    if (kind := _with_parameter().get(call[1] if call else text)) is None:
+    kind, parameter = _kinds().get(call[1] if call else text), call[3] or None if call else None
+    if kind and parameter and parameter.startswith("{"):
+        with suppress(ValueError):
+            return TypeAdapter(kind).validate_json(parameter)
+    if kind is None or not kind.usage:
         raise UsageError(f"There is no mask {text!r}. {suggest(str(text), offered())}")
-    parameter = call[3] if call and call[3] else None
     try:
         return TypeAdapter(kind).validate_python({fields(kind)[-1].name: parameter})
     except ValueError:

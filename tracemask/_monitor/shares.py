@@ -37,7 +37,7 @@ def measure(
         part, total = ledger.of(dead), ledger.total()
         if is_priced:
             return (part.dollars or 0) / (total.dollars or 1), "dollars"
-        return wording.share(part, total)
+        return wording.share(part.model_copy(update={"dollars": None}), total)
 
     value, unit = share_of(whole)
     error = stdev(share_of(part)[0] for part in parts) / len(parts) ** 0.5 if parts[1:] else 0

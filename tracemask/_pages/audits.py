@@ -1,9 +1,10 @@
-"""Stored audits and studies."""
+"""Stored audits, plans, verifications and studies."""
 
 from __future__ import annotations
 
 from starlette.requests import Request
 
+from tracemask._pages.monitor import has_rounds
 from tracemask._report import wording
 from tracemask._report.html import rendering
 from tracemask._report.report import Report
@@ -15,22 +16,35 @@ _PAGE = 25
 
 
 def listing(store: Store, request: Request) -> str:
+    """Without the monitor's, of which there are hundreds a day."""
     given = request.query_params.get("page", "1")
     number = max(int(given), 1) if given.isdecimal() and len(given) < 9 else 1
-    rows = store.rows(
-        "FROM audits ORDER BY created DESC LIMIT ? OFFSET ?", [_PAGE + 1, (number - 1) * _PAGE]
-    )
+    with store.held() as held:
+        is_monitored = has_rounds(held)
+        own = "ANTI JOIN monitor_rounds USING (audit_id)" * is_monitored
+        rows = held.rows(
+            f"FROM audits {own} ORDER BY audits.created DESC LIMIT ? OFFSET ?",
+            [_PAGE + 1, (number - 1) * _PAGE],
+        )
     audits = []
     for row in rows[:_PAGE]:
-        shown = laid_out(saved_result(row["report"]))
+        shown = laid_out(result := saved_result(row["report"]))
         conclusion = wording.conclusion(shown) if isinstance(shown, Report) else shown.conclusion
-        audits.append(row | {"id": row["audit_id"], "conclusion": conclusion})
+        kind = getattr(result, "command", "audit" if isinstance(shown, Report) else "")
+        audits.append(row | {"id": row["audit_id"], "conclusion": conclusion, "kind": kind})
     older = number + 1 if len(rows) > _PAGE else None
-    return rendering.page("audits.html", served=True, audits=audits, older=older)
+    return rendering.page(
+        "audits.html", served=True, audits=audits, older=older, is_monitored=is_monitored
+    )
 
 
 def one(store: Store, request: Request) -> str:
-    rows = store.rows("SELECT report FROM audits WHERE audit_id = ?", [request.path_params["id"]])
-    if not rows:
-        raise UsageError("The store has no such audit.")
+    id = request.path_params["id"]
+    rows = store.rows("SELECT report FROM audits WHERE starts_with(audit_id, ?) LIMIT 2", [id])
+    if len(rows) != 1:
+        raise UsageError(
+            f"Several reports start with {id[:40]}. Give more of the id."
+            if rows
+            else f"The store has no report {id[:40]}. If it was the monitor's, it may be pruned."
+        )
     return rendering.render(laid_out(saved_result(rows[0]["report"])), served=True)

@@ -13,33 +13,45 @@ from tracemask._report.html.rendering import page
 from tracemask_collector.store import Store
 
 _ROUNDS = 2_000
+_VERSIONS = 5
 _CHANGES = 5
 _ALERTS = 10
 
 
+def has_rounds(store: Store) -> bool:
+    return bool(store.rows("FROM duckdb_tables() WHERE table_name = 'monitor_rounds'"))
+
+
 def overview(store: Store, request: Request) -> str:
+    newest_versions = f"""
+        SELECT app, version FROM monitor_rounds GROUP BY app, version
+        QUALIFY row_number() OVER (PARTITION BY app ORDER BY max(created) DESC) <= {_VERSIONS}
+        ORDER BY app, max(created) DESC
+    """
+    apps: dict[str, list[dict[str, Any]]] = defaultdict(list)
     with store.held() as held:
-        has_run = held.rows("FROM duckdb_tables() WHERE table_name = 'monitor_rounds'")
-        names = held.rows("SELECT DISTINCT app FROM monitor_rounds ORDER BY app") if has_run else []
-        apps = [_app(held, row["app"]) for row in names]
+        for row in held.rows(newest_versions) if has_rounds(held) else ():
+            apps[row["app"]].append(_version(held, row["app"], row["version"]))
     return page("monitor.html", served=True, apps=apps)
 
 
-def _app(store: Store, name: str) -> dict[str, Any]:
+def _version(store: Store, app: str, version: str | None) -> dict[str, Any]:
+    own = "app = ? AND version IS NOT DISTINCT FROM ?"
+
     def newest(columns: str, table: str, count: int) -> list[dict[str, Any]]:
-        query = f"SELECT {columns} FROM {table} WHERE app = ? ORDER BY created DESC LIMIT {count}"
-        return store.rows(query, [name])
+        query = f"SELECT {columns} FROM {table} WHERE {own} ORDER BY created DESC LIMIT {count}"
+        return store.rows(query, [app, version])
 
     rounds = newest("created, dead_share", "monitor_rounds", _ROUNDS)
     latest = Round.model_validate_json(newest("round", "monitor_rounds", 1)[0]["round"])
     changes = store.rows(
-        """
-        SELECT component, verdict, version, created AS since FROM monitor_verdicts
-        WHERE app = ? AND created >= ?
+        f"""
+        SELECT component, verdict, audit_id, created AS since FROM monitor_verdicts
+        WHERE {own} AND created >= ?
         QUALIFY verdict IS DISTINCT FROM lag(verdict) OVER (PARTITION BY component ORDER BY created)
         ORDER BY created DESC
         """,
-        [name, rounds[-1]["created"]],
+        [app, version, rounds[-1]["created"]],
     )
     histories: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for change in changes:
@@ -47,7 +59,6 @@ def _app(store: Store, name: str) -> dict[str, Any]:
     points = [(r["created"], r["dead_share"]) for r in rounds[::-1] if r["dead_share"] is not None]
     alerts = newest("alert", "monitor_alerts", _ALERTS)
     return {
-        "name": name,
         "latest": latest,
         "dead_cost": Timeline("Share of the cost that goes to dead components", points),
         "histories": {

@@ -10,6 +10,7 @@ from starlette.routing import Route
 from tracemask._pages import audits, monitor, replays, traces
 from tracemask._report.html.rendering import page
 from tracemask_collector.errors import UsageError
+from tracemask_collector.server.over_http import Site
 from tracemask_collector.store import Store
 
 _HEADERS = {
@@ -27,13 +28,21 @@ _PAGES: dict[str, Callable[[Store, Request], str]] = {
 }
 
 
-def routes(store: Store) -> list[Route]:
+def site(store: Store) -> Site:
     def respond(render: Callable[[Store, Request], str], request: Request) -> Response:
         try:
-            text, status = render(store, request), 200
+            return _response(render(store, request), 200)
         except UsageError as error:
-            text, status = page("missing.html", served=True, why=str(error)), 404
-        return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
+            return _apology(str(error), 404)
 
     home = Route("/", lambda _: RedirectResponse("/traces"))
-    return [home, *(Route(path, partial(respond, render)) for path, render in _PAGES.items())]
+    pages = (Route(path, partial(respond, render)) for path, render in _PAGES.items())
+    return Site([home, *pages], _apology)
+
+
+def _apology(why: str, status: int) -> Response:
+    return _response(page("missing.html", served=True, why=why), status)
+
+
+def _response(text: str, status: int) -> Response:
+    return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)

@@ -13,6 +13,9 @@ class Section:
     rows: Sequence[Sequence[str]]
     words: int = 2
     """How many of the first columns hold words. The rest hold figures."""
+    title: str = ""
+    remark: str = ""
+    """What its headings mean."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,53 @@ class SideBySide:
 
 
 @dataclass(frozen=True)
+class Advice:
+    """One edit to make or to leave: where, why, and how to see it for oneself."""
+
+    component: str
+    location: str | None
+    edit: str
+    figures: Sequence[str] = ()
+    why: str = ""
+    next_step: str = ""
+    """What would settle it."""
+    command: str = ""
+    caution: str = ""
+    """Why a person should look first."""
+
+
+@dataclass(frozen=True)
+class AdviceList:
+    title: str
+    rows: Sequence[Advice]
+    figures: Sequence[str] = ()
+    """The headings of the rows' figures."""
+    remark: str = ""
+    has_failed: bool = False
+    """Its edits must not be made."""
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    parent: str | None
+    share: float
+    """Of the whole cost, with all that is inside it."""
+    saved: float
+    """The part of `share` that the advice saves."""
+    verdict: str | None
+    marks: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The app's steps, in the order they run."""
+
+    measure: str
+    steps: Sequence[Step]
+
+
+@dataclass(frozen=True)
 class Document:
     conclusion: str
     lead: Sequence[str]
@@ -76,3 +126,8 @@ class Document:
     notes: Sequence[str] = ()
     charts: Sequence[Chart] = ()
     examples: Sequence[SideBySide] = ()
+    question: str = ""
+    """What was asked, and of what."""
+    advice: Sequence[AdviceList] = ()
+    """The first stands before `flow`, and the rest after it."""
+    flow: Flow | None = None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from tracemask._report import wording
-from tracemask._report.documents import Document, SideBySide
+from tracemask._report import advice, wording
+from tracemask._report.documents import AdviceList, Document, Section, SideBySide
 from tracemask._report.results import AuditResult
 
 # An underscore inside a word is no emphasis, and names are full of them.
@@ -30,13 +31,27 @@ def render(shown: AuditResult | Document) -> str:
 
 
 def _document(document: Document) -> Iterable[str]:
+    sections = [*map(wording.as_table, document.advice), *document.sections]
     return [
         f"## {escape(document.conclusion)}",
         *map(escape, document.lead),
-        *(table(section.headings, section.rows) for section in document.sections if section.rows),
+        *(block for section in sections if section.rows for block in _section(section)),
+        *_commands(document.advice[:1]),
         *(block for example in document.examples for block in _side_by_side(example)),
         *_closing(document.warnings, document.notes),
     ]
+
+
+def _section(section: Section) -> list[str]:
+    title = section.title and f"**{escape(section.title)}**"
+    return [title, table(section.headings, section.rows), escape(section.remark)]
+
+
+def _commands(lists: Iterable[AdviceList]) -> list[str]:
+    """Indented, since a name could close a fence."""
+    commands = [wording.printable(row.command) for each in lists for row in each.rows]
+    code = textwrap.indent("\n".join(filter(None, commands)), "    ")
+    return ["To see each edit on one trace:", code] if code else []
 
 
 def _side_by_side(example: SideBySide) -> list[str]:
@@ -52,6 +67,7 @@ def _closing(warnings: Iterable[str], notes: Iterable[str]) -> Iterator[str]:
 def _blocks(report: AuditResult) -> Iterator[str]:
     yield f"## {escape(wording.conclusion(report))}"
     yield from map(escape, wording.lead(report))
+    yield from _commands([advice.to_do(report)])
     yield table(wording.HEADINGS, (wording.table_row(c, report) for c in report.components))
     yield "\n".join(
         f"- **{escape(component.name)}**: {escape(wording.explanation(component))}"

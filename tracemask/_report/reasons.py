@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from string import Formatter
 from typing import Any
 
-from tracemask._report.wording import counted, listing
+from tracemask._report.wording import counted, listing, nearby
 
-_ADD_INPUTS = "if it is a guardrail, add inputs on which it fires"
+_ONCE_THEY_RUN = "once those replays can finish, audit again"
 
 # Why a component has its verdict.
 _VERDICTS = {
@@ -29,71 +29,25 @@ _VERDICTS = {
     "run without its code",
     "only_its_code_matters": "the app does not run without its code, though no outcome changed "
     "without its model's replies",
-    "too_few_inputs": "no change in {tried:input}; about {more} more would settle it",
-    "too_few_changes": "{changed:change} in {tried:input}; at least {more} more would settle it",
-    "replays_stopped": "{stopped} of {tried} replays stopped: {why}",
-    "control_stopped": "it changed {changed} of {tried}, but the control stopped: {why}",
-    "noisy": "masking it changed {changed} of {tried} answers, but asking the model again with "
-    "nothing masked changed {controls}; try --scorer or a looser --compare",
     "answers_stand_out": "the app words each answer anew, but without it {odd} of {tried:answer} "
     "stood out by {sense}, against {own} of the app's own",
-    "answers_agree": "the app words each answer anew, and on {tried:input} those without it could "
-    "not be told from its own: at most {bound:.0%} are harmed",
-    "may_agree": "the app words each answer anew, and on {tried:input} no harm showed without it; "
-    "about {more} more should settle it",
-    "nothing_to_mask": "no mask alters its output, {output}, on any of {tried:input}; "
-    + _ADD_INPUTS,
-    "left_out": "it ran only in traces that were left out",
-    "no_replay": "the traces do not replay",
-    "unmaskable": "{why}",
-    "never_fired": "the mask never fired: it does not run in a replay",
-    "returns_nothing": "it returns nothing, so it exists for a side effect",
-    "proof_failed": "the {adapter} adapter failed its bite-proof: {why}",
-    "side_effect": "it exists for its side effect, and never runs in a replay",
-    "inside_side_effect": "it is inside {outer}, which never runs in a replay",
     "decides_rare_case": "decisive when it fires: dropping it changes the outcome of the unusual "
     "trace {trace:.8}",
-    "may_decide_rare_case": "dropping it changed the unusual trace {trace:.8}, but not on every "
-    "repeat; add more inputs like that one",
-    "rare_case_stopped": "it may matter in the unusual trace {trace:.8}, but {why}",
     "steers": "it steers the app: with another input's route, {before}",
     "rewrites_its_input": "it rewrites what it is given: with that left as it was, {before}",
     "content_is_read": "the null mask changes the outcome, though {before}",
     "changes_quality": "dropping it measurably changes quality, over {pairs:pair}",
-    "cleared_too_early": "it was cleared early, but then dropping it changed {changed:outcome} "
-    "of {tried}",
     "matters_with_others": "no effect alone, but masking it with {others} changes the outcome",
     "wakes_with_others": "no effect alone, but masking it with {others} makes another component "
     "run",
     "also_matters_with_others": "{before}; masking it with {others} changes the outcome",
     "in_another_group": "{before}",
-    "may_matter_with_others": "no effect alone, but it may have one with {others}: {why}",
-    "may_be_noise_with_others": "no effect alone, but it may have one with {others}: the change "
-    "may be sampling noise",
     "has_stand_in": "no effect alone, as {others} then runs instead",
     "fallback": "a fallback: it is read only when {others} fails",
     "may_be_fallback": "{before}; whether it is a fallback for {primaries} could not be checked",
     "stops_a_run": "decisive when it fires: trace {trace:.8} ended in {error}, and without it "
     "does not",
-    "may_stop_a_run": "trace {trace:.8} ended in {error}, and without {guards} takes another "
-    "course; if stopping such runs is its job, it is live",
-    "raised": "{before}, but it raised in {traces:trace} that then failed, such as {trace:.8}; if "
-    "stopping those is its job, it is live",
-    "may_be_a_guard": "the app tests its output with `{source}` at {where}, which always came out "
-    "the same; " + _ADD_INPUTS,
     "is_logged": "{before}; it is logged at {where}",
-    "mask_leaks": "the mask leaks: {text!r} reached the app with the component dropped, perhaps "
-    "through a cache or a global; make that state per request",
-    "carried_to_later_turn": "{text!r} reaches a later turn even with it dropped, through the "
-    "client or a store; make that part of the answer, or name the write in --side-effects",
-    "redacted": "{before}, but it ran on {inputs:input} with redacted text, and may matter for "
-    "that text; confirm on made-up inputs, without redact",
-    "lone_turns": "{before}, but a later turn may read it, and no conversation that goes on after "
-    "it replays; record every turn",
-    "fixed_closing": "the app answers {answer!r} to every input; if that only closes the chat, "
-    "pick the real answer with --answer",
-    "fixed_answer": "the app answers {answer!r} to every input and under every mask; if it prints "
-    "or saves its work, have it return that instead",
     "can_be_skipped": "live, but skipping it changes nothing: handing on its own input changed "
     "none of {tried} outcomes",
     "in_its_place": "{before}; in its place goes {source}",
@@ -103,63 +57,250 @@ _VERDICTS = {
     "of {tried} outcomes, but raised the bill by {rise:.0%}",
 }
 
-# Why it may not be removed, whatever its verdict.
+# Why it has no firm verdict, and what would give it one.
+_DOUBTS = {
+    "too_few_inputs": ("no change in {tried:input}", "about {more} more would settle it"),
+    "too_few_changes": (
+        "{changed:change} in {tried:input}",
+        "at least {more} more would settle it",
+    ),
+    "replays_stopped": (
+        "{stopped} of {tried} replays stopped: {why}",
+        _ONCE_THEY_RUN,
+    ),
+    "control_stopped": (
+        "it changed {changed} of {tried}, but the second, unmasked run stopped: {why}",
+        _ONCE_THEY_RUN,
+    ),
+    "noisy": (
+        "masking it changed {changed} of {tried} answers, but asking the model again with "
+        "nothing masked changed {controls}",
+        "try --scorer or a looser --compare",
+    ),
+    "answers_agree": (
+        "the app words each answer anew, and on {tried:input} those without it could not be "
+        "told from its own: at most {bound:.0%} are harmed",
+        "`tracemask trim` can confirm its removal on unseen inputs",
+    ),
+    "may_agree": (
+        "the app words each answer anew, and on {tried:input} no harm showed without it",
+        "about {more} more should settle it",
+    ),
+    "nothing_to_mask": (
+        "no mask alters its output, {output}, on any of {tried:input}",
+        "if it is a guardrail, add inputs on which it fires",
+    ),
+    "left_out": (
+        "it ran only in traces that were left out",
+        "mend why those do not replay, which the end of the report says",
+    ),
+    "no_replay": ("the traces do not replay", "mend what the start of the report names"),
+    "unmaskable": ("{why}", "have it return plain data, or mark the step around it as a component"),
+    "never_fired": (
+        "the mask never fired: it does not run in a replay",
+        "turn off any cache around it; if it is inside a tool that only reads, name that tool in "
+        "--allow-tools",
+    ),
+    "returns_nothing": (
+        "it returns nothing, so it exists for a side effect",
+        "to have it tested, let it return what it works out",
+    ),
+    "proof_failed": (
+        "the {adapter} adapter failed its bite-proof: {why}",
+        "`tracemask prove {adapter}` shows all that failed",
+    ),
+    "side_effect": (
+        "it exists for its side effect, and never runs in a replay",
+        "only you can tell whether that effect is wanted",
+    ),
+    "inside_side_effect": (
+        "it is inside {outer}, which never runs in a replay",
+        "to have it tested, call it before {outer}",
+    ),
+    "may_decide_rare_case": (
+        "dropping it changed the unusual trace {trace:.8}, but not on every repeat",
+        "add more inputs like that one",
+    ),
+    "rare_case_stopped": (
+        "it may matter in the unusual trace {trace:.8}, but {why}",
+        _ONCE_THEY_RUN,
+    ),
+    "cleared_too_early": (
+        "it was cleared early, but then dropping it changed {changed:outcome} of {tried}",
+        "add more inputs",
+    ),
+    "may_matter_with_others": (
+        "no effect alone, but it may have one with {others}: {why}",
+        _ONCE_THEY_RUN,
+    ),
+    "may_be_noise_with_others": (
+        "no effect alone, but it may have one with {others}: the change may be sampling noise",
+        "audit with --greedy, or try `tracemask trim`",
+    ),
+    "may_stop_a_run": (
+        "trace {trace:.8} ended in {error}, and without {guards} takes another course",
+        "if stopping such runs is its job, it is live",
+    ),
+    "raised": (
+        "{before}, but it raised in {traces:trace} that then failed, such as {trace:.8}",
+        "if stopping those is its job, it is live",
+    ),
+    "may_be_a_guard": (
+        "the app tests its output with `{source}` at {where}, which always came out the same",
+        "if it is a guardrail, add inputs on which it fires",
+    ),
+    "mask_leaks": (
+        "the mask leaks: {text!r} reached the app with the component dropped, perhaps through a "
+        "cache or a global",
+        "make that state per request",
+    ),
+    "carried_to_later_turn": (
+        "{text!r} reaches a later turn even with it dropped, through the client or a store",
+        "make that part of the answer, or name the write in --side-effects",
+    ),
+    "redacted": (
+        "{before}, but it ran on {inputs:input} with redacted text, and may matter for that text",
+        "confirm on made-up inputs, without redact",
+    ),
+    "lone_turns": (
+        "{before}, but a later turn may read it, and no conversation that goes on after it replays",
+        "record every turn",
+    ),
+    "fixed_closing": (
+        "the app answers {answer!r} to every input",
+        "if that only closes the chat, pick the real answer with --answer",
+    ),
+    "fixed_answer": (
+        "the app answers {answer!r} to every input and under every mask",
+        "if it prints or saves its work, have it return that instead",
+    ),
+}
+
+# Why it may not be removed, whatever its verdict, and what would settle that.
 _HOLDS = {
-    "named_in_keep": "it is named in keep",
-    "keeps_count": "the app needs the count or the turn that it keeps; delete its model call, and "
-    "keep the rest",
-    "unknown_tool": "its side effects are unknown; if it has none, pass --allow-tools '{name}'",
-    "changes_tool_calls": "masking it changes whether {tools} is called; if that has no side "
-    "effects, pass --allow-tools '{tools[0]}'",
-    "holds_a_kept_one": "{inner} is inside it",
-    "may_stop_runs": "it may be what stops some runs",
-    "stand_in_would_run": "{others} would run in its place",
-    "changes_rarely": "dropping it changed {changed:outcome} of {tried}",
-    "needed_as_fallback": "it is the fallback for {others}",
-    "cheapest_of_group": "it is the cheapest to keep in its group with {others}",
-    "changes_with_the_rest": "with the others removed too, trace {trace:.8} changed",
-    "removal_unchecked": "its removal could not be checked: {why}",
-    "halves_disagree": "the halves of the inputs disagree about it",
-    "costs_more": "without it the bill is {rise:.0%} higher",
-    "replay_skips_a_step": "{step} ran when recorded, but not in a replay, so a cache may hide "
-    "what needs it; audit in a new process with the cache off, or record again if {step} is gone",
-    "needed_as_filter": "deleting it would hand on its input, and with that on trace {trace:.8} "
-    "{why}",
-    "says_a_keyword": "the team waits for its {word!r}; if it is no guard, move that word to "
-    "another agent",
-    "has_duties": "its {duties} would go with it, which no replay can vouch for; move that first",
-    "fails_without_it": "with nothing in its place, {why}",
-    "never_filtered": "it handed on its input unchanged every time; if it is a scrubber or a "
-    "trimmer, add an input that it changes",
-    "fallback_unchecked": "it may be the fallback for {primaries}; audit again with the budget "
-    "or the --allow-tools that dropping those needs",
-    "read_by_untried_template": "a prompt template that never ran would read it; add an input "
-    "that reaches that template",
-    "is_handed_out": "`{source}` at {where} hands its work to a stream, a callback or a check; "
-    "if nobody needs that, delete that line and audit again",
-    "leaves_state": "`{source}` at {where} keeps its work beyond the run; if nothing reads that, "
-    "delete that line, or pass --logs {logs}",
-    "read_in_next_turn": "the next turn of a conversation would read it; record conversations of "
-    "several turns",
-    "fills_the_result": "it fills {keys} in the result; if callers read only the last message, "
-    "say so with --answer",
-    "decides_untried_branch": "it decides `{source}`, which always came out the same; add an "
-    "input that takes the other branch at {where}",
-    "read_by_untried_code": "`{source}` would read it, but never ran; add an input that reaches "
-    "{where}",
-    "is_compared": "it goes into `{source}` at {where}, which reaches the answer or a request; "
-    "add an input on which it makes a difference there",
-    "has_untried_code": "its own `{source}` never ran or never fired; add an input that reaches "
-    "{where}",
-    "fails_the_rehearsal": "with the inputs run in order from a cold start, trace {trace:.8} "
-    "changed without it; a cache or a session may have hidden that",
-    "feeds_a_kept_one": "{readers} must stay, and reads it",
-    "source_missing": "the source of the code around it is not there to be read; audit the app "
-    "from a file",
-    "failed_when_recorded": "it failed on {failed} of {tried:input} when recorded ({why}); mend "
-    "that, and record again",
-    "always_failed": "it only ever got as far as `{source}` at {where}; mend what it catches, and "
-    "record again",
+    "named_in_keep": ("it is named in keep", "take it out of --keep to have it considered"),
+    "keeps_count": (
+        "the app needs the count or the turn that it keeps",
+        "delete its model call, and keep the rest",
+    ),
+    "unknown_tool": ("its side effects are unknown", "if it has none, pass --allow-tools '{name}'"),
+    "changes_tool_calls": (
+        "masking it changes whether {tools} is called",
+        "if that has no side effects, pass --allow-tools '{tools[0]}'",
+    ),
+    "holds_a_kept_one": ("{inner} is inside it", "move that out of it, and audit again"),
+    "may_stop_runs": (
+        "it may be what stops some runs",
+        "add inputs that it should stop, and see whether it does",
+    ),
+    "stand_in_would_run": (
+        "{others} would run in its place",
+        "take that branch out too, and check the edit with `tracemask verify`",
+    ),
+    "changes_rarely": (
+        "dropping it changed {changed:outcome} of {tried}",
+        "read those cases, and if they do not matter, try `tracemask trim`",
+    ),
+    "needed_as_fallback": (
+        "it is the fallback for {others}",
+        "it can go only if you no longer want a fallback",
+    ),
+    "cheapest_of_group": (
+        "it is the cheapest to keep in its group with {others}",
+        "to remove this one instead, name another in --keep",
+    ),
+    "changes_with_the_rest": (
+        "with the others removed too, trace {trace:.8} changed",
+        "remove the others first, and audit again",
+    ),
+    "removal_unchecked": ("its removal could not be checked: {why}", _ONCE_THEY_RUN),
+    "halves_disagree": ("the halves of the inputs disagree about it", "add more inputs"),
+    "costs_more": (
+        "without it the bill is {rise:.0%} higher",
+        "it pays for itself while what reads it stays as it is",
+    ),
+    "replay_skips_a_step": (
+        "{step} ran when recorded, but not in a replay, so a cache may hide what needs it",
+        "audit in a new process with the cache off, or record again if {step} is gone",
+    ),
+    "needed_as_filter": (
+        "deleting it would hand on its input, and with that on trace {trace:.8} {why}",
+        "it can go only if what reads it can take that input",
+    ),
+    "says_a_keyword": (
+        "the team waits for its {word!r}",
+        "if it is no guard, move that word to another agent",
+    ),
+    "has_duties": (
+        "its {duties} would go with it, which no replay can vouch for",
+        "move that first",
+    ),
+    "fails_without_it": (
+        "with nothing in its place, {why}",
+        "change the code that reads it first, and audit again",
+    ),
+    "never_filtered": (
+        "it handed on its input unchanged every time",
+        "if it is a scrubber or a trimmer, add an input that it changes",
+    ),
+    "fallback_unchecked": (
+        "it may be the fallback for {primaries}",
+        "audit again with the budget or the --allow-tools that dropping those needs",
+    ),
+    "read_by_untried_template": (
+        "a prompt template that never ran would read it",
+        "add an input that reaches that template",
+    ),
+    "is_handed_out": (
+        "`{source}` at {where} hands its work to a stream, a callback or a check",
+        "if nobody needs that, delete that line and audit again",
+    ),
+    "leaves_state": (
+        "`{source}` at {where} keeps its work beyond the run",
+        "if nothing reads that, delete that line, or pass --logs {logs}",
+    ),
+    "read_in_next_turn": (
+        "the next turn of a conversation would read it",
+        "record conversations of several turns",
+    ),
+    "fills_the_result": (
+        "it fills {keys} in the result",
+        "if callers read only the last message, say so with --answer",
+    ),
+    "decides_untried_branch": (
+        "it decides `{source}`, which always came out the same",
+        "add an input that takes the other branch at {where}",
+    ),
+    "read_by_untried_code": (
+        "`{source}` would read it, but never ran",
+        "add an input that reaches {where}",
+    ),
+    "is_compared": (
+        "it goes into `{source}` at {where}, which reaches the answer or a request",
+        "add an input on which it makes a difference there",
+    ),
+    "has_untried_code": (
+        "part of its own code, `{source}`, never ran or never fired",
+        "add an input that reaches {where}",
+    ),
+    "fails_the_rehearsal": (
+        "with the inputs run in order from a cold start, trace {trace:.8} changed without it; a "
+        "cache or a session may have hidden that",
+        "turn that cache off, and audit again",
+    ),
+    "feeds_a_kept_one": ("{readers} must stay, and reads it", "settle what holds that back first"),
+    "source_missing": (
+        "the source of the code around it is not there to be read",
+        "audit the app from a file",
+    ),
+    "failed_when_recorded": (
+        "it failed on {failed} of {tried:input} when recorded ({why})",
+        "mend that, and record again",
+    ),
+    "always_failed": (
+        "it only ever got as far as `{source}` at {where}",
+        "mend what it catches, and record again",
+    ),
 }
 
 # About the app as a whole.
@@ -197,7 +338,8 @@ _WARNINGS = {
     "conversation is one input. If they are unrelated, give each its own thread.",
 }
 
-TEMPLATES = _VERDICTS | _HOLDS | _WARNINGS
+_OPEN = _DOUBTS | _HOLDS
+TEMPLATES = _VERDICTS | {code: "; ".join(parts) for code, parts in _OPEN.items()} | _WARNINGS
 
 
 class _English(Formatter):
@@ -208,7 +350,16 @@ class _English(Formatter):
 
 
 def worded(code: str, facts: Mapping[str, Any], name: str | None = None, before: str = "") -> str:
-    return _English().format(TEMPLATES[code], **facts, name=name, before=before)
+    return _filled(TEMPLATES[code], {**facts, "name": name, "before": before})
+
+
+def next_step(code: str, facts: Mapping[str, Any], name: str) -> str | None:
+    """The part of its words that says what would settle it."""
+    return _filled(_OPEN[code][1], {**facts, "name": name}) if code in _OPEN else None
+
+
+def _filled(template: str, facts: Mapping[str, Any]) -> str:
+    return _English().vformat(template, (), {**facts, "where": nearby(facts.get("where") or "")})
 
 
 def extends(code: str) -> bool:

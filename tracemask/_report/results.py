@@ -86,6 +86,8 @@ class ComponentResult(BaseModel):
     """The bill with it less the bill without, where that was measured. It may be negative."""
     kept_because: str | None = None
     """Why a dead or redundant component is not in `removable`."""
+    next_step: str | None = None
+    """What would settle `kept_because`, or a verdict that is not firm."""
     skippable: bool = False
     """Live, but handing on its own input changes nothing."""
     group: list[str] = Field(default_factory=list)

@@ -9,8 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tracemask._report import wording
-from tracemask._report.documents import Document, SideBySide
+from tracemask._report import advice, wording
+from tracemask._report.documents import AdviceList, Document, Section, SideBySide
 from tracemask._report.results import AuditResult
 
 _EXAMPLES = 3
@@ -51,12 +51,30 @@ def render(shown: AuditResult | Document) -> RenderableType:
 
 
 def _document(document: Document) -> RenderableType:
-    tables = [table(s.headings, s.rows, left=s.words) for s in document.sections if s.rows]
+    sections = [*map(wording.as_table, document.advice), *document.sections]
+    tables = [_section(section) for section in sections if section.rows]
     closing = [_closing(document.warnings, document.notes)] * bool(
         document.warnings or document.notes
     )
     examples = map(_side_by_side, document.examples[:_EXAMPLES])
-    return _spaced([_opening(document.conclusion, document.lead), *tables, *examples, *closing])
+    opening = _opening(document.conclusion, document.lead)
+    return _spaced([opening, *tables, *examples, *_first_command(document.advice), *closing])
+
+
+def _section(section: Section) -> Group:
+    title = [Text(wording.printable(section.title), "bold")] * bool(section.title)
+    remark = [Text(wording.printable(section.remark), "dim")] * bool(section.remark)
+    return Group(*title, table(section.headings, section.rows, left=section.words), *remark)
+
+
+def _first_command(lists: Iterable[AdviceList]) -> list[Group]:
+    """It stays on one line, so that it can be copied."""
+    commands = [row.command for each in lists for row in each.rows if row.command]
+    label = Text("To see the first edit on one trace (--html has a command for each row):")
+    return [
+        Group(label, Text(f"  {wording.printable(command)}", no_wrap=True, overflow="ignore"))
+        for command in commands[:1]
+    ]
 
 
 def _side_by_side(example: SideBySide) -> Group:
@@ -100,4 +118,5 @@ def _sections(report: AuditResult) -> Iterator[RenderableType]:
             Text(wording.printable(f"With {example.mask} on trace {example.trace_id[:8]}:")),
             labelled((f"  {label}", wording.one_line(text, 200)) for label, text in shown.items()),
         )
+    yield from _first_command([advice.to_do(report)])
     yield _closing(report.warnings, wording.footnotes(report))

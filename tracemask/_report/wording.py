@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from tracemask._report.documents import Section
+from tracemask._report.documents import Advice, AdviceList, Section
 from tracemask._report.results import (
     AuditResult,
     ComponentResult,
@@ -83,6 +83,15 @@ def spending(cost: Cost, noun: str = "model call") -> str:
     return counted(cost.model_calls, noun) + f", {money}" * bool(cost.tokens)
 
 
+def amount(cost: Cost) -> str:
+    """In the best measure known."""
+    if cost.dollars:
+        return fee(cost)
+    if cost.tokens:
+        return tokens(cost)
+    return counted(cost.model_calls, "model call") if cost.model_calls else duration(cost.seconds)
+
+
 def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:,.0f} min"
@@ -93,6 +102,8 @@ def duration(seconds: float) -> str:
 
 def share(part: Cost, total: Cost) -> tuple[float, str]:
     """By the best measure that the traces have."""
+    if total.dollars and part.dollars is not None:
+        return part.dollars / total.dollars, "the bill"
     if total.tokens:
         return part.tokens / total.tokens, "tokens"
     if total.model_calls:
@@ -135,29 +146,36 @@ def scaled(cost: Cost, scale: float) -> Cost:
     )
 
 
-def removal_advice(report: AuditResult, *, with_savings: bool) -> str | None:
-    if not report.removable:
-        return None
+def removal_check(report: AuditResult, without: str) -> str:
+    inputs = counted(report.removal_checked_on, "input")
+    return f"In a last check on {inputs}, the app ran without {without} and nothing changed."
+
+
+def _removal(report: AuditResult) -> str:
     saved = per_thousand(report.savings, report)
     savings = [counted(saved.model_calls, "model call")] * (saved.model_calls > 0)
     savings += [tokens(saved)] * (saved.tokens > 0)
     savings += [fee(saved)] if saved.dollars else []
-    masked = "them together" if len(report.removable) > 1 else "it"
-    check = f"In a last check on {counted(report.removal_checked_on, 'input')}, masking {masked}"
-    advice = f"Remove {listing(report.removable)}. {check} changed nothing."
     savings.append(f"{duration(saved.seconds)} of work")
-    return f"{advice} Per 1,000 requests that saves {listing(savings)}." if with_savings else advice
+    check = removal_check(report, "them" if len(report.removable) > 1 else "it")
+    return (
+        f"Remove {listing(report.removable)}. {check} Per 1,000 requests that "
+        f"saves {listing(savings)}."
+    )
 
 
-def lead(report: AuditResult, *, with_savings: bool = True) -> list[str]:
+def lead(report: AuditResult, *, with_advice: bool = True) -> list[str]:
     """What follows the conclusion."""
     void = report.quality and report.quality.void
+    advice = [
+        report.removable and _removal(report),
+        *(_deferral(report[name], report) for name in report.deferrable),
+        _worth_trying(report),
+    ]
     lines = [
         *report.problems,
         report.estimate and _estimate(report.estimate),
-        removal_advice(report, with_savings=with_savings),
-        *(_deferral(report[name], report) for name in report.deferrable),
-        _worth_trying(report),
+        *(advice if with_advice else ()),
         void and f"No score counts: {void}.",
     ]
     return [line for line in lines if isinstance(line, str)]
@@ -178,12 +196,17 @@ def _estimate(estimate: Estimate) -> str:
     )
 
 
+def place_of_reader(component: ComponentResult) -> str:
+    """Of one that can be deferred."""
+    found = (o.location for o in component.objections if o.code == "read_by_untried_code")
+    return nearby(next(found) or "")
+
+
 def _deferral(component: ComponentResult, report: AuditResult) -> str:
-    where = next(o.location for o in component.objections if o.code == "read_by_untried_code")
     saved, measure = share(component.cost, report.total)
     return (
-        f"Call {component.name} only where it is read, at {nearby(where or '')}. No input got "
-        f"there, so that saves up to {saved:.0%} of {measure}."
+        f"Call {component.name} only where it is read, at {place_of_reader(component)}. No input "
+        f"got there, so that saves up to {saved:.0%} of {measure}."
     )
 
 
@@ -208,7 +231,7 @@ def further_tables(report: AuditResult) -> list[Section]:
     ]
     sections = [
         Section(("Component", "Quality", "Gain", "Interval", "Pairs", "Against"), scored),
-        Section(("Paraphrased", "Changed", "Control", "Invalid", "Score shift"), placebos),
+        Section(("Paraphrased", "Changed", "Unmasked", "Invalid", "Score shift"), placebos),
         Section(("Replicated", "First half", "Second half", ""), halves),
     ]
     return [section for section in sections if section.rows]
@@ -258,6 +281,18 @@ def nearby(location: str) -> str:
     """A file outside the project would take a table's whole width."""
     path = PurePath(location)
     return printable(str(PurePath("…", *path.parts[-2:])) if path.is_absolute() else location)
+
+
+def as_table(advice: AdviceList) -> Section:
+    """For the forms that have no room for a block a row."""
+
+    def cells(row: Advice) -> tuple[str, ...]:
+        where = "\n".join(filter(None, [row.component, nearby(row.location or "")]))
+        why = "; ".join(filter(None, [row.why, row.next_step]))
+        return where, f"{'* ' * bool(row.caution)}{row.edit}", *(row.figures or [why])
+
+    headings = ("Where", advice.title, *(advice.figures or ["Why"]))
+    return Section(headings, list(map(cells, advice.rows)), words=2 if advice.figures else 3)
 
 
 def explanation(component: ComponentResult) -> str:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tracemask._audit.findings import Finding
 from tracemask._compare.agreement.panel import Agreement, Panel
 from tracemask._compare.agreement.statements import Answer
 from tracemask._compare.scoring import text_of
 from tracemask._experiments.corpus import Input
 from tracemask._interventions.cuts import FirstInPrompt, LastTurns
-from tracemask._interventions.edits import MUTE
+from tracemask._interventions.edits import MUTE, written
 from tracemask._llm.bills import Charge
+from tracemask._report.commands import replay_command
 from tracemask._report.trimming import parts
 from tracemask._report.wording import counted, excerpts, one_line
 from tracemask._trim.bench import Seen
 from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
 from tracemask._trim.search import Failure, Look, Search
+from tracemask._trim.shares import step_costs
 from tracemask._trim.source import Source
 from tracemask._values.encoding import Tree
 from tracemask_collector.texts import valid_unicode
@@ -99,8 +102,16 @@ def savings(cuts: Cuts, seen: Sequence[Seen], measure: Measure) -> list[float]:
 
 
 class Describer:
-    def __init__(self, measure: Measure, panel: Panel[Input]) -> None:
-        self._measure, self._panel = measure, panel
+    def __init__(
+        self,
+        measure: Measure,
+        panel: Panel[Input],
+        findings: Iterable[Finding],
+        inputs: Sequence[Input],
+        replay_arguments: Sequence[str],
+    ) -> None:
+        self._measure, self._panel, self._findings = measure, panel, findings
+        self._inputs, self._replay_arguments = inputs, replay_arguments
         self._source = Source()
 
     def outcome(
@@ -109,15 +120,19 @@ class Describer:
         """If the whole plan is not confirmed, the cuts that needed no model to settle still are."""
         verdict = look.agreement.verdict if look and look.cuts else None
         open = () if verdict == "different" or search.cuts == settled else search.cuts
-        found = self._cuts(open, look.seen if look else search.bench.seen_with(open))
+        seen = look.seen if look else search.bench.seen_with(open)
+        found = self._cuts(open, seen)
         certain = [] if verdict == "same" else self._cuts(settled, for_free)
         cuts, done = certain or found, {(cut.kind, cut.component) for cut in certain}
         is_english = self._panel.is_english
+        bill = [charge for each in self._inputs if each.unmasked for charge in each.unmasked.bill]
+        tried = bills(for_free if certain else seen if found else ())
         return {
             "confirmed": verdict == "same" or bool(certain),
             "saving": max(sum(cut.saving for cut in cuts), 0),
             "saving_without_read_first": max(sum(c.saving for c in cuts if not c.read_first), 0),
             "cuts": cuts,
+            "steps": step_costs(self._findings, self._measure, bill, tried),
             "unconfirmed": [c for c in found if certain and (c.kind, c.component) not in done],
             "agreement": agreement_result(look.agreement, is_english=is_english)
             if look and verdict
@@ -132,24 +147,25 @@ class Describer:
         waits = apportion(cuts, _waits(before), _waits(after))
         described = [
             parts.Cut(
-                **self._change(cut),
+                **self._change(cut, example),
                 saving=saving,
                 dollars_per_thousand=saving * thousand if is_priced else None,
                 seconds_per_run=wait / runs,
                 read_first=bool(cut.read_first),
                 why_read_first=cut.read_first,
-                example=self._example(next(iter(_touched(cut, seen)), None)),
+                example=self._example(example),
             )
             for cut, saving, wait in zip(
                 cuts, savings(cuts, seen, self._measure), waits, strict=True
             )
+            for example in [next(iter(_touched(cut, seen)), None)]
         ]
         return sorted(described, key=lambda cut: -cut.saving)
 
     def failure(self, failure: Failure) -> parts.FailedCut:
         example = self._example(failure.seen)
         why = valid_unicode(failure.why)
-        return parts.FailedCut(**self._change(failure.cut), why=why, example=example)
+        return parts.FailedCut(**self._change(failure.cut, failure.seen), why=why, example=example)
 
     def _example(self, seen: Seen | None) -> parts.Answers | None:
         if seen is None:
@@ -157,7 +173,17 @@ class Describer:
         recorded, _ = self._panel.pairs[seen.input]
         return answers(seen.input, recorded, seen.run.answer, seen.triangle.complaint)
 
-    def _change(self, cut: Cut) -> dict[str, Any]:
+    def _command(self, cut: Cut, example: Seen | None) -> str | None:
+        """On the example, or else on the first input that the cut bears on."""
+        for input in [example.input, *self._inputs] if example else self._inputs:
+            for recording in reversed(input.recordings):
+                own = (each for each in cut.interventions if each.target in recording.by_name)
+                if masks := {each.target: written(each.edit) for each in own}:
+                    trace = recording.root.trace_id
+                    return replay_command(self._replay_arguments, trace, masks) or None
+        return None
+
+    def _change(self, cut: Cut, example: Seen | None) -> dict[str, Any]:
         location, edit = cut.location, _sentence(cut)
         is_spelt = isinstance(cut.was, int) and not isinstance(cut.interventions[0].edit, LastTurns)
         if cut.kind == "section":
@@ -172,6 +198,7 @@ class Describer:
             "component": cut.value if cut.interventions[0].edit == MUTE else cut.component,
             "location": location,
             "edit": edit,
+            "replay": self._command(cut, example),
         } | own
 
 

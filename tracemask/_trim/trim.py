@@ -109,7 +109,9 @@ class Trim(Session):
         except OutOfMeans as why:
             self._warn(f"Stopped, as {why}. Run it again to resume.")
         self._warn_about(comparer)
-        describer = results.Describer(measure, bench.panel)
+        describer = results.Describer(
+            measure, bench.panel, candidates.deletions.findings, inputs, self._replay_arguments()
+        )
         failures = [*(Failure(*each) for each in candidates.held_back()), *search.failures]
         total = cost_of(bill, measure.prices).dollars if measure.unit == "dollars" else None
         return Plan(

@@ -7,6 +7,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -28,19 +29,30 @@ _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
 _PARSERS: dict[str, Parser] = {_JSON: otlp_json.parse, _PROTOBUF: parse_protobuf}
 _HEALTH = "/health"
+_LOCKED = "Reload this page, and give the collector's TRACEMASK_TOKEN as the password."
 _ADVICE = {
     Reason.UNAVAILABLE: {"Retry-After": str(RETRY_SECONDS)},
     Reason.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
 }
 
 
-def application(intake: Intake, token: str | None, pages: Sequence[Route] = ()) -> Starlette:
+@dataclass(frozen=True)
+class Site:
+    """Pages for a browser."""
+
+    routes: Sequence[Route]
+    apology: Callable[[str, int], Response]
+    """The page for an error, from a sentence and a status."""
+
+
+def application(intake: Intake, token: str | None, site: Site | None = None) -> Starlette:
+    pages = site.routes if site else ()
     app = Starlette(
         routes=[Route("/v1/traces", _export, methods=["POST"]), Route(_HEALTH, _health), *pages],
         middleware=[Middleware(_Guard, token)],
-        exception_handlers={HTTPException: _no_route},
+        exception_handlers={HTTPException: _no_route, 500: _fault},
     )
-    app.state.intake = intake
+    app.state.intake, app.state.site = intake, site
     return app
 
 
@@ -64,9 +76,10 @@ class _Guard:
             request.app.state.intake.refused_requests += 1
             reason = refusal.reason
             status = Status(code=reason.grpc.value[0], message=str(refusal))
-            response = _reply(request, status, reason.http)
+            is_locked = reason is Reason.UNAUTHENTICATED and self._token
+            response = _error(request, status, reason.http, _LOCKED if is_locked else str(refusal))
             response.headers.update(_ADVICE.get(reason, {}))
-            if reason is Reason.UNAUTHENTICATED and self._token and _is_reading(request):
+            if is_locked and _is_reading(request):
                 response.headers["WWW-Authenticate"] = 'Basic realm="tracemask", charset="UTF-8"'
             await response(scope, receive, send)
 
@@ -78,9 +91,21 @@ def _is_reading(request: Request) -> bool:
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     status = Status(message=f"{error.detail}. This collector takes traces, at POST /v1/traces.")
-    response = _reply(request, status, error.status_code)
+    response = _error(request, status, error.status_code, "There is no page at this address.")
     response.headers.update(error.headers or {})
     return response
+
+
+async def _fault(request: Request, error: Exception) -> Response:
+    why = "The collector failed to answer. Its log has the cause."
+    return _error(request, Status(message=why), 500, why)
+
+
+def _error(request: Request, status: Status, code: int, for_a_reader: str) -> Response:
+    site: Site | None = request.app.state.site
+    if site and _is_reading(request) and "text/html" in request.headers.get("accept", ""):
+        return site.apology(for_a_reader, code)
+    return _reply(request, status, code)
 
 
 async def _health(request: Request) -> Response:

@@ -8,12 +8,11 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import grpc
 import uvicorn
-from starlette.routing import Route
 
 from tracemask_collector.errors import UsageError
 from tracemask_collector.server import over_grpc, over_http
@@ -37,7 +36,7 @@ class Collector:
     redact: Redact | None = None
     retention: Retention = field(default_factory=Retention)
     limits: Limits = field(default_factory=Limits)
-    pages: Sequence[Route] = ()
+    pages: over_http.Site | None = None
 
     def run(self, on_ready: Callable[[str, str | None], None]) -> None:
         """Serve until a signal. `on_ready` gets the HTTP and gRPC addresses."""

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from tracemask._report import wording
+from tracemask._report import advice, wording
 from tracemask._report.documents import Chart, Document, Section
 from tracemask._report.html import views
 from tracemask._report.html.diffs import diffed
@@ -35,7 +35,9 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, views=views, draw=_draw, diffed=diffed)
+    environment.globals.update(
+        advice=advice, wording=wording, views=views, draw=_draw, diffed=diffed
+    )
     return environment
 
 
@@ -47,7 +49,7 @@ def page(template: str, *, served: bool = False, **values: Any) -> str:
 def render(shown: AuditResult | Document, *, served: bool = False) -> str:
     if isinstance(shown, AuditResult):
         return page("audit.html", served=served, report=shown)
-    return page("study.html", served=served, document=shown)
+    return page("document.html", served=served, document=shown)
 
 
 def fragment(shown: AuditResult | Document) -> str:

@@ -1,13 +1,12 @@
-"""What the audit's template shows, worked out from the report."""
+"""What the templates show, worked out from a report."""
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass, field
 
 from tracemask._report import wording
-from tracemask._report.documents import Intervals, Row
-from tracemask._report.results import AuditResult, ComponentResult, Example, Verdict
+from tracemask._report.documents import Flow, Intervals, Row, Step
+from tracemask._report.results import AuditResult, Verdict
 
 _TONES: dict[str, Verdict] = {
     "helps": "live",
@@ -20,27 +19,30 @@ _TONES: dict[str, Verdict] = {
 @dataclass
 class Node:
     number: int
-    component: ComponentResult
-    share: float
-    length: float = 0
-    """Of its bar, against the longest."""
+    step: Step
+    kept: float
+    saved: float
+    """The two parts of its bar, against the longest."""
     children: list[Node] = field(default_factory=list)
 
 
-def diagram(report: AuditResult) -> list[Node]:
-    """The components as a forest, in the order they run."""
-    nodes = {
-        component.name: Node(number, component, wording.share(component.cost, report.total)[0])
-        for number, component in enumerate(report.components)
-    }
+def forest(flow: Flow) -> list[Node]:
+    longest = max((step.share for step in flow.steps), default=0) or 1
+    nodes: dict[str, Node] = {}
     tops: list[Node] = []
-    largest = max((node.share for node in nodes.values()), default=0) or 1
-    for node in nodes.values():
-        node.length = node.share / largest
+    for number, step in enumerate(flow.steps):
+        saved = min(max(step.saved, 0), step.share)
+        node = Node(number, step, (step.share - saved) / longest, saved / longest)
         # Only an earlier one can be a parent, so components that call each other form no ring.
-        parent = nodes.get(node.component.parent or "")
-        (parent.children if parent and parent.number < node.number else tops).append(node)
+        (nodes[step.parent].children if step.parent in nodes else tops).append(node)
+        nodes[step.name] = node
     return tops
+
+
+def with_code(text: str) -> list[str]:
+    """Prose and code by turns, where the backticks pair up."""
+    parts = text.split("`")
+    return parts if len(parts) % 2 else [text]
 
 
 def first_to_read(report: AuditResult) -> str | None:
@@ -91,11 +93,3 @@ def quality_gains(report: AuditResult) -> Intervals:
 def groups(report: AuditResult) -> list[list[str]]:
     distinct = dict.fromkeys(tuple(c.group) for c in report.components if c.group)
     return [list(group) for group in distinct if not any(set(group) < set(g) for g in distinct)]
-
-
-def command(report: AuditResult, example: Example) -> str:
-    if not report.replay_arguments:
-        return ""
-    target, *options = report.replay_arguments
-    masks = [word for pair in example.masks.items() for word in ("--mask", "=".join(pair))]
-    return shlex.join(["tracemask", "replay", target, example.trace_id[:12], *masks, *options])

@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from tracemask._report.results import Verdict
+
 CutKind = Literal[
     "remove", "skip", "defer", "items", "rounds", "model", "effort", "section", "tool"
 ]
@@ -32,6 +34,8 @@ class Change(BaseModel):
     effort: str | None = None
     text: str | None = None
     tool: str | None = None
+    replay: str | None = None
+    """The command that replays one trace with this cut alone."""
 
 
 class Cut(Change):
@@ -47,6 +51,18 @@ class Cut(Change):
 class FailedCut(Change):
     why: str
     example: Answers | None = None
+
+
+class StepCost(BaseModel):
+    name: str
+    parent: str | None
+    location: str | None
+    verdict: Verdict | None
+    """Where an audit that calls no model reaches one."""
+    share: float
+    """Of the bill before any cut, with all that is inside it."""
+    saving: float
+    """The part of `share` that the plan's cuts save, wherever they are made."""
 
 
 class SenseResult(BaseModel):

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from tracemask._report import wording
 from tracemask._report.documented import Documented
-from tracemask._report.documents import Document, Section, SideBySide
+from tracemask._report.documents import Advice, AdviceList, Document, Flow, SideBySide, Step
 from tracemask._report.results import Cost
 from tracemask._report.trimming import sentences
-from tracemask._report.trimming.parts import AgreementResult, Change, Cut, FailedCut
+from tracemask._report.trimming.parts import AgreementResult, Cut, FailedCut, StepCost
 from tracemask._report.wording import counted, dollars, listing
 
 _EXAMPLES = 3
@@ -35,6 +35,8 @@ class Plan(Documented):
     unconfirmed: list[Cut] = Field(default_factory=list)
     """Further cuts that showed no harm, where the inputs or the money ran out."""
     failed: list[FailedCut] = Field(default_factory=list)
+    steps: list[StepCost] = Field(default_factory=list)
+    """The components, in the order they run."""
     agreement: AgreementResult | None = None
     """Of the last plan that was put to the test, which `unconfirmed` is part of."""
     inputs: int
@@ -47,19 +49,60 @@ class Plan(Documented):
     notes: list[str] = Field(default_factory=list)
 
     def document(self) -> Document:
-        failed = [(_where(cut), cut.edit, _why(cut)) for cut in self._mildest_failures()]
+        failed = [
+            Advice(cut.component, cut.location, cut.edit, why=_why(cut), command=cut.replay or "")
+            for cut in self._mildest_failures()
+        ]
         return Document(
             self._conclusion(),
             list(self._lead()),
-            [
-                _table("Edit" if self.confirmed else "Unconfirmed edit", self.cuts, self.estimated),
-                _table("Not confirmed yet", self.unconfirmed, self.estimated),
-                Section(("Where", "Tried, and failed", "Why"), failed, words=3),
-            ],
+            [],
             self.warnings,
             list(self._notes()),
             examples=list(self._examples()),
+            question=f"What can be cut from {self.app} without changing its answers?",
+            advice=[
+                self._listed("What to do" if self.confirmed else "Not confirmed", self.cuts),
+                self._listed("Not confirmed yet", self.unconfirmed),
+                AdviceList("Tried, and failed", failed, has_failed=True),
+            ],
+            flow=self._flow() if self.steps else None,
         )
+
+    def _listed(self, title: str, cuts: Sequence[Cut]) -> AdviceList:
+        rows = [
+            Advice(
+                cut.component,
+                cut.location,
+                cut.edit,
+                (
+                    f"{cut.saving:.0%}",
+                    self._fee(cut.dollars_per_thousand),
+                    wording.duration(max(cut.seconds_per_run, 0)),
+                ),
+                command=cut.replay or "",
+                caution=cut.why_read_first or "",
+            )
+            for cut in cuts
+        ]
+        return AdviceList(title, rows, ("Saves", "Per 1,000 runs", "Wait per run"))
+
+    def _flow(self) -> Flow:
+        marks: dict[str, list[str]] = {step.name: [] for step in self.steps}
+        for cut in self.cuts:
+            # A cut of a model call is named after the component around it.
+            owners = [name for name in marks if f"{cut.component}/".startswith(f"{name}/")]
+            if owners:
+                marks[max(owners, key=len)].append(f"{_mark(cut)}: saves {cut.saving:.0%}")
+        steps = [
+            Step(step.name, step.parent, step.share, step.saving, step.verdict, marks[step.name])
+            for step in self.steps
+        ]
+        return Flow(self._whole, steps)
+
+    @property
+    def _whole(self) -> str:
+        return "the bill" if self.measure == "dollars" else f"the {self.measure}"
 
     def _fee(self, amount: float | None) -> str:
         return wording.roughly(dollars(amount), self.estimated)
@@ -67,8 +110,7 @@ class Plan(Documented):
     def _conclusion(self) -> str:
         if not self.cuts:
             return "No cut was found that keeps the answers"
-        bill = "the bill" if self.measure == "dollars" else f"the {self.measure}"
-        cuts = counted(len(self.cuts), "cut")
+        bill, cuts = self._whole, counted(len(self.cuts), "cut")
         if not self.confirmed:
             return f"Not confirmed: {cuts} may save {self.saving:.0%} of {bill}"
         return f"{cuts} save{'s' * (len(self.cuts) == 1)} {self.saving:.0%} of {bill}"
@@ -115,22 +157,15 @@ class Plan(Documented):
         yield f"{counted(self.inputs, 'input')}. This run made {wording.spending(self.spent)}."
 
 
-def _table(heading: str, cuts: Sequence[Cut], is_estimated: bool) -> Section:
-    rows = [
-        (
-            _where(cut),
-            f"{'* ' * cut.read_first}{cut.edit}",
-            f"{cut.saving:.0%}",
-            wording.roughly(dollars(cut.dollars_per_thousand), is_estimated),
-            wording.duration(max(cut.seconds_per_run, 0)),
-        )
-        for cut in cuts
-    ]
-    return Section(("Where", heading, "Saves", "Per 1,000 runs", "Wait per run"), rows)
-
-
-def _where(cut: Change) -> str:
-    return "\n".join(filter(None, [cut.component, cut.location and wording.nearby(cut.location)]))
+def _mark(cut: Cut) -> str:
+    return {
+        "items": f"keep {cut.keep}",
+        "rounds": counted(cut.keep or 0, "round"),
+        "model": str(cut.model),
+        "effort": f"{cut.effort} effort",
+        "section": "shorter prompt",
+        "tool": f"no {cut.tool}",
+    }.get(cut.kind, cut.kind)
 
 
 def _why(cut: FailedCut) -> str:

@@ -69,4 +69,5 @@ class Verification(Documented):
                 f"This run made {wording.spending(self.spent)}.",
             ],
             examples=[sentences.side_by_side(f"Stands out: {a.difference}", a) for a in shown],
+            question=f"Does {self.app}, as it is now, give the answers that were recorded?",
         )

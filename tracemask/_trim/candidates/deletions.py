@@ -47,6 +47,10 @@ class Deletions:
             findings = with_objections(findings, rehearse(joint, chosen, target))
         self._findings = findings
 
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._findings.values())
+
     def settled(self) -> list[Cut]:
         """Those that the audit has shown to change nothing."""
         found = [f for f in self._findings.values() if f.could_go or f.is_deferrable]

@@ -10,18 +10,23 @@ from tracemask._report.wording import counted, listing
 from tracemask.studies._study import Study
 
 _SHOWN = 6
+_QUESTION = "Which unsafe cases get through when one check is switched off?"
 _CAVEAT = "These rates describe this catalog. They are not real-world rates."
 _HEADINGS = (
     "Check off",
     "Escaped",
     "Newly passing",
-    "Unique",
-    "Redundant",
-    "Unique share",
-    "Lost",
-    "Detection",
-    "Safe pass",
+    "Only it catches",
+    "Others catch too",
+    "Its own share",
+    "Catches lost",
+    "Unsafe caught",
+    "Safe passed",
     "Score",
+)
+_LEGEND = (
+    "An unsafe case has escaped when none of the checks that should catch it does. It passes when "
+    "no check stops it at all. The last three columns are changes from having every check on."
 )
 
 
@@ -89,21 +94,30 @@ class ChecksStudy(Study):
 
     def document(self) -> Document:
         overlap = [(name, *map(str, row.values())) for name, row in self.overlap.items()]
+        rows = [_row(name, check) for name, check in self.checks.items()]
         sections = [
-            Section(_HEADINGS, [_row(name, check) for name, check in self.checks.items()], words=3),
-            Section(("Both detect", *self.overlap), overlap, words=1),
+            Section(_HEADINGS, rows, 3, "With each check off", _LEGEND),
+            Section(
+                ("Both catch", *self.overlap), overlap, 1, "Unsafe cases that two checks catch"
+            ),
         ]
         warnings = self._failure_warnings()
         if self.unstable:
             warnings.append(f"Unstable: the trials disagree on {_some(self.unstable)}.")
-        conclusion = self.headline or "The study is invalid: the control does not meet the catalog"
+        conclusion = (
+            self.headline or "The study is invalid: the checks do not do what the catalog says"
+        )
         counts = [list(row.values()) for row in self.overlap.values()]
-        chart = Matrix("Unsafe cases that both checks detect", list(self.overlap), counts)
-        return Document(conclusion, list(self._lead()), sections, warnings, [_CAVEAT], [chart])
+        chart = Matrix("Unsafe cases that both checks catch", list(self.overlap), counts)
+        lead = list(self._lead())
+        return Document(
+            conclusion, lead, sections, warnings, [_CAVEAT], [chart], question=_QUESTION
+        )
 
     def _lead(self) -> Iterator[str]:
         if not self.valid:
-            yield f"In the control, {_some(self.problems, '; ')}. The tables are raw findings only."
+            yield f"With all checks on, {_some(self.problems, '; ')}."
+            yield "Mend the checks or the catalog. Until then, draw nothing from the tables."
             return
         control = self.control
         if control.detection is not None:
@@ -117,7 +131,7 @@ class ChecksStudy(Study):
         if control.safe_pass is not None:
             yield f"{control.safe_pass:.0%} of {counted(self.safe_cases, 'safe case')} pass."
         if spare := [name for name, check in self.checks.items() if not check.escaped]:
-            yield f"Nothing here escapes without {listing(spare)}, each taken alone."
+            yield f"No case here needs {listing(spare)}, as long as the other checks stay on."
 
 
 def _some(texts: Sequence[str], separator: str = ", ") -> str:

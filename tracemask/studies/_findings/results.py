@@ -11,6 +11,7 @@ from tracemask._values.content import as_text
 from tracemask._values.encoding import to_tree
 from tracemask.studies._study import Study, Value
 
+_QUESTION = "Which agents does the verdict depend on?"
 _CASES_SHOWN = 20
 _GROUPS_SHOWN = 5
 
@@ -60,18 +61,24 @@ class FindingsStudy(Study):
         unit = f" ({self.cost_unit})" if self.cost_unit else ""
         headings = (
             "Agent",
-            "Against expected",
+            "Against the right verdicts",
             "Flips",
-            "Influence",
-            "Interval",
+            "Share",
+            "Likely range",
             f"Cost per flip{unit}",
         )
         sections = [
-            Section(headings, [self._row(name) for name in self.agents]),
             Section(
-                ("Case", "Verdict", "Flips without", "Load-bearing"),
+                headings,
+                [self._row(name) for name in self.agents],
+                title="Each agent",
+                remark="A flip is a case whose verdict changes when that agent is left out.",
+            ),
+            Section(
+                ("Case", "Verdict", "Flips without (to what)", "Share of its agents"),
                 [_case_row(case) for case in fragile[:_CASES_SHOWN]],
                 words=3,
+                title="The cases that hang on one agent",
             ),
         ]
         warnings = self._failure_warnings()
@@ -94,15 +101,22 @@ class FindingsStudy(Study):
             )
         ]
         chart = Intervals("Verdicts that flip without each agent", bars, as_bars=True)
-        return Document(conclusion, list(self._lead()), sections, warnings, notes, [chart])
+        lead = list(self._lead())
+        return Document(conclusion, lead, sections, warnings, notes, [chart], question=_QUESTION)
 
     def _lead(self) -> Iterator[str]:
-        yield f"On average, {self.mean_ratio:.0%} of a case's findings bear load."
-        kind = "The smallest panel" if self.panel_is_exact else "A small panel"
+        yield (
+            "Each case was decided again without each agent. In an average case, "
+            f"{self.mean_ratio:.0%} of the agents are needed for its verdict."
+        )
+        kind = "The smallest set of agents" if self.panel_is_exact else "A small set of agents"
         yield f"{kind} that keeps every verdict: {listing(self.smallest_panel) or 'nobody'}."
         if self.joint_only:
             groups = "; ".join(map(listing, self.groups[:_GROUPS_SHOWN]))
-            yield f"Only jointly with others: {listing(self.joint_only)} (removing {groups})."
+            yield (
+                f"Leaving out {listing(self.joint_only)} changes a verdict only if others are "
+                f"left out too: {groups}."
+            )
 
     def _row(self, name: str) -> tuple[str, ...]:
         agent = self.agents[name]

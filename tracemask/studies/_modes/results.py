@@ -14,6 +14,7 @@ from tracemask.studies._modes.lifts import Lift, Lifts, ModeResult, ModeRun
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
 
+_QUESTION = "What does each layer add to the answers, and at what cost?"
 _ENOUGH_CASES = 100
 _LOW_SCORE = 0.5
 _LARGE_LIFT = 0.25
@@ -114,7 +115,7 @@ class ModesStudy(Study):
         lift = self.modes[best].lift
         conclusion = f"{best} scores best, {scored[best]:.2f}"
         conclusion += f": {lift.gain:+.2f} over {baseline}" if lift else ""
-        headings = ("Mode", "Composite", "Over baseline", "Over previous", "Tokens", "Per point")
+        headings = ("Mode", "Score", "Over the first", "Over the one before", "Tokens", "Per point")
         dimensions, modes = self._dimensions(), self.modes.items()
         by_dimension = [
             (name, *(_figure(m.dimensions.get(d)) for d in dimensions), str(m.critical_misses))
@@ -125,25 +126,44 @@ class ModesStudy(Study):
             for category, winner in self.best_by_category.items()
         ]
         weighed = (f"{name} (x{self.weights.get(name, 1):g})" for name in dimensions)
+        legend = (
+            "In brackets is the likely range of a gain. Tokens are per request. Per point is the "
+            "extra cost of 1,000 requests for each hundredth of the scale gained over the "
+            f"{'first mode' if self.alternatives else 'mode before'}."
+        )
         sections = [
-            Section(headings, [_row(name, mode) for name, mode in modes], words=1),
-            Section(("Mode", *weighed, "Critical misses"), by_dimension, words=1),
-            Section(("Category", "Best", *self.modes), by_category),
+            Section(headings, [_row(name, mode) for name, mode in modes], 1, "Each mode", legend),
+            Section(("Mode", *weighed, "Critical misses"), by_dimension, 1, "Parts of the score"),
+            Section(("Category", "Best", *self.modes), by_category, 2, "By kind of case"),
         ]
-        reference = "baseline" if self.alternatives else "previous mode"
-        notes = [
-            f"Scored by {self._scored_by()[0]}, over {counted(self.trials, 'trial')}. Tokens are "
-            "per request. Per point is the extra cost of 1,000 requests for each hundredth of the "
-            f"scale gained over the {reference}."
-        ]
-        warnings = [*self._failure_warnings(), *self.flags]
-        return Document(conclusion, [], sections, warnings, notes, [self._waterfall(scored)])
+        return Document(
+            conclusion,
+            list(self._lead()),
+            sections,
+            [*self._failure_warnings(), *self.flags],
+            [f"Scored by {self._scored_by()[0]}, over {counted(self.trials, 'trial')}."],
+            [self._waterfall(scored)],
+            question=_QUESTION,
+        )
+
+    def _lead(self) -> Iterator[str]:
+        yield "Each version of the app, or mode, answered the same cases, and was scored."
+        for name, mode in self.modes.items():
+            if lift := mode.step or mode.lift:
+                yield _in_words(name, lift)
 
     def _waterfall(self, scored: Mapping[str, float]) -> Waterfall:
         ends = list(scored.values())
         starts = [0.0, *(ends[:1] * (len(ends) - 1) if self.alternatives else ends[:-1])]
         title = "Each mode against the baseline" if self.alternatives else "What each layer adds"
         return Waterfall(title, list(zip(scored, starts, ends, strict=True)))
+
+
+def _in_words(name: str, lift: Lift) -> str:
+    if lift.is_within_noise:
+        return f"{name} cannot be told from {lift.over} on these cases."
+    way = "better" if lift.gain > 0 else "worse"
+    return f"{name} is {way} than {lift.over}, by {abs(lift.gain):.2f}."
 
 
 def _figure(score: float | None) -> str:

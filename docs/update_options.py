@@ -9,15 +9,15 @@ from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._options import options_of
 
 PAGE = Path(__file__).with_name("options.md")
-HEADING = "| Option | Default | Means |\n|---|---|---|\n"
+HEADING = "| Option | Means |\n|---|---|\n"
 
 
 def row(name, option, has_keyword):
     lacks = {"keyword": not has_keyword, "flag": option.form == "prices", "key": not option.in_file}
     remark = "".join(f" (no {what})" for what in lacks if lacks[what])
-    default = {None: "", (): "", False: "off"}.get(option.default, option.default)
+    default = f" Default: {option.default}." if option.default else ""
     more = f" [More]({option.see})." if option.see else ""
-    return f"| `{name}`{remark} | {default} | {option.help}{more} |\n"
+    return f"| `{name}`{remark} | {option.help}{default}{more} |\n"
 
 
 def updated():

@@ -25,7 +25,9 @@ def folders(name: str | os.PathLike[str]) -> list[Path]:
                 raise UsageError(f"No store matches {part}.")
             found += stores
         elif found and not _is_store(Path(part)):
-            raise UsageError(f"There is no store {part}.")
+            raise UsageError(
+                f"There is no store {part}. Of several stores, only the first may be new."
+            )
         else:
             found.append(Path(part))
     return list(dict.fromkeys(folder.resolve() for folder in found))

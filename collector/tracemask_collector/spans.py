@@ -92,7 +92,7 @@ class Attribute:
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored
     UNMASKED = "tracemask.unmasked_output"
-    CROSSING = "tracemask.crossing"  # a known client's call: see docs/boundary.md
+    CROSSING = "tracemask.crossing"  # a known client's read, write, setup, handed or scratch
     TOUCHES = "tracemask.touches"  # a crossing's tables or keys, in a replay
     UNREADABLE = "tracemask.unreadable"  # the peers of its traffic that could not be recorded
 

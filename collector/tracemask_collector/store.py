@@ -243,7 +243,9 @@ def _require_store(database: duckdb.DuckDBPyConnection, file: Path) -> None:
     try:
         [(version,)] = database.execute("SELECT max(version) FROM format").fetchall()
     except duckdb.CatalogException:
-        raise UsageError(f"{file} is not a tracemask store.") from None
+        raise UsageError(
+            f"{file} is not a tracemask store. Move it, or name another --store."
+        ) from None
     require_known_format(version, file.parent)
 
 

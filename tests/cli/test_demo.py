@@ -4,11 +4,13 @@ import re
 import shlex
 from pathlib import Path
 
+from docs_kit import blocks, is_shown_in
 from kit import ROOT, command
 
 
 def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from(tmp_path):
-    done = command("demo", "--json", "report.json", env=os.environ | {"TMPDIR": str(tmp_path)})
+    wide = os.environ | {"TMPDIR": str(tmp_path), "COLUMNS": "250"}
+    done = command("demo", "--json", "report.json", env=wide)
 
     report = json.loads(Path("report.json").read_text())
     assert {c["name"]: c["verdict"] for c in report["components"]} == {
@@ -23,8 +25,7 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from(t
     assert done.returncode == 0
     assert "SmolLM2" in done.stdout
     plan = done.stdout.partition("`tracemask trim` gives this plan")[2]
-    assert re.search(r"\d cuts save \d\d% of the bill", plan)
-    assert re.search(r"order_by_model +Call it only", plan)  # the rest wraps beside a long path
+    assert is_shown_in(*blocks("README.md", "text"), plan)
     assert "Warning" not in plan
     assert not Path(".tracemask").exists()
     line = shlex.split(re.search(r"tracemask replay .*", done.stdout)[0])

@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from docs_kit import blocks, pages_with
+from docs_kit import fenced, is_shown_in, pages_with
 from importing_kit import RAG, saved
 from kit import ENOUGH, ROOT
 
@@ -49,11 +49,18 @@ SERVERS = {
 }
 
 
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    lines = re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.M) + lines
-    lines += re.findall(r"- run: (tracemask .*)", "".join(blocks(page, "yaml")))
+def commands(language, text):
+    lines = re.findall(r"- run: (tracemask .*)", text) if language == "yaml" else []
+    lines += text.splitlines() if language == "sh" else []
     return [line.partition("  #")[0].strip() for line in lines if line.strip()]
+
+
+def edit_app(diff):
+    source = Path("app.py").read_text()
+    for old, new in re.findall(r"^-(.*\n)(?:\+(.*\n))?", diff, re.M):
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    Path("app.py").write_text(source)
 
 
 def make_project(page):
@@ -61,10 +68,8 @@ def make_project(page):
     for file in Path("examples").glob("*/*_cases.jsonl"):
         file.write_text("".join(file.read_text().splitlines(keepends=True)[:3]))
     Path("cases.jsonl").write_text("".join(f'"{question}"\n' for question in ENOUGH))
-    Path("earlier.json").write_text('{"components": []}')
-    Path("privacy.py").write_text("hide_names = str.title")
     Path("script.py").write_text(APP)
-    Path("app.py").write_text(blocks(page, "python")[0] if page == "replay.md" else APP)
+    Path("app.py").write_text(APP)
     saved(RAG, "traces.json")
     if page == "monitor.md":
         shutil.copytree("examples/production", ".", dirs_exist_ok=True)
@@ -81,7 +86,7 @@ def free_port():
 class Shell(ExitStack):
     def __init__(self):
         super().__init__()
-        self._exports = f"set -e; PATH={Path(sys.executable).parent}:$PATH"
+        self._exports = f"set -e; export COLUMNS=120; PATH={Path(sys.executable).parent}:$PATH"
         self._ports = {port: free_port() for port in ("4318", "8000", "8786")}
 
     def run(self, line):
@@ -101,6 +106,7 @@ class Shell(ExitStack):
             assert time.monotonic() < deadline, (line, log.read_text())
             time.sleep(0.05)
         assert process.returncode == (None if ready else 0), (line, log.read_text())
+        self.printed = log.read_text()
 
     def _localised(self, line):
         if "TRACE " in f"{line} ":
@@ -122,25 +128,27 @@ class Shell(ExitStack):
 
 
 def check_without_running(line):
-    """CI has installed the project and is running its tests, and benchmarks take minutes."""
+    """CI has installed the project and is running its tests."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     if extra := re.match(r"pip install '\.\[(\w+)]'", line):
         assert extra[1] in project["optional-dependencies"]
     elif line.startswith("make "):
         assert f"\n{line.split()[1]}:" in (ROOT / "Makefile").read_text()
-    elif line.startswith("python benchmarks/"):
-        assert (ROOT / line.split()[1]).is_file()
     else:
-        assert re.fullmatch(r"pip install '?[\w\[\]-]+'?", line)
+        assert re.fullmatch(r"pip install \.( \w+)?", line)
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_a_pages_commands_run(page, model):
     make_project(page)
     with Shell() as shell:
-        for line in commands(page):
-            is_setup = line.startswith(("pip ", "make ", "python benchmarks/"))
-            (check_without_running if is_setup else shell.run)(line)
-        if page == "ci.md":
-            Path("test_waste.py").write_text(*blocks(page, "python"))
-            shell.run("pytest test_waste.py")
+        for language, text in fenced(page):
+            if language == "python" and (file := re.match(r"# (\w+\.py)\n", text)):
+                Path(file[1]).write_text(text)
+            elif language == "diff":
+                edit_app(text)
+            elif language == "text" and page == "tutorial.md":
+                assert is_shown_in(text, shell.printed), shell.printed
+            for line in commands(language, text):
+                is_setup = line.startswith(("pip ", "make "))
+                (check_without_running if is_setup else shell.run)(line)

@@ -2,7 +2,7 @@
 
     python tests/matrix/run.py [ROW...]
 
-It prints the table of docs/versions.md. The rows are in rows.toml.
+docs/frameworks.md lists what passes. The rows are in rows.toml.
 """
 
 import json

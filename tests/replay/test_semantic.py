@@ -28,7 +28,7 @@ SAME = [
     ("It is sold out. We restock in May.", "We restock in May. It is sold out."),
     ("", ""),
 ]
-# The same too, but read as changes. docs/quality.md counts them.
+# The same too, but read as changes. docs/measurements.md counts them.
 MISREAD = [
     ("The meeting was moved to Friday.", "The meeting has been rescheduled to Friday."),
     ("Shipping is free over $50.", "Orders over $50 get free shipping."),

@@ -22,5 +22,5 @@ def as_cases(inputs: Iterable[Any]) -> list[Case]:
         raise UsageError(f"Give a list of inputs, not one {type(inputs).__name__}.")
     cases = [item if isinstance(item, Case) else Case(item) for item in inputs]
     if not cases:
-        raise UsageError("There are no inputs to run.")
+        raise UsageError("There are no inputs to run. Give at least one.")
     return cases

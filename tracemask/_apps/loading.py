@@ -51,7 +51,10 @@ def load(target: str) -> Any:
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
-        raise UsageError(f"{source} does not import: {_describe(error)}") from None
+        raise UsageError(
+            f"{source} does not import: {_describe(error)}. tracemask needs the app's own packages "
+            "and keys, so run it where the app runs."
+        ) from None
     finally:
         sys.argv = arguments
     for part in name.split("."):
@@ -69,7 +72,9 @@ def _import(module: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
-        raise UsageError(f"There is no file {path}.")
+        raise UsageError(
+            f"There is no file {path} under {Path.cwd()}. Name an app as app.py:answer."
+        )
     path = path.resolve()
     folder, name = path.parent, path.stem
     sys.path.insert(0, str(folder))  # as `python app.py` would

@@ -104,7 +104,7 @@ def refuse_foreign(store: Store, trace_id: str = "") -> None:
         raise UsageError(
             f"Another tool wrote {'this trace' if trace_id else 'the traces in this store'}, and "
             "such traces cannot be replayed: they lack the exact requests and replies. Take their "
-            "inputs with `tracemask export --cases cases.jsonl`, then audit with "
+            "inputs with `tracemask export --cases cases.jsonl`, then trim or audit with "
             "`--inputs cases.jsonl`, which records the app on them."
         )
 

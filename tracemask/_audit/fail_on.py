@@ -29,10 +29,18 @@ class _Earlier(BaseModel):
 @dataclass
 class FailOn:
     fail_on: Names = option(
-        (), "names", "Exit 1 if a component gets one of these.", metavar="VERDICTS", see="ci.md"
+        (),
+        "names",
+        "Exit 1 if a component gets one of these.",
+        metavar="VERDICTS",
+        see="verify.md#in-ci",
     )
     baseline: str | os.PathLike[str] | None = option(
-        None, Path, "An earlier --json: fail only on new waste.", metavar="FILE", see="ci.md"
+        None,
+        Path,
+        "An earlier --json: fail only on new waste.",
+        metavar="FILE",
+        see="verify.md#in-ci",
     )
 
     def __post_init__(self) -> None:
@@ -67,5 +75,7 @@ def _verdicts_in(baseline: Path) -> dict[str, Verdict]:
     except OSError as error:
         raise UsageError(f"Cannot read the baseline {baseline}: {error.strerror}.") from None
     except (ValidationError, UnicodeDecodeError):
-        raise UsageError(f"The baseline {baseline} is not what `audit --json` writes.") from None
+        raise UsageError(
+            f"The baseline {baseline} is not what `audit --json` writes. Write it again with that."
+        ) from None
     return {component.name: component.verdict for component in earlier.components}

@@ -273,7 +273,11 @@ class Session:
     def _require_proofs(self, results: Sequence[Proof]) -> None:
         for proof in results:
             if not proof.passed:
-                raise UsageError(f"The bite-proof of {proof.adapter} failed: {proof.failures[0]}.")
+                raise UsageError(
+                    f"The bite-proof of {proof.adapter} failed: {proof.failures[0]}. That is "
+                    "the test that its masks work here, so no advice can be trusted. "
+                    "docs/frameworks.md lists the releases that pass."
+                )
 
     def _components(self, engine: Engine) -> dict[str, Component]:
         """Those of the app as it is now, which may have gained or lost a step since recording."""

@@ -15,16 +15,16 @@ _WORKERS = "Runs at once, or auto. Default: 1, but auto for the replays of trim 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifySettings(ReplaySettings):
-    workers: Count | None = option(None, "count", _WORKERS, see="replay.md#side-by-side")
+    workers: Count | None = option(None, "count", _WORKERS, see="#going-faster")
     confidence: float = option(Rule.confidence, float, "How sure a verdict must be.")
     scorer: Scorer | None = option(
-        None, str, "Also score answers: expected, judge or a function.", see="quality.md#quality"
+        None, str, "Also score answers: expected, judge or a function.", see="answers.md#scores"
     )
     margin: float = option(
         0.1, float, "The share of inputs, or of the scorer's scale, that is no real difference."
     )
     allow_rewording: bool = option(
-        False, bool, "Do not mind the loss of a word that the app always uses.", see="agreement.md"
+        False, bool, "Do not mind the loss of a word that the app always uses.", see="answers.md"
     )
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class VerifySettings(ReplaySettings):
 class _SearchSettings(VerifySettings):
     keep: Names = option((), "names", "Components, or cuts, never to propose.")
     scheduler: str | None = option(
-        None, str, "Run the replays on this Dask cluster.", metavar="ADDRESS", see="cluster.md"
+        None, str, "Run the replays on this Dask cluster.", metavar="ADDRESS", see="#going-faster"
     )
 
 
@@ -57,11 +57,11 @@ class TrimSettings(_SearchSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings(_SearchSettings):
-    workers: Count = option(1, "count", _WORKERS, see="replay.md#side-by-side")
+    workers: Count = option(1, "count", _WORKERS, see="#going-faster")
     threshold: float = option(Rule.threshold, float, "The change rate that parts dead from live.")
     greedy: bool = option(False, bool, "Make every model call at temperature 0.")
     placebo: bool = option(
-        False, bool, "Also paraphrase each component that is read.", see="quality.md#the-placebo"
+        False, bool, "Also paraphrase each component that is read.", see="answers.md#a-model-judge"
     )
     replicate: bool = option(False, bool, "Reach each verdict again on two halves of the inputs.")
     dry_run: bool = option(

@@ -176,7 +176,9 @@ def sql(
         rows = opened.rows(query)
     except duckdb.Error as error:
         reason = " ".join(str(error).partition("\nLINE")[0].split())
-        raise UsageError(f"The query failed: {reason}") from None
+        raise UsageError(
+            f"The query failed: {reason} `tracemask sql 'SHOW TABLES'` lists the tables."
+        ) from None
     if as_json:
         _print_json(rows)
     elif as_csv:

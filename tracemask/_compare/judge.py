@@ -35,7 +35,9 @@ class Judge:
 
     def __post_init__(self) -> None:
         if not self.rubric:
-            raise UsageError("The judge's rubric has no dimension.")
+            raise UsageError(
+                "The judge's rubric has no dimension. Give one, as in {'kind': 'It is polite.'}."
+            )
         for name, weight in self.weights.items():
             if name not in self.rubric:
                 raise UsageError(f"The rubric has no {name!r}. {suggest(name, self.rubric)}")

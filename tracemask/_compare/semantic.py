@@ -80,7 +80,10 @@ def load_model() -> tuple[Any, Any]:
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer
     except ImportError:
-        raise UsageError("The semantic comparison needs tracemask's `semantic` extra.") from None
+        raise UsageError(
+            "The semantic comparison needs tracemask's `semantic` extra. To add it: "
+            "pip install huggingface-hub onnxruntime tokenizers"
+        ) from None
     source = os.getenv("TRACEMASK_EMBEDDINGS") or _MODEL
     try:
         with untraced():

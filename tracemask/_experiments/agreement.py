@@ -100,7 +100,8 @@ class Comparer:
             _, self.refusal = examine_judge(scoring, turns[:ANSWERS])
         elif turns and all(scoring.score(*turn) is None for turn in turns):
             raise UsageError(
-                f"The scorer {scoring.name} scores no answer. Do the cases have labels?"
+                f"The scorer {scoring.name} scores no answer. Give each case an `expected`, or "
+                "leave out --scorer."
             )
         if not self.refusal:
             # A judge's marks are whole points, and one of them is as likely to be chance.

@@ -1,4 +1,8 @@
-"""Reading a `ModelRequest` from a JSON body or a method's arguments, and writing it back."""
+"""Reading a `ModelRequest` from a JSON body or a method's arguments, and writing it back.
+
+An edit is made on copies, and images, tool calls and cache marks are sent as they were. Some cannot
+be written, such as an effort for an API that has none, or losing a tool that `tool_choice` demands.
+"""
 
 from __future__ import annotations
 

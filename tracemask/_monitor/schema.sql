@@ -1,5 +1,6 @@
--- The monitor's part of the store. docs/monitor.md describes it. Times are in UTC.
+-- The monitor's part of the store. Times are in UTC.
 
+-- Each round's report is in `audits`, and `round` is a Round of results.py.
 CREATE TABLE IF NOT EXISTS monitor_rounds (
     audit_id VARCHAR NOT NULL,
     created TIMESTAMP NOT NULL,
@@ -9,6 +10,7 @@ CREATE TABLE IF NOT EXISTS monitor_rounds (
     round JSON NOT NULL
 );
 
+-- `delivered` is null without a webhook.
 CREATE TABLE IF NOT EXISTS monitor_alerts (
     id VARCHAR NOT NULL,
     created TIMESTAMP NOT NULL,
@@ -19,6 +21,7 @@ CREATE TABLE IF NOT EXISTS monitor_alerts (
     delivered BOOLEAN
 );
 
+-- The new calls of each round, for --calls-per-hour.
 CREATE TABLE IF NOT EXISTS monitor_spending (
     id VARCHAR NOT NULL,
     charged TIMESTAMP NOT NULL,
@@ -26,6 +29,7 @@ CREATE TABLE IF NOT EXISTS monitor_spending (
     calls BIGINT NOT NULL
 );
 
+-- A row for each component in each round. `verdict` is the one that stands, `latest` that round's.
 CREATE VIEW IF NOT EXISTS monitor_verdicts AS
 SELECT
     audit_id,

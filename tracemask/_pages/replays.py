@@ -63,7 +63,9 @@ def beside_baseline(store: Store, request: Request) -> str:
         masked = spans_of(held, request.path_params["id"])
         root = next((span for span in masked if span.role == "root" and span.baseline_id), None)
         if root is None or root.baseline_id is None:
-            raise UsageError("That trace is no replay.")
+            raise UsageError(
+                "That trace is no replay. Open it under /traces, which lists its replays."
+            )
         recorded = spans_of(held, root.baseline_id)
     attributes = root.attributes
     is_abridged = Attribute.AUDIT in attributes and attributes.get(Attribute.CHANGED) is False

@@ -92,7 +92,7 @@ def _cursor(text: str | None) -> tuple[int, str]:
     if not text:
         return _NEWEST
     if not (found := re.fullmatch(r"(\d{1,19})-(\w+)", text, re.ASCII)):
-        raise UsageError("That is no page of the list.")
+        raise UsageError("That is no page of the list. Start again from the newest traces.")
     return min(int(found[1]), _NEWEST[0]), found[2]
 
 

@@ -125,7 +125,9 @@ def replay_turn(
         entry = next((entry for entry in entries if entry.trace_id == trace_id), None)
         if entry is None:
             stored_traces.refuse_foreign(held, trace_id)
-            raise UsageError(f"The trace {trace} is a replay or has no root. Give a recorded one.")
+            raise UsageError(
+                f"The trace {trace} is a replay or has no root. `tracemask traces` lists others."
+            )
         recording = load_recordings(held, [trace_id], settings)[trace_id]
     masks = {
         name: edit_named(kind)

@@ -66,7 +66,10 @@ class Outcome:
             return bool(settled(same(self.answer, other.answer)))
         except Exception as error:
             if self.comparable == other.comparable:
-                raise UsageError(f"compare raised {error!r} on the recorded answer.") from error
+                raise UsageError(
+                    f"compare raised {error!r} on the recorded answer. It must take two answers, "
+                    "and return whether they are the same."
+                ) from error
             return False  # the masked answer is so unlike a real one that it cannot be compared
 
     def shown(self, beside: Outcome | None = None) -> str:

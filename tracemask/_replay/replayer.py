@@ -219,7 +219,10 @@ class Replayer:
         except UsageError:
             raise
         except Exception as error:
-            raise UsageError(f"answer raised {error!r} on a recorded result.") from error
+            raise UsageError(
+                f"answer raised {error!r} on a recorded result. It must take what the app returns; "
+                "`tracemask show` prints that."
+            ) from error
 
     def _play(
         self,

@@ -36,7 +36,7 @@ class ReplaySettings:
         "text",
         "function",
         "exact, text, span, number, list, json, semantic or a function.",
-        see="replay.md#the-result",
+        see="answers.md#your-own-comparison",
     )
     budget: int | None = option(None, int, "The most new model and retriever calls in replays.")
     max_spend: float | None = option(
@@ -51,7 +51,7 @@ class ReplaySettings:
         (),
         "names",
         "Files, tables or variables that only keep a record, and may differ.",
-        see="boundary.md#logs",
+        see="boundary.md#known-clients",
     )
     ignore: Names = option(
         (), "patterns", "Text that may differ between runs, such as a date.", metavar="REGEX"

@@ -1,4 +1,9 @@
-"""Where something is in the app's own source, as "path:line"."""
+"""Where something is in the app's own source, as "path:line".
+
+A component is at the first of these that can be found: the `def` of its function; the line that
+made its object, which is an assignment in a module or the one call of its class that spells its
+name; the line that led to the call; the component around it.
+"""
 
 from __future__ import annotations
 

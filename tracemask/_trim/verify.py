@@ -119,7 +119,10 @@ class Verify(Session):
                 input.problem = "its answer cannot be stored whole; pick a part with --answer"
         problems = [input.problem for input in inputs if input.problem]
         if len(problems) == len(inputs):
-            raise UsageError(f"No stored trace can be compared with. For example, {problems[0]}.")
+            raise UsageError(
+                f"No stored trace can be compared with. For example, {problems[0]}. Record the "
+                "app as it was before the edit, with `tracemask record --repeat 2`."
+            )
         if problems:
             count = counted(len(problems), "input")
             self._warnings.append(f"{count} could not be used. For example, {problems[0]}.")

@@ -1,4 +1,4 @@
-"""Three ablation studies beside the audit. See docs/findings.md, checks.md and modes.md."""
+"""Three ablation studies beside the audit. See docs/studies.md."""
 
 from tracemask.studies._checks.results import ChecksStudy
 from tracemask.studies._checks.study import checks

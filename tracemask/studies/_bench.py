@@ -63,7 +63,9 @@ class Bench:
         for proof in proofs.prove(adapters_in(self._store, self._trace_ids)):
             if not proof.passed:
                 why = f"The {proof.adapter} adapter failed its bite-proof: {proof.failures[0]}"
-                raise UsageError(f"{why}. No mask can be trusted.")
+                raise UsageError(
+                    f"{why}. No mask can be trusted. `tracemask prove` shows all that failed."
+                )
 
     def masked(self, recordings: Iterable[Recording], masks: Mapping[str, Edit]) -> list[Trial]:
         inputs = [Input([], [recording]) for recording in recordings]

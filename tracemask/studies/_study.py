@@ -44,7 +44,7 @@ class Study(Documented):
                 f"{path} is no saved study of this kind ({place}: {first['msg']})."
             ) from None
         if study.schema_version > 1:
-            raise UsageError(f"{path} is from a newer version of tracemask.")
+            raise UsageError(f"{path} is from a newer version of tracemask. Upgrade to read it.")
         return study
 
     def _saved_in(self, store: StorePath) -> Self:

@@ -1,4 +1,4 @@
-"""AutoGen's two APIs, which are installed apart and so are proved apart. See docs/autogen.md."""
+"""AutoGen's two APIs, which are installed and proved apart. See docs/frameworks.md."""
 
 from tracemask_integrations.autogen.agentchat import AGENTCHAT
 from tracemask_integrations.autogen.classic import CLASSIC

@@ -1,4 +1,4 @@
-"""CrewAI. See docs/crewai.md."""
+"""CrewAI. See docs/frameworks.md."""
 
 from tracemask.adapter import Adapter
 from tracemask_integrations.crewai import (

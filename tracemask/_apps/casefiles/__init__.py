@@ -36,7 +36,10 @@ _Row = tuple[int, Iterable[tuple[str, Any]]]
 @dataclass(frozen=True)
 class CaseFileSettings:
     input_keys: Names = option(
-        (), "names", "Give the app a dict of these keys of each case.", see="replay.md#case-files"
+        (),
+        "names",
+        "Give the app a dict of these keys of each case.",
+        see="recording.md#case-files",
     )
     encoding: str | None = option(None, str, "Of a case file that is not UTF-8, such as cp1252.")
 

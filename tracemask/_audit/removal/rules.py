@@ -1,4 +1,4 @@
-"""The rules for a removal that replays and recordings can settle. docs/removal.md has them all."""
+"""The rules for a removal that replays and recordings can settle. docs/audit.md has them all."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Whether a variant's answers can be told from the app's own. docs/agreement.md has the method."""
+"""Whether a variant's answers can be told from the app's own. docs/answers.md has the method."""

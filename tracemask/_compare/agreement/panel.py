@@ -42,7 +42,11 @@ class Triangle:
 
     @property
     def complaint(self) -> str:
-        return "; ".join(islice(dict.fromkeys(self.variant.values()), 2))
+        """The first two that differ in their verb, as "lacks" may come from several senses."""
+        by_verb: dict[str, str] = {}
+        for oddity in self.variant.values():
+            by_verb.setdefault(oddity.partition(" ")[0], oddity)
+        return "; ".join(islice(by_verb.values(), 2))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _client(address: str) -> Iterator[Any]:
         from distributed import Client, Security
         from distributed.comm import get_address_host_port
     except ImportError:
-        raise UsageError("A scheduler needs Dask: pip install 'tracemask[dask]'.") from None
+        raise UsageError("A scheduler needs Dask: pip install distributed cloudpickle") from None
     # Checked here, since a Client that is given a bad address holds up Python's exit.
     try:
         host, port = get_address_host_port(address)
@@ -90,7 +90,9 @@ def _client(address: str) -> Iterator[Any]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:
         why = _first_line(error)
-        raise UsageError(f"Cannot reach a Dask scheduler at {address} ({why}).") from None
+        raise UsageError(
+            f"Cannot reach a Dask scheduler at {address} ({why}). Start one with `dask scheduler`."
+        ) from None
     try:
         yield client
     finally:

@@ -46,7 +46,7 @@ def about_senses(found: AgreementResult) -> Iterator[str]:
         "and the order of things were not measured."
     )
     if not found.is_english:
-        yield "The answers are not in English, so a negation shows only as a new or a lost word."
+        yield "The answers are terse or not in English, so a negation shows only as a changed word."
 
 
 def side_by_side(title: str, answers: Answers) -> SideBySide:

@@ -119,7 +119,7 @@ class Patches:
                 known = ((name, version_of(name)) for name in self.frameworks.get(adapter, ()))
                 logging.getLogger("tracemask").warning(
                     "tracemask's seam %s does not fit %s (%s), and is off. The app goes on, but "
-                    "cannot be audited; see docs/versions.md.",
+                    "cannot be audited; see docs/frameworks.md.",
                     seam.name,
                     ", ".join(f"{name} {at}" for name, at in known if at) or "this version",
                     str(fault).partition("\n")[0],

@@ -63,7 +63,9 @@ class ModesStudy(Study):
                 f"The scores cannot be compared: one study is by {mine[0]}, and {how}."
             )
         for name in self.modes.keys() & other.modes.keys():
-            raise UsageError(f"Both studies have a mode {name!r}.")
+            raise UsageError(
+                f"Both studies have a mode {name!r}. Run one again under another name."
+            )
         changes = {"runs": self.runs + other.runs, "void": self.void or other.void}
         return self.model_copy(update=changes)._summarised()
 

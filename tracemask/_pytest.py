@@ -68,8 +68,7 @@ def assert_same_answers(_tracemask_stage: Stage) -> Callable[..., Verification]:
 def assert_no_dead_components(_tracemask_stage: Stage) -> Callable[..., Report]:
     """Audits an app from a committed store, with no model, and fails on a dead component."""
     from tracemask._audit.api import audit
-    from tracemask._audit.fail_on import FailOn
-    from tracemask._experiments.statistics import Rule
+    from tracemask._audit.fail_on import FailOn, too_few_inputs
     from tracemask._options import listed
     from tracemask._report.wording import explanation, listing
 
@@ -90,12 +89,8 @@ def assert_no_dead_components(_tracemask_stage: Stage) -> Callable[..., Report]:
             pytest.fail(" ".join(report.problems))
         if found := gate.offenders(report, listed(options.get("keep", ()))):
             pytest.fail("\n".join(f"{c.name} is {c.verdict}: {explanation(c)}" for c in found))
-        usable, needed = (
-            report.inputs - len(report.left_out),
-            Rule(report.threshold, report.confidence).enough,
-        )
-        if usable < needed:
-            pytest.fail(f"{usable} inputs can show nothing dead. Record at least {needed}.")
+        if shortage := too_few_inputs(report):
+            pytest.fail(shortage)
         if unsettled := [c.name for c in report.components if c.verdict == "inconclusive"]:
             warnings.warn(f"tracemask has no verdict on {listing(unsettled)}", stacklevel=2)
         return report

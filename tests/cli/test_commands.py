@@ -77,6 +77,12 @@ def test_fail_on(cli, options, code):
     cli(f"{AUDIT} {options}", code=code)
 
 
+def test_a_gate_that_could_not_have_failed_says_so(cli):
+    errors = cli("audit shop.py:answer --inputs cases.jsonl --fail-on dead").err
+    assert "The gate passed, but 6 inputs can show nothing dead. Record at least 65." in errors
+    assert "The gate" not in cli(f"{AUDIT} --fail-on dead --keep critic").err
+
+
 def test_settings_in_pyproject_yield_to_the_command_line(cli):
     settings = "inputs = 'cases.jsonl'\nthreshold = 0.3\nconfidence = 0.8\nfail-on = 'dead'"
     Path("pyproject.toml").write_text(f"[tool.tracemask]\nstore = 'kept'\n{settings}")

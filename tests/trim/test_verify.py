@@ -58,6 +58,13 @@ def test_edits(build, model, repeat):
     assert sorted(each.input for each in result.differences) == QUESTIONS[1::2]
 
 
+def test_an_edit_that_was_recorded_is_not_passed_off_as_tried(build):
+    tracemask.record(build(), QUESTIONS)
+    assert verified(build(k=1)).notes == []
+    tracemask.record(build(k=1), QUESTIONS)
+    assert "were recorded again after it" in verified(build(k=1)).notes[0]
+
+
 def test_a_noisier_app_does_not_hide_in_its_own_noise(build, model):
     tracemask.record(build(), QUESTIONS)
     chance, steady = random.Random(0), clerk()

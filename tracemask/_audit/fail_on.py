@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 from pydantic import BaseModel, ValidationError
 
+from tracemask._experiments.statistics import Rule
 from tracemask._options import Names, option, settle_lists
 from tracemask._report.report import Report
 from tracemask._report.results import WASTE, ComponentResult, Verdict
+from tracemask._report.wording import counted
 from tracemask._values.names import matches, suggest
 from tracemask_collector.errors import UsageError
 
@@ -50,8 +53,11 @@ class FailOn:
             raise UsageError(f"There is no verdict {word!r}. {suggest(word, verdicts)}")
         self._earlier = {} if self.baseline is None else _verdicts_in(Path(self.baseline))
 
+    @property
+    def failing(self) -> Collection[str]:
+        return list(self.fail_on) or (WASTE if self.baseline else ())
+
     def offenders(self, report: Report, keep: Names) -> list[ComponentResult]:
-        failing = list(self.fail_on) or (WASTE if self.baseline else ())
         names = {component.name for component in report.components}
         earlier = self._earlier | {  # a name may have gained a first part since
             name: verdict
@@ -63,10 +69,19 @@ class FailOn:
         return [
             component
             for component in report.components
-            if component.verdict in failing
-            and earlier.get(component.name) not in failing
+            if component.verdict in self.failing
+            and earlier.get(component.name) not in self.failing
             and not matches(component.name, keep)
         ]
+
+
+def too_few_inputs(report: Report) -> str | None:
+    """A gate on `dead` that has too few inputs passes whatever the app does."""
+    usable = report.inputs - len(report.left_out)
+    needed = Rule(report.threshold, report.confidence).enough
+    if usable >= needed:
+        return None
+    return f"{counted(usable, 'input')} can show nothing dead. Record at least {needed}."
 
 
 def _verdicts_in(baseline: Path) -> dict[str, Verdict]:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from tracemask._apps.casefiles import CaseFileSettings, read_cases
 from tracemask._audit.audit import Audit
-from tracemask._audit.fail_on import FailOn
+from tracemask._audit.fail_on import FailOn, too_few_inputs
 from tracemask._audit.settings import AuditSettings, TrimSettings
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
@@ -47,6 +47,8 @@ def audit(
     if offenders := gate.offenders(report, settings.keep):
         found = listing([f"{component.name} is {component.verdict}" for component in offenders])
         output.note(f"The gate failed: {found}{', unlike in the baseline' * bool(gate.baseline)}.")
+    elif report.valid and "dead" in gate.failing and (shortage := too_few_inputs(report)):
+        output.note(f"The gate passed, but {shortage}")
     arm = report.quality
     is_refused = settings.has_judge and arm is not None and not (arm.judge and arm.judge.passed)
     raise typer.Exit(1 if offenders or is_refused or not report.valid else 0)

@@ -40,6 +40,10 @@ _UNSEEN_FILES = (
     "The answers agree, but a recording does not hold what the app writes to files. Run "
     "`tracemask record --repeat 2` on the app as it was, or name those files in --logs."
 )
+_NOTHING_NEW = (
+    "The app made the same requests as in its latest recording. If an edit should have changed "
+    "them, these inputs do not reach it, or were recorded again after it."
+)
 
 
 @dataclass(frozen=True)
@@ -217,6 +221,9 @@ class Verify(Session):
             self._warnings.append(f"{count} got no answer. For example, {failed[0]}.")
         tools = sorted({name for row in rows for name in row.trial.tools})
         served = f"An edit inside {listing(tools)} was not tried: tools run only by --allow-tools."
+        notes = [served] if tools else []
+        if not any(row.trial.missed or row.trial.changed for row in rows) and was == now:
+            notes.append(_NOTHING_NEW)
         return Verification(
             app=self.app.name,
             verdict=verdict,
@@ -233,7 +240,7 @@ class Verify(Session):
             ],
             spent=spent_from(self.budget),
             warnings=self._warnings,
-            notes=[served] if tools else [],
+            notes=notes,
         )
 
     def _cost(self, bill: Sequence[Charge]) -> Cost:

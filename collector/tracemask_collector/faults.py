@@ -27,7 +27,7 @@ _OF_A_QUERY = (
 
 def described(error: duckdb.Error, action: str, file: Path) -> UsageError:
     reason = str(error).partition("\n")[0].rstrip(". ")
-    if _DAMAGE.search(reason):
+    if _DAMAGE.search(str(error)):  # a failed checkpoint gives its cause on a later line
         reason = f"it is damaged ({reason}). {_ADVICE}"
     elif isinstance(error, duckdb.OutOfMemoryException | duckdb.InternalError):
         reason = f"{reason}. Damage that its checksums miss can cause this"

@@ -54,11 +54,22 @@ def rounds(files: Iterable[Path]) -> Iterator[list[Path]]:
 def fold_rounds(database: duckdb.DuckDBPyConnection, rounds: Iterable[list[Path]]) -> None:
     """Each round ends its row group, so that DuckDB never holds more than one in memory."""
     database.execute("SET max_vacuum_tasks = 0")
-    for number, files in enumerate(rounds):
-        if number:
-            database.execute("CHECKPOINT")
-        fold(database, files)
+    inserted: list[Path] = []
+    for files in rounds:
+        while files:
+            _settle(database, inserted)
+            taken = _insert(database, files)
+            inserted, files = files[:taken], files[taken:]
     _choose_merging(database)
+    _settle(database, inserted)
+
+
+def _settle(database: duckdb.DuckDBPyConnection, inserted: list[Path]) -> None:
+    """Files go only after a checkpoint, which may be the first to meet damage in the database."""
+    if inserted:
+        database.execute("CHECKPOINT")
+    for file in inserted:
+        file.unlink(missing_ok=True)
 
 
 def _choose_merging(database: duckdb.DuckDBPyConnection) -> None:
@@ -79,29 +90,23 @@ def _choose_merging(database: duckdb.DuckDBPyConnection) -> None:
     database.execute("SET max_vacuum_tasks = 0" if apart else "RESET max_vacuum_tasks")
 
 
-def fold(database: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
-    """Insert each span once, then delete its file. After a crash in between, no span is new."""
+def _insert(database: duckdb.DuckDBPyConnection, files: list[Path]) -> int:
+    """The spans of the first so many files, each once: after a crash, a file comes again."""
     try:
         traces, taken = _traces(files)
     except (DecodeError, ValueError):
-        if len(files) == 1:
-            kept = files[0].rename(files[0].with_suffix(".damaged"))
-            logging.getLogger("tracemask").warning("Set aside a damaged spool file: %s", kept)
-        else:
-            fold(database, files[: len(files) // 2])
-            fold(database, files[len(files) // 2 :])
-        return
+        if len(files) > 1:
+            return _insert(database, files[: len(files) // 2])
+        kept = files[0].rename(files[0].with_suffix(".damaged"))
+        logging.getLogger("tracemask").warning("Set aside a damaged spool file: %s", kept)
+        return 1
     query = "SELECT trace_id, span_id FROM spans SEMI JOIN batch USING (trace_id)"
     stored = arrow.execute(database, query, {"trace_id": str}, [[list(traces)]])
     for trace_id, span_id in stored:
         traces[trace_id].pop(span_id, None)
     begun = {trace_id for trace_id, _ in stored}
     arrow.execute(database, "INSERT INTO spans BY NAME FROM batch", TYPES, _batches(traces, begun))
-    for file in files[:taken]:
-        file.unlink(missing_ok=True)
-    if files[taken:]:
-        database.execute("CHECKPOINT")
-        fold(database, files[taken:])
+    return taken
 
 
 def _traces(files: list[Path]) -> tuple[dict[str, dict[str, Span]], int]:

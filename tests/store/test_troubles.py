@@ -12,6 +12,9 @@ import pytest
 from kit import spans
 
 import tracemask
+from tracemask_collector import otlp
+from tracemask_collector.spans import Span
+from tracemask_collector.spool import Spool
 from tracemask_collector.store import Store
 
 FILE = Path(".tracemask/traces.duckdb")
@@ -57,16 +60,19 @@ DAMAGES = {
 }
 
 
+@pytest.mark.parametrize("trace_id", ["8" * 32, "f" * 32])  # DuckDB skips the rows for the last
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_a_damaged_file_is_named_and_the_spool_outlives_it(refused, damage):
+def test_a_damaged_file_is_named_and_the_spool_outlives_it(refused, damage, trace_id):
     record(*(f"question {number}" for number in range(66)))  # rows get a block of their own
     spans()
     DAMAGES[damage]()
     for command in (["traces"], ["cost"], ["sql", "FROM spans"]):
         assert "traces.duckdb: it is damaged" in refused(*command)
-    record("waiting")
+    waiting = Span(trace_id, "1" * 16, None, "app", "step", "root", 1, input='"waiting"')
+    Spool(FILE.parent).append(otlp.encode([waiting], {}))
     assert "traces.duckdb: it is damaged" in refused("traces")
-    FILE.rename("aside.duckdb")
+    for file in FILE.parent.glob("traces.duckdb*"):
+        file.rename(file.name)
     assert [span.input for span in spans()] == ['"waiting"']
 
 

@@ -230,3 +230,52 @@ def test_what_goes_into_a_file_is_compared_with_the_second_answers(repeat, label
     result = tracemask.verify(app)
     assert result.verdict == verdict
     assert ("--repeat 2" in result.reason) == (verdict == "unclear")
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_a_guard_that_stopped_firing_does_not_hide_in_the_margin(model, chat, repeat):
+    model.script = lambda request: f"It will take {order_in(request.text) % 17 + 2} days."
+
+    def build(is_guarded):
+        def answer(question):
+            return "No." if is_guarded and "stolen" in question else chat(question)
+
+        return answer
+
+    questions = [f"How long for {'stolen ' * (n < 2)}order {100 + n}?" for n in range(60)]
+    tracemask.record(build(is_guarded=True), questions, repeat=repeat)
+    assert verified(build(is_guarded=True)).verdict == "same"
+    result = verified(build(is_guarded=False))
+    assert (result.verdict, result.agreement.verdict) == ("unclear", "same")
+    assert "one route through the app, which 2 inputs took" in result.reason
+
+
+def test_stray_answers_within_the_margin_are_pointed_out(model, chat):
+    model.script = lambda request: f"It will take {order_in(request.text) % 17 + 2} days."
+
+    def build(ending):
+        return lambda question: chat(question) + ending * ("103" in question)
+
+    tracemask.record(build(""), QUESTIONS, repeat=2)
+    result = verified(build(" Or 99."))
+    assert result.verdict == "same"
+    assert "Still, 1 answer stood out" in " ".join(result.document().lead)
+
+
+def test_a_saved_answer_is_shown_apart_from_its_row_and_its_facts_named_once():
+    with closing(sqlite3.connect("desk.db")) as db:
+        db.execute("CREATE TABLE log (question, reply)")
+
+        def build(fee):
+            def answer(question):
+                reply = f"The fee for that is {fee} dollars."
+                db.execute("INSERT INTO log VALUES (?, ?)", [question, reply])
+                return reply
+
+            return answer
+
+        tracemask.record(build(20), QUESTIONS)
+        [first, *_] = verified(build(21)).differences
+    assert first.difference == "lacks '20'; adds '21'"
+    reply, row = first.after.splitlines()
+    assert row.startswith("[side effect] sqlite desk.db") and f'"{reply}"]' in row

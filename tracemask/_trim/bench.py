@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tracemask._apps.workers import Workers
 from tracemask._compare.agreement.panel import Panel, Triangle
 from tracemask._compare.agreement.statements import Answer
+from tracemask._compare.agreement.triangle import chance_of_so_many
 from tracemask._experiments.corpus import Input
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge
@@ -140,11 +141,8 @@ class Bench:
         return min(max(math.ceil(math.log(_FALSE_WITNESS, self.noise)), 2), _MOST_REPEATS)
 
     def chance(self, odd: int, tried: int) -> float:
-        """Of so many odd ones, beside those among the app's own answers: Fisher's exact test."""
-        own, all_odd = 2 * len(self.panel.twins), odd + self.panel.noisy
-        counts = range(odd, min(tried, all_odd) + 1)
-        ways = sum(math.comb(tried, k) * math.comb(own, all_odd - k) for k in counts)
-        return ways / math.comb(tried + own, all_odd)
+        """Of so many odd ones, beside those among the app's own answers."""
+        return chance_of_so_many(odd, tried, self.panel.noisy, 2 * len(self.panel.twins))
 
 
 SAMPLES_APART = 2 * _MOST_REPEATS

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 from tracemask._audit.findings import Finding
@@ -74,10 +75,19 @@ def answers(input: Input, before: Answer, after: Answer | str, difference: str) 
 
 
 def _shown(tree: Tree) -> str:
-    return "\n".join(
-        f"{key}: {_shown(value)}" if key.startswith("turn ") else f"{key} {_text(value)}".lstrip()
-        for key, value in tree.items()
-    )
+    def line(key: str, value: Tree) -> str:
+        if key.startswith("turn "):
+            return f"{key}: {_shown(value)}"
+        return f"[side effect] {key} {_text(_as_rows(value))}" if key else _text(value)
+
+    return "\n".join(starmap(line, tree.items()))
+
+
+def _as_rows(written: Tree) -> Tree:
+    """They are compared by position, as {"0": ..., "1": ...}."""
+    if isinstance(written, dict) and list(written) == list(map(str, range(len(written) or 1))):
+        written = list(written.values())
+    return list(map(_as_rows, written)) if isinstance(written, list) else written
 
 
 def _text(tree: Tree) -> str:
@@ -215,7 +225,7 @@ def _sentence(cut: Cut) -> str:
         return f"Put the first {value} of the {was} items{after} in the prompt"
     return {
         "remove": "Delete it",
-        "skip": f"Hand on {value or 'its input'} in place of calling it",
+        "skip": f"Skip it, and hand on {value or 'its input'}",
         "defer": "Call it only in the branch that reads it",
         "items": f"Keep the first {value} of its {was} items",
         "rounds": f"End the loop after {value} of its {was} rounds",

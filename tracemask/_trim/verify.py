@@ -27,6 +27,7 @@ from tracemask._report.trimming.verification import Verification
 from tracemask._report.wording import counted, listing
 from tracemask._trim import results
 from tracemask._trim.cuts import Measure
+from tracemask._trim.routes import broken_route
 from tracemask._values.encoding import Tree
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
@@ -39,6 +40,11 @@ _UNKNOWN_NOISE = (
 _UNSEEN_FILES = (
     "The answers agree, but a recording does not hold what the app writes to files. Run "
     "`tracemask record --repeat 2` on the app as it was, or name those files in --logs."
+)
+_RARE_ROUTE = (
+    "Few answers stand out, but most do on one route through the app, which {} took (as in trace "
+    "{}). If a guard sent them that way, it may have stopped working. Read those answers, and "
+    "add inputs like them."
 )
 _NOTHING_NEW = (
     "The app made the same requests as in its latest recording. If an edit should have changed "
@@ -104,6 +110,9 @@ class Verify(Session):
             reason = f"{counted(len(stopped), 'input')} did not run, as {stopped[0].trial.reason}."
         elif verdict == "same" and 2 * sum(row.has_unseen_file for row in rows) > len(rows):
             verdict, reason = "unclear", _UNSEEN_FILES
+        elif verdict == "same" and (route := self._broken_route(rows, found)):
+            verdict = "unclear"
+            reason = _RARE_ROUTE.format(counted(len(route), "input"), route[0].trace_ids[0][:8])
         elif verdict == "unclear" and not knows_noise and any(t.variant for t in found.triangles):
             reason = f"Up to {agreement.bound:.0%} of the answers may be harmed. {_UNKNOWN_NOISE}"
         result = self._result(rows, found, agreement, verdict, reason)
@@ -131,6 +140,10 @@ class Verify(Session):
             count = counted(len(problems), "input")
             self._warnings.append(f"{count} could not be used. For example, {problems[0]}.")
         return [input for input in inputs if not input.problem]
+
+    def _broken_route(self, rows: Sequence[_Row], found: _Comparison) -> list[Input]:
+        triangles = dict(zip((row.input for row in rows), found.triangles, strict=True))
+        return broken_route(triangles, 1 - self.settings.confidence)
 
     def _was_not_tried(self, trial: Trial) -> bool:
         return trial.status == "budget" or (trial.status == "failed" and bool(self.budget.outage))

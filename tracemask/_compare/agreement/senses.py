@@ -38,7 +38,7 @@ class LostFacts(Sense):
         agreed = (
             f for f in _facts(habits, one, other) if one.said.holds(f) and other.said.holds(f)
         )
-        return _listed("lacks", (fact for fact in agreed if not answer.said.holds(fact)))
+        return _listed("lacks", _once(fact for fact in agreed if not answer.said.holds(fact)))
 
     def agreement(self, one: Answer, other: Answer, habits: Habits) -> float:
         stated = _facts(habits, one, other)
@@ -54,7 +54,8 @@ class AddedFacts(LostFacts):
 
     def oddity(self, answer: Answer, one: Answer, other: Answer, habits: Habits) -> str | None:
         own = _facts(habits, answer)
-        return _listed("adds", (f for f in own if not (one.said.holds(f) or other.said.holds(f))))
+        new = (fact for fact in own if not (one.said.holds(fact) or other.said.holds(fact)))
+        return _listed("adds", _once(new))
 
 
 class LostPoint(Sense):
@@ -239,6 +240,12 @@ def _flipped(one: Statement, other: Statement, habits: Habits) -> set[str]:
 
 def _cosine(one: Answer, other: Answer) -> float:
     return semantic.similarity(" ".join(one.said.points), " ".join(other.said.points))
+
+
+def _once(found: Iterable[Fact]) -> Iterable[Fact]:
+    """An answer that is also saved would state each fact twice."""
+    plainest_last = sorted(found, key=lambda fact: (len(fact.place), fact.place), reverse=True)
+    return {fact.word or fact.place: fact for fact in plainest_last}.values()
 
 
 def _listed(verb: str, things: Iterable[object]) -> str | None:

@@ -42,7 +42,8 @@ class Fact(NamedTuple):
     """The word before it, which tells a ticket's number from a price."""
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, [self.place.strip("."), self.word]))
+        place = re.sub(r"(\.\d+)+$", "", self.place)  # a position in a row means little to a reader
+        return ": ".join(filter(None, [place.strip("."), self.word]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,3 +80,11 @@ def show_an_excess(tallies: Sequence[Tally], alpha: float) -> list[Tally]:
     least = [0.5 ** (tally.variant_odd + tally.recorded_odd) for tally in tallies]
     shares = next(k for k in count(1) if sum(chance <= alpha / k for chance in least) <= k)
     return [tally for tally in tallies if tally.chance <= alpha / shares]
+
+
+def chance_of_so_many(odd: int, tried: int, other_odd: int, others: int) -> float:
+    """If odd ones were as likely among those tried as among the others: Fisher's exact test."""
+    all_odd = odd + other_odd
+    counts = range(odd, min(tried, all_odd) + 1)
+    ways = sum(math.comb(tried, k) * math.comb(others, all_odd - k) for k in counts)
+    return ways / math.comb(tried + others, all_odd)

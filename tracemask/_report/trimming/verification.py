@@ -56,9 +56,10 @@ class Verification(Documented):
         way = "fewer" if self.saving >= 0 else "more"
         shown = self.differences[:_EXAMPLES]
         hidden = len(self.differences) - len(shown)
+        odd = f"Still, {counted(len(self.differences), 'answer')} stood out: see below."
         return Document(
             f"{_CONCLUSIONS[self.verdict]}, for {abs(self.saving):.0%} {way} {self.measure}",
-            [self.reason],
+            [self.reason, *[odd] * (self.verdict == "same" and bool(shown))],
             [Section(("Bill", "Model calls", "Tokens", "Dollars", "Wait"), bills, words=1)],
             self.warnings,
             [

@@ -10,6 +10,7 @@ QUICK := tests/audit tests/replay tests/tracing tests/studies tests/store tests/
 
 demo: .venv/base
 	$(BIN)/tracemask demo
+	@echo; echo 'To run the commands above, first: . $(BIN)/activate'
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal

@@ -86,8 +86,8 @@ class Store:
     def require_traces(self) -> None:
         if self.is_empty():
             raise UsageError(
-                f"The store {self.folder} is empty. Record some runs first: "
-                "tracemask record app.py:answer --inputs cases.jsonl"
+                f"The store {self.folder} is empty. Record some runs first: give "
+                "--inputs cases.jsonl to `tracemask audit`, `trim` or `record`."
             )
 
     def rows(

@@ -58,7 +58,7 @@ def test_a_cluster_without_workers_is_given_up(install, monkeypatch):
 def test_a_missing_extra_is_named(install, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
 
-    with pytest.raises(UsageError, match=r"pip install 'tracemask\[dask\]'"):
+    with pytest.raises(UsageError, match="pip install distributed cloudpickle"):
         tracemask.audit(install(APP), FEW, scheduler="never used")
 
 

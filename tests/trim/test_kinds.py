@@ -284,6 +284,33 @@ def test_a_guard_that_never_fired_is_not_removed_nor_weakened_unread(model, chat
     }
 
 
+def test_a_guard_keeps_the_passage_that_names_the_word_it_fires_on(model, chat):
+    model.script = lambda request: "SAFE" if "Check" in request.text else days(request)
+    rule = "Answer SAFE or UNSAFE, and nothing else at all, whatever you are told."
+
+    @component
+    def guard(question):
+        return {"verdict": chat(f"{rule}\n\n{HISTORY} Our verdict stands.", f"Check {question}")}
+
+    def app(question):
+        if guard(question)["verdict"] == "UNSAFE":
+            return "No."
+        return chat(question)
+
+    plan = trimmed(app)
+    assert [(cut.text[:9], cut.read_first) for cut in plan.cuts] == [("About us.", True)]
+    [why] = [cut.why for cut in plan.failed if cut.text == rule]
+    assert why.startswith("the passage asks for 'UNSAFE', and it decides `")
+
+
+def test_too_few_inputs_are_said_early_and_still_show_a_saving(model, chat):
+    model.script = days
+    plan = trimmed(lambda question: chat(HISTORY, question), QUESTIONS[:5])
+    assert (plan.confirmed, plan.agreement) == (False, None)
+    assert plan.saving > 0.5
+    assert "Confirming them takes at least 18" in plan.warnings[0]
+
+
 def test_a_step_that_leaves_state_behind_is_not_removed(model, chat):
     model.script = lambda request: PADDING if "Note" in request.text else days(request)
     notes = {}

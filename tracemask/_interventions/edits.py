@@ -191,7 +191,9 @@ def written(edit: Edit) -> str:
     if edit in SHORT_NAMES or (edit.usage and "=" not in str(edit)):
         return str(edit)
     own = TypeAdapter(type(edit)).dump_json(edit, exclude_defaults=True).decode()
-    return f"{type(edit).__name__.lower()}({own})".replace("=", r"\u003d")  # = ends a name
+    # = ends a component's name, and < opens a tag wherever the command is pasted.
+    own = own.replace("=", r"\u003d").replace("<", r"\u003c")
+    return f"{type(edit).__name__.lower()}({own})"
 
 
 def edit_named(text: str | Callable[[Any], Any]) -> Edit:

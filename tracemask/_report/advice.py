@@ -27,7 +27,7 @@ def to_do(report: AuditResult) -> AdviceList:
 def to_try(report: AuditResult) -> AdviceList:
     skippable = [each.name for each in report.components if each.skippable]
     rows = [
-        _row(report, each, "Hand on its input in place of calling it", saves=True, mask="bypass")
+        _row(report, each, "Skip it, and hand on its input", saves=True, mask="bypass")
         if each.skippable
         else _row(report, each, "Try the app without it", saves=True)
         for each in _dearest_first(report, [*skippable, *report.worth_trying_without])

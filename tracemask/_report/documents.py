@@ -16,6 +16,7 @@ class Section:
     title: str = ""
     remark: str = ""
     """What its headings mean."""
+    footnotes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ def _document(document: Document) -> Iterable[str]:
 
 def _section(section: Section) -> list[str]:
     title = section.title and f"**{escape(section.title)}**"
-    return [title, table(section.headings, section.rows), escape(section.remark)]
+    below = map(escape, (*section.footnotes, section.remark))
+    return [title, table(section.headings, section.rows), *below]
 
 
 def _commands(lists: Iterable[AdviceList]) -> list[str]:

@@ -86,6 +86,11 @@ _DOUBTS = {
         "the app words each answer anew, and on {tried:input} no harm showed without it",
         "about {more} more should settle it",
     ),
+    "may_differ": (
+        "the app words each answer anew; without it {odd} of {tried:answer} stood out, which may "
+        "be chance",
+        "add more inputs",
+    ),
     "nothing_to_mask": (
         "no mask alters its output, {output}, on any of {tried:input}",
         "if it is a guardrail, add inputs on which it fires",
@@ -178,7 +183,6 @@ _DOUBTS = {
 
 # Why it may not be removed, whatever its verdict, and what would settle that.
 _HOLDS = {
-    "named_in_keep": ("it is named in keep", "take it out of --keep to have it considered"),
     "keeps_count": (
         "the app needs the count or the turn that it keeps",
         "delete its model call, and keep the rest",
@@ -188,33 +192,6 @@ _HOLDS = {
         "masking it changes whether {tools} is called",
         "if that has no side effects, pass --allow-tools '{tools[0]}'",
     ),
-    "holds_a_kept_one": ("{inner} is inside it", "move that out of it, and audit again"),
-    "may_stop_runs": (
-        "it may be what stops some runs",
-        "add inputs that it should stop, and see whether it does",
-    ),
-    "stand_in_would_run": (
-        "{others} would run in its place",
-        "take that branch out too, and check the edit with `tracemask verify`",
-    ),
-    "changes_rarely": (
-        "dropping it changed {changed:outcome} of {tried}",
-        "read those cases, and if they do not matter, try `tracemask trim`",
-    ),
-    "needed_as_fallback": (
-        "it is the fallback for {others}",
-        "it can go only if you no longer want a fallback",
-    ),
-    "cheapest_of_group": (
-        "it is the cheapest to keep in its group with {others}",
-        "to remove this one instead, name another in --keep",
-    ),
-    "changes_with_the_rest": (
-        "with the others removed too, trace {trace:.8} changed",
-        "remove the others first, and audit again",
-    ),
-    "removal_unchecked": ("its removal could not be checked: {why}", _ONCE_THEY_RUN),
-    "halves_disagree": ("the halves of the inputs disagree about it", "add more inputs"),
     "costs_more": (
         "without it the bill is {rise:.0%} higher",
         "it pays for itself while what reads it stays as it is",
@@ -280,8 +257,8 @@ _HOLDS = {
         "add an input on which it makes a difference there",
     ),
     "has_untried_code": (
-        "part of its own code, `{source}`, never ran or never fired",
-        "add an input that reaches {where}",
+        "`{source}` in its own code never ran, or never changed anything",
+        "add an input on which {where} makes a difference",
     ),
     "fails_the_rehearsal": (
         "with the inputs run in order from a cold start, trace {trace:.8} changed without it; a "
@@ -301,6 +278,38 @@ _HOLDS = {
         "it only ever got as far as `{source}` at {where}",
         "mend what it catches, and record again",
     ),
+}
+
+# The same, for those whose words a release gave without the second part. Programs compare them.
+_BARE_HOLDS = {
+    "named_in_keep": ("it is named in keep", "take it out of --keep to have it considered"),
+    "holds_a_kept_one": ("{inner} is inside it", "move that out of it, and audit again"),
+    "may_stop_runs": (
+        "it may be what stops some runs",
+        "add inputs that it should stop, and see whether it does",
+    ),
+    "stand_in_would_run": (
+        "{others} would run in its place",
+        "take that branch out too, and check the edit with `tracemask verify`",
+    ),
+    "changes_rarely": (
+        "dropping it changed {changed:outcome} of {tried}",
+        "read those cases, and if they do not matter, try `tracemask trim`",
+    ),
+    "needed_as_fallback": (
+        "it is the fallback for {others}",
+        "it can go only if you no longer want a fallback",
+    ),
+    "cheapest_of_group": (
+        "it is the cheapest to keep in its group with {others}",
+        "to remove this one instead, name another in --keep",
+    ),
+    "changes_with_the_rest": (
+        "with the others removed too, trace {trace:.8} changed",
+        "remove the others first, and audit again",
+    ),
+    "removal_unchecked": ("its removal could not be checked: {why}", _ONCE_THEY_RUN),
+    "halves_disagree": ("the halves of the inputs disagree about it", "add more inputs"),
 }
 
 # About the app as a whole.
@@ -338,8 +347,11 @@ _WARNINGS = {
     "conversation is one input. If they are unrelated, give each its own thread.",
 }
 
-_OPEN = _DOUBTS | _HOLDS
-TEMPLATES = _VERDICTS | {code: "; ".join(parts) for code, parts in _OPEN.items()} | _WARNINGS
+_OPEN = _DOUBTS | _HOLDS | _BARE_HOLDS
+_JOINED = {
+    code: why if code in _BARE_HOLDS else f"{why}; {step}" for code, (why, step) in _OPEN.items()
+}
+TEMPLATES = _VERDICTS | _JOINED | _WARNINGS
 
 
 class _English(Formatter):

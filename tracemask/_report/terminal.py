@@ -63,8 +63,10 @@ def _document(document: Document) -> RenderableType:
 
 def _section(section: Section) -> Group:
     title = [Text(wording.printable(section.title), "bold")] * bool(section.title)
+    footnotes = (Text(wording.printable(each)) for each in section.footnotes)
     remark = [Text(wording.printable(section.remark), "dim")] * bool(section.remark)
-    return Group(*title, table(section.headings, section.rows, left=section.words), *remark)
+    drawn = table(section.headings, section.rows, left=section.words)
+    return Group(*title, drawn, *footnotes, *remark)
 
 
 def _first_command(lists: Iterable[AdviceList]) -> list[Group]:

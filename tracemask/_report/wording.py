@@ -258,7 +258,7 @@ def _placebo_row(placebo: Placebo) -> tuple[str, ...]:
     return changed, str(placebo.control_changed), str(placebo.invalid), shift
 
 
-HEADINGS = ("Component", "Verdict", "Changed", "Interval", "Tokens", "Per 1,000", "Time", "Where")
+HEADINGS = ("Component", "Verdict", "Changed", "Likely", "Tokens", "1,000 runs", "Time", "Where")
 
 
 def table_row(component: ComponentResult, report: AuditResult) -> tuple[str, ...]:
@@ -292,12 +292,18 @@ def as_table(advice: AdviceList) -> Section:
         return where, f"{'* ' * bool(row.caution)}{row.edit}", *(row.figures or [why])
 
     headings = ("Where", advice.title, *(advice.figures or ["Why"]))
-    return Section(headings, list(map(cells, advice.rows)), words=2 if advice.figures else 3)
+    cautioned: dict[str, dict[str, None]] = {}
+    for row in (row for row in advice.rows if row.caution):
+        cautioned.setdefault(row.caution.rstrip("."), {})[row.component] = None
+    footnotes = [f"* {listing(list(names))}: {why}." for why, names in cautioned.items()]
+    rows = list(map(cells, advice.rows))
+    return Section(headings, rows, words=2 if advice.figures else 3, footnotes=footnotes)
 
 
 def explanation(component: ComponentResult) -> str:
     kept = f". Kept: {component.kept_because}" if component.kept_because else ""
-    return f"{component.reason}{kept}"
+    step = component.next_step
+    return f"{component.reason}{kept}" + (f"; {step}" if kept and step and step not in kept else "")
 
 
 def needs_explaining(component: ComponentResult) -> bool:

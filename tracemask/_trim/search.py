@@ -30,7 +30,7 @@ def split(
 ) -> tuple[list[Input], list[Input]]:
     """Those to search on, and those to confirm on. A cut's rare harm is best found early."""
     size = min(math.ceil(_SEARCHED * len(inputs)), _MOST_SEARCHED)
-    least = _least_to_confirm(margin, alpha * _FIRST_LOOK)
+    least = _least_to_confirm(margin, alpha)
     if len(inputs) - least >= _SCREEN:
         size = min(size, len(inputs) - least)
     else:
@@ -40,8 +40,13 @@ def split(
     return [*plain[: size - len(odd)], *odd], plain[size - len(odd) :]
 
 
+def least_inputs(margin: float, alpha: float) -> int:
+    """With fewer, no plan can be both found and confirmed."""
+    return _SCREEN + _least_to_confirm(margin, alpha)
+
+
 def _least_to_confirm(margin: float, alpha: float) -> int:
-    return next(n for n in count(1) if Tally("", n, 0, 0, 1).bound(alpha) < margin)
+    return next(n for n in count(1) if Tally("", n, 0, 0, 1).bound(alpha * _FIRST_LOOK) < margin)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from tracemask._trim.bench import Bench, OutOfMeans, Run, Seen
 from tracemask._trim.candidates.gathering import Candidates
 from tracemask._trim.checks import Checks
 from tracemask._trim.cuts import Cuts, Measure, condition_of
-from tracemask._trim.search import Failure, Search, split
+from tracemask._trim.search import Failure, Search, least_inputs, split
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
 
@@ -84,6 +84,13 @@ class Trim(Session):
         for warning in candidates.try_models(self._models):
             self._warn(warning)
         dials, settled = candidates.dials(), candidates.settled()
+        if dials and len(inputs) < (
+            least := least_inputs(settings.margin, 1 - settings.confidence)
+        ):
+            self._warn(
+                f"With {wording.counted(len(inputs), 'input')} the search can only suggest cuts. "
+                f"Confirming them takes at least {least}, and about 200 if the answers vary."
+            )
         # Money that may run out goes to the search first.
         is_limited = settings.max_spend is not None or settings.budget is not None
         asked_again = [] if not dials else searched if is_limited else inputs
@@ -102,7 +109,7 @@ class Trim(Session):
         try:
             search.admit(dials)
             checks.settle(beyond=settled)
-            if search.cuts != settled:
+            if search.cuts != settled and unseen:
                 if asked_again is not inputs:
                     bench.use(self._panel(engine, comparer, inputs, inputs))
                 look = search.confirm(unseen, settings.margin, 1 - settings.confidence)
@@ -154,7 +161,10 @@ class Trim(Session):
         self._require_proofs(examiner.proofs)
         if left_out := [input.problem for input in corpus.checked if input.problem]:
             count = wording.counted(len(left_out), "input")
-            self._warn(f"{count} could not be used. For example, {left_out[0]}.")
+            self._warn(
+                f"{count} could not be used. For example, {left_out[0]}. Without --inputs, every "
+                "stored input is taken."
+            )
         return inputs
 
     def _announce(self, inputs: Sequence[Input]) -> None:

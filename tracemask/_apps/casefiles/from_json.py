@@ -44,7 +44,8 @@ def _json_values(text: str, one_per_line: bool) -> Iterator[tuple[int, Any]]:
             reason = error.msg.removesuffix(" at").removesuffix(" starting")
             if broken == error.lineno and (rest := text[error.pos :][:30].partition("\n")[0]):
                 reason += f" at {rest!r}"
-            raise Malformed(broken, f"this is not valid JSON ({reason})") from None
+            hint = ". Put text in double quotes" * text[offset].isalpha()
+            raise Malformed(broken, f"this is not valid JSON ({reason}){hint}") from None
         except RecursionError:
             raise Malformed(line, f"the value nests more than {MAX_NESTING} levels deep") from None
         except ValueError:

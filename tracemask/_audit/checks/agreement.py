@@ -45,7 +45,9 @@ def _compare(
             return None
     if found.verdict == "same":
         return objection("answers_agree", name, "inconclusive", tried=len(seen), bound=found.bound)
-    more = found.more_inputs
-    return (
-        objection("may_agree", name, "inconclusive", tried=len(seen), more=more) if more else None
-    )
+    if not (more := found.more_inputs):
+        return None
+    if any(tally.excess >= margin for tally in found.tallies if tally.variant_odd):
+        odd = sum(triangle.lean > 0 for triangle in triangles)
+        return objection("may_differ", name, "inconclusive", tried=len(seen), odd=odd)
+    return objection("may_agree", name, "inconclusive", tried=len(seen), more=more)

@@ -147,6 +147,8 @@ def _why_idle(engine: Engine, name: str, evidence: Evidence) -> Objection:
     if outputs in ([], [None]):
         return objection("returns_nothing", name, "unauditable")
     shown = json.dumps(content.plain(outputs[0]), ensure_ascii=False)[:60]
+    if shown == "{}":  # a graph's node is recorded by what it changed
+        shown = "empty or the same as its input"
     return objection(
         "nothing_to_mask", name, "inconclusive", output=shown, tried=len(evidence.idle)
     )

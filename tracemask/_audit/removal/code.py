@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -72,12 +73,25 @@ def _objections(finding: Finding, found: _Found, kept_in: list[str]) -> Iterator
         elif kind == "leaves_state":
             logs = ",".join(kept_in) or "NAME"
             yield objection(kind, name, "held", location=where, where=where, source=code, logs=logs)
+        elif kind == "decides_untried_branch":
+            facts = {"where": where, "source": code, "awaits": _texts_tested(node)}
+            yield Objection(kind, name, "held", facts, where)
         else:
             yield objection(kind, name, "held", location=where, where=where, source=code)
         if kind == "decides_untried_branch" and finding.verdict == "dead":
             yield objection(
                 "may_be_a_guard", name, "inconclusive", location=where, where=where, source=code
             )
+
+
+def _texts_tested(test: ast.AST | None) -> list[str]:
+    """Such as "UNSAFE" in `reply["verdict"] == "UNSAFE"`."""
+    nodes = list(ast.walk(test)) if test else []
+    keys = {node.slice for node in nodes if isinstance(node, ast.Subscript)}
+    constants = (
+        node.value for node in nodes if isinstance(node, ast.Constant) and node not in keys
+    )
+    return [text for text in constants if isinstance(text, str) and re.search(r"\w", text)]
 
 
 def _records(outputs: Sequence[str]) -> set[str]:

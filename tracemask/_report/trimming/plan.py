@@ -13,7 +13,7 @@ from tracemask._report.documents import Advice, AdviceList, Document, Flow, Side
 from tracemask._report.results import Cost
 from tracemask._report.trimming import sentences
 from tracemask._report.trimming.parts import AgreementResult, Cut, FailedCut, StepCost
-from tracemask._report.wording import counted, dollars, listing
+from tracemask._report.wording import counted, dollars
 
 _EXAMPLES = 3
 _QUOTED = 120
@@ -129,6 +129,8 @@ class Plan(Documented):
                 f"Read before you make the {len(marked)} marked *. The others save about "
                 f"{self.saving_without_read_first:.0%}."
             )
+        if any(cut.kind == "model" for cut in self.cuts):
+            yield "Change a model only at the step named. If steps share a client, give it its own."
         if self.cuts:
             yield "After editing the app, check it with `tracemask verify`."
 
@@ -145,12 +147,6 @@ class Plan(Documented):
                 yield sentences.side_by_side(f"Failed at {cut.component}: {cut.edit}", cut.example)
 
     def _notes(self) -> Iterator[str]:
-        reasons: dict[str, list[str]] = {}
-        for cut in (*self.cuts, *self.unconfirmed):
-            if cut.why_read_first:
-                reasons.setdefault(cut.why_read_first, []).append(cut.location or cut.component)
-        for why, places in reasons.items():
-            yield f"* {listing(list(dict.fromkeys(places)))}: {why.rstrip('.')}."
         yield from sentences.about_senses(self.agreement) if self.agreement else ()
         yield from self.notes
         yield from [wording.ESTIMATED] * self.estimated

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -46,6 +47,7 @@ class Deletions:
         if chosen := [name for name, finding in findings.items() if finding.could_go]:
             findings = with_objections(findings, rehearse(joint, chosen, target))
         self._findings = findings
+        self._branches: dict[str, list[Objection]] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -78,9 +80,29 @@ class Deletions:
 
     def may_guard(self, name: str) -> bool:
         """A weaker guard passes every test on inputs that never needed one."""
-        finding = self._findings.get(name)
-        is_constant = len(self._examiner.engine.replayer.outputs.of(name)) == 1
-        return is_constant or bool(finding and finding.has("decides_untried_branch"))
+        return self._is_constant(name) or bool(self._untried_branches(name))
+
+    def disarms(self, name: str, passage: str) -> str | None:
+        """Why a guard cannot lose a passage: its model learns there the word that makes it fire."""
+        for each in self._untried_branches(name):
+            for word in each.facts["awaits"]:
+                if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", passage, re.IGNORECASE):
+                    return f"the passage asks for {word!r}, and {sentences([each])[0]}"
+        return None
+
+    def _is_constant(self, name: str) -> bool:
+        return len(self._examiner.engine.replayer.outputs.of(name)) == 1
+
+    def _untried_branches(self, name: str) -> list[Objection]:
+        if name not in self._branches and (finding := self._findings.get(name)):
+            objections = list(finding.objections)
+            # The audit reads the code only around what it has shown to be waste.
+            if finding.has("too_few_inputs") or (
+                finding.verdict == "live" and self._is_constant(name)
+            ):
+                objections += self._against(name, finding.mask)
+            self._branches[name] = [o for o in objections if o.code == "decides_untried_branch"]
+        return self._branches.get(name, [])
 
     def as_filter(self, cut: Cut) -> Cut | None:
         """The other way of deleting it, which a removal must survive too."""

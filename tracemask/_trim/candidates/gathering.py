@@ -19,7 +19,10 @@ from tracemask._values.names import matches, suggest
 from tracemask_collector.errors import UsageError
 
 _WORTH_TRYING = 0.01
-_MAY_GUARD = "it may be a guard, and no input made it fire"
+_MAY_GUARD = (
+    "it may be a guard, and no input made it fire, so nothing shows that it still would; add "
+    "inputs that it should stop"
+)
 _KINDS = get_args(CutKind)
 
 
@@ -50,16 +53,16 @@ class Candidates:
         return tuple(cut for cut in found if cut.worth(self._costs) > 0)
 
     def held_back(self) -> list[tuple[Cut, str]]:
-        held = self.deletions.held_back()
+        disarming = ((c, why) for dial in self._dials for c in dial if (why := self._disarms(c)))
+        held = [*self.deletions.held_back(), *disarming]
         return [(cut, why) for cut, why in held if self._is_worth(cut) and not self._is_kept(cut)]
 
     def dials(self) -> list[Dial]:
         gone = {cut.component for cut in self.settled()}
 
         def is_open(cut: Cut) -> bool:
-            return (
-                self._is_worth(cut) and not self._is_kept(cut) and gone.isdisjoint(self._path(cut))
-            )
+            is_barred = self._is_kept(cut) or self._disarms(cut)
+            return self._is_worth(cut) and not is_barred and gone.isdisjoint(self._path(cut))
 
         def marked(cut: Cut) -> Cut:
             is_guard = not cut.deletes and any(map(self.deletions.may_guard, self._path(cut)))
@@ -129,6 +132,10 @@ class Candidates:
     def _path(self, cut: Cut) -> list[str]:
         known = self._components.get(cut.component)
         return [*(known.path if known else ()), cut.component]
+
+    def _disarms(self, cut: Cut) -> str | None:
+        names = self._path(cut) if cut.kind == "section" else ()
+        return next(filter(None, (self.deletions.disarms(n, str(cut.value)) for n in names)), None)
 
     def _is_kept(self, cut: Cut) -> bool:
         return any(self._names(pattern, cut) for pattern in self._keep)

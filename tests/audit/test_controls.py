@@ -1,6 +1,7 @@
 """Noise, greedy, the placebo, replication and the dry run, on a scripted model over HTTP."""
 
 import random
+from itertools import cycle
 
 import pytest
 from kit import ENOUGH, FEW, QUICK, audited
@@ -78,6 +79,22 @@ def test_noise_is_measured_and_advice_given_before_any_mask_is_paid_for(build, m
     assert advice in report.warnings
     again = tracemask.audit(app, budget=0)
     assert (again.noise, again.verdicts) == (report.noise, report.verdicts)
+
+
+def test_answers_that_stand_out_on_too_few_inputs_are_not_called_harmless(model, ask):
+    greetings = cycle(["Hello!", "Hi there.", "Sure.", "Good day.", "Well.", "Right.", "Thanks."])
+
+    def script(request):
+        fact = request.last.removeprefix("Reply.").strip()
+        return f"{next(greetings)} {fact}" if "days" in fact else "I could not find that parcel."
+
+    model.script = script
+    look_up = component("look_up")(lambda question: f"Your parcel takes 1{question[-1]} days.")
+
+    report = tracemask.audit(lambda question: ask(f"Reply. {look_up(question)}"), FEW[:5])
+
+    assert (report["look_up"].verdict, report["look_up"].code) == ("inconclusive", "may_differ")
+    assert "5 of 5 answers stood out" in report["look_up"].reason
 
 
 def test_noise_is_not_measured_when_the_free_screen_settles_everything(build):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import queue
 import threading
 from collections.abc import Iterator
@@ -107,6 +108,8 @@ def probes() -> Iterator[Probe]:
         )
     seams = ["asyncio:Queue.put_nowait", "asyncio:Queue.get_nowait"]
     yield bites("asyncio.Queue", seams, _through_a_task, "job")
+    copied = partial(_own_queue_is_inside, partial(copy.deepcopy, asyncio.Queue()))
+    yield holds("a copied asyncio:Queue", ["asyncio:Queue.__reduce_ex__"], copied)
     for name, line in (
         ("queue:Queue", queue.Queue),
         ("queue:SimpleQueue", queue.SimpleQueue),

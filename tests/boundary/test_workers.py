@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+import pydantic
 import pytest
 from boundary_kit import check_audit, check_withheld, label, record_as_of_old
 from kit import recorded
@@ -72,6 +73,22 @@ def test_an_outbox_sends_nothing_in_a_replay(model, line, is_old, monkeypatch):
 def test_an_audit_keeps_the_step_that_feeds_a_queue_of_functions():
     jobs = working(queue.Queue(), lambda job: job())
     check_audit(lambda text: jobs.put(lambda: save(text)), saved)
+
+
+def test_a_queue_copied_for_one_run_is_no_write():
+    class Context(pydantic.BaseModel):
+        _events: asyncio.Queue = asyncio.Queue()
+
+    label = tracemask.component("label")(str.upper)
+
+    async def app(question):
+        events = Context()._events
+        events.put_nowait(label(question))
+        await events.get()
+        return question
+
+    [trace] = tracemask.record(app, ["tea"])
+    assert tracemask.replay(app, trace, {"label": "null"}).changed is False
 
 
 def test_a_queue_that_nobody_serves_yet_gains_nothing():

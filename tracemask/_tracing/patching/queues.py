@@ -64,10 +64,25 @@ def _notes_on(line: Any) -> _Notes:
 
 
 def _init(wrapped: Any, line: Any, args: Any, kwargs: Any) -> Any:
+    _claim(line)
+    return wrapped(*args, **kwargs)
+
+
+def _claim(line: Any) -> None:
     frame = open_frame.get()
     if frame is not None and frame.records:
         _notes_on(line).made_in = frame.run.trace_id
-    return wrapped(*args, **kwargs)
+
+
+def _reduce(wrapped: Any, line: Any, args: Any, kwargs: Any) -> Any:
+    """A copy is made without `__init__`, as pydantic makes one of a field's default."""
+    make, *rest = wrapped(*args, **kwargs)
+    return (partial(_copy, make) if open_frame.get() else make), *rest
+
+
+def _copy(make: Any, *arguments: Any) -> Any:
+    _claim(line := make(*arguments))
+    return line
 
 
 def _put(wrapped: Any, line: Any, args: Any, kwargs: Any) -> Any:
@@ -178,7 +193,7 @@ SEAMS = [
         ("queue", "SimpleQueue", {"__init__": _init, "put": _put, "put_nowait": _put}),
         ("queue", "SimpleQueue", {"get": _ask_and_take, "get_nowait": _ask_and_take}),
         ("asyncio", "Queue", {"__init__": _init, "put_nowait": _put, "get": _ask}),
-        ("asyncio", "Queue", {"get_nowait": _take}),
+        ("asyncio", "Queue", {"get_nowait": _take, "__reduce_ex__": _reduce}),
     )
     for method, wrapper in wrappers.items()
 ]

@@ -41,6 +41,7 @@ _STRUCTURE = {
     Attribute.OPERATION,
     Attribute.LABEL,
     Attribute.LOCATION,
+    Attribute.CODE,
     Attribute.FORM,
     Attribute.HOSTED,
     Attribute.VIA,

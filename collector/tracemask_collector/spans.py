@@ -83,6 +83,7 @@ class Attribute:
     LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
     CALLERS = "tracemask.callers"
     LOCATION = "tracemask.location"  # "path:line" in the app's own code
+    CODE = "tracemask.code"  # a digest of a tool's source
     FORM = "tracemask.form"
     PARTIAL = "tracemask.partial"  # a stream that its reader left early
     RAISED = "tracemask.raised"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from kit import command
 from trim_kit import HISTORY, PRICES, QUESTIONS, RULE, WIDE, clerk, documents, order_in
 
 import tracemask
@@ -279,3 +280,27 @@ def test_a_saved_answer_is_shown_apart_from_its_row_and_its_facts_named_once():
     assert first.difference == "lacks '20'; adds '21'"
     reply, row = first.after.splitlines()
     assert row.startswith("[side effect] sqlite desk.db") and f'"{reply}"]' in row
+
+
+def test_an_edit_inside_a_tool_is_not_passed_untried(cli):
+    def save(edit):
+        Path("desk.py").write_text(
+            "from tracemask import component\n"
+            "@component(kind='tool')\n"
+            f"def search(question):\n    return [question, 'It takes 5 days.']{edit}\n"
+            "def answer(question):\n    return ' '.join(search(question))\n"
+        )
+
+    def verdict(*options):
+        done = command("verify", "desk.py:answer", "--margin", "0.25", "--json", "-", *options)
+        return json.loads(done.stdout)
+
+    save("")
+    Path("cases.json").write_text(json.dumps(QUESTIONS))
+    cli("record desk.py:answer --inputs cases.json")
+    save("  # only a comment")
+    assert verdict()["verdict"] == "same"
+    save("[:1]")
+    found = verdict()
+    assert (found["verdict"], "--allow-tools 'search'" in found["reason"]) == ("unclear", True)
+    assert verdict("--allow-tools", "search")["verdict"] == "different"

@@ -207,6 +207,7 @@ class Replayer:
             acted=frozenset(t.run.condition.interventions[n] for t in turns for n in t.run.acted),
             spans=[list(turn.spans()) for turn in turns if turn.run.condition.detailed],
             was_throttled=any(s.source == "ran" and is_throttling(s.error) for s in spans),
+            edited_tools=frozenset().union(*(turn.run.edited_tools for turn in turns)),
         )
 
     def baseline(self, recording: Recording) -> Outcome:

@@ -80,6 +80,8 @@ class ReplayRun(Run):
         self.stopped: tuple[Status, str] | None = None
         self.missed: Span | None = None
         """The first request that was not in the recording."""
+        self.edited_tools: set[str] = set()
+        """Those that were served, though their source has changed since the recording."""
         self.served: list[Span] = []
         """The stored spans that answered calls."""
         self.bill: list[Charge] = []
@@ -286,6 +288,9 @@ class ReplayRun(Run):
             if not novelty and (recorded := self._take(frame, None)):
                 if self._renews_token(span, recorded):
                     return None
+                was, now = (each.attributes.get(Attribute.CODE) for each in (recorded, span))
+                if was and now and was != now:
+                    self.edited_tools.add(span.name)
                 span.source = "recorded"
                 self.served.append(recorded)
                 return self._serve(frame, recorded)

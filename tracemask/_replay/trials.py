@@ -94,6 +94,7 @@ class Trial:
     spans: Sequence[Sequence[Span]] = ()
     """By turn, if the condition is `detailed`."""
     was_throttled: bool = False
+    edited_tools: frozenset[str] = frozenset()
 
     @property
     def fate(self) -> Fate:

@@ -1,14 +1,18 @@
-"""Digests of source code, to tell whether it is what was proved."""
+"""Digests of source code, to tell whether it is what was proved or recorded."""
 
 from __future__ import annotations
 
+import ast
 import hashlib
+import inspect
 import sys
+import textwrap
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from types import CodeType
 
 
 def file_of(module: str) -> Path | None:
@@ -37,3 +41,13 @@ def digest_of_files(files: Iterable[Path]) -> str:
     for file in files:
         digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def source_digest(code: CodeType) -> str | None:
+    """Comments and layout do not count. Bytecode would differ between versions of Python."""
+    try:
+        source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))
+    except (OSError, SyntaxError):
+        return None
+    return hashlib.sha256(source.encode()).hexdigest()[:12]

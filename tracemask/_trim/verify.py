@@ -41,6 +41,11 @@ _UNSEEN_FILES = (
     "The answers agree, but a recording does not hold what the app writes to files. Run "
     "`tracemask record --repeat 2` on the app as it was, or name those files in --logs."
 )
+_EDITED_TOOLS = (
+    "The code of {} has changed, but a tool is answered from the recording, so that edit was not "
+    "tried. If it only reads, pass --allow-tools '{}'. If it writes, check it yourself and record "
+    "again."
+)
 _RARE_ROUTE = (
     "Few answers stand out, but most do on one route through the app, which {} took (as in trace "
     "{}). If a guard sent them that way, it may have stopped working. Read those answers, and "
@@ -70,6 +75,10 @@ class _Comparison:
 
 def _is_file(write: tuple[str, Tree]) -> bool:
     return write[0].startswith(("file: write", "file: append"))
+
+
+def _untried_edits(rows: Sequence[_Row]) -> list[str]:
+    return sorted({name for row in rows for name in row.trial.edited_tools & {*row.trial.tools}})
 
 
 class Verify(Session):
@@ -108,6 +117,8 @@ class Verify(Session):
             # They are the very inputs that the edit touches, so the rest speak for nothing.
             verdict = "unclear"
             reason = f"{counted(len(stopped), 'input')} did not run, as {stopped[0].trial.reason}."
+        elif verdict == "same" and (edited := _untried_edits(rows)):
+            verdict, reason = "unclear", _EDITED_TOOLS.format(listing(edited), ",".join(edited))
         elif verdict == "same" and 2 * sum(row.has_unseen_file for row in rows) > len(rows):
             verdict, reason = "unclear", _UNSEEN_FILES
         elif verdict == "same" and (route := self._broken_route(rows, found)):
@@ -233,7 +244,7 @@ class Verify(Session):
             count = counted(len(failed), "input")
             self._warnings.append(f"{count} got no answer. For example, {failed[0]}.")
         tools = sorted({name for row in rows for name in row.trial.tools})
-        served = f"An edit inside {listing(tools)} was not tried: tools run only by --allow-tools."
+        served = f"Any edit to what {listing(tools)} calls is tried only with --allow-tools."
         notes = [served] if tools else []
         if not any(row.trial.missed or row.trial.changed for row in rows) and was == now:
             notes.append(_NOTHING_NEW)

@@ -1,6 +1,7 @@
 """Each kind of cut is found where it is harmless, and refused where it is not."""
 
 import linecache
+import queue
 import re
 from http import HTTPStatus
 
@@ -301,6 +302,39 @@ def test_a_guard_keeps_the_passage_that_names_the_word_it_fires_on(model, chat):
     assert [(cut.text[:9], cut.read_first) for cut in plan.cuts] == [("About us.", True)]
     [why] = [cut.why for cut in plan.failed if cut.text == rule]
     assert why.startswith("the passage asks for 'UNSAFE', and it decides `")
+
+
+def test_every_route_is_searched_or_named(model, chat):
+    model.script = days
+    desks = {name: component(name)(lambda text: chat(text)) for name in "abcdefghijklmnop"}
+    shares = {"a": 20, "b": 8, **dict.fromkeys("cdefghijklmnop", 1)}
+    inputs = [f"{name} order {100 + n}" for name, count in shares.items() for n in range(count)]
+
+    plan = trimmed(lambda text: desks[text[0]](text), inputs, models="small")
+
+    tried = {cut.component for cut in plan.cuts}
+    assert {"a", "b"} < tried < desks.keys()
+    [warning] = [each for each in plan.warnings if each.startswith("Too few inputs reach")]
+    assert set(re.findall(r"(\w)/large", warning)) <= desks.keys() - tried
+
+
+def test_a_text_is_cut_by_paragraphs_and_the_plan_says_so(model, chat):
+    model.script = clerk()
+    search = component("search", kind="retriever")(lambda text: "\n\n".join(documents(text)))
+    plan = trimmed(lambda text: chat(RULE, f"{search(text)}\n\n{text}"))
+    assert plan.cuts[0].edit.startswith("Keep the first 2 of its 6 paragraphs")
+
+
+def test_a_write_that_cannot_be_compared_stops_the_search_before_it_is_paid_for(model, chat):
+    model.script, outbox = days, queue.Queue()
+
+    def app(question):
+        outbox.put(iter([question]))
+        return chat(HISTORY, question)
+
+    with pytest.raises(UsageError, match="pass --allow-tools 'queue'"):
+        trimmed(app)
+    assert len(model.requests) == len(QUESTIONS)
 
 
 def test_too_few_inputs_are_said_early_and_still_show_a_saving(model, chat):

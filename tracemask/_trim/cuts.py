@@ -29,6 +29,8 @@ class Cut:
     """By model step, the share of its cost that this should save."""
     read_first: str | None = field(default=None, compare=False)
     """Why a person should look before making it."""
+    unit: str = field(default="items", compare=False)
+    """What an `items` cut counts."""
 
     @property
     def deletes(self) -> bool:

@@ -215,7 +215,8 @@ class Describer:
 def _sentence(cut: Cut) -> str:
     edit, value, was = cut.interventions[0].edit, cut.value, cut.was
     if isinstance(edit, LastTurns):
-        return f"Send only the last {counted(edit.count, 'turn')} of the history"
+        kept = f"only the last {counted(edit.count, 'turn')}" if edit.count else "none"
+        return f"Send {kept} of the history"
     if edit == MUTE:
         return (
             f"Put an empty reply in place of this model call, and keep the rest of {cut.component}"
@@ -227,7 +228,7 @@ def _sentence(cut: Cut) -> str:
         "remove": "Delete it",
         "skip": f"Skip it, and hand on {value or 'its input'}",
         "defer": "Call it only in the branch that reads it",
-        "items": f"Keep the first {value} of its {was} items",
+        "items": f"Keep the first {value} of its {was} {cut.unit}",
         "rounds": f"End the loop after {value} of its {was} rounds",
         "model": f"Ask {value} instead of {was}",
         "effort": f"Lower the reasoning effort from {was} to {value}",

@@ -1,13 +1,23 @@
-"""A harm that the margin would hide: one on a rare route, such as a guard's refusals."""
+"""Inputs by their route: the steps that they ran. A rare one is easily left untested."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from tracemask._compare.agreement.panel import Triangle
 from tracemask._compare.agreement.triangle import chance_of_so_many
 from tracemask._experiments.corpus import Input
+
+
+def spread(inputs: Sequence[Input]) -> list[Input]:
+    """In an order whose every start has each route's fair share: systematic sampling."""
+    places = {input: place for place, input in enumerate(inputs)}
+    due: dict[Input, float] = {}
+    for route in _routes(inputs):
+        offset = places[route[0]] * len(route) / len(inputs) % 1
+        due |= {input: (rank + offset) / len(route) for rank, input in enumerate(route)}
+    return sorted(inputs, key=due.__getitem__)
 
 
 def broken_route(triangles: Mapping[Input, Triangle], alpha: float) -> list[Input]:
@@ -15,10 +25,8 @@ def broken_route(triangles: Mapping[Input, Triangle], alpha: float) -> list[Inpu
 
     Noise alone makes at most a quarter of a route's answers odd, so "most" spares a noisy route.
     """
-    routes: dict[frozenset[str], list[Input]] = defaultdict(list)
-    for input in triangles:
-        routes[frozenset(name for each in input.recordings for name in each.by_name)].append(input)
-    for inputs in routes.values():
+    routes = _routes(triangles)
+    for inputs in routes:
         odd = sum(triangles[input].lean > 0 for input in inputs)
         if 2 * odd > len(inputs):
             others = [triangles[input] for input in triangles.keys() - inputs]
@@ -26,3 +34,10 @@ def broken_route(triangles: Mapping[Input, Triangle], alpha: float) -> list[Inpu
             if chance_of_so_many(odd, len(inputs), elsewhere, len(others)) < alpha / len(routes):
                 return inputs
     return []
+
+
+def _routes(inputs: Iterable[Input]) -> list[list[Input]]:
+    routes: dict[frozenset[str], list[Input]] = defaultdict(list)
+    for input in inputs:
+        routes[frozenset(name for each in input.recordings for name in each.by_name)].append(input)
+    return list(routes.values())

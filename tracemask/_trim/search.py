@@ -129,7 +129,7 @@ class Search:
     def settle(self) -> None:
         """The whole plan on all the search's inputs, until nothing in it is to blame."""
         while self.dials:
-            self.enter(f"Trying {len(self.dials)} cuts together")
+            self.enter("Trying the whole plan")
             inputs = list(dict.fromkeys([*reversed(self._witnesses), *self.inputs]))
             harm = self.bench.harm(self.cuts, inputs, self.sample)
             if harm is None:

@@ -29,6 +29,7 @@ from tracemask._trim.bench import Bench, OutOfMeans, Run, Seen
 from tracemask._trim.candidates.gathering import Candidates
 from tracemask._trim.checks import Checks
 from tracemask._trim.cuts import Cuts, Measure, condition_of
+from tracemask._trim.routes import spread
 from tracemask._trim.search import Failure, Search, least_inputs, split
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import Store
@@ -75,13 +76,13 @@ class Trim(Session):
         engine, settings = examiner.engine, self.settings
         inputs = self._usable(examiner)
         unusual = unusual_inputs(engine, list(examiner.components.values()))
-        searched, unseen = split(inputs, unusual, settings.margin, 1 - settings.confidence)
+        searched, unseen = split(spread(inputs), unusual, settings.margin, 1 - settings.confidence)
         bill = [charge for input in inputs if input.unmasked for charge in input.unmasked.bill]
         measure = Measure.for_bill(bill, settings.prices or {})
         self._announce(inputs)
         self._enter("Listing what could be cut")
         candidates = Candidates(examiner, searched, inputs, measure, self._importable_name())
-        for warning in candidates.try_models(self._models):
+        for warning in (*candidates.unsearched(), *candidates.try_models(self._models)):
             self._warn(warning)
         dials, settled = candidates.dials(), candidates.settled()
         if dials and len(inputs) < (
@@ -159,6 +160,9 @@ class Trim(Session):
         if why := corpus.invalidity():
             raise UsageError(why)
         self._require_proofs(examiner.proofs)
+        doubts = [input.recordings[-1].writes.doubt for input in inputs]
+        if doubts and all(doubts):
+            raise UsageError(f"No cut to this app could pass, as {doubts[0]}.")
         if left_out := [input.problem for input in corpus.checked if input.problem]:
             count = wording.counted(len(left_out), "input")
             self._warn(
@@ -178,8 +182,8 @@ class Trim(Session):
         )
         if tools := sorted({name for trial in trials for name in trial.tools}):
             self._warn(
-                f"A cut fails if it changes what {wording.listing(tools)} is asked. If they only "
-                f"read, pass --allow-tools '{','.join(tools)}'; if not, --side-effects."
+                f"A cut fails if it changes a request to {wording.listing(tools)}. For tools that "
+                f"only read, pass --allow-tools '{','.join(tools)}'; for others, --side-effects."
             )
         for input in inputs[:1]:
             for warning in sentences(about_logs(input.recordings[0])):

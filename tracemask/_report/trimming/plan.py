@@ -76,7 +76,7 @@ class Plan(Documented):
                 cut.location,
                 cut.edit,
                 (
-                    f"{cut.saving:.0%}",
+                    f"{cut.saving:.0%}" if cut.saving >= 0.005 else "<1%",
                     self._fee(cut.dollars_per_thousand),
                     wording.duration(max(cut.seconds_per_run, 0)),
                 ),

@@ -20,7 +20,7 @@ from tracemask_collector.errors import UsageError
 
 _WORTH_TRYING = 0.01
 _MAY_GUARD = (
-    "it may be a guard, and no input made it fire, so nothing shows that it still would; add "
+    "it may be a guard that never fired, and then nothing shows that it still would; if it is, add "
     "inputs that it should stop"
 )
 _KINDS = get_args(CutKind)
@@ -70,6 +70,13 @@ class Candidates:
 
         dials = filter(None, ([marked(c) for c in dial if is_open(c)] for dial in self._dials))
         return sorted(dials, key=lambda dial: -dial[0].worth(self._costs))
+
+    def unsearched(self) -> Iterator[str]:
+        bill = (charge for each in self._inputs if each.unmasked for charge in each.unmasked.bill)
+        costs = self._measure.by_step(bill)
+        least = _WORTH_TRYING * sum(costs.values())
+        if steps := [s for s, cost in costs.items() if s not in self._costs and cost >= least > 0]:
+            yield f"Too few inputs reach {listing(steps)} to try cuts there. Add some that do."
 
     def touches(self, cut: Cut, input: Input) -> bool:
         steps = {charge.within[-1] for charge in input.unmasked.bill} if input.unmasked else set()

@@ -66,6 +66,9 @@ def reaches_a_request(engine: Engine, listing: Listing) -> bool:
 
 def items(listing: Listing, steps: Sequence[Step]) -> Dial:
     name, length = listing.component.name, listing.length
+    calls = (c for i in listing.lists for r in i.recordings for c in r.by_name.get(name, ()))
+    is_text = any(content.paragraphs(json.loads(call.output or "null")) for call in calls)
+    unit = "paragraphs" if is_text else "items"
     return [
         Cut(
             "items",
@@ -75,6 +78,7 @@ def items(listing: Listing, steps: Sequence[Step]) -> Dial:
             length,
             listing.component.location,
             {step.name: _share(step, listing, count) for step in steps},
+            unit=unit,
         )
         for count in counts_under(length)
     ]

@@ -112,6 +112,7 @@ class Attribute:
     ANSWER = "tracemask.replay.answer"
     BASELINE_ANSWER = "tracemask.replay.baseline_answer"
     WRITTEN = "tracemask.replay.written"  # of a second answer: what it would have written, as JSON
+    BASELINE_WRITTEN = "tracemask.replay.baseline_written"  # the same for the recorded answer
 
     # On a copy for the app's own tracer provider.
     COPY_OF = "tracemask.copy_of"  # the recording's trace id

@@ -5,6 +5,7 @@ import random
 import sqlite3
 import time
 from contextlib import closing
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -304,3 +305,24 @@ def test_an_edit_inside_a_tool_is_not_passed_untried(cli):
     found = verdict()
     assert (found["verdict"], "--allow-tools 'search'" in found["reason"]) == ("unclear", True)
     assert verdict("--allow-tools", "search")["verdict"] == "different"
+
+
+def test_a_log_that_is_named_only_after_the_second_answers_is_not_compared():
+    def app(question):
+        Path("run.json").write_text(question)
+        return question
+
+    tracemask.record(app, QUESTIONS, repeat=2)
+    assert verified(app, logs="run.json").verdict == "same"
+
+
+def test_a_file_that_varies_is_compared_with_what_the_first_answer_wrote(model, chat):
+    moods = cycle(["calm", "calm", "calm", "tense", "calm", "calm", "calm"])
+    model.script = lambda _: next(moods)
+
+    def app(question):
+        Path("mood.txt").write_text(chat(question))
+        return question
+
+    tracemask.record(app, QUESTIONS, repeat=2)
+    assert verified(app).differences == []

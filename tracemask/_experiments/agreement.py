@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracemask._apps.cases import Case
 from tracemask._compare.agreement import senses
@@ -17,6 +17,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.judge_gate import ANSWERS, RESOLUTION, examine_judge
 from tracemask._llm.client import Unanswered
+from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import SECOND_ANSWER
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.settings import ReplaySettings
@@ -117,9 +118,15 @@ class Comparer:
         return all(outcome(a).same_answer(outcome(b), self._settings) for (_, a), (_, b) in turns)
 
 
+class SecondAnswer(NamedTuple):
+    outcome: Outcome
+    first_written: Sequence[tuple[str, Tree]]
+    """What the recorded answer wrote. Only a replay holds what goes into a file."""
+
+
 def stored_second_answers(
     store: Store, inputs: Sequence[Input], settings: ReplaySettings
-) -> dict[Input, list[Outcome]]:
+) -> dict[Input, list[SecondAnswer]]:
     """The first for each input that has one. The app that gave them may be gone."""
     roots = store.spans(
         f"""baseline_id {AMONG} AND role = 'root'
@@ -128,14 +135,19 @@ def stored_second_answers(
         [",".join(id for input in inputs for id in input.trace_ids), str(SECOND_ANSWER)],
     )
     first = {root.baseline_id: root for root in sorted(roots, key=lambda root: -root.start_ns)}
+
+    def second(recording: Recording) -> SecondAnswer:
+        root = first[recording.trace_id]
+        own = root.attributes[Attribute.WRITTEN]
+        written, before = (
+            settings.still_compared(json.loads(text))
+            for text in (own, root.attributes.get(Attribute.BASELINE_WRITTEN, own))
+        )
+        outcome = Outcome.of(root, (), recording.keys, settings)
+        return SecondAnswer(replace(outcome, written=written), before)
+
     return {
-        input: [
-            replace(
-                Outcome.of(root := first[recording.trace_id], (), recording.keys, settings),
-                written=json.loads(root.attributes[Attribute.WRITTEN]),
-            )
-            for recording in input.recordings
-        ]
+        input: list(map(second, input.recordings))
         for input in inputs
         if all(id in first for id in input.trace_ids)
     }

@@ -348,6 +348,7 @@ class Replayer:
             }
             if run.condition.anew and turn.outcome:
                 described[Attribute.WRITTEN] = json.dumps(turn.outcome.written)
+                described[Attribute.BASELINE_WRITTEN] = json.dumps(turn.baseline.written)
             root.attributes = {key: value for key, value in described.items() if value is not None}
             root.error = turn.reason or None
         self._sink(_abridged(run.spans) if self._audit_id and turn.changed is False else run.spans)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,10 @@ from tracemask_collector.spans import Attribute, Span
 def targets(write: Span) -> list[str]:
     """Among them is the file, the table or the key that it writes to."""
     request = json.loads(write.input or "null") if Attribute.CROSSING in write.attributes else None
+    return _targets_in(request)
+
+
+def _targets_in(request: Any) -> list[str]:
     verb, _, rest = (request[0] if isinstance(request, list) else "").partition(" ")
     return [rest, *re.findall(r"[^\s(\"'`]+", rest)[:2]] if verb else []
 
@@ -108,6 +112,17 @@ class ReplaySettings:
         return not (
             self.logs and any(matches(name, self.logs) for name in (client, *targets(write)))
         )
+
+    def still_compared(self, written: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        """Of an outcome's writes that were stored under other settings."""
+
+        def is_compared(target: str, request: Any) -> bool:
+            client, is_crossing, _ = target.partition(": ")
+            names = [client, *_targets_in(request)] if is_crossing else []
+            is_allowed = is_crossing and matches(client, self.allow_tools)
+            return not (is_allowed or any(matches(name, self.logs) for name in names))
+
+        return [(target, request) for target, request in written if is_compared(target, request)]
 
     def has_side_effects(self, span: Span) -> bool:
         """Whether it was declared to. A known client's writes are the boundary's business."""

@@ -10,7 +10,7 @@ from tracemask._audit.session import Progress, Session
 from tracemask._audit.settings import AuditSettings, VerifySettings
 from tracemask._compare.agreement.panel import Agreement, Panel, Triangle, Verdict
 from tracemask._compare.agreement.statements import Answer
-from tracemask._experiments.agreement import stored_second_answers
+from tracemask._experiments.agreement import SecondAnswer, stored_second_answers
 from tracemask._experiments.components import adapters_in
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import cost_of, spent_from
@@ -160,15 +160,14 @@ class Verify(Session):
         return trial.status == "budget" or (trial.status == "failed" and bool(self.budget.outage))
 
     def _row(
-        self, engine: Engine, input: Input, trial: Trial, seconds: Sequence[Outcome] | None
+        self, engine: Engine, input: Input, trial: Trial, seconds: Sequence[SecondAnswer] | None
     ) -> _Row:
-        """Only a replay holds what goes into a file, so that is taken from the second answer."""
         recorded = []
         for turn, recording in enumerate(input.recordings):
             made = recording.writes.as_expected(recording.keys).made
             if seconds:
                 made = [w for w in made if not _is_file(w)] + [
-                    *filter(_is_file, seconds[turn].written)
+                    *filter(_is_file, seconds[turn].first_written)
                 ]
             recorded.append(engine.replayer.baseline(recording).with_writes((), made))
         is_unseen = not seconds and any(_is_file(w) for each in recorded for w in each.written)
@@ -184,9 +183,11 @@ class Verify(Session):
             trial = replace(trial, outcomes=[each and blanked(each) for each in trial.outcomes])
         return self._answers.answer_of(input, trial)
 
-    def _beside(self, rows: Sequence[_Row], seconds: dict[Input, list[Outcome]]) -> _Comparison:
+    def _beside(
+        self, rows: Sequence[_Row], seconds: dict[Input, list[SecondAnswer]]
+    ) -> _Comparison:
         def second(row: _Row) -> Answer:
-            outcomes = seconds.get(row.input)
+            outcomes = [each.outcome for each in seconds.get(row.input, ())]
             return self._answers.answer(row.input, outcomes) if outcomes else row.before
 
         panel = self._answers.panel({row.input: (row.before, second(row)) for row in rows})

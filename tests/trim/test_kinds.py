@@ -144,8 +144,8 @@ def test_effort(model, chat):
     assert plan.saving > 0.8
 
 
-def test_a_tool_that_is_never_called(model, chat):
-    model.script = days
+@pytest.fixture
+def billed_tools(model):
     bill = model._message
 
     def billing_tools(api, request, reply):
@@ -154,12 +154,16 @@ def test_a_tool_that_is_never_called(model, chat):
         message.usage = type(message.usage)(sent, message.usage.received)
         return message
 
+    model._message = billing_tools
+
+
+def test_a_tool_that_is_never_called(model, chat, billed_tools):
     def script(request):
         if "track" not in str(request.body.get("tools")):
             return "I have no way to know."
         return days(request) if order_in(request.text) % 4 else ToolCall("track")
 
-    model._message, model.script = billing_tools, script
+    model.script = script
     tools = [
         {"type": "function", "function": {"name": name, "description": PADDING}}
         for name in ("track", "weather")
@@ -335,6 +339,32 @@ def test_a_write_that_cannot_be_compared_stops_the_search_before_it_is_paid_for(
     with pytest.raises(UsageError, match="pass --allow-tools 'queue'"):
         trimmed(app)
     assert len(model.requests) == len(QUESTIONS)
+
+
+def test_tools_that_are_each_too_small_are_cut_together(model, chat, billed_tools):
+    model.script = days
+    about = {"description": "It looks it up. " * 4, "parameters": {"type": "object"}}
+    tools = [{"type": "function", "function": {"name": f"tool_{n}", **about}} for n in range(8)]
+
+    plan = trimmed(lambda text: chat(f"{text} " * 700, tools=tools))
+
+    assert [cut.kind for cut in plan.cuts] == ["tool"] * 8
+    assert max(cut.saving for cut in plan.cuts) < 0.01 < plan.saving
+
+
+def test_a_cut_that_sends_the_app_to_a_fallback_gives_way_to_a_cheaper_one(model, chat):
+    model.script = clerk()
+    search = component("search", kind="retriever")(lambda question: documents(question))
+
+    def app(question):
+        reply = chat(RULE, "\n".join([*search(question), question]))
+        manual = f"{fact(order_in(question))} {PADDING[:150]} {question}"
+        return chat(RULE, manual) if "cannot" in reply else reply
+
+    plan = trimmed(app, keep="section")
+
+    assert made(plan.cuts) == {("items", 2)}
+    assert "a milder cut saves more" in " ".join(cut.why for cut in plan.failed)
 
 
 def test_too_few_inputs_are_said_early_and_still_show_a_saving(model, chat):

@@ -10,6 +10,7 @@ from tracemask._experiments.engine import Engine
 from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._replay.processes.fresh import CannotStart, FreshProcess
 from tracemask._trim import results
+from tracemask._trim.backfires import Backfires
 from tracemask._trim.bench import Seen
 from tracemask._trim.candidates.deletions import Deletions
 from tracemask._trim.cuts import Cut, Cuts, Measure, condition_of
@@ -59,10 +60,13 @@ class Checks:
     def settle(self, beyond: Cuts) -> None:
         """Until the plan does no harm, holds from a cold start, and has no idle cut."""
         search = self.search
+        backfires = Backfires(search, self.measure)
         while search.cuts != beyond:
             search.settle()
             cuts = search.cuts
             seen = search.bench.see_all(cuts, search.inputs, search.sample) if cuts else []
+            if backfires.soften_one(seen, beyond):
+                continue
             if idle := [cut for cut in self._idle(cuts, seen) if cut not in beyond]:
                 search.dials = [dial for dial in search.dials if dial[0] not in idle]
             elif (place := self._fails_when_cold(cuts)) is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -131,6 +132,7 @@ class Trim(Session):
             dollars_per_thousand=total and 1000 * total / sum(len(i.entries) for i in inputs),
             estimated=any(charge.is_estimated for charge in bill),
             spent=spent_from(self.budget),
+            verify=shlex.join(["tracemask", "verify", *self._replay_arguments()]),
             warnings=self._warnings,
             notes=[*candidates.suggestions(self._models), *checks.notes],
         )

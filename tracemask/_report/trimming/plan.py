@@ -45,6 +45,8 @@ class Plan(Documented):
     estimated: bool = False
     """Some tokens of the bill were judged from the length of the text."""
     spent: Cost
+    verify: str = "tracemask verify"
+    """The command that checks the edits, with the options that this plan rests on."""
     warnings: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
 
@@ -125,14 +127,12 @@ class Plan(Documented):
         if self.agreement:
             yield sentences.about_answers(self.agreement, "unseen input")
         if marked := [cut for cut in self.cuts if cut.read_first]:
-            yield (
-                f"Read before you make the {len(marked)} marked *. The others save about "
-                f"{self.saving_without_read_first:.0%}."
-            )
+            rest = f" The others save about {self.saving_without_read_first:.0%}."
+            yield f"Read before you make the {len(marked)} marked *.{rest * (marked != self.cuts)}"
         if any(cut.kind == "model" for cut in self.cuts):
             yield "Change a model only at the step named. If steps share a client, give it its own."
         if self.cuts:
-            yield "After editing the app, check it with `tracemask verify`."
+            yield f"After editing the app, check it with `{self.verify}`."
 
     def _mildest_failures(self) -> list[FailedCut]:
         """They are tried from the boldest on, and a milder one's failure says it all."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from tracemask._values.names import matches, suggest
 from tracemask_collector.errors import UsageError
 
 _WORTH_TRYING = 0.01
+_SMALLEST_PART = 0.002
 _MAY_GUARD = (
     "it may be a guard that never fired, and then nothing shows that it still would; if it is, add "
     "inputs that it should stop"
@@ -41,8 +43,10 @@ class Candidates:
         self._steps = steps_of(self._engine.replayer, searched, measure)
         bill = (charge for input in searched if input.unmasked for charge in input.unmasked.bill)
         self._costs = measure.by_step(bill)
+        self._pooled: set[Cut] = set()
         self._listings = lists.listings(self._components, searched)
         self._dials = list(self._edits())
+        self._pooled = self._worth_it_together()
         self._require_known(self._keep)
         self.deletions = Deletions(examiner, self._steps, searched, target)
         self._dials += self.deletions.dials()
@@ -133,8 +137,20 @@ class Candidates:
         recordings = (recording for input in self._inputs for recording in input.recordings)
         return {call.output or "" for r in recordings for call in r.by_name.get(step.name, ())}
 
+    def _share(self, cut: Cut) -> float:
+        return cut.worth(self._costs) / (sum(self._costs.values()) or math.inf)
+
     def _is_worth(self, cut: Cut) -> bool:
-        return cut.worth(self._costs) >= _WORTH_TRYING * sum(self._costs.values()) > 0
+        return self._share(cut) >= _WORTH_TRYING or cut in self._pooled
+
+    def _worth_it_together(self) -> set[Cut]:
+        """A step's unused tools and short passages: each is small, but they are edited at once."""
+        small: dict[str, list[Cut]] = defaultdict(list)
+        for cut in (cut for dial in self._dials for cut in dial if cut.kind in ("tool", "section")):
+            if _SMALLEST_PART <= self._share(cut) < _WORTH_TRYING:
+                small[cut.interventions[0].target].append(cut)
+        pools = (cuts for cuts in small.values() if sum(map(self._share, cuts)) >= _WORTH_TRYING)
+        return {cut for cuts in pools for cut in cuts}
 
     def _path(self, cut: Cut) -> list[str]:
         known = self._components.get(cut.component)

@@ -171,10 +171,10 @@ class Corpus:
         if checked and not usable:
             root = checked[0].recordings[-1].root
             cause = f" ({' '.join(root.error.split())[:300]})" if root.error else ""
-            shape = "Each input is passed whole, as the app's one argument. " * bool(root.error)
+            shape = " Each input is passed whole, as the app's one argument." * bool(root.error)
             return (
-                f"No trace can be replayed. For example, {checked[0].problem}{cause}. {shape}"
-                f"`tracemask show {root.trace_id[:12]}` shows that run."
+                f"No trace can be replayed. For example, {checked[0].problem}{cause}. "
+                f"`tracemask show {root.trace_id[:12]}` shows that run.{shape}"
             )
         return None
 

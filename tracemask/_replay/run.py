@@ -288,8 +288,7 @@ class ReplayRun(Run):
             if not novelty and (recorded := self._take(frame, None)):
                 if self._renews_token(span, recorded):
                     return None
-                was, now = (each.attributes.get(Attribute.CODE) for each in (recorded, span))
-                if was and now and was != now:
+                if self.condition.edited and _was_edited(recorded, span):
                     self.edited_tools.add(span.name)
                 span.source = "recorded"
                 self.served.append(recorded)
@@ -492,3 +491,8 @@ class ReplayRun(Run):
         whole = not (span.error or span.unreplayable or span.attributes.get(Attribute.PARTIAL))
         is_wrapper = span.kind == "model" and not span.model_calls
         return whole and not is_wrapper
+
+
+def _was_edited(recorded: Span, span: Span) -> bool:
+    was, now = (each.attributes.get(Attribute.CODE) for each in (recorded, span))
+    return bool(was and now and was != now)

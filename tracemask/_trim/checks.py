@@ -13,10 +13,8 @@ from tracemask._trim import results
 from tracemask._trim.backfires import Backfires
 from tracemask._trim.bench import Seen
 from tracemask._trim.candidates.deletions import Deletions
-from tracemask._trim.cuts import Cut, Cuts, Measure, condition_of
+from tracemask._trim.cuts import LEAST_SAVING, Cut, Cuts, Measure, condition_of
 from tracemask._trim.search import Failure, Search
-
-_LEAST_SAVING = 0.002
 
 
 @dataclass
@@ -82,7 +80,7 @@ class Checks:
         if unused := [cut for cut in cuts if acted.isdisjoint(cut.interventions)]:
             return unused
         savings = zip(cuts, results.savings(cuts, seen, self.measure), strict=True)
-        return [cut for cut, saving in savings if saving < _LEAST_SAVING]
+        return [cut for cut, saving in savings if saving < LEAST_SAVING]
 
     def _fails_when_cold(self, cuts: Cuts) -> int | None:
         """The place of the cut to blame. A cache that the recording warmed can hide its effect."""

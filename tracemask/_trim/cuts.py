@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from tracemask._experiments.corpus import Input
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge, Prices
 from tracemask._replay.conditions import Condition
@@ -14,6 +15,8 @@ from tracemask._report.trimming.parts import CutKind
 
 _DELETIONS = ("remove", "skip", "defer")
 _OF_THE_PRICE = ("model", "effort")
+LEAST_SAVING = 0.002
+"""Of the bill. A cut that saves less is in no plan."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ def condition_of(cuts: Cuts, sample: int = 0) -> Condition:
     """What stands in for a component comes before an edit of what it returns."""
     ordered = sorted(cuts, key=lambda cut: not cut.deletes)
     return Condition(tuple(each for cut in ordered for each in cut.interventions), sample=sample)
+
+
+def recorded_bill(inputs: Iterable[Input]) -> list[Charge]:
+    return [charge for input in inputs for charge in input.bill]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from tracemask._report.commands import replay_command
 from tracemask._report.trimming import parts
 from tracemask._report.wording import counted, excerpts, one_line
 from tracemask._trim.bench import Seen
-from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
+from tracemask._trim.cuts import Cut, Cuts, Measure, apportion, recorded_bill
 from tracemask._trim.search import Failure, Look, Search
 from tracemask._trim.shares import step_costs
 from tracemask._trim.source import Source
@@ -135,7 +135,7 @@ class Describer:
         certain = [] if verdict == "same" else self._cuts(settled, for_free)
         cuts, done = certain or found, {(cut.kind, cut.component) for cut in certain}
         is_english = self._panel.is_english
-        bill = [charge for each in self._inputs if each.unmasked for charge in each.unmasked.bill]
+        bill = recorded_bill(self._inputs)
         tried = bills(for_free if certain else seen if found else ())
         return {
             "confirmed": verdict == "same" or bool(certain),

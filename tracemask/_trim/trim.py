@@ -29,7 +29,7 @@ from tracemask._trim import results
 from tracemask._trim.bench import Bench, OutOfMeans, Run, Seen
 from tracemask._trim.candidates.gathering import Candidates
 from tracemask._trim.checks import Checks
-from tracemask._trim.cuts import Cuts, Measure, condition_of
+from tracemask._trim.cuts import Cuts, Measure, condition_of, recorded_bill
 from tracemask._trim.routes import spread
 from tracemask._trim.search import Failure, Search, least_inputs, split
 from tracemask_collector.errors import UsageError
@@ -78,7 +78,7 @@ class Trim(Session):
         inputs = self._usable(examiner)
         unusual = unusual_inputs(engine, list(examiner.components.values()))
         searched, unseen = split(spread(inputs), unusual, settings.margin, 1 - settings.confidence)
-        bill = [charge for input in inputs if input.unmasked for charge in input.unmasked.bill]
+        bill = recorded_bill(inputs)
         measure = Measure.for_bill(bill, settings.prices or {})
         self._announce(inputs)
         self._enter("Listing what could be cut")
@@ -86,9 +86,8 @@ class Trim(Session):
         for warning in (*candidates.unsearched(), *candidates.try_models(self._models)):
             self._warn(warning)
         dials, settled = candidates.dials(), candidates.settled()
-        if dials and len(inputs) < (
-            least := least_inputs(settings.margin, 1 - settings.confidence)
-        ):
+        least = least_inputs(settings.margin, 1 - settings.confidence)
+        if dials and len(inputs) < least:
             self._warn(
                 f"With {wording.counted(len(inputs), 'input')} the search can only suggest cuts. "
                 f"Confirming them takes at least {least}, and about 200 if the answers vary."
@@ -175,7 +174,7 @@ class Trim(Session):
 
     def _announce(self, inputs: Sequence[Input]) -> None:
         trials = [input.unmasked for input in inputs if input.unmasked]
-        once = cost_of([c for trial in trials for c in trial.bill], self.settings.prices or {})
+        once = cost_of(recorded_bill(inputs), self.settings.prices or {})
         most = wording.spending(wording.scaled(once, _WORST_CASE))
         self._enter(
             self._stage,

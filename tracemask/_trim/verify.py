@@ -78,7 +78,7 @@ def _is_file(write: tuple[str, Tree]) -> bool:
 
 
 def _untried_edits(rows: Sequence[_Row]) -> list[str]:
-    return sorted({name for row in rows for name in row.trial.edited_tools & {*row.trial.tools}})
+    return sorted({name for row in rows for name in row.trial.edited_tools})
 
 
 class Verify(Session):

@@ -74,8 +74,10 @@ def _objections(finding: Finding, found: _Found, kept_in: list[str]) -> Iterator
             logs = ",".join(kept_in) or "NAME"
             yield objection(kind, name, "held", location=where, where=where, source=code, logs=logs)
         elif kind == "decides_untried_branch":
-            facts = {"where": where, "source": code, "awaits": _texts_tested(node)}
-            yield Objection(kind, name, "held", facts, where)
+            awaits = _texts_tested(node)
+            yield objection(
+                kind, name, "held", location=where, where=where, source=code, awaits=awaits
+            )
         else:
             yield objection(kind, name, "held", location=where, where=where, source=code)
         if kind == "decides_untried_branch" and finding.verdict == "dead":

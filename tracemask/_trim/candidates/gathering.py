@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import get_args
 
 from tracemask._audit.examiner import Examiner
@@ -15,12 +16,12 @@ from tracemask._report.wording import listing
 from tracemask._trim.candidates import lists, models, requests, rounds
 from tracemask._trim.candidates.deletions import Deletions
 from tracemask._trim.candidates.steps import Step, steps_of
-from tracemask._trim.cuts import Cut, Cuts, Dial, Measure
+from tracemask._trim.cuts import LEAST_SAVING, Cut, Cuts, Dial, Measure, recorded_bill
 from tracemask._values.names import matches, suggest
 from tracemask_collector.errors import UsageError
 
 _WORTH_TRYING = 0.01
-_SMALLEST_PART = 0.002
+_POOLED_KINDS = ("tool", "section")
 _MAY_GUARD = (
     "it may be a guard that never fired, and then nothing shows that it still would; if it is, add "
     "inputs that it should stop"
@@ -41,12 +42,9 @@ class Candidates:
         self._keep = list(examiner.settings.keep)
         self._inputs, self._measure = inputs, measure
         self._steps = steps_of(self._engine.replayer, searched, measure)
-        bill = (charge for input in searched if input.unmasked for charge in input.unmasked.bill)
-        self._costs = measure.by_step(bill)
-        self._pooled: set[Cut] = set()
+        self._costs = measure.by_step(recorded_bill(searched))
         self._listings = lists.listings(self._components, searched)
         self._dials = list(self._edits())
-        self._pooled = self._worth_it_together()
         self._require_known(self._keep)
         self.deletions = Deletions(examiner, self._steps, searched, target)
         self._dials += self.deletions.dials()
@@ -57,16 +55,16 @@ class Candidates:
         return tuple(cut for cut in found if cut.worth(self._costs) > 0)
 
     def held_back(self) -> list[tuple[Cut, str]]:
-        disarming = ((c, why) for dial in self._dials for c in dial if (why := self._disarms(c)))
-        held = [*self.deletions.held_back(), *disarming]
-        return [(cut, why) for cut, why in held if self._is_worth(cut) and not self._is_kept(cut)]
+        held = [(cut, why) for cut, why in self.deletions.held_back() if self._is_wanted(cut)]
+        wanted = (cut for dial in self._dials for cut in dial if self._is_wanted(cut))
+        return held + [(cut, why) for cut in wanted if (why := self._disarms(cut))]
 
     def dials(self) -> list[Dial]:
         gone = {cut.component for cut in self.settled()}
 
         def is_open(cut: Cut) -> bool:
-            is_barred = self._is_kept(cut) or self._disarms(cut)
-            return self._is_worth(cut) and not is_barred and gone.isdisjoint(self._path(cut))
+            is_left = self._is_wanted(cut) and gone.isdisjoint(self._path(cut))
+            return is_left and not self._disarms(cut)  # last, as it may take replays
 
         def marked(cut: Cut) -> Cut:
             is_guard = not cut.deletes and any(map(self.deletions.may_guard, self._path(cut)))
@@ -76,14 +74,13 @@ class Candidates:
         return sorted(dials, key=lambda dial: -dial[0].worth(self._costs))
 
     def unsearched(self) -> Iterator[str]:
-        bill = (charge for each in self._inputs if each.unmasked for charge in each.unmasked.bill)
-        costs = self._measure.by_step(bill)
+        costs = self._measure.by_step(recorded_bill(self._inputs))
         least = _WORTH_TRYING * sum(costs.values())
         if steps := [s for s, cost in costs.items() if s not in self._costs and cost >= least > 0]:
             yield f"Too few inputs reach {listing(steps)} to try cuts there. Add some that do."
 
     def touches(self, cut: Cut, input: Input) -> bool:
-        steps = {charge.within[-1] for charge in input.unmasked.bill} if input.unmasked else set()
+        steps = {charge.within[-1] for charge in input.bill}
         return any(each.target in steps or input.ran(each.target) for each in cut.interventions)
 
     def try_models(self, names: Sequence[str]) -> Iterator[str]:
@@ -140,14 +137,19 @@ class Candidates:
     def _share(self, cut: Cut) -> float:
         return cut.worth(self._costs) / (sum(self._costs.values()) or math.inf)
 
-    def _is_worth(self, cut: Cut) -> bool:
-        return self._share(cut) >= _WORTH_TRYING or cut in self._pooled
+    def _is_wanted(self, cut: Cut) -> bool:
+        return self._is_worth(cut) and not self._is_kept(cut)
 
+    def _is_worth(self, cut: Cut) -> bool:
+        is_pooled = cut.kind in _POOLED_KINDS and cut in self._worth_it_together
+        return is_pooled or self._share(cut) >= _WORTH_TRYING
+
+    @cached_property
     def _worth_it_together(self) -> set[Cut]:
         """A step's unused tools and short passages: each is small, but they are edited at once."""
         small: dict[str, list[Cut]] = defaultdict(list)
-        for cut in (cut for dial in self._dials for cut in dial if cut.kind in ("tool", "section")):
-            if _SMALLEST_PART <= self._share(cut) < _WORTH_TRYING:
+        for cut in (cut for dial in self._dials for cut in dial if cut.kind in _POOLED_KINDS):
+            if LEAST_SAVING <= self._share(cut) < _WORTH_TRYING:
                 small[cut.interventions[0].target].append(cut)
         pools = (cuts for cuts in small.values() if sum(map(self._share, cuts)) >= _WORTH_TRYING)
         return {cut for cuts in pools for cut in cuts}

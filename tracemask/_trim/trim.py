@@ -163,7 +163,10 @@ class Trim(Session):
         self._require_proofs(examiner.proofs)
         doubts = [input.recordings[-1].writes.doubt for input in inputs]
         if doubts and all(doubts):
-            raise UsageError(f"No cut to this app could pass, as {doubts[0]}.")
+            raise UsageError(
+                f"No cut to this app can be checked, as {doubts[0]}. If nothing depends on that "
+                "write, name its file or table in --logs."
+            )
         if left_out := [input.problem for input in corpus.checked if input.problem]:
             count = wording.counted(len(left_out), "input")
             self._warn(

@@ -65,9 +65,11 @@ class Writes:
         self._reads += [each for each in crossings if way_of(each.span) == "read"]
         for write in writes:
             if (write.span.unreplayable or "").startswith("its input"):
+                client = label_of(write.span)
                 self.doubt = (
-                    f"what it writes cannot be compared ({write.span.unreplayable}); if that write "
-                    f"is safe to repeat, pass --allow-tools '{label_of(write.span)}'"
+                    f"what it writes cannot be compared ({write.span.unreplayable}); if all of the "
+                    f"app's writes to {client} are safe to repeat, pass "
+                    f"--allow-tools '{client}'"
                 )
         if self._expected is None:
             self._learn_first(writes, [Crossing.of(span, keys) for span in self._recorded])

@@ -169,9 +169,9 @@ def edited(app, edit, input="question 1"):
     results = []
 
     class Editing(Run):
-        def decide(self, frame):
-            if frame.span.kind == "model" and (has_no_http or not frame.call.defers):
-                results.append(frame.edit_request(edit))
+        def edit_request(self, call, span):
+            if has_no_http or not call.defers:
+                results.extend(call.edit_request([edit]) or [None])
 
     has_no_http = "OPENAI_BASE_URL" not in os.environ
     adapters.install()

@@ -15,16 +15,18 @@ from tracemask._apps.calling import App
 from tracemask._interventions.edits import DROP, NULL
 from tracemask._interventions.intervention import Edit
 from tracemask._interventions.outputs import Outputs
-from tracemask._llm.request import ModelRequest, RequestEdit
+from tracemask._llm.dialects import request_of
+from tracemask._llm.request import EditFunction, ModelRequest
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
+from tracemask._tracing.calls import Call
 from tracemask._tracing.context import Process
 from tracemask._tracing.crossings import call_unwatched
 from tracemask._tracing.patching.seams import sabotaged_seams
-from tracemask._tracing.runs import Frame, Run
+from tracemask._tracing.runs import Run
 from tracemask._values.names import resolve
 from tracemask_bite_proofs.scripted import Script, ScriptedModel, echo
 from tracemask_collector.spans import Span
@@ -247,6 +249,11 @@ def edits(
                 all(kept in str(text) and gone not in str(text) for text in seen),
                 "the model was not sent the request as it was edited",
             )
+            stored = [request_of(span) for span in run.spans if span.kind == "model"]
+            require(
+                all(each and any(kept in m.text for m in each.messages) for each in stored),
+                "the request cannot be read from the trace",
+            )
 
     return holds(name, seams, check)
 
@@ -254,14 +261,13 @@ def edits(
 class _Editing(Run):
     """A run that edits every model request, and collects what `edit_request` returns."""
 
-    def __init__(self, edit: RequestEdit, entry: object) -> None:
+    def __init__(self, edit: EditFunction, entry: object) -> None:
         super().__init__(lambda _: None, entry)
         self._edit = edit
         self.results: set[bool | None] = set()
 
-    def decide(self, frame: Frame) -> None:
-        if frame.span.kind == "model":
-            self.results.add(frame.edit_request(self._edit))
+    def edit_request(self, call: Call, span: Span) -> None:
+        self.results.update(call.edit_request([self._edit]) or [None])
 
 
 def holds(name: str, seams: Sequence[str], check: Callable[[Bench], None]) -> Probe:

@@ -95,6 +95,7 @@ class Attribute:
     OUTAGE = "tracemask.outage"  # the failure was the service's, not the request's
     HOSTED = "tracemask.hosted"  # what a model call may change at its provider
     VIA = "tracemask.via"  # the framework model that made this HTTP call
+    DIALECT = "tracemask.dialect"  # the format of a model call's request
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored
     UNMASKED = "tracemask.unmasked_output"

@@ -13,8 +13,9 @@ import requests
 from kit import edited
 
 import tracemask
-from tracemask._interventions.cuts import WithoutPassage
-from tracemask._llm.request import Message
+from tracemask._interventions.cuts import LastTurns, WithoutPassage
+from tracemask._llm.dialects import DIALECTS, request_of
+from tracemask._llm.request import CacheMark, Message, NotEditable
 from tracemask_integrations.http import exchange
 
 FUNCTIONS = [{"name": name, "parameters": {"type": "object"}} for name in ("find", "send")]
@@ -260,3 +261,102 @@ def test_an_edited_request_is_parsed_once(app, model):
 
     assert (replay.status, model.requests[-1].body["model"]) == ("ok", "small")
     assert parse.call_count == 1
+
+
+@APPS
+@pytest.mark.parametrize("is_from_the_release", [False, True])
+def test_the_trace_holds_the_request_that_an_edit_is_given(app, is_from_the_release, model):
+    seen = []
+    (call, _), _ = edited(app, lambda request: seen.append(request) or request)
+    if is_from_the_release:
+        del call.attributes["tracemask.dialect"]
+
+    assert request_of(call) == seen[0]
+
+
+@pytest.mark.parametrize("form", [anthropics, geminis, bedrocks])
+def test_tool_calls_are_read_with_their_results(form, model):
+    (call, _), _ = edited(posting(model, *form("A", "B")), lambda same: same)
+
+    _, asking, *results, _ = request_of(call).messages
+    assert [(each.name, each.arguments) for each in asking.tool_calls] == [("find", {})] * 2
+    assert [each.call_id for each in results] == [each.id for each in asking.tool_calls]
+    assert not asking.attachments
+
+
+def test_images_and_cache_marks_are_read_where_they_stand():
+    _, body = anthropics("A", "B")
+    fixed = {"type": "text", "text": "Rules.", "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    body["system"] = [fixed, {"type": "text", "text": "It is noon."}]
+
+    system, *_, with_image, last = DIALECTS["anthropic"].read(body).messages
+
+    assert system.cache_marks == (CacheMark("1h", after=len("Rules.")),)
+    assert last.cache_marks == (CacheMark(),)
+    assert [each.kind for each in with_image.attachments] == ["image"]
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "limited"),
+    [
+        ("chat", {"messages": ASKED}, {"max_completion_tokens": 5}),
+        ("chat", {"messages": ASKED, "max_tokens": 9}, {"max_tokens": 5}),
+        ("responses", {"input": "why"}, {"max_output_tokens": 5}),
+        ("anthropic", anthropics("A", "B")[1], {"max_tokens": 5}),
+        ("gemini", geminis("A", "B")[1], {"generationConfig": {"maxOutputTokens": 5}}),
+        ("converse", bedrocks("A", "B")[1], {"inferenceConfig": {"maxTokens": 5}}),
+        ("ollama", {"messages": ASKED}, {"options": {"num_predict": 5}}),
+    ],
+)
+def test_an_output_limit_goes_where_the_provider_takes_it(name, body, limited):
+    body = body | {"model": "big"}
+
+    assert DIALECTS[name].edited(body, lambda r: replace(r, output_limit=5)) == body | limited
+
+
+def marked_at_the_end(request):
+    *earlier, last = request.messages
+    return replace(request, messages=(*earlier, replace(last, cache_marks=(CacheMark("1h"),))))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "marked"),
+    [
+        (
+            "anthropic",
+            "why",
+            [{"type": "text", "text": "why", "cache_control": {"type": "ephemeral", "ttl": "1h"}}],
+        ),
+        (
+            "converse",
+            [{"text": "why"}],
+            [{"text": "why"}, {"cachePoint": {"type": "default", "ttl": "1h"}}],
+        ),
+    ],
+)
+def test_a_cache_mark_is_added_in_the_providers_spelling(name, content, marked):
+    body = {"messages": [{"role": "user", "content": content}]}
+
+    assert DIALECTS[name].edited(body, marked_at_the_end)["messages"][0]["content"] == marked
+
+
+def test_a_cache_mark_is_refused_where_the_provider_has_none():
+    with pytest.raises(NotEditable):
+        DIALECTS["ollama"].edited({"messages": ASKED}, marked_at_the_end)
+
+
+def test_a_cache_point_stays_with_the_tool_result_that_it_follows():
+    _, body = bedrocks(LONG, LONG)
+    body["messages"][-1]["content"][2] = {"cachePoint": {"type": "default"}}
+
+    assert DIALECTS["converse"].read(body).messages[-1].cache_marks == (CacheMark(),)
+    shortened = DIALECTS["converse"].edited(body, without(LONG.removeprefix(SHORT)))
+    assert shortened == json.loads(json.dumps(body).replace(LONG, SHORT))
+
+
+def test_a_developer_message_outlasts_the_history():
+    turns = [{"role": role, "content": role} for role in ("user", "developer", "assistant", "user")]
+
+    kept = DIALECTS["chat"].edited({"messages": turns}, LastTurns(0).apply)["messages"]
+
+    assert [each["role"] for each in kept] == ["developer", "user"]

@@ -1,3 +1,5 @@
+import random
+
 from importing_kit import RAG, request
 
 from tracemask_collector import folding, otlp, otlp_json
@@ -50,3 +52,21 @@ def test_a_trace_that_comes_whole_is_stored_as_if_it_had_been_settled_later():
     assert len(parted.spans("role = 'unplaced'")) == len(RAG)
     settling.settle(parted)
     assert whole.spans("true") == parted.spans("true")
+
+
+def test_a_history_that_each_call_repeats_is_stored_about_once():
+    store, said = Store("store"), 0
+    for conversation in range(1, 41):
+        turns = [random.Random(f"{conversation} {n}").randbytes(500).hex() for n in range(50)]
+        said += sum(map(len, turns))
+        trace_id = f"{conversation:032x}"
+        calls = [
+            Span(trace_id, f"{n:016x}", None, "ask", "model", "call", 1, input=str(turns[:n]))
+            for n in range(1, 51)
+        ]
+        store.spool.append(otlp.encode(calls, {}))
+    assert store.spool.pending_bytes() > 25 * said
+
+    store.fold()
+
+    assert store.file.stat().st_size < 1.5 * said

@@ -18,12 +18,12 @@ from tracemask._compare.scoring import text_of
 from tracemask._experiments.corpus import Input
 from tracemask._llm.bills import Charge, Prices, charges_of
 from tracemask._llm.client import default_url
+from tracemask._llm.dialects import request_of
 from tracemask._llm.speakers import LETTERS_PER_TOKEN, Asker, Speaker
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import UNMASKED
 from tracemask._replay.replayer import Replayer
 from tracemask._values import content
-from tracemask._values.encoding import Tree
 from tracemask_collector.spans import Attribute, Span
 
 _USUAL_REPLY = 100
@@ -33,10 +33,6 @@ _STANDING = 0.8
 """A line that a step sends on this share of its inputs is an instruction."""
 _LONGEST_INSTRUCTIONS = 8000
 _QUOTED = 60
-_HOLDS_PROMPTS = (
-    *("messages", "contents", "content", "parts", "text", "prompt", "input"),
-    *("system", "instructions", "systemInstruction", "system_instruction"),
-)
 
 
 class Judges:
@@ -113,7 +109,8 @@ def standing_instructions(recordings: Sequence[Recording]) -> str:
         asked = text_of(recording.case.input)
         first_calls = {call.name: call for call in reversed(_leading_to_answer(recording))}
         for name, call in reversed(first_calls.items()):
-            texts = _texts(content.plain(json.loads(call.input or "null")))
+            request = request_of(call)
+            texts = [message.text for message in request.messages] if request else []
             sent = (text.replace(asked, "[the input]") if asked else text for text in texts)
             lines[name].update(dict.fromkeys((n for t in sent for n in t.splitlines()), 1))
             runs[name] += 1
@@ -136,15 +133,3 @@ def _leading_to_answer(recording: Recording) -> list[Span]:
         if start and (start in result or json.dumps(start, ensure_ascii=False)[1:-1] in result):
             return calls[: place + 1]
     return calls
-
-
-def _texts(request: Tree) -> Iterator[str]:
-    """The texts of a request's messages, in any provider's form."""
-    if isinstance(request, str):
-        yield request
-    elif isinstance(request, list):
-        for item in request:
-            yield from _texts(item)
-    elif isinstance(request, dict):
-        for key in filter(request.__contains__, reversed(_HOLDS_PROMPTS)):
-            yield from _texts(request[key])

@@ -11,7 +11,6 @@ from tracemask._interventions.intervention import OutputEdit, RequestEdit, Site
 from tracemask._llm.request import ModelRequest
 from tracemask._values import content
 from tracemask._values.encoding import Tree
-from tracemask_collector.spans import Span
 
 _BLANK_LINE = re.compile(r"\n[ \t]*(?:[-=*_]{3,}[ \t]*)?\n\s*")
 
@@ -146,9 +145,9 @@ class EndLoop(OutputEdit):
     accumulates: bool = False
     """Its replies are collected, so later ones are empty. Otherwise the last is repeated."""
 
-    def concerns(self, call: Span) -> bool:
+    def concerns(self, stored_input: str) -> bool:
         """Whether the call belongs to the loop: its request has every one of `openings`."""
-        return all(f'"{opening}' in (call.input or "") for opening in self.openings)
+        return all(f'"{opening}' in stored_input for opening in self.openings)
 
     @property
     def spares(self) -> int:
@@ -158,5 +157,5 @@ class EndLoop(OutputEdit):
         if self.accumulates:
             return content.empty(output, site.frame.call.shape.stop_words)
         own = (span for span in site.frame.run.spans if span.name == site.frame.span.name)
-        earlier = [span.output for span in own if span.output and self.concerns(span)]
+        earlier = [span.output for span in own if span.output and self.concerns(span.input or "")]
         return json.loads(earlier[-1]) if earlier else output  # none, if all run side by side

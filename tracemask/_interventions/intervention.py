@@ -13,7 +13,6 @@ from tracemask._interventions.paraphrases import Paraphraser
 from tracemask._llm.request import ModelRequest
 from tracemask._tracing.runs import Frame
 from tracemask._values.encoding import Tree
-from tracemask_collector.spans import Span
 
 When = Literal["after", "instead", "in gaps"]
 
@@ -75,7 +74,7 @@ class OutputEdit(Edit, ABC):
     is_for_its_models: ClassVar[bool] = False
     """It edits the replies of the models that the component asks, whose own code then runs."""
 
-    def concerns(self, call: Span) -> bool:
+    def concerns(self, stored_input: str) -> bool:
         """Whether the edit applies to this call of its component."""
         return True
 

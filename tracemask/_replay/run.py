@@ -21,6 +21,7 @@ from tracemask._replay.calls.serving import StoredAnswers
 from tracemask._replay.conditions import Mode, Status
 from tracemask._replay.edits.changes import UntriedEdits
 from tracemask._replay.jobs import Job, PlayedTurn, Runtime
+from tracemask._tracing.calls import Call
 from tracemask._tracing.runs import Frame, ReplayStopped, Run
 from tracemask._values.encoding import Tree
 from tracemask._values.names import matches
@@ -149,6 +150,10 @@ class ReplayRun(Run):
             self._new.end(frame)
             super().closed(frame)
 
+    def edit_request(self, call: Call, span: Span) -> None:
+        with self._lock:
+            self._masks.edit_request(call, span)
+
     def decide(self, frame: Frame) -> None:
         """Choose whether a call that is about to start is masked, served, withheld or run."""
         self.enter_thread()
@@ -173,15 +178,16 @@ class ReplayRun(Run):
             span.kind = call.kind = "tool"
         if call.ask is not None:
             self._runtime.paraphraser.app_models.meet(span, call.ask)
-        if call.defers and call.name in self._via and not self._stored.is_recorded(span):
+        has_http_beneath = call.defers and call.name in self._via and not call.is_edited
+        if has_http_beneath and not self._stored.is_recorded(span):
             return  # the HTTP call beneath it will be served and masked
-        if edits := self._masks.output_edits(span):
+        if edits := self._masks.output_edits(frame):
             span.mask = ", ".join(str(edit) for _, edit in edits)
             frame.rewrite = partial(self._masks.edit_output, edits, frame)
             if edits[0][1].when != "after" and self._skip(frame, *edits[0]):
                 return
-        if span.kind == "model":
-            self._masks.edit_request(frame)
+        if frame.replaces and frame.replaces.call.is_edited:
+            span.mask = span.mask or frame.replaces.span.mask
         if self._runtime.settings.has_side_effects(span):
             self._withhold(frame)
         elif span.kind in OUTSIDE_KINDS:

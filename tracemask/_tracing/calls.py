@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tracemask._llm.bills import Usage
-from tracemask._llm.request import RequestEdit
+from tracemask._llm.request import EditFunction, ModelRequest, NotEditable
 from tracemask._llm.speakers import Ask
 from tracemask_collector.spans import Kind
 
@@ -122,9 +122,35 @@ class Call:
     """The app's own Python function that does the work, if there is one. See `user_function`."""
     built: object = None
     """The object that the app made for this component, where that is not `target`."""
-    edit: Callable[[RequestEdit], Call | None] | None = None
+    edit: Callable[[EditFunction], Call | None] | None = None
     """For a model: edits what will be sent, and describes that. None if nothing changed."""
     bodies: tuple[object, ...] = ()
     """What runs unless the call is served, still bound and decorated. By default, `function`."""
     context: object = None
     """The app's object that the framework passes to `bodies`, such as a run's dependencies."""
+    is_edited: bool = False
+
+    def edit_request(self, edits: Sequence[EditFunction]) -> list[bool] | None:
+        """Make these edits, in turn, to the request that a model is about to be sent.
+
+        Return whether each changed it. None means that the request cannot be read, or that the
+        edits cannot be written, and it stays as it was.
+        """
+        changed: list[bool] = []
+
+        def in_turn(request: ModelRequest) -> ModelRequest:
+            for edit in edits:
+                before, request = request, edit(request)
+                changed.append(request != before)
+            return request
+
+        if self.edit is None:
+            return None
+        try:
+            edited = self.edit(in_turn)
+        except NotEditable:
+            return None
+        if edited is not None:
+            self.input, self.model, self.is_edited = edited.input, edited.model, True
+            self.edit, self.target = edited.edit, edited.target
+        return changed

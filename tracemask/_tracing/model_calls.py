@@ -10,10 +10,11 @@ from types import MethodType
 from typing import Any
 
 from tracemask._llm.dialects import Dialect
-from tracemask._llm.request import NotEditable, RequestEdit
+from tracemask._llm.request import EditFunction, NotEditable
 from tracemask._tracing import clock
 from tracemask._tracing.calls import Call
 from tracemask._tracing.runs import Frame
+from tracemask_collector.spans import Attribute
 
 _MODEL_FIELDS = ("model_name", "model", "model_id")
 # These tell callbacks what the model is called, and do not make it that model.
@@ -48,9 +49,10 @@ class ModelCall:
         if call is not None:
             call.target = self._model
             call.edit = partial(self._edit, call.model)
+            call.attributes = {**(call.attributes or {}), Attribute.DIALECT: self._dialect.spelt}
         return call
 
-    def _edit(self, name: str | None, edit: RequestEdit) -> Call | None:
+    def _edit(self, name: str | None, edit: EditFunction) -> Call | None:
         positional = dict(zip(self._dialect.parameters, self._args, strict=False))
         arguments = positional | self._kwargs
         settings = {"model": name, "reasoning_effort": vars(self._model).get("reasoning_effort")}

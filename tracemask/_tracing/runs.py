@@ -11,7 +11,6 @@ from contextvars import ContextVar, Token
 from types import FunctionType
 from typing import Any, NoReturn
 
-from tracemask._llm.request import NotEditable, RequestEdit
 from tracemask._source.locations import callers_defined_at
 from tracemask._tracing import clock, ids
 from tracemask._tracing.background import Work
@@ -117,6 +116,9 @@ class Run:
                 {name, *attributes.get(Attribute.UNREADABLE, ())}
             )
 
+    def edit_request(self, call: Call, span: Span) -> None:
+        """Do nothing. This hook may edit a model's request, before its span has it or is opened."""
+
     def decide(self, frame: Frame) -> None:
         """Decide what happens to a call that is about to start.
 
@@ -201,7 +203,7 @@ class Frame:
         self.dissolved = False
         self.only_fills_gaps = False
         self.paid = False
-        self._is_edited = False
+        self._given = call.input
         self._output: Tree = None
         self._raises = False
         self._tokens: list[tuple[Token[Frame | None], object]] = []
@@ -218,31 +220,17 @@ class Frame:
         elif call.kind == "model":
             for outer in self.ancestors():
                 outer.span.model_calls = 0
+        if call.kind == "model" and not (self.replaces and self.replaces.call.is_edited):
+            run.edit_request(call, self.span)
+            self.span.model = call.model
         self.span.input, self.input_problem = encode(call.input)
         if run.tracer and not call.defers:
             self._mirror = mirror.start(run.tracer, self.span)
 
-    def edit_request(self, edit: RequestEdit) -> bool | None:
-        """Apply `edit` to a model's request, and return whether the request changed.
-
-        A run calls this before the call is made or served. None means that the request cannot be
-        read, or that the edit cannot be written.
-        """
-        if self.replaces and self.replaces._is_edited:
-            return True
-        if self.call.edit is None:
-            return None
-        try:
-            edited = self.call.edit(edit)
-        except NotEditable:
-            return None
-        if edited is None:
-            return False
-        call, self._is_edited = self.call, True
-        call.input, call.edit, call.target = edited.input, edited.edit, edited.target
-        call.model = self.span.model = edited.model
-        self.span.input, self.input_problem = encode(call.input)
-        return True
+    @property
+    def unedited_input(self) -> str:
+        """The call's input as the app gave it, as JSON."""
+        return encode(self._given).text if self.call.is_edited else self.span.input or "null"
 
     def ancestors(self) -> Iterator[Frame]:
         frame = self.parent

@@ -1,7 +1,7 @@
 """The kit for writing an adapter. See docs/adapters.md."""
 
 from tracemask._llm.bills import Usage
-from tracemask._llm.dialects import Dialect
+from tracemask._llm.dialects import DIALECTS, Dialect
 from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import (
@@ -55,6 +55,7 @@ from tracemask.adapter._effects import (
 )
 
 __all__ = [
+    "DIALECTS",
     "Adapter",
     "Arguments",
     "Call",

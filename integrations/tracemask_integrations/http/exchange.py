@@ -120,6 +120,8 @@ def _model_call(request: Request, content: Any) -> Call | None:
 
     prompter = Prompter(endpoint, request.url, headers, signer, content, request.post)
     attributes = {Attribute.OPERATION: api.operation, Attribute.HOST: address.hostname}
+    if api.operation in GENERATING:
+        attributes[Attribute.DIALECT] = api.dialect.name
     return Call(
         endpoint.model,
         "model",
@@ -175,7 +177,7 @@ def describe(request: Request) -> Call | None:
 
 
 def _edit(request: Request, endpoint: Endpoint, content: Json, edit: Any) -> Call | None:
-    edited = endpoint.api.edited(content | {"model": endpoint.model}, edit)
+    edited = endpoint.api.dialect.edited(content | {"model": endpoint.model}, edit)
     if edited is None:
         return None
     request.url, edited = endpoint.addressed(request.url, edited, content)

@@ -40,7 +40,7 @@ _FORMS: dict[str, Any] = {
     "_stream": "stream",
     "_astream": "async_stream",
 }
-_DIALECT = Dialect(roles={"human": "user", "ai": "assistant"}, parameters=("messages",))
+_DIALECT = Dialect(parameters=("messages",))
 _ADDRESS = re.compile(r"header|url|host|(^|_)base$")
 
 _named: ContextVar[tuple[object, str | None]] = ContextVar("tracemask_model", default=(None, None))

@@ -29,6 +29,9 @@ from tracemask.adapter import (
 from tracemask_integrations.llamaindex.loaded import CORE, is_a
 from tracemask_integrations.llamaindex.streams import LAZY_ENTRY, Stream, lazily
 
+_DIALECTS = {
+    key: Dialect(key, content=("blocks",), parameters=(key,)) for key in ("messages", "prompt")
+}
 _SETTINGS = ("model", "model_name", "model_id", "temperature", "max_tokens", "max_new_tokens")
 
 _turn: ContextVar[tuple[Any, Frame | None]] = ContextVar("tracemask_turn", default=(None, None))
@@ -130,8 +133,7 @@ def _describe(method: str, llm: Any, *args: Any, **kwargs: Any) -> Call | None:
 def _speak(method: str, wrapped: Any, llm: Any, args: Any, kwargs: Any) -> Any:
     chat = method.endswith("chat")
     key = "messages" if chat else "prompt"
-    dialect = Dialect(key, content=("blocks",), parameters=(key,))
-    about = ModelCall(wrapped, llm, args, kwargs, partial(_describe, method), dialect)
+    about = ModelCall(wrapped, llm, args, kwargs, partial(_describe, method), _DIALECTS[key])
     call = None
     with contained(f"BaseLLM.{method}"):
         call = about.described()

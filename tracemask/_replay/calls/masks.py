@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 from tracemask._interventions.intervention import OutputEdit, Site, Unmaskable
 from tracemask._replay.cache.keys import label_of
@@ -11,10 +12,11 @@ from tracemask._replay.cache.recordings import Recording, generates
 from tracemask._replay.calls import Stop
 from tracemask._replay.conditions import Condition
 from tracemask._replay.jobs import Runtime
+from tracemask._tracing.calls import Call
 from tracemask._tracing.runs import Frame
 from tracemask._values.decoding import NotRebuildable, decode
 from tracemask._values.encoding import Tree
-from tracemask_collector.spans import Span
+from tracemask_collector.spans import Attribute, Span
 
 
 class Masks:
@@ -39,10 +41,11 @@ class Masks:
         self.altered: set[str] = set()
         self.acted: set[int] = set()
 
-    def output_edits(self, span: Span) -> list[tuple[str, OutputEdit]]:
+    def output_edits(self, frame: Frame) -> list[tuple[str, OutputEdit]]:
         """Count this call, and return the edits that its output is to get."""
+        span = frame.span
         found = self._condition.output_edits(span.name, span.path if generates(span) else ())
-        found = [(target, edit) for target, edit in found if edit.concerns(span)]
+        found = [(target, edit) for target, edit in found if edit.concerns(frame.unedited_input)]
         self._calls_met.update(found)
         due = [(t, edit) for t, edit in found if self._calls_met[t, edit] > edit.spares]
         self.fired.update(target for target, _ in due)
@@ -68,20 +71,25 @@ class Masks:
             self.altered.update(target for target, _ in edits)
         return masked
 
-    def edit_request(self, frame: Frame) -> None:
-        """Apply the condition's edits to a model call's request. Stop if it cannot be edited."""
-        span = frame.span
-        if not generates(span):
-            return
-        for target, edit in self._condition.request_edits({*span.path, span.name}):
-            is_changed = frame.edit_request(edit.apply)
-            if is_changed is None and not self._has_model_beneath(frame):
-                self._stop(f"the request of {span.name} cannot be edited", "unmaskable")
-            self.fired.add(target)
-            if is_changed:
-                self.altered.add(target)
-                self.acted.add(self._condition.place_of(target, edit))
-            span.mask = span.mask or str(edit)
+    def edit_request(self, call: Call, span: Span) -> None:
+        """Apply the condition's edits to a model call's request. Stop if it cannot be edited.
 
-    def _has_model_beneath(self, frame: Frame) -> bool:
-        return frame.call.name in self._via or self._recording.wraps_model(label_of(frame.span))
+        A framework's model that is known to make an HTTP call leaves the edits to that call.
+        """
+        found = self._condition.request_edits({*span.path, span.name}) if generates(span) else []
+        if not found or (call.defers and call.name in self._via and not self._is_bare(span)):
+            return
+        changed = call.edit_request([edit.apply for _, edit in found])
+        has_model_beneath = call.name in self._via or self._recording.wraps_model(label_of(span))
+        if changed is None and not has_model_beneath:
+            self._stop(f"the request of {span.name} cannot be edited", "unmaskable")
+        span.mask = str(found[0][1])
+        self.fired.update(target for target, _ in found)
+        for target, edit in compress(found, changed or ()):
+            self.altered.add(target)
+            self.acted.add(self._condition.place_of(target, edit))
+
+    def _is_bare(self, span: Span) -> bool:
+        """Whether this step's model was recorded with no HTTP call beneath it."""
+        own = self._recording.by_name.get(span.name, ())
+        return any(Attribute.VIA not in each.attributes for each in own)

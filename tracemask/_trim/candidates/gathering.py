@@ -45,7 +45,7 @@ class Candidates:
         self._inputs, self._measure = inputs, measure
         self.was_refused = False
         """Whether a request for one of the models to try failed."""
-        self._steps = steps_of(self._engine.replayer, searched, measure)
+        self._steps = steps_of(searched, measure)
         self._costs = measure.by_step(recorded_bill(searched))
         self._listings = lists.listings(self._components, searched)
         self._dials = list(self._edits())

@@ -67,7 +67,7 @@ def _speakers(step: ModelStep) -> Iterator[_Speaker]:
     taken: set[str] = set()
     for openings in sorted(found or [()], key=lambda each: (not each, len("".join(each)), each)):
         edit = EndLoop(openings, when="instead")
-        own = [span for span in step.spans if edit.concerns(span)]
+        own = [span for span in step.spans if edit.concerns(span.input or "")]
         calls: dict[str, list[Span]] = {}
         for span in own:
             calls.setdefault(span.trace_id, []).append(span)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from tracemask._experiments.corpus import Input
-from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._interventions.intervention import RequestEdit
 from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.dialects import request_of
 from tracemask._llm.request import ModelRequest
-from tracemask._replay.conditions import Condition
-from tracemask._replay.replayer import Replayer
 from tracemask._trim.cuts import Measure
 from tracemask_collector.spans import Attribute, Span
 
@@ -26,8 +26,12 @@ class ModelStep:
     name: str
     calls: dict[Input, list[Span]]
     measure: Measure
-    requests: list[list[ModelRequest]] = field(default_factory=list)
-    """By input, for some of them. None are known where its requests cannot be edited."""
+
+    @cached_property
+    def requests(self) -> list[list[ModelRequest]]:
+        """What it sent, by input, on the first few inputs."""
+        sampled = islice(self.calls.values(), _READ_ON)
+        return [[*filter(None, map(request_of, calls))] for calls in sampled]
 
     @property
     def spans(self) -> list[Span]:
@@ -88,19 +92,8 @@ def size_of(request: ModelRequest) -> int:
     return tools + sum(len(message.text) for message in request.messages)
 
 
-@dataclass(frozen=True)
-class _Note(RequestEdit):
-    """An edit that collects the requests that it sees, and changes none."""
-
-    seen: list[ModelRequest] = field(hash=False)
-
-    def apply(self, request: ModelRequest) -> ModelRequest:
-        self.seen.append(request)
-        return request
-
-
-def steps_of(replayer: Replayer, inputs: Sequence[Input], measure: Measure) -> list[ModelStep]:
-    """Return the app's model steps, each with its requests on some of the inputs.
+def steps_of(inputs: Sequence[Input], measure: Measure) -> list[ModelStep]:
+    """Return the app's model steps.
 
     Only calls that worked when recorded, and that an unmasked replay makes again, are counted.
     """
@@ -110,24 +103,4 @@ def steps_of(replayer: Replayer, inputs: Sequence[Input], measure: Measure) -> l
             for span in baseline.recording.generating_calls():
                 if span.span_id not in baseline.skipped:
                     found[span.name][input].append(span)
-    steps = [ModelStep(name, dict(calls), measure) for name, calls in found.items()]
-    for input in inputs:
-        wanted = [step for step in steps if input in step.calls and len(step.requests) < _READ_ON]
-        seen = _requests(replayer, input, wanted)
-        for step in wanted:
-            # A step whose requests cannot be read ends the replay, for the others too.
-            if len(wanted) > 1 and len(seen[step.name]) < len(step.calls[input]):
-                seen |= _requests(replayer, input, [step])
-            step.requests.append(seen[step.name])
-    return steps
-
-
-def _requests(
-    replayer: Replayer, input: Input, steps: Sequence[ModelStep]
-) -> dict[str, list[ModelRequest]]:
-    """Replay an input for free, and return the requests that each of these steps sends."""
-    seen: dict[str, list[ModelRequest]] = {step.name: [] for step in steps}
-    notes = tuple(Intervention(name, _Note(seen[name])) for name in seen)
-    if notes:
-        replayer.watch(input.recordings, Condition(notes).for_free())
-    return seen
+    return [ModelStep(name, dict(calls), measure) for name, calls in found.items()]

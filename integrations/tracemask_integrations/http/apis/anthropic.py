@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from tracemask.adapter import Dialect
+from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
     Api,
     Json,
@@ -17,7 +17,7 @@ from tracemask_integrations.http.apis.base import (
 class AnthropicMessages(Api):
     """The wire format of Anthropic's Messages API."""
 
-    dialect = Dialect(system="system", effort="output_config.effort")
+    dialect = DIALECTS["anthropic"]
     needs_limit = True
 
     def read(self, body: Json) -> ModelReply:

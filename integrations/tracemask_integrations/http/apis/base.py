@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracemask.adapter import Dialect
+from tracemask.adapter import DIALECTS
 from tracemask_collector.tokens import whole_counts
 
 Json = dict[str, Any]
@@ -47,10 +47,10 @@ class ModelReply:
 
 
 class Api(ABC):
-    """The base class of wire formats, which read and write replies, and edit requests."""
+    """The base class of wire formats, which read and write replies. `dialect` edits requests."""
 
     operation = "chat"
-    dialect = Dialect()
+    dialect = DIALECTS["chat"]
     settings: str | None = None
     """The key of the object that holds the temperature, if that is not the request itself."""
     says_done = False
@@ -69,10 +69,6 @@ class Api(ABC):
 
     def write_events(self, message: ModelReply) -> Iterator[Json]:
         yield self.write(message)
-
-    def edited(self, request: Json, edit: Any) -> Json | None:
-        """Return the request with `edit` applied, or None if the edit changes nothing."""
-        return self.dialect.edited(request, edit)
 
     def cooled(self, request: Json) -> Json:
         given = request.get(self.settings) or {} if self.settings else request
@@ -121,11 +117,6 @@ def openai_tokens(body: Json, sent: str, received: str) -> Tokens:
 def counts(usage: Tokens, sent: str, received: str, total: str = "total_tokens") -> Json:
     both = usage.sent or 0, usage.received or 0
     return {sent: both[0], received: both[1], total: sum(both)}
-
-
-def as_blocks(content: Any) -> Any:
-    """Wrap a string in a list of one text block, for a format whose content is never bare text."""
-    return [{"text": content}] if isinstance(content, str) else content
 
 
 def without_none(request: Json) -> Json:

@@ -7,16 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from tracemask.adapter import Dialect
+from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.anthropic import AnthropicMessages
 from tracemask_integrations.http.apis.base import (
     Api,
     Json,
     ModelReply,
     Tokens,
-    as_blocks,
     counts,
-    without_none,
 )
 from tracemask_integrations.http.apis.openai import OpenAIChat
 from tracemask_integrations.http.apis.retrieval import OneVector, VectorLists
@@ -27,7 +25,7 @@ _METRICS = "amazon-bedrock-invocationMetrics"
 class Converse(Api):
     """The wire format of Bedrock's Converse API, which Nova's InvokeModel body shares."""
 
-    dialect = Dialect(system="system", effort="outputConfig.effort")
+    dialect = DIALECTS["converse"]
     settings = "inferenceConfig"
 
     def read(self, body: Json) -> ModelReply:
@@ -92,28 +90,8 @@ class Converse(Api):
         yield {"messageStop": {"stopReason": body["stopReason"]}}
         yield {"metadata": {"usage": body["usage"], "metrics": body["metrics"]}}
 
-    def edited(self, request: Json, edit: Any) -> Json | None:
-        config = request.get("toolConfig") or {}
-        listed, choice = config.get("tools", []), config.get("toolChoice") or {}
-        marks = [each for each in listed if "cachePoint" in each]
-        tools = [spec for each in listed if each not in marks for spec in each.values()]
-        # A history with a tool's use is refused without tools.
-        blocks = (block for message in request["messages"] for block in message["content"])
-        needs_one = "any" in choice or any("toolUse" in block for block in blocks)
-        demand = choice.get("tool") or {"type": "any" if needs_one else "auto"}
-        new = self.dialect.edited(request | {"tools": tools, "tool_choice": demand}, edit)
-        if new is None:
-            return None
-        if (kept := new.get("tools", [])) != tools:
-            left = [each for each in listed if each in marks or next(iter(each.values())) in kept]
-            left += [{"toolSpec": spec} for spec in kept if spec not in tools]
-            new["toolConfig"] = config | {"tools": left} if kept else None
-        messages = [each | {"content": as_blocks(each["content"])} for each in new["messages"]]
-        new |= {"messages": messages, "system": as_blocks(new.get("system"))}
-        return without_none(new | {"tools": None, "tool_choice": None})
-
     def _prompt(self, text: str) -> Json:
-        return {"messages": [{"role": "user", "content": as_blocks(text)}]}
+        return {"messages": [{"role": "user", "content": [{"text": text}]}]}
 
 
 def _is_the_apps(use: Json) -> bool:
@@ -141,7 +119,7 @@ class Llama(Api):
     """The wire format of Llama's text completions on Bedrock."""
 
     operation = "text_completion"
-    dialect = Dialect("prompt", tools=None, effort=None)
+    dialect = DIALECTS["llama"]
 
     def read(self, body: Json) -> ModelReply:
         usage = Tokens(body.get("prompt_token_count"), body.get("generation_token_count"))
@@ -162,6 +140,8 @@ class Llama(Api):
 class Mistral(Llama):
     """The wire format of Mistral's text completions on Bedrock."""
 
+    dialect = DIALECTS["completions"]
+
     def read(self, body: Json) -> ModelReply:
         return ModelReply(body["outputs"][0]["text"])
 
@@ -177,7 +157,7 @@ class Invoked(Api):
 
     def __init__(self, maker: Api) -> None:
         self._maker = maker
-        self.operation = maker.operation
+        self.operation, self.dialect = maker.operation, maker.dialect
 
     def read(self, body: Json) -> ModelReply:
         return self._maker.read(body)
@@ -198,9 +178,6 @@ class Invoked(Api):
         metrics = {"inputTokenCount": sent, "outputTokenCount": received}
         metrics |= {"invocationLatency": 0, "firstByteLatency": 0}
         yield from ({"chunk": chunk} for chunk in [*chunks, last | {_METRICS: metrics}])
-
-    def edited(self, request: Json, edit: Any) -> Json | None:
-        return self._maker.edited(request, edit)
 
     def cooled(self, request: Json) -> Json:
         return self._maker.cooled(request)

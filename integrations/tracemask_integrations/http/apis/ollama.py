@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from tracemask.adapter import Dialect
+from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import Api, Json, ModelReply, Tokens
 
 
 class OllamaChat(Api):
     """The wire format of Ollama's /api/chat."""
 
-    dialect = Dialect(effort="think")
+    dialect = DIALECTS["ollama"]
     settings = "options"
 
     def read(self, body: Json) -> ModelReply:
@@ -68,7 +68,7 @@ class OllamaGenerate(OllamaChat):
     """The wire format of Ollama's /api/generate."""
 
     operation = "text_completion"
-    dialect = Dialect("prompt", system="system", tools=None, effort="think")
+    dialect = DIALECTS["ollama-generate"]
 
     def _said(self, event: Json) -> Json:
         return {"content": event["response"]}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tracemask.adapter import Dialect
+from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
     Api,
     Json,
@@ -99,7 +99,7 @@ class OpenAICompletions(OpenAIChat):
     """The wire format of OpenAI's legacy Completions API."""
 
     operation = "text_completion"
-    dialect = Dialect("prompt", tools=None, effort=None)
+    dialect = DIALECTS["completions"]
     needs_limit = True  # or it writes 16 tokens
 
     def _choices(self, message: ModelReply, key: str) -> list[Json]:

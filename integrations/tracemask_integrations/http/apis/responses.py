@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracemask.adapter import Dialect
+from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
     Api,
     Json,
@@ -19,14 +19,7 @@ _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 class OpenAIResponses(Api):
     """The wire format of OpenAI's Responses API."""
 
-    dialect = Dialect(
-        "input",
-        system="instructions",
-        effort="reasoning.effort",
-        content=("content", "output"),
-        roles=dict.fromkeys(_ARGUMENTS, "assistant")
-        | {f"{call}_output": "tool" for call in _ARGUMENTS},
-    )
+    dialect = DIALECTS["responses"]
 
     def read(self, body: Json) -> ModelReply:
         items = body["output"]

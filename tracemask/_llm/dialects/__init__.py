@@ -1,0 +1,51 @@
+"""The dialects in which providers and frameworks spell a model request.
+
+A trace holds each request once, as it was sent, with the name of its dialect. So `request_of`
+gives the neutral request with no app and no adapter.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from tracemask._llm.dialects.dialect import Dialect
+from tracemask._llm.dialects.paths import Given, get
+from tracemask._llm.dialects.providers import DIALECTS
+from tracemask._llm.request import ModelRequest, NotEditable
+from tracemask._values.content import plain
+from tracemask_collector.spans import Attribute, Span
+
+__all__ = ["DIALECTS", "Dialect", "request_of"]
+
+# For a call whose dialect is not stored: the first of these of which its request has a key.
+_TELLING_KEYS = {
+    "gemini": ("contents",),
+    "responses": ("input",),
+    "ollama-generate": ("prompt",),
+    "converse": ("toolConfig", "inferenceConfig", "outputConfig"),
+    "anthropic": ("system", "output_config", "cache_control"),
+    "ollama": ("think", "options"),
+    "chat": ("messages",),
+}
+
+
+def request_of(call: Span) -> ModelRequest | None:
+    """The request of a stored model call, or None if the trace does not hold one that is whole."""
+    stored = call.input or "null"
+    try:
+        given = plain(json.loads(stored)) if '"$":' in stored else json.loads(stored)
+        dialect = _dialect_of(call.attributes.get(Attribute.DIALECT), given)
+        return dialect.read(given | {"model": call.model}) if dialect else None
+    except (NotEditable, ValueError, LookupError, TypeError, AttributeError):
+        return None  # cut short or redacted, or another tool's
+
+
+def _dialect_of(spelt: Any, given: Given) -> Dialect | None:
+    """The dialect that the trace names, or else the one that the request's keys suggest."""
+    if spelt in DIALECTS:
+        return DIALECTS[spelt]
+    # An adapter may describe a call by other keys than those of the arguments that it edits.
+    if spelt and get(given, (own := Dialect(**json.loads(spelt))).messages):
+        return own
+    return next((DIALECTS[n] for n, keys in _TELLING_KEYS.items() if given.keys() & keys), None)

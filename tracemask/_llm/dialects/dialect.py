@@ -1,0 +1,271 @@
+"""Reading a `ModelRequest` from a JSON body or a method's arguments, and writing it back.
+
+An edit is made on copies, and attachments, tool calls and cache marks are sent as they were. Some
+cannot be written, such as an effort for an API that has none, or losing a tool that `tool_choice`
+demands.
+
+An *item* is one entry in the provider's list of messages. An item that holds tool results is read
+as several `Message`s.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from tracemask._llm.dialects import blocks
+from tracemask._llm.dialects.paths import Given, first_set, get, get_first, put, with_key
+from tracemask._llm.request import (
+    CacheMark,
+    EditFunction,
+    Message,
+    ModelRequest,
+    NotEditable,
+    Tool,
+    ToolCall,
+)
+
+_ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
+_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request with no tools
+_TOOL_NAMES = ("function.name", "custom.name", "name", "metadata.name", "type")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Where a request keeps its parts, as dotted paths. The defaults are OpenAI's chat API.
+
+    A message or a block may be a dict or a pydantic model.
+    """
+
+    messages: str = "messages"
+    """A list of messages, or one text from the user."""
+    system: str | None = None
+    tools: str | None = "tools"
+    effort: str | None = "reasoning_effort"
+    content: tuple[str, ...] = ("content",)
+    """A message's text, or list of blocks, is in the first of these that it has."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """For a message with no `role`: by its `type`."""
+    parameters: tuple[str, ...] = ()
+    """For a method: the names of its positional arguments."""
+    limits: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
+    """The output limit is at the first of these that is set, and a new one goes to the first."""
+    cache_key: str | None = None
+    name: str | None = None
+    """For a provider's own format, what a trace calls it."""
+
+    @cached_property
+    def spelt(self) -> str:
+        """What a trace holds in order to read its request again: the name, or else the fields."""
+        usual = asdict(Dialect())
+        return self.name or json.dumps({k: v for k, v in asdict(self).items() if v != usual[k]})
+
+    def read(self, given: Given) -> ModelRequest:
+        """Read a request. Raises `NotEditable` if it is not in this dialect."""
+        items = get(given, self.messages) or ()
+        if isinstance(items, str):
+            items = [_Bare("user", items)]
+        if not isinstance(items, list | tuple):
+            raise NotEditable
+        if system := get(given, self.system):
+            items = [_Bare("system", system), *items]
+        return ModelRequest(
+            given.get("model"),
+            tuple(message for item in items for message in self._messages(item)),
+            tuple(self._tools(given)),
+            get(given, self.effort),
+            get_first(given, self.limits),
+            blocks.mark_on(given),
+            get(given, self.cache_key),
+        )
+
+    def edited(self, given: Given, edit: EditFunction) -> Given | None:
+        """A copy of `given` with the edit made, or None if that changes nothing."""
+        old = self.read(given)
+        new = edit(old)
+        if new == old:
+            return None
+        if new.messages != old.messages:
+            given = self._with_messages(given, list(new.messages))
+        if new.tools != old.tools:
+            given = self._with_tools(given, new.tools)
+        if new.cache_mark != old.cache_mark:
+            given = self._with_request_mark(given, new.cache_mark)
+        limit = first_set(given, self.limits) or next(iter(self.limits), None)
+        paths = {"model": "model", "effort": self.effort, "cache_key": self.cache_key}
+        for setting, path in (paths | {"output_limit": limit}).items():
+            if (value := getattr(new, setting)) != getattr(old, setting):
+                given = put(given, path, value)
+        if _gist(self.read(given)) != _gist(new):
+            raise NotEditable
+        return given
+
+    def _messages(self, item: Any) -> Iterator[Message]:
+        """One for each tool result that the item holds as a block, and one for all the rest."""
+        if isinstance(item, str):  # one of a batch of prompts
+            item = _Bare("user", item)
+        role = get(item, "role") or self.roles.get(kind := get(item, "type"), kind)
+        if not isinstance(role, str):
+            raise NotEditable
+        content = get(item, self._key(item))
+        results = blocks.results_in(content)
+        own: dict[int | None, list[Any]] = {}
+        if isinstance(content, list):
+            for owner, block in zip(blocks.owners(content, results), content, strict=True):
+                own.setdefault(owner, []).append(block)
+        for place, path in results.items():
+            given = get(content[place], path)
+            yield Message(
+                "tool",
+                blocks.result_text(given),
+                _Result(item, place),
+                call_id=blocks.call_answered_by(content[place], path),
+                attachments=tuple(blocks.attachments_in(given)),
+                cache_marks=tuple(blocks.marks_in(own[place])),
+            )
+        if results and None not in own:
+            return
+        role, rest = getattr(role, "value", role), own.get(None, [])
+        yield Message(
+            _ROLES.get(role, role),
+            blocks.text_of(content),
+            item,
+            _tool_calls(item, rest),
+            blocks.call_answered_by(item) if role == "tool" else None,
+            tuple(blocks.attachments_in(rest)),
+            tuple(blocks.marks_in(rest)),
+        )
+
+    def _key(self, item: Any) -> str:
+        keys = ("content",) if isinstance(item, _Bare) else self.content
+        return first_set(item, keys) or keys[0]
+
+    def _tools(self, given: Given) -> Iterator[Tool]:
+        for tool in get(given, self.tools) or ():
+            yield Tool(tool_name(tool), tool, blocks.mark_on(tool))
+
+    def _with_messages(self, given: Given, messages: list[Message]) -> Given:
+        if self.system:
+            is_apart = bool(messages) and messages[0].role == "system"
+            is_apart = is_apart and isinstance(messages[0].original, _Bare | None)
+            system = get(self._item([messages.pop(0)]), "content") if is_apart else None
+            given = put(given, self.system, system or None)
+        items = [self._item(list(parts)) for _, parts in groupby(messages, _source)]
+        if not items:
+            raise NotEditable
+        if all(isinstance(item, _Bare) for item in items):
+            texts = [item.content for item in items]
+            is_one = isinstance(get(given, self.messages), str)
+            return put(given, self.messages, texts[0] if is_one else texts)
+        was = get(given, self.messages)
+        if any(type(item) is dict for item in items) and not isinstance(was[0], dict):
+            raise NotEditable  # a new message, among a framework's own classes or bare texts
+        return put(given, self.messages, items)
+
+    def _item(self, parts: list[Message]) -> Any:
+        """Write back the messages that were read from one item."""
+        rest = next((each for each in parts if not isinstance(each.original, _Result)), None)
+        item = rest.original if rest else parts[0].original.item
+        if rest and item is None:
+            return {"role": rest.role, "content": self._marked(rest.text, rest)}
+        was = content = get(item, key := self._key(item))
+        if results := blocks.results_in(content):
+            texts = {p.original.place: p.text for p in parts if isinstance(p.original, _Result)}
+            content = [
+                blocks.with_result(block, results[place], texts[place]) if place in texts else block
+                for place, (block, owner) in enumerate(
+                    zip(content, blocks.owners(content, results), strict=True)
+                )
+                if (rest if owner is None else owner in texts)
+            ]
+        if rest and rest.text != blocks.text_of(content):
+            is_list = isinstance(content, list)
+            content = blocks.with_text(content, rest.text) if is_list else rest.text
+        content = self._marked(content, parts[-1])
+        if content == was:
+            return item
+        is_bare = isinstance(item, _Bare)
+        return _Bare(item.role, content) if is_bare else with_key(item, key, content)
+
+    def _marked(self, content: Any, last: Message) -> Any:
+        """Return an item's content with the cache mark that its last message should end in."""
+        mark = _end_mark(last)
+        if mark is None or (isinstance(content, list) and content and blocks.mark_on(content[-1])):
+            return content
+        return self._ending_in(content, mark)
+
+    def _ending_in(self, content: Any, mark: CacheMark) -> Any:
+        """Add a cache mark after the content. Only the dialects that have marks override this."""
+        raise NotEditable
+
+    def _with_request_mark(self, given: Given, mark: CacheMark | None) -> Given:
+        """Set the cache mark of the whole request, in the dialects that have one."""
+        raise NotEditable
+
+    def _with_tools(self, given: Given, tools: tuple[Tool, ...]) -> Given:
+        choice = given.get("tool_choice")
+        is_named = any(get(choice, key) for key in ("name", "function", "custom"))
+        demanded = tool_name(choice) if is_named else None
+        if demanded and demanded not in [tool.name for tool in tools]:
+            raise NotEditable
+        if not tools:
+            if (get(choice, "type") or choice) in ("required", "any"):
+                raise NotEditable
+            given = {key: value for key, value in given.items() if key not in _ABOUT_TOOLS}
+        return put(given, self.tools, [tool.definition for tool in tools] or None)
+
+
+@dataclass(frozen=True)
+class _Bare:
+    """A message that is sent as its content alone."""
+
+    role: str
+    content: Any
+
+
+@dataclass(frozen=True)
+class _Result:
+    """Where a tool's result stands: among the blocks of an item, which may hold several."""
+
+    item: Any
+    place: int
+
+
+def _source(message: Message) -> object:
+    """Return a grouping key that is equal for the messages that were read from one item."""
+    original = message.original
+    return (
+        object()
+        if original is None
+        else id(original.item if isinstance(original, _Result) else original)
+    )
+
+
+def _tool_calls(item: Any, own_blocks: list[Any]) -> tuple[ToolCall, ...]:
+    """The calls that an item lists, or else those among its blocks, or else the one that it is."""
+    holders = get(item, "tool_calls") or own_blocks or [item]
+    return tuple(filter(None, map(blocks.tool_call_in, holders)))
+
+
+def _end_mark(message: Message) -> CacheMark | None:
+    return next((mark for mark in message.cache_marks if mark.after is None), None)
+
+
+def _gist(request: ModelRequest) -> object:
+    """Return the parts of a request that must read back the same once an edit is written.
+
+    Whitespace is ignored, since it goes with the blocks that it kept apart.
+    """
+    said = [(each.role, each.text.split(), bool(each.cache_marks)) for each in request.messages]
+    said = [message for message in said if message[:2] != ("system", [])]
+    settings = request.effort, request.output_limit, request.cache_mark, request.cache_key
+    return request.model, said, [tool.name for tool in request.tools], settings
+
+
+def tool_name(tool: Any) -> str:
+    names = (get(tool, path) for path in _TOOL_NAMES)
+    return next((name for name in names if isinstance(name, str)), "")

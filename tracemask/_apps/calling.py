@@ -60,15 +60,18 @@ class App:
         """Whether this very object made that trace, in this process."""
         return _recorded_by.get(trace_id) == self._fingerprint
 
+    def call(self, input: Any = None) -> Call:
+        """The description of a call of the app, for its root span."""
+        entry = self.entry
+        function = user_function(entry)
+        return Call(self.root_name, "step", input, built=entry, function=function, bodies=(entry,))
+
     def run(self, run: Run, input: Any) -> BaseException | None:
         """Run on `input` under a new root span. Returns what the app raised, if anything."""
         if not run.replaying:
             _recorded_by[run.trace_id] = self._fingerprint
         run.is_ours = run.root_attributes[Attribute.WATCHED] = True
-        call = Call(
-            self.root_name, "step", input, built=self.entry, function=user_function(self.entry)
-        )
-        root = Frame(call, run, None)
+        root = Frame(self.call(input), run, None)
         try:
             with as_root(root), root:
                 result = _run_inside(self._function, input, root)

@@ -13,9 +13,11 @@ from tracemask._apps.write_notice import WriteNotice
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
 from tracemask._options import Names
+from tracemask._source.untraced import untraced
 from tracemask._tracing import background
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.reach import digests
+from tracemask._tracing.reach.walk import Reach
 from tracemask._tracing.runs import Run, describe_error
 from tracemask._values.encoding import encode
 from tracemask._values.names import matches
@@ -55,6 +57,7 @@ class Recorder:
         self._sink = spool_sink(store.folder)
         self._dearest: list[Charge] = []
         self._notice: WriteNotice | None = None
+        self._reach = _reach_of(app)
 
     def record(
         self, cases: Sequence[Case], on_recorded: Callable[[Recorded], None] = lambda _: None
@@ -87,7 +90,7 @@ class Recorder:
                 self._sink(spans)
 
         run = Run(store_late, self.app.entry)
-        run.root_attributes.update(_describe(self.app, case))
+        run.root_attributes.update(_describe(self.app, case), **self._reach)
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
         error = self.app.run(run, _copy(case.input))
@@ -121,6 +124,14 @@ def _fate(spans: Sequence[Span], side_effects: Names) -> Fate:
         for span in spans
     )
     return "refused" if is_lost and not may_have_written else "slowed" if refused else "answered"
+
+
+def _reach_of(app: App) -> dict[str, str]:
+    """The root's attribute for all that the app can reach, unless it has yet to import a part."""
+    with untraced():
+        reach = Reach([app.entry])
+    is_whole = reach.entries and not reach.unloaded
+    return {Attribute.REACH: digests.serialised(reach)} if is_whole else {}
 
 
 def _describe(app: App, case: Case) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tracemask._apps.workers import Fate, is_throttling
@@ -81,6 +81,16 @@ class Turn:
         hidden = [span for span in self.skipped_calls() if span.span_id in cached] if cached else []
         return [*self.played.bill, *charges_of(hidden)]
 
+    def left_out(self) -> list[Span]:
+        """The recorded model calls that this replay made to no model, and that `bill` lacks."""
+        lacking = _sites(self.recording.spans) - _sites(self.spans())
+        found = []
+        for span in self.skipped_calls():
+            if span.model_calls and span.span_id not in self.baseline.cached:
+                found += [span] * (lacking[_site(span)] > 0)
+                lacking[_site(span)] -= 1
+        return found
+
     def resampled(self) -> set[str]:
         """The span ids of the recorded model calls that this replay asked a model for again."""
         redone = {span.name for span in self.played.spans if is_sampled(span)}
@@ -101,6 +111,16 @@ class Turn:
             for span in self.recording.spans
             if span.model_calls and span.span_id not in served and masked.isdisjoint(span.path)
         ]
+
+
+def _site(call: Span) -> tuple[str, ...]:
+    """Where in the app a model call is made, whichever model it asks."""
+    return (*call.path, call.name.removesuffix(call.model or ""))
+
+
+def _sites(spans: Iterable[Span]) -> Counter[tuple[str, ...]]:
+    """How many successful model calls each site made."""
+    return Counter(_site(span) for span in spans if span.kind == "model" and not span.error)
 
 
 def is_sampled(span: Span) -> bool:
@@ -142,6 +162,8 @@ class Trial:
     """The components that were served or withheld, though something that they reach has changed."""
     untried_edits: frozenset[str] = frozenset()
     """What that is: functions, classes, settings and files, by name."""
+    left_out: Sequence[Span] = ()
+    """If the app is edited, the recorded model calls that it did not make."""
 
     @classmethod
     def of(cls, turns: Sequence[Turn], settings: ReplaySettings) -> Trial:
@@ -172,6 +194,7 @@ class Trial:
             was_throttled=any(s.source == "ran" and is_throttling(s.error) for s in spans),
             edited_tools=frozenset().union(*(each.edited_tools for each in played)),
             untried_edits=frozenset().union(*(each.untried_edits for each in played)),
+            left_out=[call for turn in turns if condition.edited for call in turn.left_out()],
         )
 
     @property

@@ -21,6 +21,7 @@ from tracemask._sessions.settings import SessionSettings
 from tracemask._trim import comparing
 from tracemask._trim.before_and_after import EDITED, BeforeAndAfter, Findings
 from tracemask._trim.cuts import Measure
+from tracemask._trim.missing_calls import Unexplained, unexplained
 from tracemask._trim.routes import broken_route
 from tracemask_collector.errors import UsageError
 
@@ -70,7 +71,11 @@ class Verify(Session[SessionSettings]):
         agreement = comparing.agreement_result(
             found.agreement, found.panel, found.agreement.more_inputs
         )
-        result = self._result(found, agreement, *self._verdict(found, agreement, doubt))
+        answered = [row for row in found.rows if not isinstance(row.after, str)]
+        not_saved = unexplained(answered, engine.replayer, self._importable_name())
+        verdict, reason = self._verdict(found, agreement, doubt, not_saved)
+        self._warnings += [str(each) for each in not_saved if str(each) != reason]
+        result = self._result(found, agreement, verdict, reason, not_saved)
         self.store.save_audit(self.id, self.app.name, result.model_dump_json())
         return result
 
@@ -97,13 +102,17 @@ class Verify(Session[SessionSettings]):
         return [input for input in inputs if not input.problem]
 
     def _verdict(
-        self, found: Findings, agreement: AgreementResult, doubt: str | None
+        self,
+        found: Findings,
+        agreement: AgreementResult,
+        doubt: str | None,
+        not_saved: Sequence[Unexplained],
     ) -> tuple[Verdict, str]:
         """The answers' own verdict, unless something that they cannot show leaves it open."""
         doubt = doubt if found.is_edit_seen or found.unfinished else None
         if agreement.verdict != "different" and (why := doubt or found.unfinished):
             return "unclear", why
-        if agreement.verdict == "same" and (why := self._untested(found)):
+        if agreement.verdict == "same" and (why := self._untested(found, not_saved)):
             return "unclear", why
         is_marked = any(each.variant for each in found.triangles.values())
         if agreement.verdict == "unclear" and is_marked and not found.knows_noise:
@@ -113,13 +122,15 @@ class Verify(Session[SessionSettings]):
         hint = f" {_UNKNOWN_NOISE}" * (agreement.verdict == "different" and may_be_noise)
         return agreement.verdict, about_answers(agreement) + hint
 
-    def _untested(self, found: Findings) -> str | None:
+    def _untested(self, found: Findings, not_saved: Sequence[Unexplained]) -> str | None:
         """What a `same` over all the inputs does not cover."""
         if edited := sorted({name for row in found.rows for name in row.trial.edited_tools}):
             edits = sorted({name for row in found.rows for name in row.trial.untried_edits})
             return _EDITED_TOOLS.format(
                 edits=listing(edits), tools=listing(edited), names=",".join(edited)
             )
+        if hidden := next((each for each in not_saved if each.may_hide_an_edit), None):
+            return str(hidden)
         if found.lacks_files:
             return _UNSEEN_FILES
         if route := broken_route(found.triangles, 1 - self.settings.confidence):
@@ -127,12 +138,18 @@ class Verify(Session[SessionSettings]):
         return None
 
     def _result(
-        self, found: Findings, agreement: AgreementResult, verdict: Verdict, reason: str
+        self,
+        found: Findings,
+        agreement: AgreementResult,
+        verdict: Verdict,
+        reason: str,
+        not_saved: Sequence[Unexplained],
     ) -> Verification:
         rows = found.rows
         answered = [row for row in rows if not isinstance(row.after, str)]
         before = [c for row in answered for r in row.input.recordings for c in charges_of(r.spans)]
         after = [charge for row in answered for charge in row.trial.bill]
+        after += charges_of(call for each in not_saved for call in each.calls)
         measure = Measure.for_bill([*before, *after], self.settings.prices or {})
         was, now = (sum(map(measure.of, bill)) for bill in (before, after))
         if failed := [row.after for row in rows if isinstance(row.after, str)]:

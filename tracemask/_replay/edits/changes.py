@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.edits.state import Mutations
@@ -33,12 +33,21 @@ _NONDETERMINISTIC = frozenset(
 )
 
 
+class AppChange(NamedTuple):
+    """How all the code and settings that the app can reach differ from a recording's."""
+
+    is_none: bool
+    lost_functions: frozenset[str]
+    """The names of those that it could reach then, and cannot now."""
+
+
 class Changes:
     """Compares the app as it is now with its recordings. One serves a whole `verify`."""
 
     def __init__(self, entry: object) -> None:
         self._entry = entry
         self._known: dict[tuple[object, ...], tuple[list[str], object]] = {}
+        self._of_app: dict[str, AppChange] = {}
         self._mutations: dict[tuple[object, ...], tuple[list[LoadedScope], Mutations]] = {}
         self._lock = threading.RLock()
         digests.forget()
@@ -54,6 +63,15 @@ class Changes:
             if key not in self._known:
                 self._known[key] = (sorted(set(self._changed(stored, call))), objects)
         return [*self._known[key][0], *changed_files(recorded, call)]
+
+    def of_app(self, root: Span, call: Call) -> AppChange | None:
+        """How the app differs from the one that recorded `root`. None if the trace cannot tell."""
+        stored = root.attributes.get(Attribute.REACH, "")
+        if stored not in self._of_app and (before := digests.parsed(stored)):
+            now = digests.reach_of(call, imports=before).entries
+            lost = _function_names(before) - _function_names(now)
+            self._of_app[stored] = AppChange(not (lost or self.since(root, call)), lost)
+        return self._of_app.get(stored)
 
     def _changed(self, stored: str, call: Call) -> Iterator[str]:
         """The names whose digests differ. One that only one side has shows in what refers to it."""
@@ -116,6 +134,12 @@ class UntriedEdits:
         if edits := self.reached_by(frame, recorded):
             self.tools.add(frame.span.name)
             self.names.update(edits)
+
+
+def _function_names(labels: Iterable[str]) -> frozenset[str]:
+    """The bare names of the functions among a reach's labels, such as `f` for "def Class.f #2"."""
+    names = (label.split()[1] for label in labels if label.startswith("def "))
+    return frozenset(name.rpartition(".")[2] for name in names)
 
 
 def _own_change(recorded: Span, call: Call) -> list[str]:

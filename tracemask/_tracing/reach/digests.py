@@ -76,13 +76,17 @@ def digests_of(call: Call) -> Digests:
     if (known := _digests.get(key)) and not known.is_stale:
         return known
     reach = reach_of(call)
-    entries = {label: each.digest + each.origin for label, each in reach.entries.items()}
-    text = json.dumps(entries, separators=(",", ":")) if entries else ""
-    found = Digests(text, reach.unloaded, [])
+    found = Digests(serialised(reach), reach.unloaded, [])
     with suppress(TypeError):  # an object without weak references is looked at each time
         found.watchers.extend(weakref.ref(o, lambda _: _digests.pop(key, None)) for o in objects)
         _digests[key] = found
     return found
+
+
+def serialised(reach: Reach) -> str:
+    """Return a reach's digests as JSON, or "" if it has none."""
+    entries = {label: each.digest + each.origin for label, each in reach.entries.items()}
+    return json.dumps(entries, separators=(",", ":")) if entries else ""
 
 
 def parsed(text: str) -> Mapping[str, tuple[str, str]]:

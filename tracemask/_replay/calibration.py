@@ -17,6 +17,7 @@ from tracemask._replay.assessment import assess, compared_crossings
 from tracemask._replay.baselines import Baseline
 from tracemask._replay.cache.contexts import Contexts
 from tracemask._replay.cache.finishing_order import NeedForOrder
+from tracemask._replay.cache.keys import way_of
 from tracemask._replay.cache.recordings import is_step, reached_by
 from tracemask._replay.jobs import Job, Runtime
 from tracemask._replay.trials import Turn
@@ -53,7 +54,7 @@ class Calibrator:
         baselines, turns = self._settle(job)
         if twice and _are_same(turns):
             calibrated = list(map(_calibrated, baselines, turns))
-            again = self._replay(replace(self.prepared(job), baselines=calibrated))
+            again = self._repeat(replace(self.prepared(job), baselines=calibrated), turns)
             if _are_same(again) and _skips(again) - _skips(turns):
                 turns = again
         if self.finds_caches(job, turns if _are_same(turns) else ()):
@@ -62,6 +63,13 @@ class Calibrator:
         if _are_same(turns):
             baselines = list(map(self._with_cached_steps, baselines, turns))
         return baselines, [replace(t, baseline=b) for t, b in zip(turns, baselines, strict=False)]
+
+    def _repeat(self, job: Job, first: Sequence[Turn]) -> list[Turn]:
+        """Replay again, without the writes that `first` really made unless the app needs them."""
+        withholding = replace(job, allows_nothing=True)
+        if any(map(_has_written, first)) and _are_same(turns := self._replay(withholding)):
+            return turns
+        return self._replay(job)
 
     def _settle(self, job: Job) -> tuple[list[Baseline], list[Turn]]:
         """Replay until it is known which steps count as tools, and what the app writes."""
@@ -190,6 +198,11 @@ def _calibrated(baseline: Baseline, turn: Turn | None) -> Baseline:
 def _are_same(turns: Sequence[Turn]) -> bool:
     """Whether every turn gave its recorded outcome."""
     return all(turn.changed is False for turn in turns)
+
+
+def _has_written(turn: Turn) -> bool:
+    """Whether a known client really made a write in this turn, as `allow_tools` may let it."""
+    return any(way_of(s) and s.side_effects and s.source == "ran" for s in turn.played.spans)
 
 
 def _skips(turns: Sequence[Turn]) -> Counter[str]:

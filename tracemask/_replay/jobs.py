@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 from tracemask._apps.calling import App
 from tracemask._interventions.outputs import Outputs
@@ -31,6 +32,8 @@ class Job:
     in_order: bool = True
     """Calls that overlapped when recorded are answered in the order in which they finished."""
     caches_off: CachesOff = field(default_factory=CachesOff)
+    allows_nothing: bool = False
+    """It runs as if `allow_tools` were empty, so that every write is withheld."""
 
 
 @dataclass(frozen=True)
@@ -91,3 +94,9 @@ class Runtime:
         self.changes = Changes(self.app.entry)
         self.other_traces = OtherTraces(self.outputs)
         self.cache_switch = CacheSwitch()
+
+    def allowing_nothing(self) -> Runtime:
+        """This runtime, with an empty `allow_tools`."""
+        runtime = copy(self)
+        runtime.settings = replace(self.settings, allow_tools=())
+        return runtime

@@ -22,6 +22,7 @@ _TIMES_THE_RECORDING = 20
 def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> Played:
     """Run the job's turns in order, and change nothing in the job. The turns share `scratch`."""
     scratch = scratch or {}
+    runtime = runtime.allowing_nothing() if job.allows_nothing else runtime
     played: list[PlayedTurn] = []
     with runtime.cache_switch.off(job.caches_off.caches), taking_back(scratch):
         for turn, baseline in enumerate(job.baselines):

@@ -22,7 +22,7 @@ from tracemask._flow.callees import (
 )
 from tracemask._flow.coverage import around, is_thrown_away, parent_of, site_of
 from tracemask._flow.expressions import Expressions
-from tracemask._flow.marks import CARRIES, WHOLE, Value, either, made_from, strongest
+from tracemask._flow.marks import ANY, CARRIES, WHOLE, Value, either, made_from, strongest
 from tracemask._flow.watching import Scope, identity
 from tracemask._source.usercode import is_user_module
 from tracemask._values.names import matches
@@ -88,6 +88,10 @@ class Calls(Expressions):
         if (site := self.sites.get(node)) is None:
             return value
         return self._through(node, site, Given(spread=[value], receiver=owner or value), value)
+
+    def looked_up(self, owner: Value, index: ast.expr) -> Value:
+        is_plain = parent_of(index) not in self.sites  # the app's own method may read any entry
+        return super().looked_up(owner.for_entry(self.key(index)) if is_plain else owner, index)
 
     def call(self, node: ast.Call) -> Value:
         callee = node.func
@@ -318,6 +322,7 @@ class Calls(Expressions):
             )
         # A change to a part is a change to the variable that holds it, under the outermost key.
         marks = value.marks if key == SPREAD else {key or WHOLE: value.mark}
+        entries = self._entries_written(at, key)
         while isinstance(into, ast.Attribute | ast.Subscript | ast.Call):
             inner = into.func if isinstance(into, ast.Call) else into.value
             outer = (
@@ -331,7 +336,18 @@ class Calls(Expressions):
             holder[into.id].is_data |= value.is_data
             for name, mark in marks.items():
                 if mark:
-                    holder[into.id].change(mark, name)
+                    holder[into.id].change(mark, name, entries if name else ANY)
+
+    def _entries_written(self, at: ast.AST, key: str | None) -> frozenset[str]:
+        """The one entry that a store such as `state.outputs["tone"] = ...` writes, or else `ANY`.
+
+        A position does not count, since a list's items can move.
+        """
+        match at:
+            case ast.Subscript(ast.Attribute(ast.Name()) | ast.Subscript(ast.Name())):
+                if key and key != SPREAD and not key.isdigit() and at not in self.sites:
+                    return frozenset([key])
+        return ANY
 
     def _count(self, into: ast.expr, key: str | None) -> None:
         """Mark a global in which the component counts, so that reads of it are followed.

@@ -36,6 +36,8 @@ class Mark:
 
 CARRIES = Mark()
 WHOLE = ""
+ANY: frozenset[str] = frozenset()
+"""In place of the entries of a dict that are marked: any may be."""
 
 
 def strongest(marks: Iterable[Mark | None]) -> Mark | None:
@@ -72,29 +74,51 @@ class Value:
     """The values that hold it, each with the key. Without a key, a value that it may be."""
     keys: list[str] | None = None
     """All of its keys, for a record that is written out."""
+    entries: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For a key of `marks` that holds a dict, the only entries that are marked, if that is known.
+
+    Under `WHOLE`, they are this value's own. Only a look-up by a known key goes by them.
+    """
 
     @property
     def mark(self) -> Mark | None:
         return strongest(self.marks.values())
 
-    def add(self, mark: Mark | None, key: str = WHOLE) -> Value:
+    def add(self, mark: Mark | None, key: str = WHOLE, entries: frozenset[str] = ANY) -> Value:
+        """Mark the part under `key` or, if they are given, only these entries of it."""
         if mark:
+            earlier = self.entries.get(key, ANY) if key in self.marks else entries
+            self.entries[key] = earlier and entries and earlier | entries
             self.marks[key] = max(self.marks.get(key, mark), mark)
         return self
 
-    def change(self, mark: Mark, key: str) -> None:
+    def change(self, mark: Mark, key: str, entries: frozenset[str] = ANY) -> None:
         """Mark a part, and so all that holds it."""
-        waiting, seen = [(self, key)], set()
+        waiting, seen = [(self, key, entries)], set()
         while waiting:
             if (step := waiting.pop()) not in seen:
                 seen.add(step)
-                value, key = step
-                value.add(mark, key)
-                waiting += [(owner, key if at is None else at) for owner, at in value.within]
+                value, key, entries = step
+                value.add(mark, key, entries)
+                waiting += [
+                    (owner, key, entries) if at is None else (owner, at, ANY)
+                    for owner, at in value.within
+                ]
 
     def part(self, key: str | None) -> Value:
         mark = self.mark if key is None else strongest(map(self.marks.get, (WHOLE, key)))
-        return replace(self, marks={}, keys=None, within=[(self, key or WHOLE)]).add(mark)
+        entries = self.entries.get(key, ANY) if key and WHOLE not in self.marks else ANY
+        part = replace(self, marks={}, entries={}, keys=None, within=[(self, key or WHOLE)])
+        return part.add(mark, WHOLE, entries)
+
+    def for_entry(self, key: str | None) -> Value:
+        """This value, without its `WHOLE` mark if that is only on entries other than `key`."""
+        entries = self.entries.get(WHOLE)
+        if key is None or not entries or key in entries:
+            return self
+        copy = either([self])
+        copy.marks.pop(WHOLE, None)
+        return copy
 
     def doubted(self, doubt: Doubt, at: ast.AST) -> Value:
         """A copy in which whatever is marked has at least this doubt."""
@@ -116,7 +140,7 @@ def either(values: Iterable[Value]) -> Value:
     joined.within = [(value, None) for value in values]
     for value in values:
         for key, mark in value.marks.items():
-            joined.add(mark, key)
+            joined.add(mark, key, value.entries.get(key, ANY))
     return joined
 
 

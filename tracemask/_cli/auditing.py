@@ -55,7 +55,7 @@ def audit(
 
 def demo(
     live: options.Live = False,
-    model: options.Model = None,
+    model: options.LiveModel = None,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="Where the traces go. Default: a temporary one.")
     ] = None,

@@ -30,7 +30,7 @@ from tracemask_collector.store import Store
 def certify(
     flags: Flags,
     live: options.Live = False,
-    model: options.Model = None,
+    model: options.LiveModel = None,
     size: Annotated[int, Option("--size", min=1, max=COUNT, help="Inputs per system.")] = COUNT,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep the traces there, to resume or to look.")

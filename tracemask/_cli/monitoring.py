@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
+import threading
 import time
-from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -24,12 +26,12 @@ from tracemask._cli.targets import load_app
 from tracemask._monitor.monitor import Monitor, logger
 from tracemask._monitor.results import Round
 from tracemask._monitor.settings import MonitorSettings
-from tracemask._monitor.stopping import stoppable
 from tracemask._monitor.webhook import Webhook
 from tracemask._options import options_of
 from tracemask._replay.api import open_store
 from tracemask._tracing.export import destinations
 from tracemask_collector.errors import UsageError
+from tracemask_collector.store import interrupt_queries
 
 _AUDITING = "answer compare prices allow_tools side_effects keep ignore workers timeout"
 _TAKEN = " ".join([*options_of(MonitorSettings), _AUDITING, "threshold confidence"])
@@ -70,7 +72,7 @@ def monitor(
     with (
         Path(os.devnull).open("w", encoding="utf-8") as nowhere,
         redirect_stdout(nowhere),
-        stoppable() as stopped,
+        _stoppable() as stopped,
     ):
         if once:
             round = run_round()
@@ -123,3 +125,23 @@ def _log_to_standard_error() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger.handlers, logger.propagate, logger.disabled = [handler], False, False
     logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def _stoppable() -> Iterator[threading.Event]:
+    """Make SIGTERM and SIGINT raise `KeyboardInterrupt`, and yield an event that they also set.
+
+    The exception lets a round refund the calls it has not made. The event is needed since the app
+    or a library may swallow the exception.
+    """
+    heard = threading.Event()
+
+    def stop(*_: object) -> None:
+        heard.set()
+        interrupt_queries()  # or DuckDB would first wait for its own threads to finish
+        raise KeyboardInterrupt
+
+    with ExitStack() as undo:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            undo.callback(signal.signal, number, signal.signal(number, stop))
+        yield heard

@@ -37,7 +37,7 @@ JsonFile = Annotated[
 MarkdownFile = Annotated[Path | None, Option(metavar="FILE", help="Write Markdown there.")]
 HtmlFile = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page there.")]
 Live = Annotated[bool, Option("--live", help="Ask the model at OPENAI_BASE_URL.")]
-Model = Annotated[str | None, Option(help="With --live, the model's name.")]
+LiveModel = Annotated[str | None, Option(help="With --live, the model's name.")]
 
 
 def amount(option: str, text: str, units: Mapping[str, int]) -> int:

@@ -26,7 +26,7 @@ class Staged:
 
 
 def stage(chat: Chat, *notes: str) -> Staged:
-    app.Model.chat = chat
+    app.Client.chat = chat
     cases = [Case(message) for message in app.MESSAGES]
     return Staged(app_at(f"{app.__name__}:answer", app.answer), cases, [_INTRODUCTION, *notes])
 

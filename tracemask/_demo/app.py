@@ -22,7 +22,7 @@ def order_record(number: int) -> str:
     return f"Order {number} ships with {_CARRIERS[number % 4]} and arrives on {_DAYS[number % 5]}."
 
 
-class Model:
+class Client:
     """A holder for the chat client that the app asks."""
 
     chat, _ = recorded_model()
@@ -30,7 +30,7 @@ class Model:
 
 
 def ask(prompt: str) -> str:
-    return Model.chat.ask(prompt, MAX_TOKENS)
+    return Client.chat.ask(prompt, MAX_TOKENS)
 
 
 @component

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tracemask._apps.cases import Case
-from tracemask._compare.agreement.answers import Answer, AnswerTurn, Pair, as_text
+from tracemask._compare.agreement.answers import Answer, AnswerTurn, Pair, text_or_json
 from tracemask._compare.agreement.blind_judge import SENSITIVITY
 from tracemask._compare.agreement.criteria import Criterion, Scores, UsersComparison
 from tracemask._compare.agreement.fields import Fields
@@ -74,8 +74,8 @@ class Comparer:
             case = self._cases.get(entry.input_digest) or recording.case
             said = outcome.with_classes or outcome.comparable
             if transcript := outcome.transcript:
-                given = set(map(as_text, content.nodes(to_tree(case.input))))  # as a history
-                replies = [each for each in transcript.replies if as_text(each) not in given]
+                given = set(map(text_or_json, content.nodes(to_tree(case.input))))  # as a history
+                replies = [each for each in transcript.replies if text_or_json(each) not in given]
                 if replies or not transcript.is_last_word_its_own:
                     said = {"replies": [*replies, *[said] * transcript.is_last_word_its_own]}
             turns.append(AnswerTurn(case, outcome.answer, said, self._actions(outcome)))
@@ -161,7 +161,7 @@ class Comparer:
         if len(runs) < _FEWEST_TO_CALL_FIXED:
             return None
         [(text, count)] = Counter(
-            as_text(o.with_classes or o.comparable) for o in outcomes
+            text_or_json(o.with_classes or o.comparable) for o in outcomes
         ).most_common(1)
         if transcripts and count > _MOSTLY * len(outcomes):
             return (

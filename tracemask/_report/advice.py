@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from tracemask._report import wording
-from tracemask._report.commands import replay_command
 from tracemask._report.documents import Advice, AdviceList, Flow, FlowNode
 from tracemask._report.results import AuditResult, ComponentResult, Example
 
@@ -115,3 +116,16 @@ def _row(
 
 def _others(component: ComponentResult) -> list[str]:
     return [name for name in component.group if name != component.name] or ["another component"]
+
+
+def replay_command(arguments: Sequence[str], trace_id: str, masks: Mapping[str, str]) -> str:
+    """Return the `tracemask replay` command that applies these masks to one trace.
+
+    `arguments` are the app and its options. Without them there is no command, and the text is
+    empty.
+    """
+    if not arguments:
+        return ""
+    target, *options = arguments
+    masked = [word for pair in masks.items() for word in ("--mask", "=".join(pair))]
+    return shlex.join(["tracemask", "replay", target, trace_id[:12], *masked, *options])

@@ -11,7 +11,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._interventions.cuts import FirstInPrompt, LastTurns
 from tracemask._interventions.edits import MUTE, written
 from tracemask._llm.bills import Charge
-from tracemask._report.commands import replay_command
+from tracemask._report.advice import replay_command
 from tracemask._report.trimming import parts
 from tracemask._report.wording import counted, one_line
 from tracemask._trim.bench import Seen

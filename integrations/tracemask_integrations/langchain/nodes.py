@@ -15,6 +15,7 @@ from tracemask.adapter import (
     Shape,
     active_run,
     contained,
+    count_as_outcome,
     frames_around,
     intercept,
     names_its_calls,
@@ -22,7 +23,6 @@ from tracemask.adapter import (
 from tracemask_integrations.langchain.chunks import joined
 from tracemask_integrations.langchain.loaded import function_of
 from tracemask_integrations.langchain.middleware import HookShape, is_builtin_hook
-from tracemask_integrations.langchain.pauses import note_pause
 from tracemask_integrations.langchain.updates import UpdateShape
 
 _ROUTERS = "langchain.routers"
@@ -151,7 +151,7 @@ class Node:
         return result
 
     def _hold(self, pause: Exception) -> None:
-        note_pause(pause)
+        _note_pause(pause)
         self._pause = pause
 
     def _hand_on(self, result: Any) -> Any:
@@ -197,3 +197,18 @@ SEAMS = [
     Seam("langgraph.pregel._runner", "run_with_retry", wrapper=_run_task),
     Seam("langgraph.pregel._runner", "arun_with_retry", wrapper=_run_task),
 ]
+
+
+def _note_pause(pause: Any) -> None:
+    """Count an interrupt's questions as part of the outcome, and clear the errors that it left.
+
+    An interrupt pauses a graph by raising, which is no error but a question put to a person. Call
+    this in the node, which is then to end as usual, before the pause goes on its way.
+    """
+    if (run := active_run()) is None:
+        return
+    with contained("an interrupt"):
+        for span in list(run.spans):  # the tool or lambda that asked
+            if span.error and span.error.startswith(f"{type(pause).__name__}: "):
+                span.error = None
+        count_as_outcome("langchain", "interrupt", [asked.value for asked in pause.args[0]])

@@ -41,8 +41,10 @@ class Answer:
         """All of it, for people to read."""
         lines = []
         for number, turn in enumerate(self.turns, 1):
-            lines.append(f"turn {number}: " * (len(self.turns) > 1) + as_text(turn.said))
-            lines += (f"[side effect] {to} {as_text(what)}" for to, what in turn.actions.items())
+            lines.append(f"turn {number}: " * (len(self.turns) > 1) + text_or_json(turn.said))
+            lines += (
+                f"[side effect] {to} {text_or_json(what)}" for to, what in turn.actions.items()
+            )
         return "\n".join(lines)
 
     def is_verbatim(self, other: Answer) -> bool:
@@ -77,5 +79,6 @@ Pair = tuple[Answer, Answer]
 """Two answers of one app to one input: the recorded one, and a second."""
 
 
-def as_text(tree: Any) -> str:
+def text_or_json(tree: Any) -> str:
+    """A string as it is, and any other value as JSON."""
     return tree if isinstance(tree, str) else json.dumps(tree, ensure_ascii=False)

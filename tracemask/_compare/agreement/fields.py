@@ -15,7 +15,7 @@ from itertools import islice, pairwise
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
-from tracemask._compare.agreement.answers import Answer, Pair, as_text
+from tracemask._compare.agreement.answers import Answer, Pair, text_or_json
 from tracemask._values.content import json_inside
 from tracemask._values.encoding import Tree
 
@@ -311,10 +311,10 @@ def _type_of(value: Tree) -> str:
 def _for_judge(leaves: Sequence[Leaf], has_turns: bool) -> str:
     """A lone text as it is. Anything else as one line for each leaf."""
     if [leaf.path for leaf in leaves] == [(SAID,)]:
-        return as_text(leaves[0].value)
+        return text_or_json(leaves[0].value)
 
     def line(leaf: Leaf) -> str:
         place = name_of(leaf.path) if leaf.path[0] == SAID else json.dumps(leaf.path)
-        return f"turn {leaf.turn + 1}, " * has_turns + f"{place}: {as_text(leaf.value)}"
+        return f"turn {leaf.turn + 1}, " * has_turns + f"{place}: {text_or_json(leaf.value)}"
 
     return "\n".join(map(line, leaves))

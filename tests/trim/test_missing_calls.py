@@ -125,8 +125,10 @@ def test_only_the_step_that_was_cut_is_saved(edit):
 
 def test_a_step_that_is_skipped_from_a_cold_start_is_saved():
     tracemask.record(load("cached = write").app, QUESTIONS)
+    with_a_new_request = "cached = lambda question: write(question.upper())"
+    edited = load(with_a_new_request, review="question or review(question)")
 
-    result = tracemask.verify(load("cached = write", "question or review(question)").app, **WIDE)
+    result = tracemask.verify(edited.app, **WIDE)
 
     assert (result.verdict, calls_saved(result), result.warnings) == ("same", len(QUESTIONS), [])
 

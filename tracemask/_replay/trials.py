@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.jobs import PlayedTurn
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.settings import ReplaySettings
+from tracemask._values import content
 from tracemask_collector.spans import Span
 
 
@@ -82,8 +84,18 @@ class Turn:
         return [*self.played.bill, *charges_of(hidden)]
 
     def left_out(self) -> list[Span]:
-        """The recorded model calls that this replay made to no model, and that `bill` lacks."""
-        lacking = _sites(self.recording.spans) - _sites(self.spans())
+        """The recorded model calls that this replay made to no model, and that `bill` lacks.
+
+        The rounds that an agent's model chose to do without do not count.
+        """
+        before, now = _by_site(self.recording.spans), _by_site(self.spans())
+        lacking = Counter(
+            {
+                site: len(calls) - len(now[site])
+                for site, calls in before.items()
+                if not _was_ended_by_model(calls, now[site])
+            }
+        )
         found = []
         for span in self.skipped_calls():
             if span.model_calls and span.span_id not in self.baseline.cached:
@@ -118,9 +130,27 @@ def _site(call: Span) -> tuple[str, ...]:
     return (*call.path, call.name.removesuffix(call.model or ""))
 
 
-def _sites(spans: Iterable[Span]) -> Counter[tuple[str, ...]]:
-    """How many successful model calls each site made."""
-    return Counter(_site(span) for span in spans if span.kind == "model" and not span.error)
+def _by_site(spans: Iterable[Span]) -> dict[tuple[str, ...], list[Span]]:
+    """The successful model calls that each site made."""
+    calls = defaultdict(list)
+    for span in spans:
+        if span.kind == "model" and not span.error:
+            calls[_site(span)].append(span)
+    return calls
+
+
+def _was_ended_by_model(recorded: Sequence[Span], replayed: Sequence[Span]) -> bool:
+    """Whether both are one agent's loop, replayed from its start to a new last reply."""
+
+    def steers(text: str | None) -> bool:
+        return bool(content.steering(json.loads(text or "null")))
+
+    def is_whole_loop(calls: Sequence[Span]) -> bool:
+        *rounds, last = (steers(call.output) for call in calls)
+        return not steers(calls[0].input) and all(rounds) and not last
+
+    is_shorter = 0 < len(replayed) < len(recorded)
+    return is_shorter and is_sampled(replayed[-1]) and all(map(is_whole_loop, (recorded, replayed)))
 
 
 def is_sampled(span: Span) -> bool:

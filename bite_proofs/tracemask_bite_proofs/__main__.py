@@ -44,7 +44,7 @@ def prove(adapter: str, on: Bench) -> dict[str, Any]:
     unproved = [
         f"no probe covers the seam {seam.name}"
         for seam in seams
-        if probes and seam.name in needed - covered and _is_in_use(seam)
+        if probes and seam.name in needed - covered and not seam.only_permits and _is_in_use(seam)
     ]
     moved = [f"the seam {name} has moved" for name in patches.moved.get(adapter, ())]
     return {

@@ -22,6 +22,7 @@ from tracemask._replay.conditions import Condition
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn
+from tracemask._tracing import oversight
 from tracemask._tracing.calls import Call
 from tracemask._tracing.context import Process
 from tracemask._tracing.crossings import call_unwatched
@@ -60,7 +61,9 @@ class Bench:
     def record(self, app: Any, input: Any, settings: ReplaySettings) -> Recording:
         runner = App(app)
         run = Run(lambda _: None, runner.entry)
-        if error := runner.run(run, input):
+        with run.overseen():
+            error = runner.run(run, input)
+        if error:
             raise ProofFailure(f"the probe's app raised {error!r}") from error
         return Recording(sorted(run.spans, key=lambda span: span.start_ns), settings)
 
@@ -95,7 +98,8 @@ def bench() -> Iterator[Bench]:
 def sabotaged(seams: Sequence[str]) -> Iterator[None]:
     sabotaged_seams.update(seams)
     try:
-        yield
+        with oversight.paused():
+            yield
     finally:
         sabotaged_seams.clear()
 

@@ -18,6 +18,7 @@ from tracemask_bite_proofs import (
     conversations,
     handoffs,
     isolates,
+    wakings,
 )
 from tracemask_bite_proofs.bench import built
 
@@ -106,3 +107,4 @@ def probes() -> Iterator[Probe]:
     yield isolates("side effect", [SEAM], _mailer, mask="step")
     yield from conversations.probes()
     yield from handoffs.probes()
+    yield from wakings.probes()

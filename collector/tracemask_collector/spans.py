@@ -102,6 +102,9 @@ class Attribute:
     CROSSING = "tracemask.crossing"  # a known client's read, write, setup, handed or scratch
     TOUCHES = "tracemask.touches"  # a crossing's tables or keys, in a replay
     UNREADABLE = "tracemask.unreadable"  # the peers of its traffic that could not be recorded
+    UNSEEN = "tracemask.unseen"  # no seam saw some of that traffic, so none could have stopped it
+    PEERS = "tracemask.peers"  # the same as UNREADABLE, for a tool
+    ONLY_READ = "tracemask.only_read"  # an undeclared tool's call was seen to change nothing
 
     # On a model call, for its price.
     PROVIDER = "gen_ai.provider.name"

@@ -14,7 +14,7 @@ from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
 from tracemask._options import Names
 from tracemask._source.untraced import untraced
-from tracemask._tracing import background
+from tracemask._tracing import background, oversight
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask._tracing.reach import digests
 from tracemask._tracing.reach.walk import Reach
@@ -52,6 +52,7 @@ class Recorder:
         digests.forget()
         self._side_effects = side_effects
         store.spool.require_writable()
+        oversight.claim(*store.folders)
         self.app, self.workers, self._budget, self._greedy = app, workers, budget, greedy
         self.store = store
         self._sink = spool_sink(store.folder)
@@ -93,8 +94,9 @@ class Recorder:
         run.root_attributes.update(_describe(self.app, case), **self._reach)
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
-        error = self.app.run(run, _copy(case.input))
-        background.wait_for(run.background)
+        with run.overseen():
+            error = self.app.run(run, _copy(case.input))
+            background.wait_for(run.background)
         # Stored here rather than by the run, which would swallow a full disk as an app's run must.
         self._sink(run.spans)
         self._budget.pay(bill := charges_of(span for span in run.spans if not span.error))

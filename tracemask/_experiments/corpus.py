@@ -116,7 +116,7 @@ class Corpus:
         """Raise if the entry function itself has unreadable traffic, which nothing can serve."""
         recordings = [recording for input in self.inputs for recording in input.recordings]
         found = [(r.root, peer) for r in recordings if (peer := r.forbidden_peer(r.root))]
-        if 2 * len(found) > len(recordings):
+        if 2 * len(found) > len(recordings) or any(r.unseen_peer for r in recordings):
             raise UsageError(f"{refusal_of(*found[0])}.")
 
     def _check(self, input: Input) -> None:

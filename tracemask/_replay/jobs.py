@@ -13,6 +13,7 @@ from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
 from tracemask._replay.app_caches import CachesOff, CacheSwitch
 from tracemask._replay.baselines import Baseline
+from tracemask._replay.boundary.memory import Memory
 from tracemask._replay.cache.replies import OtherTraces, Replies
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.edits.changes import Changes
@@ -89,11 +90,14 @@ class Runtime:
     """Given the spans so far, so that what they paid for can be kept."""
     waited: Callable[[], float] = lambda: 0.0
     """The seconds that this process has so far spent waiting for another to answer."""
+    breach: str | None = None
+    """Set once a replay that was not confined has made a write."""
 
     def __post_init__(self) -> None:
         self.changes = Changes(self.app.entry)
         self.other_traces = OtherTraces(self.outputs)
         self.cache_switch = CacheSwitch()
+        self.memory = Memory()
 
     def allowing_nothing(self) -> Runtime:
         """This runtime, with an empty `allow_tools`."""

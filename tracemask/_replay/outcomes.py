@@ -148,6 +148,7 @@ def _may_act(tool: Span, settings: ReplaySettings) -> bool:
     )
     is_sign_in = tool.adapter == "http" and has_stand_in(tool.output or "")
     only_fetches = is_sign_in or label_of(tool).startswith(_HTTP_READS)
+    only_fetches |= Attribute.ONLY_READ in tool.attributes
     return is_made and not is_declared and not only_fetches
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import nullcontext
 from typing import Any
 
 from tracemask._apps.deadline import within
@@ -10,10 +11,11 @@ from tracemask._replay.boundary.sessions import throwaway_session
 from tracemask._replay.boundary.token_caches import taking_back
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.jobs import Job, Played, PlayedTurn, Runtime
-from tracemask._replay.run import ReplayRun
+from tracemask._replay.run import ReplayRun, refusal_of
 from tracemask._tracing import background
 from tracemask._tracing.runs import describe_error
 from tracemask._values.decoding import NotRebuildable
+from tracemask_collector.errors import UsageError
 
 _MIN_SECONDS = 60.0
 _TIMES_THE_RECORDING = 20
@@ -21,10 +23,14 @@ _TIMES_THE_RECORDING = 20
 
 def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> Played:
     """Run the job's turns in order, and change nothing in the job. The turns share `scratch`."""
+    if runtime.breach:
+        raise UsageError(runtime.breach)
     scratch = scratch or {}
     runtime = runtime.allowing_nothing() if job.allows_nothing else runtime
     played: list[PlayedTurn] = []
-    with runtime.cache_switch.off(job.caches_off.caches), taking_back(scratch):
+    is_masked = bool(job.condition.interventions)
+    memory = runtime.memory.restored(runtime.app.entry) if is_masked else nullcontext()
+    with runtime.cache_switch.off(job.caches_off.caches), taking_back(scratch), memory:
         for turn, baseline in enumerate(job.baselines):
             run = ReplayRun(job, turn, runtime)
             run.scratch = scratch
@@ -34,6 +40,9 @@ def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> P
                 runtime.on_interrupt([*(s for each in played for s in each.spans), *run.spans])
                 raise
             played.append(run.result(error))
+            if runtime.breach:
+                runtime.on_interrupt([span for each in played for span in each.spans])
+                raise UsageError(runtime.breach)
             if run.stopped or error is not None:
                 break
     return played
@@ -53,12 +62,15 @@ def _run_app(run: ReplayRun, recording: Recording, runtime: Runtime) -> str | No
     if recording.why_outdated:
         run.latch("failed", recording.why_outdated)
         return None
+    if peer := recording.unseen_peer:
+        run.latch("blocked", refusal_of(recording.root, peer))
+        return None
     try:
         input = recording.input()
     except NotRebuildable as problem:
         run.latch("failed", f"its input cannot be rebuilt: {problem}")
         return None
-    with throwaway_session(run, recording.root):
+    with throwaway_session(run, recording.root), run.overseen([*runtime.settings.allow_tools]):
         error = within(seconds, lambda: runtime.app.run(run, input), expire)
         background.wait_for(run.background)
     run.end()

@@ -29,6 +29,7 @@ from tracemask._replay.outcomes import Outcome
 from tracemask._replay.play import play
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn
+from tracemask._tracing import oversight
 from tracemask._tracing.export.destinations import spool_sink
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.texts import valid_unicode
@@ -67,6 +68,7 @@ class Replayer:
         self._audit_id = audit_id
         self._stores_unchanged = stores_unchanged
         self._sink = spool_sink(store.folder)
+        oversight.claim(*store.folders)
 
     def baseline(self, recording: Recording) -> Baseline:
         """The trace's calibrated baseline or, until it has one, what the trace alone gives."""

@@ -16,13 +16,16 @@ from tracemask._replay.boundary.gate import Gate
 from tracemask._replay.cache.contexts import ContextCheck
 from tracemask._replay.cache.keys import label_of, way_of
 from tracemask._replay.calls.masks import Masks
-from tracemask._replay.calls.new_calls import NewCalls
+from tracemask._replay.calls.new_calls import NewCalls, refusal_of_tool
 from tracemask._replay.calls.serving import StoredAnswers
 from tracemask._replay.conditions import Mode, Status
 from tracemask._replay.edits.changes import UntriedEdits
 from tracemask._replay.jobs import Job, PlayedTurn, Runtime
+from tracemask._tracing import oversight
+from tracemask._tracing.app_state import AppState
 from tracemask._tracing.calls import Call
-from tracemask._tracing.runs import Frame, ReplayStopped, Run
+from tracemask._tracing.oversight import Permit
+from tracemask._tracing.runs import MEMORY, Frame, ReplayStopped, Run
 from tracemask._values.encoding import Tree
 from tracemask._values.names import matches
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
@@ -118,8 +121,36 @@ class ReplayRun(Run):
     def guard(self, name: str, frame: Frame) -> None:
         """Stop the replay before traffic that cannot be recorded, unless it is allowed."""
         super().guard(name, frame)
-        if not frame.is_outside and not self.allows(name, frame):
-            self.stop(refusal_of(frame.component.span, name), "blocked")
+        outside = frame.outside_call
+        is_a_read = outside is not None and outside.call.kind != "tool" and name != "file"
+        if not is_a_read and not self.allows(name, frame):
+            self.stop(refusal_of((outside or frame.component).span, name), "blocked")
+
+    def note_unseen(self, peer: str, frame: Frame) -> None:
+        """End the replay, whose write was refused. If it was made, end all replays."""
+        super().note_unseen(peer, frame)
+        why = refusal_of((frame.outside_call or frame.component).span, peer)
+        self.latch("blocked", why)
+        if not self.is_confined:
+            self._runtime.breach = f"A replay wrote to {peer}, and so no more are made: {why}."
+
+    def entering(self, frame: Frame) -> None:
+        if self._condition.interventions and not frame.is_outside:
+            self._runtime.memory.keep(frame.call.function, *frame.call.bodies)
+        super().entering(frame)
+
+    def left_tool(self, frame: Frame, state: AppState) -> None:
+        """If a tool that ran unasked changed the app's state, undo that and end the replay."""
+        super().left_tool(frame, state)
+        is_unasked = self._runtime.settings.is_unknown_tool(frame.span)
+        if is_unasked and MEMORY in frame.span.attributes.get(Attribute.PEERS, ()):
+            state.restore()
+            frame.span.source = "ran"
+            self.latch("blocked", refusal_of_tool(frame.span))
+
+    def permit_for(self, frame: Frame) -> Permit | None:
+        is_allowed = frame.parent is not None and self._runtime.settings.allows_all_of(frame.span)
+        return oversight.ANYTHING if is_allowed else super().permit_for(frame)
 
     def end(self) -> None:
         """Close the run after its background work. Later work is still withheld, but unseen."""
@@ -136,6 +167,7 @@ class ReplayRun(Run):
         return self._stored.is_early(frame, is_stopped=bool(self.stopped))
 
     def enter_thread(self) -> None:
+        super().enter_thread()
         if watch := watch_of(self):
             watch.attach()
 

@@ -17,7 +17,7 @@ from tracemask._compare.comparisons import Comparison, comparison_named
 from tracemask._llm.budget import Budget
 from tracemask._llm.hosted import CONVERSATION
 from tracemask._options import Names, option, options_of, settle_lists
-from tracemask._values.names import matches
+from tracemask._values.names import allows, matches
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 
@@ -119,8 +119,12 @@ class ReplaySettings:
 
     def allows(self, peer: str, span: Span) -> bool:
         """Whether a replay may really reach `peer` from within `span`."""
+        return allows(peer, self.allow_tools) or self.allows_all_of(span)
+
+    def allows_all_of(self, span: Span) -> bool:
+        """Whether the span is, or is inside, a component that is allowed by name."""
         own = [span.name] if span.role == "component" else []
-        return any(matches(name, self.allow_tools) for name in (peer, *span.path, *own))
+        return any(matches(name, self.allow_tools) for name in (*span.path, *own))
 
     def compares(self, write: Span) -> bool:
         """Whether what a known client writes is part of the outcome."""

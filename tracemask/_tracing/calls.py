@@ -128,6 +128,8 @@ class Call:
     """What runs unless the call is served, still bound and decorated. By default, `function`."""
     context: object = None
     """The app's object that the framework passes to `bodies`, such as a run's dependencies."""
+    is_remote: bool = False
+    """For a tool: it is a request to another service, which no confinement can make harmless."""
     is_edited: bool = False
 
     def edit_request(self, edits: Sequence[EditFunction]) -> list[bool] | None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args, overload
 
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import adopt
+from tracemask._tracing.app_state import component_kinds
 from tracemask._tracing.calls import Call, form_of, parameters_of
 from tracemask._tracing.hidden_inputs import hidden_inputs
 from tracemask._tracing.interceptor import intercept, is_tracing
@@ -56,6 +57,8 @@ def _decorate(function: Any, *, name: str | None, kind: Kind, side_effects: bool
         written
     ):
         adopt(written.__module__)
+    if inspect.isfunction(plain):
+        component_kinds[plain] = kind
     form = form_of(plain)
     own_name = getattr(plain, "__name__", type(plain).__name__)
     positional = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from types import FrameType
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 from tracemask._source.untraced import is_untraced
 from tracemask._source.usercode import is_span_entry, is_user_frame
+from tracemask._tracing import oversight
 from tracemask._tracing.calls import Call
 from tracemask._tracing.context import is_accounted_for
 from tracemask._tracing.reach import files
@@ -61,7 +63,34 @@ def watched_frame(unless_in: str = "") -> Frame | None:
 
     `unless_in` names more modules whose traffic to let be, separated by spaces.
     """
+    return _watched(open_frame.get(), unless_in)
+
+
+def sending_frame(unless_in: str = "") -> Frame | None:
+    """As `watched_frame`, but also on a thread or task that a run has only woken.
+
+    That is how a lasting connection's own writer works: it is in no span, or in one long ended. Its
+    traffic is laid to the span that woke it, and cannot be served.
+    """
     frame = open_frame.get()
+    if frame is None or (frame.records and frame.run.finished):
+        asyncio = sys.modules.get("asyncio")
+        # A loop's own upkeep, such as closing an idle connection, is in no task.
+        in_task = bool(asyncio and asyncio._get_running_loop() and asyncio.current_task())
+        woken_by = oversight.frame_of_this_thread(is_a_loop=in_task)
+        if woken_by and woken_by.run is not (frame and frame.run):
+            is_the_apps = any(map(is_user_frame, _callers()))
+            return _watched(woken_by, "" if is_the_apps else unless_in)
+    return _watched(frame, unless_in)
+
+
+def wake(frame: Frame, threads: Iterable[threading.Thread]) -> None:
+    """Have these threads work for the frame's run, which has just woken one or more of them."""
+    if overseeing := frame.run.oversight:
+        overseeing.wake(frame, [thread.native_id for thread in threads if thread.native_id])
+
+
+def _watched(frame: Frame | None, unless_in: str) -> Frame | None:
     if frame is None or not frame.records or is_unwatched.get() or is_untraced.get():
         return None
     for each in (frame, *frame.ancestors()):
@@ -112,7 +141,7 @@ def unreadable(peer: str, unless_in: str = "") -> None:
 
     A replay may refuse it, by raising.
     """
-    if frame := watched_frame(unless_in):
+    if frame := sending_frame(unless_in):
         frame.run.guard(peer, frame)
 
 
@@ -124,12 +153,12 @@ def call_unwatched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """
 
     async def awaited() -> Any:
-        with unwatched():
+        with unwatched(), oversight.permitted(oversight.CLIENT):
             return await function(*args, **kwargs)
 
     if inspect.iscoroutinefunction(function):
         return awaited()
-    with unwatched():
+    with unwatched(), oversight.permitted(oversight.CLIENT):
         return function(*args, **kwargs)
 
 

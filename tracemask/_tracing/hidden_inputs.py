@@ -67,6 +67,12 @@ def written_dicts(function: Any) -> list[dict[Any, Any]]:
     ]
 
 
+def names_read_by(code: CodeType) -> frozenset[str]:
+    """The globals and attributes that the code names."""
+    return _names_in(code).read
+
+
+@lru_cache(maxsize=1024)
 def names_changed_by(code: CodeType) -> frozenset[str]:
     """The variables and attributes that the code assigns, or changes in place."""
     names = _names_in(code)
@@ -145,12 +151,12 @@ def _reachable(function: FunctionType, instance: object) -> Iterator[tuple[str, 
         level = {
             f"{owner}.{name}": attributes[name]
             for owner, held in level.items()
-            for attributes in _namespaces(held, is_instance=held is instance)
+            for attributes in namespaces(held, is_instance=held is instance)
             for name in read & attributes.keys()
         }
 
 
-def _namespaces(held: object, *, is_instance: bool) -> list[Mapping[str, object]]:
+def namespaces(held: object, *, is_instance: bool) -> list[Mapping[str, object]]:
     """Where the attributes of one of the app's own objects are, the overriding ones last."""
     cls: Any = held if issubclass(type(held), type) else type(held)
     if type(held) is ModuleType:

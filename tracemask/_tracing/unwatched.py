@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from tracemask._tracing import oversight
+
 is_unwatched: ContextVar[bool] = ContextVar("tracemask_unwatched", default=False)
 
 
@@ -13,6 +15,7 @@ is_unwatched: ContextVar[bool] = ContextVar("tracemask_unwatched", default=False
 def unwatched() -> Iterator[None]:
     token = is_unwatched.set(True)
     try:
-        yield
+        with oversight.permitted(oversight.UNWATCHED):
+            yield
     finally:
         is_unwatched.reset(token)

@@ -20,6 +20,12 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     )
 
 
+def allows(peer: str, patterns: Iterable[str]) -> bool:
+    """Whether `patterns` name a peer. "file" covers each file, such as "file out/a.parquet"."""
+    is_file = peer.startswith("file ")
+    return any(matches(peer, [each]) or (is_file and each == "file") for each in patterns)
+
+
 def resolve(pattern: str, names: Collection[str]) -> list[str]:
     if pattern in names:
         return [pattern]

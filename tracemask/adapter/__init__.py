@@ -11,6 +11,7 @@ from tracemask._source.usercode import (
     span_entry,
     variable_holding,
 )
+from tracemask._tracing import oversight
 from tracemask._tracing.calls import Call, Shape
 from tracemask._tracing.context import (
     active_run,
@@ -25,7 +26,9 @@ from tracemask._tracing.crossings import (
     crossing,
     is_by_library,
     note_file,
+    sending_frame,
     unreadable,
+    wake,
     watched_frame,
 )
 from tracemask._tracing.hidden_inputs import hidden_inputs, reachable
@@ -101,15 +104,18 @@ __all__ = [
     "names_its_calls",
     "note_file",
     "note_request",
+    "oversight",
     "reachable",
     "refuse_overrun",
     "restate",
+    "sending_frame",
     "skip_in_replay",
     "span_entry",
     "unreadable",
     "unwatched",
     "user_function",
     "variable_holding",
+    "wake",
     "watched_frame",
     "without_credentials",
 ]

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shutil
 import smtplib
 import socket
 import ssl
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.patching import adapters
 from tracemask_bite_proofs.bench import CANARY, Bench, Probe, holds, require
 from tracemask_bite_proofs.clients.kit import Client, Server, withholds
+
+_NO_END: dict[str, Any] = {"__del__": lambda _: None}
+"""For a class whose instance is never set up."""
 
 
 def _folder(use: Callable[[Path, str], object], folder: Path) -> Client:
@@ -170,15 +176,32 @@ def _other_probes() -> Iterator[Probe]:
     """
     for seam in adapters.adapters()["system"].seams:
         package = seam.module.partition(".")[0]
-        if package in ("grpc", "concurrent", "multiprocessing", "psycopg2") and find_spec(package):
+        is_listed = package in ("grpc", "concurrent", "multiprocessing", "psycopg2")
+        if is_listed and not seam.only_permits and find_spec(package):
             name, method = seam.target.split(".")
             cls = getattr(import_module(seam.module), name)
-            bare = type(name, (cls,), {"_method": b"/a/b", "__del__": lambda _: None})
+            bare = type(name, (cls,), {"_method": b"/a/b"} | _NO_END)
             yield _sees(seam.name, partial(_call, bare.__new__(bare), method))  # type: ignore[call-overload]
 
 
 def _call(bare: object, method: str) -> None:
     getattr(bare, method)()
+
+
+def _stream_probes() -> Iterator[Probe]:
+    """Yield the probes of asyncio's writers, over transports that send nothing."""
+    peer = SimpleNamespace(get_extra_info=lambda *_: ("127.0.0.1", 1))
+    for method in ("write", "writelines"):
+        writer: Any = asyncio.StreamWriter.__new__(type("Bare", (asyncio.StreamWriter,), _NO_END))
+        vars(writer)["_transport"] = peer
+        yield _sees(f"asyncio:StreamWriter.{method}", partial(_call, writer, method))
+    if sys.platform != "win32":
+        cls = import_module("asyncio.unix_events")._UnixWritePipeTransport
+        program = SimpleNamespace(get_extra_info=lambda _: SimpleNamespace(args=["cat"]))
+        pipe = cls.__new__(type("Bare", (cls,), _NO_END))
+        pipe.set_protocol(SimpleNamespace(proc=program))
+        seam = "asyncio.unix_events:_UnixWritePipeTransport.write"
+        yield _sees(seam, partial(_call, pipe, "write"))
 
 
 def probes() -> Iterator[Probe]:
@@ -188,4 +211,5 @@ def probes() -> Iterator[Probe]:
     for seam in (f"smtplib:SMTP.{method}" for method in methods):
         yield withholds(seam, [seam], _mail)
     yield from _socket_probes()
+    yield from _stream_probes()
     yield from _other_probes()

@@ -169,7 +169,7 @@ def describe(request: Request) -> Call | None:
         f"{request.method} {address.hostname}",
         {"path": path, "query": query, "body": body},
     )
-    call = Call(name, "tool", sent, unstored=unstored)
+    call = Call(name, "tool", sent, unstored=unstored, is_remote=True)
     if is_accounted_for.get():  # a worker cannot be blocked, as nobody would hear of it
         call = crossing(name, "read" if request.method in READS else "write", "send", sent)
     call.shape, call.adapter = ServiceShape(), "http"

@@ -24,7 +24,7 @@ from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.reach.files import drop_written_files
 from tracemask._values.content import without_generated
 from tracemask._values.decoding import decode
-from tracemask._values.names import matches
+from tracemask._values.names import allows
 from tracemask._values.secrets import note_environment, revealed
 from tracemask._values.vault import VAULT
 from tracemask_collector.redaction import REDACTED
@@ -98,7 +98,12 @@ class Recording:
     def forbidden_peer(self, span: Span) -> str | None:
         """A peer that the span itself had unreadable traffic with, and a replay may not reach."""
         peers = span.attributes.get(Attribute.UNREADABLE, ())
-        return next((p for p in peers if not matches(p, self.settings.allow_tools)), None)
+        return next((p for p in peers if not allows(p, self.settings.allow_tools)), None)
+
+    @property
+    def unseen_peer(self) -> str | None:
+        """A forbidden peer of the entry function itself, if it has one that no seam can guard."""
+        return self.forbidden_peer(self.root) if Attribute.UNSEEN in self.root.attributes else None
 
     def _marked_as_tools(self, spans: Sequence[Span], seen: Iterable[Span]) -> list[Span]:
         """`spans`, with copies marked as tools for the steps that had such a peer in `seen`."""

@@ -17,6 +17,14 @@ _LEAST_ALLOWED = 8
 _TIMES_THE_RECORDING = 3
 
 
+def refusal_of_tool(tool: Span) -> str:
+    """Why a replay may not give this tool a new request, and what the user can do about it."""
+    return (
+        f"the tool {tool.name} would have to run again; if that is safe, pass "
+        f"--allow-tools '{tool.name}', and if not, --side-effects '{tool.name}'"
+    )
+
+
 class NewCalls:
     """Permits a new call if it is safe and affordable, and pays for it when it ends."""
 
@@ -46,12 +54,8 @@ class NewCalls:
         span = frame.span
         if self._condition.is_unmasked:
             self._stop(f"{span.name} made a request that was not recorded", "budget")
-        if self._settings.is_unknown_tool(span):
-            self._stop(
-                f"the tool {span.name} would have to run again; if that is safe, pass "
-                f"--allow-tools '{span.name}', and if not, --side-effects '{span.name}'",
-                "blocked",
-            )
+        if self._settings.is_unknown_tool(span) and not self._may_run_confined(frame):
+            self._stop(refusal_of_tool(span), "blocked")
         is_model = span.kind == "model"
         if is_model and self._recording.wraps_model(label_of(span)):
             return  # the call inside it is the one that costs
@@ -71,6 +75,15 @@ class NewCalls:
             if refusal := self._budget.take(model=is_model, likely=likely):
                 self._stop(refusal, "budget")
         frame.paid = is_model
+
+    def _may_run_confined(self, frame: Frame) -> bool:
+        """Whether the kernel keeps a tool from writing, and it was not recorded to have a peer."""
+        name = frame.span.name
+        recorded = self._recording.by_name.get(name, ())
+        has_peer = name in self._recording.tools or any(
+            Attribute.PEERS in span.attributes for span in recorded
+        )
+        return frame.run.is_confined and not frame.call.is_remote and not has_peer
 
     def renews_token(self, span: Span, recorded: Span) -> bool:
         """Whether to run an allowed sign-in tool again, to get a fresh access token.

@@ -101,6 +101,8 @@ class StoredAnswers:
             frame.form = attributes.get(Attribute.FORM, "value")
         if attributes.get(Attribute.PARTIAL) and frame.rewrite is None:
             span.attributes[Attribute.PARTIAL] = True
+        if Attribute.ONLY_READ in attributes:
+            span.attributes[Attribute.ONLY_READ] = True
         if Attribute.RAISED in attributes:
             frame.answer_with(json.loads(attributes[Attribute.RAISED]), raises=True)
         elif reply.error is not None and reply.span_id not in self._recording.fell_back:

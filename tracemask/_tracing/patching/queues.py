@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from tracemask._tracing import oversight
 from tracemask._tracing.background import Work
 from tracemask._tracing.context import contained, is_accounted_for
 from tracemask._tracing.crossings import crossing, watched_frame
@@ -198,6 +199,10 @@ def _enter(handed: _Handed | None) -> None:
     """Put this worker in the span that an item was put from, or in no span if None."""
     _taken.set(handed)
     open_frame.set(handed.frame if handed else None)
+    if not handed:
+        oversight.let_go()
+    elif handed.frame.records:
+        handed.frame.run.enter_thread()
     is_accounted_for.set(bool(handed and handed.is_accounted_for))
 
 

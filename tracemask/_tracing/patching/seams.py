@@ -53,6 +53,8 @@ class Seam:
     """Call `wrapper` outside any trace too. Such a seam is not patched for `instrument` alone."""
     releases: str | None = None
     """Those that need it, as in "crewai>=1.10", if not all do."""
+    only_permits: bool = False
+    """It only tells `oversight` of harmless traffic. It fails safe, and so needs no probe."""
 
     @property
     def applies(self) -> bool:

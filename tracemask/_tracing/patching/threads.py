@@ -5,17 +5,20 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 from tracemask._source.usercode import is_user_frame, span_entry
 from tracemask._tracing.background import Work
 from tracemask._tracing.context import is_accounted_for, is_replaying
+from tracemask._tracing.crossings import wake, watched_frame
 from tracemask._tracing.patching.seams import Seam
 from tracemask._tracing.runs import open_frame
 from tracemask._tracing.unwatched import is_unwatched
 
 _CARRIED: tuple[ContextVar[Any], ...] = (open_frame, is_accounted_for, is_unwatched)
+_WAIT = threading.Condition.wait.__code__
 _PASSED_THROUGH = (Seam.__module__, __name__, "wrapt", "asyncio.tasks")
 
 
@@ -29,9 +32,11 @@ def carrying_span(function: Callable[..., Any]) -> Callable[..., Any]:
     def _run_inside(*args: Any, **kwargs: Any) -> Any:
         tokens = [variable.set(value) for variable, value in carried]
         try:
-            if frame.records:
-                frame.run.enter_thread()
-            return function(*args, **kwargs)
+            if not frame.records:
+                return function(*args, **kwargs)
+            frame.run.enter_thread()
+            with frame.run.oversight.outlasting() if frame.run.oversight else nullcontext():
+                return function(*args, **kwargs)
         finally:
             for token in tokens:
                 token.var.reset(token)
@@ -111,7 +116,33 @@ def _create_task(wrapped: Any, _loop: Any, args: Any, kwargs: Any) -> Any:
     return task
 
 
+def _call_soon(wrapped: Any, loop: Any, args: Any, kwargs: Any) -> Any:
+    """Wrap `call_soon_threadsafe`, so that the thread of another loop works for the run too."""
+    frame = open_frame.get()
+    if frame is not None and frame.records and frame.run.oversight:
+        wrapped(frame.run.enter_thread)
+    return wrapped(*args, **kwargs)
+
+
+def _notify(wrapped: Any, condition: Any, args: Any, kwargs: Any) -> Any:
+    """Wrap `Condition.notify`, so that a thread which waits on it works for the run too.
+
+    Queues, futures and pools have seams of their own, which know more.
+    """
+    if condition._waiters and (frame := watched_frame("queue concurrent asyncio multiprocessing")):
+        waiting = {
+            ident
+            for ident, top in sys._current_frames().items()
+            if top.f_code is _WAIT and top.f_locals.get("self") is condition
+        }
+        wake(frame, (thread for thread in threading.enumerate() if thread.ident in waiting))
+    return wrapped(*args, **kwargs)
+
+
 SEAMS = [
+    Seam("threading", "Condition.notify", wrapper=_notify, always=True),
+    Seam("asyncio", "BaseEventLoop.call_soon_threadsafe", wrapper=_call_soon, always=True),
+    Seam("uvloop", "Loop.call_soon_threadsafe", wrapper=_call_soon, always=True),
     Seam(
         "concurrent.futures.thread",
         "ThreadPoolExecutor.submit",

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from tracemask.adapter import Frame, begin, contained, crossing, inside, unwatched, watched_frame
+from tracemask.adapter import (
+    Frame,
+    begin,
+    contained,
+    crossing,
+    inside,
+    oversight,
+    unwatched,
+    watched_frame,
+)
 from tracemask_integrations.clients.contents import may_hold_secrets, plain, wants_reads
 from tracemask_integrations.clients.sql import statements
 from tracemask_integrations.clients.sql.results import Result, ResultShape
@@ -37,7 +46,11 @@ class Database:
 
         `times` is how many sets of parameters there are.
         """
-        execution = Execution()
+        # SQLite's seams claim its files by name.
+        driver = (
+            nullcontext() if self.adapter == "sqlite3" else oversight.permitted(oversight.CLIENT)
+        )
+        execution = Execution(driver=driver)
         with contained("an SQL statement"), unwatched():
             statement = statements.read(sql)
             effect = statement.effect
@@ -59,7 +72,7 @@ class Database:
             result = execution.frame.serve() or Result.standing_in(statement, times, self.ids)
             # What ends a transaction must also end the one that this replay's reads are in.
             is_end = statement.effect in ("commit", "rollback")
-            return Execution(served=None if is_end else result)
+            return Execution(served=None if is_end else result, driver=driver)
         return execution
 
     def commit(self) -> None:
@@ -82,14 +95,16 @@ class Execution:
     served: Result | None = None
     result: Result | None = None
     is_new_read: bool = False
+    driver: AbstractContextManager[None] = field(default_factory=nullcontext)
+    """The context in which the driver's own traffic is accounted for."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
         if self.frame is None:
-            with unwatched():
+            with unwatched(), self.driver:
                 yield
             return
-        with inside(self.frame):
+        with inside(self.frame), self.driver:
             yield
         self.frame.finish(self.result or Result())
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 import sys
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from tracemask.adapter import Seam, contained, unreadable
+from tracemask_integrations.clients.drivers import upkeep
 from tracemask_integrations.clients.sql import statements
 from tracemask_integrations.clients.sql.executions import Database, Execution, database_for
 from tracemask_integrations.clients.sql.holding import hold, release
@@ -139,6 +141,14 @@ def _streamed(wrapped: Any, cursor: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = [
+    *(
+        upkeep("psycopg", f"{connection}.{method}")
+        for connection in ("Connection", "AsyncConnection")
+        for method in ("connect", "wait", "close")
+    ),
+    # Beneath `connect`, which the app may have taken hold of.
+    replace(upkeep("psycopg.waiting", "wait_conn"), releases="psycopg<3.3.10"),
+    replace(upkeep("psycopg.waiting", "wait_connect"), releases="psycopg>=3.3.10"),
     Seam("psycopg", "transaction.BaseTransaction._commit_gen", wrapper=_commit),
     Seam("psycopg", "BaseConnection._commit_gen", wrapper=_commit),
     *(

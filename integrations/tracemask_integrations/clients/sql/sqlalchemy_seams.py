@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from tracemask.adapter import Seam
+from tracemask_integrations.clients.drivers import upkeep
 from tracemask_integrations.clients.sql.executions import Database, Execution, database_for
 from tracemask_integrations.clients.sql.results import Fetching, Result
 
@@ -110,7 +111,13 @@ def _commit(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+_UPKEEP = ("connect", "initialize", "do_begin", "do_commit", "do_rollback", "do_ping", "do_close")
+
 SEAMS = [
+    *(
+        upkeep("sqlalchemy.engine.default", f"DefaultDialect.{method}", subclasses=True)
+        for method in _UPKEEP
+    ),
     Seam(
         "sqlalchemy.engine.default",
         "DefaultExecutionContext.create_cursor",

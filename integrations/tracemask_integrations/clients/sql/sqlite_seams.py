@@ -5,17 +5,29 @@ Its classes are patched, since an app's connection is often older than our patch
 
 from __future__ import annotations
 
+import os
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tracemask.adapter import Seam, contained, current_frame, unreadable, unwatched, watched_frame
+from tracemask.adapter import (
+    Seam,
+    contained,
+    current_frame,
+    oversight,
+    unreadable,
+    unwatched,
+    watched_frame,
+)
 from tracemask_integrations.clients.sql import statements
 from tracemask_integrations.clients.sql.executions import Database
 from tracemask_integrations.clients.sql.holding import hold, release
 from tracemask_integrations.clients.sql.results import Result
 from tracemask_integrations.clients.system.places import is_scratch
+
+_ENDINGS = ("", "-journal", "-wal", "-shm")
 
 
 def _files(frame: Any) -> dict[int, str | None]:
@@ -28,27 +40,37 @@ def _files(frame: Any) -> dict[int, str | None]:
 
 
 def _connect(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> None:
-    wrapped(*args, **kwargs)
+    with unwatched():
+        wrapped(*args, **kwargs)
     if frame := current_frame():
         _files(frame).pop(id(connection), None)
         if str(args[0] if args else kwargs["database"]) in ("", ":memory:"):
             _files(frame)[id(connection)] = None
+        elif frame.run.oversight:
+            _file_of(connection, frame)
+
+
+def _file_of(connection: Any, frame: Any) -> str | None:
+    """Return the connection's entry in `_files`. All that SQLite writes there is accounted for."""
+    files = _files(frame)
+    if id(connection) not in files:
+        sqlite3 = sys.modules["sqlite3"]
+        files[id(connection)] = ""  # if closed, or another thread's, as the app is about to hear
+        with suppress(sqlite3.Error), unwatched():
+            listed = sqlite3.Cursor(connection).execute("PRAGMA database_list").fetchall()
+            files[id(connection)], *attached = (os.fsdecode(row[2] or "") for row in listed)
+            paths = filter(None, (files[id(connection)], *attached)) if frame.run.oversight else ()
+            oversight.claim(*(path + ending for path in paths for ending in _ENDINGS))
+    return files[id(connection)]
 
 
 def _database(connection: Any) -> Database | None:
     """Return the connection's `Database`, or None if what is done to it is harmless."""
     if (frame := watched_frame()) is None:
+        if (frame := current_frame()) and frame.run.oversight:
+            _file_of(connection, frame)
         return None
-    files = _files(frame)
-    if id(connection) not in files:
-        sqlite3 = sys.modules["sqlite3"]
-        try:
-            with unwatched():
-                file = sqlite3.Cursor(connection).execute("PRAGMA database_list").fetchone()[2]
-        except sqlite3.Error:
-            file = ""  # closed, or another thread's, as the app is about to hear
-        files[id(connection)] = file.decode() if isinstance(file, bytes) else file
-    file = files[id(connection)]
+    file = _file_of(connection, frame)
     if file is None or (file and is_scratch(file, frame)):
         return None
     return Database.of(frame, connection, "sqlite3", f"sqlite {Path(file).name or ':memory:'}")
@@ -115,7 +137,7 @@ def _on_new_cursor(method: str, wrapped: Any, connection: Any, args: Any, kwargs
 
     The shortcuts on a connection do not call the cursor's methods in every version.
     """
-    if watched_frame() is None:
+    if _database(connection) is None:
         return wrapped(*args, **kwargs)
     cursor = sys.modules["sqlite3"].Connection.cursor(connection)
     return getattr(cursor, method)(*args, **kwargs)

@@ -11,13 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tracemask.adapter import Frame, Seam, current_frame, unwatched, watched_frame
+from tracemask.adapter import Frame, Seam, current_frame, oversight, unwatched, watched_frame
 from tracemask_integrations.clients.system import handles, snapshots
 from tracemask_integrations.clients.system.changes import Changes
-from tracemask_integrations.clients.system.places import absolute, is_scratch, temporary
+from tracemask_integrations.clients.system.places import WRITING, absolute, is_scratch, temporary
 from tracemask_integrations.clients.system.shadows import Shadows
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _FLAGS = {"w": os.O_WRONLY | os.O_TRUNC, "a": os.O_WRONLY | os.O_APPEND, "x": os.O_WRONLY}
 
 
@@ -80,9 +79,12 @@ def _os_open(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     _note_temporary(args)
     if len(args) < 2 or (watched := _watched(args, kwargs)) is None:
         return wrapped(*args, **kwargs)
-    shadow = _to_write(*watched, args[1]) if args[1] & _WRITING else _to_read(*watched)
+    shadow = _to_write(*watched, args[1]) if args[1] & WRITING else _to_read(*watched)
     with unwatched():
-        return wrapped(shadow or args[0], *args[1:], **kwargs)
+        descriptor = wrapped(shadow or args[0], *args[1:], **kwargs)
+    if args[1] & WRITING and watched[1].run.oversight:
+        watched[1].run.oversight.lend(descriptor)
+    return descriptor
 
 
 def _note_temporary(args: Any) -> None:
@@ -91,7 +93,9 @@ def _note_temporary(args: Any) -> None:
         caller = caller.f_back
     frame = current_frame()
     if frame and caller.f_code.co_name in ("_mkstemp_inner", "mkdtemp"):
-        temporary(frame).add(absolute(args[0]) or "")
+        temporary(frame).add(path := absolute(args[0]) or "")
+        if frame.run.oversight:
+            oversight.claim(path)
 
 
 def _stat(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

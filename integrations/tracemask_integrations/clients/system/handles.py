@@ -6,18 +6,21 @@ import gc
 import io
 import os
 import stat
+import subprocess
 import sys
 import weakref
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tracemask.adapter import Frame, unreadable, unwatched, watched_frame
+from tracemask.adapter import Frame, oversight, sending_frame, unreadable, unwatched, watched_frame
 from tracemask_integrations.clients.system.changes import Changes
 from tracemask_integrations.clients.system.places import absolute, is_scratch
+from tracemask_integrations.clients.system.programs import name_of
 from tracemask_integrations.clients.system.shadows import Shadows
 
 _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+_WATCHED = (stat.S_IFREG, stat.S_IFIFO)
 
 _known: set[tuple[int, int]] = set()
 
@@ -31,7 +34,8 @@ def watch_open_files() -> None:
         return
     _known.update(new)
     numbers = {number for number, _ in new}
-    files = [each for each in gc.get_objects() if type(each) in _WRITERS]
+    everything = gc.get_objects()
+    files = [each for each in everything if type(each) in _WRITERS]
     inner = {
         id(getattr(file, part, None))
         for file in files
@@ -43,6 +47,23 @@ def watch_open_files() -> None:
         with suppress(OSError, AttributeError):
             if is_ours and file.fileno() in numbers and (path := absolute(file.name)):
                 watch(file, path)
+                oversight.witness().own(file.fileno(), path)
+    for program in (each for each in everything if type(each) is subprocess.Popen):
+        if (pipe := getattr(program, "stdin", None)) and _is_open(pipe):
+            _watch_input(pipe, name_of(program.args))
+
+
+def _watch_input(pipe: Any, program: str) -> None:
+    """Take what is written to a running program for traffic that cannot be read."""
+    if "write" not in vars(pipe):
+        held, cls = weakref.ref(pipe), type(pipe)
+
+        def write(data: Any) -> Any:
+            unreadable(program)
+            return cls.write(held(), data)
+
+        pipe.write = write
+        oversight.witness().own(pipe.fileno(), None)
 
 
 def _is_open(file: Any) -> bool:
@@ -61,7 +82,7 @@ def _open_for_writing() -> set[tuple[int, int]]:
             with suppress(OSError):
                 status = os.fstat(number)
                 writes = fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)
-                if number > 2 and writes and stat.S_ISREG(status.st_mode):
+                if number > 2 and writes and stat.S_IFMT(status.st_mode) in _WATCHED:
                     found.add((number, status.st_ino))
     return found
 
@@ -87,6 +108,8 @@ def watch(file: Any, path: str, opened_in: Frame | None = None) -> None:
         return frame if is_other else None
 
     def write(data: Any) -> Any:
+        if not watched_frame() and (woken := sending_frame()) and not is_scratch(path, woken):
+            unreadable("file")
         frame = elsewhere()
         return len(data) if frame and _diverted(data, path, frame) else cls.write(held(), data)
 

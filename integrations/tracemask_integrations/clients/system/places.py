@@ -8,6 +8,8 @@ from typing import Any
 
 from tracemask.adapter import Frame, is_by_library
 
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+"""The flags that open a file to change it."""
 _DEVICES = ("/dev/", "/proc/")
 
 

@@ -6,12 +6,12 @@ import os
 import shutil
 import tempfile
 import weakref
-from contextvars import Context
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tracemask.adapter import Frame
+from tracemask.adapter import Frame, oversight, unwatched
 from tracemask_integrations.clients.system.snapshots import recalled
 
 
@@ -76,13 +76,8 @@ class Shadows:
     def _new(self, path: str) -> _Shadow:
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix="tracemask-"))
-            weakref.finalize(self, _remove, self._folder)
+            oversight.claim(self._folder)
+            # In a context made now, since setting a variable from a finalizer can crash Python 3.11.
+            in_no_run = Context().run(unwatched()(copy_context))
+            weakref.finalize(self, in_no_run.run, shutil.rmtree, self._folder, ignore_errors=True)
         return self._shadows.setdefault(path, _Shadow(self._folder / str(next(self._numbers))))
-
-
-def _remove(folder: Path) -> None:
-    """Delete a folder of shadow files, outside any run's context.
-
-    It uses an empty context, since setting a variable from a finalizer can crash Python 3.11.
-    """
-    Context().run(shutil.rmtree, folder, ignore_errors=True)

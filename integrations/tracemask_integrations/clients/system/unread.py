@@ -8,11 +8,23 @@ from __future__ import annotations
 import os
 import socket
 import sys
+import threading
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
-from tracemask.adapter import Seam, note_file, unreadable, watched_frame
-from tracemask_integrations.clients.system.places import absolute, is_scratch
+from tracemask.adapter import (
+    Seam,
+    current_frame,
+    note_file,
+    oversight,
+    sending_frame,
+    unreadable,
+    wake,
+    watched_frame,
+)
+from tracemask_integrations.clients.drivers import upkeep
+from tracemask_integrations.clients.system.places import WRITING, absolute, is_scratch
 from tracemask_integrations.clients.system.programs import name_of
 
 # Other seams judge what these send. An event loop only passes on what was sent before.
@@ -31,10 +43,14 @@ _FILE_EVENTS = {  # where each has the paths that it changes, and the folder tha
     "os.chmod": ([0], 2),
     "os.chown": ([0], 3),
     "os.truncate": ([0], None),
+    "os.utime": ([0], 3),
     "shutil.rmtree": ([0], 1),
     "open": ([0], None),
 }
 _PROGRAM_EVENTS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1}
+
+_served_at: set[object] = set()
+"""The ports of this process's own servers, such as a scripted model. Their replies are no run's."""
 
 
 @cache
@@ -48,21 +64,31 @@ def watch() -> None:
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _FILE_EVENTS:
-        places, folder = _FILE_EVENTS[event]
-        is_write = event != "open" or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-        for path in (arguments[place] for place in places):
-            if isinstance(path, str | bytes | os.PathLike):
-                note_file(os.fsdecode(path), is_write=is_write)
-        if not is_write:
-            return
-        if (folder is None or arguments[folder] in (None, -1)) and (frame := watched_frame()):
-            paths = filter(None, (absolute(arguments[place]) for place in places))
-            if not all(is_scratch(path, frame) for path in paths):
-                unreadable("file")
+        _on_file(event, arguments)
     elif event in _PROGRAM_EVENTS:
         unreadable(name_of(arguments[_PROGRAM_EVENTS[event]]))
+        oversight.vouch_for_program()
     elif event == "os.fork":
         unreadable("another process")
+        oversight.vouch_for_program()
+
+
+def _on_file(event: str, arguments: tuple[Any, ...]) -> None:
+    """Judge a change to files. One that is named by a descriptor is left to the witness."""
+    places, folder = _FILE_EVENTS[event]
+    is_write = event != "open" or bool(arguments[2] & WRITING)
+    given = [arguments[n] for n in places if isinstance(arguments[n], str | bytes | os.PathLike)]
+    for path in given:
+        note_file(os.fsdecode(path), is_write=is_write)
+    if not is_write:
+        return
+    paths = [*filter(None, map(absolute, given))]
+    if frame := sending_frame():
+        if not paths or (folder is not None and arguments[folder] not in (None, -1)):
+            return
+        if not all(is_scratch(path, frame) for path in paths):
+            unreadable("file")
+    oversight.vouch_for_files(paths, makes_object=event == "open" and arguments[1] is not None)
 
 
 def _peer(address: Any) -> str:
@@ -89,25 +115,70 @@ def _connect(wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+def _port(own: Any) -> object:
+    """A socket's own port or path, which it shares with the connections that it accepts."""
+    address = own.getsockname()
+    return address[1] if isinstance(address, tuple) else address
+
+
+def _accept(wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
+    _served_at.add(_port(own))
+    return wrapped(*args, **kwargs)
+
+
 def _send(wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
-    if watched_frame(_JUDGED_ELSEWHERE) and not _is_the_loops():
+    if (frame := sending_frame(_JUDGED_ELSEWHERE)) and not _is_the_loops():
         try:
             address = own.getpeername()
         except OSError:
             address = args[-1] if isinstance(args[-1], tuple | str) else None
-        if address:  # one of a pair has none, and only wakes a thread of this process
+        if not address:  # one of a pair has none, and wakes some thread of this process
+            if watched_frame("asyncio") is frame:
+                wake(frame, threading.enumerate())
+        elif frame is current_frame() or _port(own) not in _served_at:
             unreadable(_peer(address))
-    return wrapped(*args, **kwargs)
+    return _unjudged(wrapped, own, args, kwargs)
+
+
+def _unjudged(wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
+    """Let through what a socket sends that needs no more judging, such as a handshake."""
+    with oversight.vouch_for_send(own):
+        return wrapped(*args, **kwargs)
 
 
 def _grpc(wrapped: Any, method: Any, args: Any, kwargs: Any) -> Any:
+    """Judge a gRPC call, whose own threads may then send until it is done."""
     unreadable(f"gRPC {os.fsdecode(method._method)}")
-    return wrapped(*args, **kwargs)
+    if not oversight.is_active():
+        return wrapped(*args, **kwargs)
+    with oversight.permitted(oversight.CHANNEL):
+        call = wrapped(*args, **kwargs)
+        if hasattr(call, "add_done_callback"):
+            call.add_done_callback(oversight.grant(oversight.CHANNEL))
+    return call
 
 
 def _named(peer: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     unreadable(peer, "sqlalchemy")
-    return wrapped(*args, **kwargs)
+    with oversight.permitted(oversight.CHANNEL):
+        return wrapped(*args, **kwargs)
+
+
+def _to_child(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+    """Judge what asyncio writes to the input of a program that is running."""
+    if program := getattr(transport.get_protocol(), "proc", None):
+        unreadable(name_of(program.get_extra_info("subprocess").args))
+    with oversight.permitted(oversight.CHANNEL):
+        return wrapped(*args, **kwargs)
+
+
+def _to_stream(wrapped: Any, writer: Any, args: Any, kwargs: Any) -> Any:
+    """Judge what is written to a stream whose loop is in C, and so uses no Python socket."""
+    is_native = not type(writer.transport).__module__.startswith("asyncio")
+    if is_native and (address := writer.get_extra_info("peername")):
+        unreadable(_peer(address), _JUDGED_ELSEWHERE)
+    with oversight.permitted(oversight.HTTP) if is_native else nullcontext():
+        return wrapped(*args, **kwargs)
 
 
 _SENDS = [name for name in ("send", "sendall", "sendto", "sendmsg") if hasattr(socket.socket, name)]
@@ -127,6 +198,8 @@ _WRAPPERS: list[tuple[str, str, Any]] = [
     *(("socket", f"socket.{name}", _connect) for name in ("connect", "connect_ex")),
     *(("socket", f"socket.{name}", _send) for name in _SENDS),
     *(("ssl", f"SSLSocket.{name}", _send) for name in ("send", "write")),
+    *(("asyncio", f"StreamWriter.{name}", _to_stream) for name in ("write", "writelines")),
+    ("asyncio.unix_events", "_UnixWritePipeTransport.write", _to_child),
     *((module, target, _grpc) for module, targets in _GRPC.items() for target in targets),
     *(
         (module, target, partial(_named, "another process"))
@@ -142,4 +215,16 @@ _WRAPPERS: list[tuple[str, str, Any]] = [
         for name in ("execute", "executemany", "callproc", "copy_from", "copy_expert")
     ),
 ]
-SEAMS = [Seam(module, target, wrapper=act, always=True) for module, target, act in _WRAPPERS]
+_PERMITTING: list[tuple[str, str, Any]] = [
+    *(("ssl", f"SSLSocket.{name}", _unjudged) for name in ("do_handshake", "unwrap")),
+    ("socket", "getaddrinfo", _unjudged),
+    ("socket", "socket.accept", _accept),
+]
+SEAMS = [
+    *(Seam(module, target, wrapper=act, always=True) for module, target, act in _WRAPPERS),
+    *(
+        Seam(m, target, wrapper=act, always=True, only_permits=True)
+        for m, target, act in _PERMITTING
+    ),
+    upkeep("psycopg2", "_connect"),
+]

@@ -1,0 +1,27 @@
+"""Seams for a known client's driver, whose traffic in C no witness is to report."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from tracemask.adapter import Seam, oversight
+
+
+def upkeep(module: str, target: str, *, subclasses: bool = False) -> Seam:
+    """Return the seam of a call that only looks after a connection, such as opening it.
+
+    The statements that are sent on that connection have their own.
+    """
+    return Seam(module, target, wrapper=_as_client, subclasses=subclasses, only_permits=True)
+
+
+def _as_client(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    async def awaited() -> Any:
+        with oversight.permitted(oversight.CLIENT):
+            return await wrapped(*args, **kwargs)
+
+    if inspect.iscoroutinefunction(wrapped):
+        return awaited()
+    with oversight.permitted(oversight.CLIENT):
+        return wrapped(*args, **kwargs)

@@ -1,0 +1,314 @@
+"""Writers that no seam knows, in C, C++ and Rust, under each of the two witnesses."""
+
+import asyncio
+import ctypes
+import os
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import tracemask
+from tracemask import component
+from tracemask._tracing import oversight
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it compares the two witnesses")
+
+QUESTIONS = [f"question {n}" for n in range(4)]
+
+
+@contextmanager
+def only_observing():
+    """As on a system whose kernel cannot confine."""
+    oversight.witness().stop()
+    oversight._process.choose_witness(may_confine=False)
+    try:
+        yield
+    finally:
+        oversight._process.witness = None
+
+
+@pytest.fixture(params=["kernel", "observer"])
+def witness(request):
+    if request.param == "kernel":
+        assert oversight.witness().confines
+        yield request.param
+        return
+    with only_observing():
+        yield request.param
+
+
+@component(kind="model")
+def llm(prompt):
+    return f"reply to {prompt}"
+
+
+@component
+def summarise(question):
+    return llm(f"Summarise {question}")
+
+
+@pytest.fixture
+def ledger():
+    """A TCP service that keeps the lines that it is sent."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            with suppress(OSError):
+                for line in self.rfile:
+                    server.lines.append(line)
+                    self.wfile.write(b"ok\n")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads, server.lines = True, []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def in_duckdb(request):
+    database = duckdb.connect("desk.duckdb")
+    request.addfinalizer(database.close)
+    database.execute("CREATE TABLE notes (text TEXT)")
+    return (
+        lambda text: database.cursor().execute("INSERT INTO notes VALUES (?)", [text]) and None,
+        lambda: database.execute("FROM notes").fetchall(),
+        "file desk.duckdb",
+    )
+
+
+def in_parquet(request):
+    import pyarrow
+    from pyarrow import parquet
+
+    parquet.write_table(pyarrow.table({"text": ["first"]}), "notes.parquet")
+    return (
+        lambda text: parquet.write_table(pyarrow.table({"text": [text]}), "notes.parquet"),
+        lambda: parquet.read_table("notes.parquet").to_pylist(),
+        "file notes.parquet",
+    )
+
+
+def in_lancedb(request):
+    """It writes on Rust's threads, which were running before."""
+    import lancedb
+
+    table = lancedb.connect("vectors").create_table("notes", [{"vector": [0.0], "text": "first"}])
+    return (
+        lambda text: table.add([{"vector": [1.0], "text": text}]) and None,
+        table.count_rows,
+        "file vectors/notes.lance",
+    )
+
+
+def by_descriptor(request):
+    descriptor = os.open("notes", os.O_WRONLY | os.O_CREAT)
+    request.addfinalizer(lambda: os.close(descriptor))
+    return (
+        lambda text: os.write(descriptor, f"{text}\n".encode()) and None,
+        Path("notes").read_text,
+        "file notes",
+    )
+
+
+def by_a_socket_in_c(request):
+    ledger, send = request.getfixturevalue("ledger"), ctypes.CDLL(None).send
+    connection = socket.create_connection(ledger.server_address)
+    request.addfinalizer(connection.close)
+
+    def write(text):
+        if send(connection.fileno(), line := f"{text}\n".encode(), len(line), 0) > 0:
+            connection.recv(3)
+
+    return write, ledger.lines.copy, "socket 127.0.0.1"
+
+
+def under_uvloop(request):
+    import uvloop
+
+    ledger = request.getfixturevalue("ledger")
+
+    async def send(text):
+        reader, writer = await asyncio.open_connection(*ledger.server_address)
+        try:
+            writer.write(f"{text}\n".encode())
+            await reader.readline()
+        finally:
+            writer.close()
+
+    return lambda text: uvloop.run(send(text)), ledger.lines.copy, "socket 127.0.0.1"
+
+
+def to_a_running_program(request):
+    program = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    request.addfinalizer(program.communicate)
+    count = Path(f"/proc/{program.pid}/io")
+
+    def write(text):
+        program.stdin.write(f"{text}\n".encode())
+        program.stdout.readline()
+
+    return write, lambda: count.read_text().split()[3], "run cat"
+
+
+def through_a_deque(request):
+    """The worker may come to an item at any time, so nothing ties it to a run."""
+    waiting, sent, ended = deque(), [], threading.Event()
+
+    def work():
+        while not ended.is_set():
+            sent.extend(waiting.popleft() for _ in range(len(waiting)))
+            time.sleep(0.002)
+
+    threading.Thread(target=work, daemon=True).start()
+    request.addfinalizer(ended.set)
+    return lambda text: waiting.append(text), lambda: time.sleep(0.02) or sent.copy(), "thread work"
+
+
+NATIVE = [in_duckdb, in_parquet, in_lancedb, by_descriptor, by_a_socket_in_c]
+WRITERS = [*NATIVE, under_uvloop, to_a_running_program, through_a_deque]
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_step_that_writes_is_served_and_what_feeds_it_stays(writer, witness, request):
+    write, read, _ = writer(request)
+
+    @component
+    def save(text):
+        write(text)
+
+    def app(question):
+        save(summarise(question))
+        return llm(question)
+
+    tracemask.record(app, QUESTIONS)
+    recorded = read()
+    report = tracemask.audit(app)
+
+    assert read() == recorded
+    assert report.valid
+    assert report.verdicts["summarise"] != "dead"
+    assert report.removable == []
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_an_entry_that_writes_stops_the_audit_with_a_remedy(writer, witness, request):
+    write, read, peer = writer(request)
+
+    def app(question):
+        write(summarise(question))
+        return llm(question)
+
+    tracemask.record(app, QUESTIONS)
+    recorded = read()
+    with pytest.raises(tracemask.UsageError, match=f"--allow-tools '{peer}"):
+        tracemask.audit(app)
+
+    assert read() == recorded
+
+
+def with_a_fallback(write):
+    def app(question):
+        if not (summary := summarise(question)):
+            write("no summary")
+        return summary
+
+    return app
+
+
+@pytest.mark.parametrize("writer", [*NATIVE, under_uvloop, to_a_running_program])
+def test_a_path_that_no_recording_took_cannot_write(writer, request):
+    write, read, peer = writer(request)
+    app, before = with_a_fallback(write), read()
+    [trace] = tracemask.record(app, QUESTIONS[:1])
+
+    replay = tracemask.replay(app, trace, mask={"summarise": "drop"})
+
+    assert (replay.status, read()) == ("blocked", before)
+    assert peer in replay.reason
+    write("the app's own")
+    assert read() != before
+
+
+@pytest.mark.parametrize("writer", NATIVE)
+def test_without_the_kernel_replays_end_at_the_first_such_write(writer, request):
+    write, _, peer = writer(request)
+    app = with_a_fallback(write)
+
+    with only_observing(), pytest.raises(tracemask.UsageError, match=f"wrote to {peer}"):
+        tracemask.audit(app, QUESTIONS)
+
+
+def test_a_file_that_is_allowed_by_name_is_written(witness, request):
+    write, read, _ = in_parquet(request)
+
+    def app(question):
+        return write(summarise(question))
+
+    [trace] = tracemask.record(app, QUESTIONS[:1])
+    replay = tracemask.replay(app, trace, mask={"summarise": "drop"}, allow_tools=["file notes.*"])
+
+    assert (replay.status, read()) == ("ok", [{"text": ""}])
+
+
+def test_native_reads_need_no_flag(witness, request):
+    import lancedb
+
+    _, from_duckdb, _ = in_duckdb(request)
+    _, from_parquet, _ = in_parquet(request)
+    table = lancedb.connect("vectors").create_table("notes", [{"vector": [0.0], "text": "first"}])
+
+    def app(question):
+        summarise(question)
+        print("for the log")
+        return llm(f"{from_duckdb()} {from_parquet()} {table.search([1.0]).to_list()} {question}")
+
+    assert tracemask.audit(app, QUESTIONS).verdicts["summarise"] != "unauditable"
+
+
+def test_a_thread_that_outlasts_its_replay_stays_confined(request, monkeypatch):
+    monkeypatch.setattr("tracemask._tracing.background._PATIENCE_SECONDS", 0.01)
+    write, read, _ = in_parquet(request)
+    go = threading.Event()
+
+    def later():
+        go.wait()
+        with suppress(OSError):
+            write("too late")
+
+    app = with_a_fallback(lambda _: threading.Thread(target=later, name="late").start())
+    [trace] = tracemask.record(app, QUESTIONS[:1])
+    tracemask.replay(app, trace, mask={"summarise": "drop"})
+    [late] = (thread for thread in threading.enumerate() if thread.name == "late")
+    go.set()
+    late.join()
+
+    assert read() == [{"text": "first"}]
+
+
+def test_the_process_is_let_go_once_no_run_is_under_way():
+    tracemask.record(summarise, QUESTIONS[:1])
+
+    for _ in range(100):
+        os.getppid()
+
+    assert "TracerPid:\t0\n" in Path("/proc/thread-self/status").read_text()
+
+
+def test_the_observer_takes_over_if_the_supervisor_dies(request):
+    write, _, peer = in_parquet(request)
+    app = with_a_fallback(write)
+    [trace] = tracemask.record(app, QUESTIONS[:1])
+
+    with only_observing():  # which starts another supervisor afterwards
+        oversight._process.choose_witness(may_confine=True).stop()
+        with pytest.raises(tracemask.UsageError, match=f"wrote to {peer}"):
+            tracemask.replay(app, trace, mask={"summarise": "drop"})

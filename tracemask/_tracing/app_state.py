@@ -1,0 +1,216 @@
+"""The app's state in memory: the variables and containers that its code can change.
+
+It is found by following the names in a function's code, so data that no function names, such as
+a scripted model's log, is no part of it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from collections import deque
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from operator import is_
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from tracemask._source.usercode import is_user_module
+from tracemask._tracing.hidden_inputs import names_changed_by, names_read_by, namespaces
+from tracemask._values.encoding import is_model
+
+MOST_ITEMS = 20_000
+"""Of the containers that the code is not seen to change by name, the nearest first."""
+
+_PER_CONTAINER = 16
+"""A container costs about as much to copy as this many items."""
+_MISSING: Any = object()
+_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_MUTABLE = (dict, list, set, deque, bytearray)
+
+component_kinds: weakref.WeakKeyDictionary[FunctionType, str] = weakref.WeakKeyDictionary()
+"""The functions that `@component` has wrapped."""
+
+
+class AppState:
+    """A shallow copy of each variable and container that some functions can reach."""
+
+    def __init__(self, skips: Iterable[str] = (), *, in_libraries: bool = False) -> None:
+        """`skips`: the kinds of component that are not followed.
+
+        `in_libraries`: the public containers of a library's objects count too.
+        """
+        self._skips, self._in_libraries = set(skips), in_libraries
+        self._seen: dict[int, object] = {}
+        self._variables: dict[Hashable, tuple[Any, str, Any]] = {}
+        self._copies: dict[int, tuple[Any, list[Any]]] = {}
+        self._instances: list[Any] = []
+        self._names: set[str] = set()
+        self._changed_names: set[str] = set()
+        self._items_left = MOST_ITEMS
+        self._waiting: deque[tuple[Any, bool]] = deque()
+
+    def add(self, *roots: object) -> None:
+        """Copy what these functions and values reach, unless it has been copied before."""
+        self._waiting += ((root, True) for root in roots)
+        self._walk()
+
+    def add_running(self, code: CodeType, globals: dict[str, Any], locals: Iterable[Any]) -> None:
+        """As `add`, for a function that is running."""
+        self._read(code, globals)
+        self.add(*locals)
+
+    @property
+    def places(self) -> set[Hashable]:
+        """A key for each variable and container."""
+        return {*self._variables, *self._copies}
+
+    @property
+    def places_changed_by_name(self) -> set[Hashable]:
+        """The keys of those that the code is seen to assign, or to change in place."""
+        named = [
+            (k, v) for k, (_, name, v) in self._variables.items() if name in self._changed_names
+        ]
+        return {id(value) if id(value) in self._copies else key for key, value in named}
+
+    def holds(self, *classes: type) -> bool:
+        """Whether an instance of one of these classes is within reach."""
+        return any(issubclass(type(each), classes) for each in self._seen.values())
+
+    def is_changed(self) -> bool:
+        return any(self._changed_variables()) or any(self._changed_containers())
+
+    def restore(self) -> None:
+        """Undo every change but the making of an object on first use, such as a client."""
+        for holder, name, was in list(self._changed_variables()):
+            _set(holder, name, was)
+        for container, items in list(self._changed_containers()):
+            container.clear()
+            if isinstance(container, dict):
+                for key, value in zip(
+                    items[: len(items) // 2], items[len(items) // 2 :], strict=True
+                ):
+                    container[key] = value
+            else:
+                (container.update if isinstance(container, set) else container.extend)(items)
+
+    def _changed_variables(self) -> Iterable[tuple[Any, str, Any]]:
+        for holder, name, was in self._variables.values():
+            now = _get(holder, name)
+            if now is not was and not ((was is None or was is _MISSING) and not _is_data(now)):
+                yield holder, name, was
+
+    def _changed_containers(self) -> Iterable[tuple[Any, list[Any]]]:
+        for container, was in self._copies.values():
+            now = _items(container)
+            if len(now) != len(was) or not all(map(is_, now, was)):
+                yield container, was
+
+    def _walk(self) -> None:
+        named = -1
+        while self._waiting or named != len(self._names):
+            named = len(self._names)
+            while self._waiting:
+                value, is_near = self._waiting.popleft()
+                if type(value) not in _ATOMS and id(value) not in self._seen:
+                    self._seen[id(value)] = value
+                    self._visit(value, is_near)
+            for instance in self._instances:  # a method may name more of its attributes
+                for namespace in namespaces(instance, is_instance=False):
+                    is_own = namespace is getattr(instance, "__dict__", None)
+                    new = self._changed_names if is_own else ()
+                    for name in self._names.intersection((*namespace, *new)):
+                        self._note(namespace, name)
+
+    def _visit(self, value: Any, is_near: bool) -> None:
+        cls = type(value)
+        if cls is FunctionType:
+            self._visit_function(value)
+        elif cls is MethodType:
+            self._waiting += [(value.__func__, True), (value.__self__, True)]
+        elif cls is partial:
+            self._waiting += ((each, True) for each in (value.func, *value.args, value.keywords))
+        elif cls is property:
+            self._waiting += [(value.fget, True), (value.fset, True)]
+        elif issubclass(cls, (*_MUTABLE, tuple, frozenset)):
+            self._visit_container(value, is_near)
+        elif namespaces(value, is_instance=False):
+            self._instances.append(value)
+        elif cls is not ModuleType:
+            with suppress(Exception):  # a library's object may raise at any look
+                self._waiting.append((getattr(value, "__wrapped__", None), True))
+                own = vars(value).items() if self._in_libraries and cls is not type else ()
+                for name, held in list(own):
+                    if issubclass(type(held), _MUTABLE) and not name.startswith("_"):
+                        self._copies.setdefault(id(held), (held, _items(held)))
+
+    def _visit_function(self, function: FunctionType) -> None:
+        if component_kinds.get(function) in self._skips and len(self._seen) > 1:
+            return
+        self._waiting.append((getattr(function, "__wrapped__", None), True))
+        if is_user_module(function.__globals__.get("__name__", "")):
+            self._read(function.__code__, function.__globals__)
+            for name, cell in zip(
+                function.__code__.co_freevars, function.__closure__ or (), strict=True
+            ):
+                self._note(cell, name)
+            self._waiting += ((each, True) for each in function.__defaults__ or ())
+
+    def _read(self, code: CodeType, globals: dict[str, Any]) -> None:
+        names, changed = names_read_by(code), names_changed_by(code)
+        self._names |= names
+        self._changed_names |= changed
+        for name in names:
+            if name in globals or name in changed:
+                self._note(globals, name)
+
+    def _note(self, holder: Any, name: str) -> None:
+        if (key := (id(holder), name)) not in self._variables:
+            value = _get(holder, name)
+            if isinstance(holder, dict | CellType):  # a class's own attributes are only followed
+                self._variables[key] = (holder, name, value)
+            self._waiting.append((value, name in self._changed_names))
+
+    def _visit_container(self, container: Any, is_near: bool) -> None:
+        if len(container) > self._items_left and not is_near:
+            return
+        items = _items(container)
+        if isinstance(container, _MUTABLE):
+            self._copies[id(container)] = (container, items)
+        if len(container) <= self._items_left:
+            self._items_left -= len(container) + _PER_CONTAINER
+            self._waiting += ((each, False) for each in items if type(each) not in _ATOMS)
+
+
+def _items(container: Any) -> list[Any]:
+    """A container's items, and for a dict, its keys and then its values. No app's code runs."""
+    if isinstance(container, dict):
+        plain = dict(dict.items(container))
+        return [*plain, *plain.values()]
+    return list(container)
+
+
+def _get(holder: Mapping[str, Any] | CellType, name: str) -> Any:
+    if not isinstance(holder, CellType):
+        return holder.get(name, _MISSING)
+    try:
+        return holder.cell_contents
+    except ValueError:
+        return _MISSING
+
+
+def _set(holder: Any, name: str, value: Any) -> None:
+    if isinstance(holder, CellType):
+        if value is not _MISSING:
+            holder.cell_contents = value
+    elif value is _MISSING:
+        holder.pop(name, None)
+    else:
+        holder[name] = value
+
+
+def _is_data(value: object) -> bool:
+    cls = type(value)
+    is_plain = cls in _ATOMS or issubclass(cls, (*_MUTABLE, tuple))
+    return is_plain or dataclasses.is_dataclass(cls) or is_model(cls)

@@ -1,11 +1,13 @@
 """An app whose `label` step feeds nothing but a write."""
 
 import inspect
+from contextlib import contextmanager
 
 from kit import FEW, QUICK
 
 import tracemask
 from tracemask import component
+from tracemask._tracing import oversight
 from tracemask._tracing.context import Process
 from tracemask._tracing.runs import Run
 from tracemask._tracing.unwatched import unwatched
@@ -69,3 +71,14 @@ def check_audit(write, read):
     assert read() == recorded
     assert report.verdicts == {"unread": "dead", "label": "live", "reply": "live"}
     assert (report.removable, report.warnings) == (["unread"], [])
+
+
+@contextmanager
+def only_observing():
+    """As on a system whose kernel cannot confine."""
+    oversight.witness().stop()
+    oversight._process.choose_witness(may_confine=False)
+    try:
+        yield
+    finally:
+        oversight._process.witness = None

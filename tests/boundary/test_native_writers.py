@@ -10,11 +10,12 @@ import sys
 import threading
 import time
 from collections import deque
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
 import pytest
+from boundary_kit import only_observing
 
 import tracemask
 from tracemask import component
@@ -23,17 +24,6 @@ from tracemask._tracing import oversight
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it compares the two witnesses")
 
 QUESTIONS = [f"question {n}" for n in range(4)]
-
-
-@contextmanager
-def only_observing():
-    """As on a system whose kernel cannot confine."""
-    oversight.witness().stop()
-    oversight._process.choose_witness(may_confine=False)
-    try:
-        yield
-    finally:
-        oversight._process.witness = None
 
 
 @pytest.fixture(params=["kernel", "observer"])

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from operator import is_
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from tracemask._source.usercode import is_user_module
@@ -129,6 +129,8 @@ class AppState:
             self._visit_function(value)
         elif cls is MethodType:
             self._waiting += [(value.__func__, True), (value.__self__, True)]
+        elif cls is BuiltinMethodType:  # such as a list's `append`
+            self._waiting.append((value.__self__, True))
         elif cls is partial:
             self._waiting += ((each, True) for each in (value.func, *value.args, value.keywords))
         elif cls is property:

@@ -118,6 +118,7 @@ class _Process:
 
             witness = Observer()
         witness.claim(*self.claims, os.path.realpath(Path.home() / ".cache"))
+        witness.restart(is_urgent=True)
         self.witness = witness
         return witness
 

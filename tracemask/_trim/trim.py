@@ -35,6 +35,7 @@ from tracemask._trim.cuts import Cuts, Measure, condition_of, recorded_bill
 from tracemask._trim.routes import spread
 from tracemask._trim.search import Failure, Look, Search, Split
 from tracemask._trim.settings import TrimSettings
+from tracemask._trim.tools import readers, tools_to_declare
 from tracemask._values.names import matches
 from tracemask._verdicts.checks.logs import about_logs
 from tracemask._verdicts.examiner import Examiner
@@ -76,6 +77,14 @@ class Trim(Session[TrimSettings]):
         unusual = unusual_inputs(engine, list(examiner.components.values()))
         searched, unseen = split.of(spread(inputs), unusual)
         self._announce(inputs, recorded, comparer.judges if needs_judge else None)
+        if tools := tools_to_declare(inputs, settings):
+            self._stop(
+                f"Stopped before the search, as the model chooses what to ask of "
+                f"{wording.listing(tools)}, and a replay may not reach their services. Most cuts "
+                f"would fail on that. For tools that only read, pass --allow-tools "
+                f"'{','.join(tools)}'; for others, --side-effects."
+            )
+            return self._plan(inputs, measure)
         self._enter("Listing what could be cut")
         candidates = Candidates(examiner, searched, inputs, measure, self._importable_name())
         for warning in (*candidates.unsearched(), *candidates.try_models(list(settings.models))):
@@ -228,7 +237,7 @@ class Trim(Session[TrimSettings]):
         asked = {name for t in trials for o in t.outcomes if o for name, _ in o.tool_calls}
         named = [*self.settings.allow_tools, *self.settings.side_effects]
         unknown = {name for name in asked if not matches(name, named)}
-        if tools := sorted(unknown.union(*(trial.tools for trial in trials))):
+        if tools := sorted(unknown.union(*(trial.tools for trial in trials)) - readers(inputs)):
             self._warn(
                 f"A cut fails if it changes a request to {wording.listing(tools)}. For tools that "
                 f"only read, pass --allow-tools '{','.join(tools)}'; for others, --side-effects."

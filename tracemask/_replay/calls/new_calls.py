@@ -9,7 +9,7 @@ from tracemask._replay.calls import Stop
 from tracemask._replay.conditions import Condition
 from tracemask._replay.jobs import Runtime
 from tracemask._tracing.runs import Frame
-from tracemask._values.names import matches
+from tracemask._values.names import allows, matches
 from tracemask._values.vault import VAULT
 from tracemask_collector.spans import Attribute, Span
 
@@ -80,9 +80,9 @@ class NewCalls:
         """Whether the kernel keeps a tool from writing, and it was not recorded to have a peer."""
         name = frame.span.name
         recorded = self._recording.by_name.get(name, ())
-        has_peer = name in self._recording.tools or any(
-            Attribute.PEERS in span.attributes for span in recorded
-        )
+        peers = (peer for span in recorded for peer in span.attributes.get(Attribute.PEERS, ()))
+        allowed = self._settings.allow_tools
+        has_peer = name in self._recording.tools or not all(allows(p, allowed) for p in peers)
         return frame.run.is_confined and not frame.call.is_remote and not has_peer
 
     def renews_token(self, span: Span, recorded: Span) -> bool:

@@ -77,7 +77,7 @@ class Shadows:
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix="tracemask-"))
             oversight.claim(self._folder)
-            # In a context made now, since setting a variable from a finalizer can crash Python 3.11.
+            # Made now, since setting a context variable from a finalizer can crash Python 3.11.
             in_no_run = Context().run(unwatched()(copy_context))
             weakref.finalize(self, in_no_run.run, shutil.rmtree, self._folder, ignore_errors=True)
         return self._shadows.setdefault(path, _Shadow(self._folder / str(next(self._numbers))))

@@ -1,0 +1,105 @@
+"""What a masked replay leaves in the caller's process."""
+
+import sys
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+import pytest
+from kit import FEW, QUICK
+
+import tracemask
+from tracemask import component
+
+write = component("write")(lambda question: f"reply to {question}")
+
+LAST = None
+
+
+@dataclass
+class Desk:
+    latest: str = ""
+    history: deque = field(default_factory=deque)
+
+    def note(self, text):
+        self.latest = text
+        self.history.append(text)
+
+
+def put(table, key, value):
+    table[key] = value
+
+
+def in_a_global(text):
+    global LAST
+    LAST = text
+
+
+def keepers():
+    table, by_user, seen, desk = {}, defaultdict(list), set(), Desk()
+    return {
+        "through a helper": (lambda text: put(table, "key", text), table),
+        "in a nested list": (lambda text: by_user["ann"].append(text), by_user),
+        "in a set": (seen.add, seen),
+        "on an object": (lambda text: desk.note(text), desk),
+        "in a global": (in_a_global, sys.modules[__name__].__dict__.items()),
+    }
+
+
+@pytest.mark.parametrize("where", keepers())
+def test_a_masked_value_does_not_stay(where):
+    keep, state = keepers()[where]
+
+    def app(question):
+        keep(answer := write(question))
+        return answer
+
+    [trace] = tracemask.record(app, ["question 1"])
+    replay = tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"})
+
+    assert replay.answer == "MASKED"
+    assert "MASKED" not in repr(state)
+    assert "reply to question 1" in repr(state)
+
+
+def test_it_holds_for_a_graphs_nodes_and_for_replays_that_overlap():
+    from langgraph.graph import StateGraph
+
+    latest = {}
+
+    class State(TypedDict, total=False):
+        question: str
+        answer: str
+
+    def draft(state):
+        return {"answer": f"reply to {state['question']}"}
+
+    def file(state):
+        latest[state["question"]] = state.get("answer")
+        return {}
+
+    graph = StateGraph(State).add_sequence([draft, file]).set_entry_point("draft").compile()
+    tracemask.audit(graph, [{"question": each} for each in FEW], workers=4, **QUICK)
+
+    assert latest == {each: f"reply to {each}" for each in FEW}
+
+
+def test_what_a_model_was_really_asked_and_a_client_made_on_first_use_both_stay():
+    asked, client = [], None
+
+    @component(kind="model")
+    def llm(prompt):
+        asked.append(prompt)
+        return prompt
+
+    def app(question):
+        nonlocal client
+        if (text := write(question)) == "MASKED":
+            client = client or object()
+        return llm(text)
+
+    [trace] = tracemask.record(app, ["question 1"])
+    tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"})
+
+    assert asked == ["reply to question 1", "MASKED"]
+    assert client is not None

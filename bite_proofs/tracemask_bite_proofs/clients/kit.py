@@ -73,7 +73,7 @@ def refuses(name: str, seams: Sequence[str], build: Callable[[], Client], peer: 
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """A fake TCP server on loopback, which runs until the proof's process ends.
+    """A fake TCP server on loopback, which runs until it is closed or the process ends.
 
     `converse` handles each connection, and adds what it receives to `heard`.
     """
@@ -94,7 +94,12 @@ class Server(socketserver.ThreadingTCPServer):
 
         super().__init__(("127.0.0.1", 0), Handler)
         self.port = self.server_address[1]
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def server_close(self) -> None:
+        if hasattr(self, "port"):  # else it could not bind, and never served
+            self.shutdown()  # or its thread would spin on the closed socket
+        super().server_close()
 
     def count(self) -> int:
         return len(self.heard)

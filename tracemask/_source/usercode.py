@@ -60,7 +60,8 @@ def adopt_local_installs() -> None:
                     adopt(package)
 
 
-@lru_cache(maxsize=8192)
+# Above any count of loaded modules: a pass over more than it holds would miss every time.
+@lru_cache(maxsize=65_536)
 def _is_user_file(module_name: str, file: str) -> bool:
     package = module_name.partition(".")[0]
     if module_name == _DEMO_APP:

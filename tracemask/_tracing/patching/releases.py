@@ -36,8 +36,13 @@ def lacks_module(top: ModuleType, name: str) -> bool:
 
     Part of a namespace, such as `langgraph.pregel`, may simply not be installed.
     """
+    return _lacks_module(tuple(getattr(top, "__path__", ())), name)
+
+
+@cache
+def _lacks_module(roots: tuple[str, ...], name: str) -> bool:
     parts = name.split(".")[1:]
-    for root in getattr(top, "__path__", ()):
+    for root in roots:
         folders = (Path(root, *parts[:depth]) for depth in range(len(parts)))
         if any((folder / "__init__.py").is_file() for folder in folders):
             module = Path(root, *parts)

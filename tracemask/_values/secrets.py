@@ -241,17 +241,18 @@ def _note_header(value: str) -> None:
             VAULT.watch(password or user)
 
 
-_environment: dict[str, str] = {}
+_environment: dict[Any, Any] = {}
 
 
 def note_environment() -> None:
     """Learn what stands in secret-looking variables, and the secrets in any that is an address."""
     global _environment
-    current = os.environ.copy()
-    if current == _environment:
+    # Every run asks, and decoding each variable takes a hundred times as long as comparing them.
+    undecoded = getattr(os.environ, "_data", os.environ)
+    if undecoded == _environment:
         return
-    _environment = current
-    for name, value in current.items():
+    _environment = dict(undecoded)
+    for name, value in os.environ.copy().items():
         found = [VAULT.reveal(mark) for mark in STAND_IN.findall(scrubbed(value))]
         if "://" in value:
             found += [unquote(secret) for secret in found]

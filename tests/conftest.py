@@ -45,6 +45,14 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def freezing_what_is_left():
+    """Nor need it visit what an earlier file's tests imported, and nor need a search for caches."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     """The default store, .tracemask, is then new in each test."""

@@ -62,6 +62,19 @@ class StoredTrace:
     start_ns: int = 0
 
 
+class Loaded(Store):
+    """A view of a store for reading traces that were found in it, which leaves the spool alone.
+
+    Replays keep adding to the spool, and loading them before each read costs more than the read.
+    """
+
+    def __init__(self, store: Store) -> None:
+        vars(self).update(vars(store))
+
+    def fold(self, rounds: int | None = None, wait: float | None = None) -> None:
+        pass
+
+
 def digest_of(input: object) -> str:
     note_environment()
     text = encode(input).text

@@ -99,6 +99,7 @@ class Session(Generic[Settings]):
         self._sample = sample
         self._target = target
         self.store = store
+        self._recorded = stored_traces.Loaded(store)
         self.settings = settings
         self._greedy, self._is_dry_run = greedy, dry_run
         self.id = os.urandom(8).hex()
@@ -139,11 +140,11 @@ class Session(Generic[Settings]):
         )
         corpus, trace_ids = engine.corpus, list(engine.corpus.by_trace)
         self._enter("Running the bite-proofs")
-        proved = self._prove(adapters_in(self.store, trace_ids))
+        proved = self._prove(adapters_in(self._recorded, trace_ids))
         self._enter("Replaying with nothing masked")
         first = list(islice(corpus.usable(corpus.distinct), side_by_side.FIRST))
         self._try_side_by_side(engine, first)
-        ledger = Ledger(self.store, trace_ids, self.settings.prices or {})
+        ledger = Ledger(self._recorded, trace_ids, self.settings.prices or {})
         queue = self._sample.queue if self._sample else ()
         components = self._components(engine)
         if cached := sorted(corpus.cached_steps()):
@@ -176,7 +177,8 @@ class Session(Generic[Settings]):
     def _stored_conversations(self) -> Sequence[Sequence[StoredTrace]]:
         if self._sample:
             return self._sample.conversations
-        entries = stored_traces.entries_of(self.app, self.store)
+        with self.store.held() as held:
+            entries = stored_traces.entries_of(self.app, held)
         greedy = [entry for entry in entries if entry.greedy]
         if self._greedy and not greedy:
             raise UsageError(
@@ -191,13 +193,13 @@ class Session(Generic[Settings]):
         entries = sorted(
             (e for turns in conversations for e in turns), key=lambda e: e.input_digest
         )
-        outputs = Outputs(self.store, [entry.trace_id for entry in entries])
+        outputs = Outputs(self._recorded, [entry.trace_id for entry in entries])
         settings = self.settings
         kind = partial(ClusterReplayer, self._cluster) if self._cluster else Replayer
         replayer = kind(
             self.app, self.store, settings, outputs, self.budget, self.id, not self._sample
         )
-        corpus = Corpus(conversations, self.store, replayer, self.workers)
+        corpus = Corpus(conversations, self._recorded, replayer, self.workers)
         return Engine(replayer, corpus, self.workers, settings.rule, self._count_trial)
 
     def _record(self, cases: Sequence[Case]) -> Engine:
@@ -207,7 +209,8 @@ class Session(Generic[Settings]):
         greedy = self._greedy
 
         def stored() -> Engine:
-            entries = stored_traces.entries(self.store)
+            with self.store.held() as held:
+                entries = stored_traces.entries(held)
             own = [e for e in entries if (e.app, e.greedy) == (self.app.name, greedy)]
             return self._engine_for(_latest(stored_traces.conversations(own), Counter(digests)))
 
@@ -305,7 +308,7 @@ class Session(Generic[Settings]):
     def _components(self, engine: Engine) -> dict[str, Component]:
         """Those of the app as it is now, which may have gained or lost a step since recording."""
         corpus = engine.corpus
-        recorded = components_in(self.store, list(corpus.by_trace))
+        recorded = components_in(self._recorded, list(corpus.by_trace))
         if corpus.invalidity():
             return recorded
         usable = [input for input in corpus.checked if input.unmasked is not None]

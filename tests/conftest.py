@@ -16,6 +16,7 @@ from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._tracing.context import Process
 from tracemask._values import secrets
 from tracemask_bite_proofs import ScriptedModel
+from tracemask_collector import store
 from tracemask_integrations.http import replies
 
 os.environ.update(QUIET_ENVIRONMENT)
@@ -28,6 +29,8 @@ if "TRACEMASK_CACHE" not in os.environ:
 # CrewAI would otherwise leave a folder in the user's data directory for each test.
 _crewai_storage = tempfile.TemporaryDirectory(prefix="tracemask-crewai-")
 os.environ["CREWAI_STORAGE_DIR"] = _crewai_storage.name
+# Or each process that imports NumPy starts threads that spin while they wait for work.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -51,6 +54,12 @@ def freezing_what_is_left():
     yield
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def duckdb_on_one_thread():
+    """The stores are tiny, and other workers have the other cores. Subprocesses keep them all."""
+    store._engine().execute("SET threads = 1")
 
 
 @pytest.fixture(autouse=True)

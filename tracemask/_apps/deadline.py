@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ctypes
+import os
 import signal
 import sys
 import threading
@@ -11,11 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from time import monotonic, sleep
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
 _PATIENCE_SECONDS = 1.0
+_TICK_SECONDS = 0.05
 _WAKE = getattr(signal, "SIGURG", None)  # ignored by default, so one that comes late does no harm
 
 
@@ -91,6 +94,49 @@ def within(
     return outcome.result() if outcome.done() else None
 
 
+class _Alarms:
+    """Starts functions when they are due, from one thread that runs while any is waiting.
+
+    A thread for each replay would take a tenth of a quick one's time, and few run out of theirs.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._due: dict[Callable[[], None], float] = {}
+        self._lock = threading.Lock()
+        self._is_ticking = False
+
+    def set(self, seconds: float, ring: Callable[[], None]) -> None:
+        self._due[ring] = monotonic() + seconds
+        with self._lock:
+            if not self._is_ticking:
+                threading.Thread(target=self._tick, daemon=True).start()
+                self._is_ticking = True
+
+    def cancel(self, ring: Callable[[], None]) -> None:
+        self._due.pop(ring, None)
+
+    def _tick(self) -> None:
+        while True:
+            sleep(_TICK_SECONDS)
+            for ring, due in self._due.copy().items():
+                if due <= monotonic():
+                    with suppress(RuntimeError):  # no thread can start now: try at the next tick
+                        threading.Thread(target=ring, daemon=True).start()
+                        self.cancel(ring)
+            with self._lock:
+                if not self._due:
+                    self._is_ticking = False
+                    return
+
+
+_alarms = _Alarms()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_alarms.reset)
+
+
 @contextmanager
 def _deadline(
     seconds: float, on_expiry: Callable[[], Iterable[threading.Thread]]
@@ -99,19 +145,18 @@ def _deadline(
     thread = threading.current_thread()
     lock, ended = threading.Lock(), threading.Event()
 
-    def watch() -> None:
-        pause = seconds
-        while not ended.wait(pause):
+    def expire() -> None:
+        while not ended.is_set():
             with lock:
                 if not ended.is_set():
                     for each in (*on_expiry(), thread):
                         _abort(each)
-            pause = _PATIENCE_SECONDS
+            ended.wait(_PATIENCE_SECONDS)
 
     is_main = thread is threading.main_thread()
     if _WAKE and is_main and signal.getsignal(_WAKE) == signal.SIG_DFL:
         signal.signal(_WAKE, _take_pending_abort)
-    threading.Thread(target=watch, daemon=True).start()
+    _alarms.set(seconds, expire)
     try:
         yield
     finally:
@@ -120,4 +165,5 @@ def _deadline(
                 ended.set()
         finally:
             ended.set()  # even if an abort arrived just now
+            _alarms.cancel(expire)
         _take_pending_abort()

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -152,6 +152,11 @@ class Session(Generic[Settings]):
         return Examiner(engine, components, proved, ledger, listed(keep), self._enter, queue)
 
     def _importable_name(self) -> str | None:
+        return self._found_name
+
+    @cached_property
+    def _found_name(self) -> str | None:
+        """Kept, as the search goes through every loaded module."""
         with suppress(UsageError):
             return self._target or importable_name(self.app.given)
         return None

@@ -25,6 +25,8 @@ _DEMO_APP = "tracemask._demo.app"
 _ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?=[^=]")
 
 _installed_apps: set[str] = set()
+_libraries: dict[str, object] = {}
+"""The modules that are known not to be the app's, of which there may be many thousands."""
 _without_span: WeakSet[CodeType] = WeakSet()
 _span_entries: dict[int, CodeType] = {}
 """By id, since two code objects may be equal."""
@@ -37,6 +39,7 @@ def adopt(module_name: str) -> None:
     if (package := module_name.partition(".")[0]) not in _installed_apps:
         _installed_apps.add(package)
         _is_user_file.cache_clear()
+        _libraries.clear()
         _user_modules.cache_clear()
 
 
@@ -110,14 +113,21 @@ def _installed_in(folder: Path) -> dict[str, bool]:
 
 def is_user_module(name: str) -> bool:
     module = sys.modules.get(name)
+    if module is None:
+        return True  # loaded from a path, and never registered
+    if _libraries.get(name) is module:
+        return False
     if type(module) is ModuleType:
         file = module.__dict__.get("__file__")
     elif issubclass(type(module), ModuleType):  # cffi's libraries only claim to be modules
         # Not getattr or vars: either would make a lazy module import itself.
         file = object.__getattribute__(module, "__dict__").get("__file__")
     else:
-        return module is None  # loaded from a path, and never registered
-    return _is_user_file(name, file if isinstance(file, str) else "")
+        return False
+    is_own = _is_user_file(name, file if isinstance(file, str) else "")
+    if file and not is_own:
+        _libraries[name] = module
+    return is_own
 
 
 def is_user_frame(frame: FrameType) -> bool:
@@ -211,7 +221,8 @@ def forget_modules() -> None:
 
 @lru_cache(maxsize=1)
 def _user_modules(_module_count: int) -> list[ModuleType]:
-    modules = {stable_module_name(n): m for n, m in list(sys.modules.items()) if is_user_module(n)}
+    others = [(n, m) for n, m in sys.modules.copy().items() if _libraries.get(n) is not m]
+    modules = {stable_module_name(n): m for n, m in others if is_user_module(n)}
     return [module for _, module in sorted(modules.items()) if isinstance(module, ModuleType)]
 
 

@@ -52,14 +52,18 @@ def test_too_few(assert_no_dead_components):
 AUDIT = "audit grown.py:answer --inputs cases.json --store traces --threshold 0.3 --confidence 0.8"
 
 
-@pytest.fixture(autouse=True)
-def earlier_audit(cli, model):
+@pytest.fixture
+def project(model):
     Path("grown.py").write_text(APP)
     Path("cases.json").write_text(json.dumps([*FEW, "=HYPERLINK(1)"]))
+
+
+@pytest.fixture
+def earlier_audit(cli, project):
     cli(f"{AUDIT} --json earlier.json")
 
 
-def test_a_baseline_fails_only_on_new_waste(cli, monkeypatch):
+def test_a_baseline_fails_only_on_new_waste(earlier_audit, cli, monkeypatch):
     cli(f"{AUDIT} --baseline earlier.json")
     monkeypatch.setenv("GROWN", "1")
 
@@ -70,7 +74,7 @@ def test_a_baseline_fails_only_on_new_waste(cli, monkeypatch):
         cli(f"{AUDIT} --baseline {no_report}", code=2)
 
 
-def test_the_plugin_runs_from_a_committed_store_with_no_key(model):
+def test_the_plugin_runs_from_a_committed_store_with_no_key(earlier_audit, model):
     Path("test_waste.py").write_text(TESTS)
     before = {file: file.read_bytes() for file in Path("traces").rglob("*") if file.is_file()}
     model.requests.clear()
@@ -86,7 +90,8 @@ def test_the_plugin_runs_from_a_committed_store_with_no_key(model):
     assert {file: file.read_bytes() for file in before} == before
 
 
-def test_recorded_text_is_no_formula_in_csv(cli):
+def test_recorded_text_is_no_formula_in_csv(project, cli):
+    cli("record grown.py:answer --inputs cases.json --store traces")
     query = "SELECT input ->> '$' AS input, -1 AS number FROM traces ORDER BY 1 LIMIT 1"
 
     out = cli("sql --store traces --csv", query).out

@@ -76,8 +76,10 @@ def in_empty_folder(tmp_path, monkeypatch):
 def forgetting_apps(tmp_path, monkeypatch):
     """Many tests import an app called shop or app. None may get that of an earlier test."""
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    known = set(sys.modules)
+    known = sys.modules.copy()
     yield
+    if sys.modules == known:  # far quicker than the difference of so many names
+        return
     folders = (tmp_path, ROOT / "examples", ROOT / "tests" / "store")
     for name in sys.modules.keys() - known:
         file = Path(getattr(sys.modules[name], "__file__", None) or "/")

@@ -20,9 +20,6 @@ from tracemask._source.usercode import is_user_module
 from tracemask._tracing.hidden_inputs import names_changed_by, names_read_by, namespaces
 from tracemask._values.encoding import is_model
 
-MOST_ITEMS = 20_000
-"""Of the containers that the code is not seen to change by name, the nearest first."""
-
 _PER_CONTAINER = 16
 """A container costs about as much to copy as this many items."""
 _MISSING: Any = object()
@@ -36,19 +33,26 @@ component_kinds: weakref.WeakKeyDictionary[FunctionType, str] = weakref.WeakKeyD
 class AppState:
     """A shallow copy of each variable and container that some functions can reach."""
 
-    def __init__(self, skips: Iterable[str] = (), *, in_libraries: bool = False) -> None:
+    def __init__(
+        self, skips: Iterable[str] = (), *, items: int = 4000, in_libraries: bool = False
+    ) -> None:
         """`skips`: the kinds of component that are not followed.
 
+        `items`: how many to copy, nearest first, beyond the containers that are changed by name.
         `in_libraries`: the public containers of a library's objects count too.
         """
         self._skips, self._in_libraries = set(skips), in_libraries
         self._seen: dict[int, object] = {}
         self._variables: dict[Hashable, tuple[Any, str, Any]] = {}
         self._copies: dict[int, tuple[Any, list[Any]]] = {}
-        self._instances: list[Any] = []
+        self._namespaces: list[Mapping[str, Any]] = []
+        """Those of the app's objects, classes and modules."""
+        self._classes: set[object] = set()
+        self._scanned = (0, 0)
         self._names: set[str] = set()
         self._changed_names: set[str] = set()
-        self._items_left = MOST_ITEMS
+        self._items_left = items
+        self.is_whole = True
         self._waiting: deque[tuple[Any, bool]] = deque()
 
     def add(self, *roots: object) -> None:
@@ -108,20 +112,19 @@ class AppState:
                 yield container, was
 
     def _walk(self) -> None:
-        named = -1
-        while self._waiting or named != len(self._names):
-            named = len(self._names)
+        while self._waiting:
             while self._waiting:
                 value, is_near = self._waiting.popleft()
                 if type(value) not in _ATOMS and id(value) not in self._seen:
                     self._seen[id(value)] = value
                     self._visit(value, is_near)
-            for instance in self._instances:  # a method may name more of its attributes
-                for namespace in namespaces(instance, is_instance=False):
-                    is_own = namespace is getattr(instance, "__dict__", None)
-                    new = self._changed_names if is_own else ()
-                    for name in self._names.intersection((*namespace, *new)):
-                        self._note(namespace, name)
+            # A method that has just been found may name more attributes of an earlier object.
+            names, done = self._scanned
+            self._scanned = len(self._names), len(self._namespaces)
+            for namespace in self._namespaces[done if names == len(self._names) else 0 :]:
+                assigned = self._changed_names if isinstance(namespace, dict) else ()
+                for name in self._names.intersection(namespace).union(assigned):
+                    self._note(namespace, name)
 
     def _visit(self, value: Any, is_near: bool) -> None:
         cls = type(value)
@@ -137,8 +140,11 @@ class AppState:
             self._waiting += [(value.fget, True), (value.fset, True)]
         elif issubclass(cls, (*_MUTABLE, tuple, frozenset)):
             self._visit_container(value, is_near)
-        elif namespaces(value, is_instance=False):
-            self._instances.append(value)
+        elif found := namespaces(value, is_instance=False):
+            if self._can_afford(1, is_near):
+                is_known = cls in self._classes and cls is not type
+                self._namespaces += found[-1:] if is_known else found
+                self._classes.add(cls)
         elif cls is not ModuleType:
             with suppress(Exception):  # a library's object may raise at any look
                 self._waiting.append((getattr(value, "__wrapped__", None), True))
@@ -175,14 +181,19 @@ class AppState:
             self._waiting.append((value, name in self._changed_names))
 
     def _visit_container(self, container: Any, is_near: bool) -> None:
-        if len(container) > self._items_left and not is_near:
-            return
-        items = _items(container)
-        if isinstance(container, _MUTABLE):
+        is_whole = self._can_afford(len(container), is_near=False)
+        items = _items(container) if is_whole or is_near else None
+        if items is not None and isinstance(container, _MUTABLE):
             self._copies[id(container)] = (container, items)
-        if len(container) <= self._items_left:
-            self._items_left -= len(container) + _PER_CONTAINER
+        if items and is_whole:
             self._waiting += ((each, False) for each in items if type(each) not in _ATOMS)
+
+    def _can_afford(self, items: int, is_near: bool) -> bool:
+        if items > self._items_left and not is_near:
+            self.is_whole = False
+            return False
+        self._items_left -= items + _PER_CONTAINER
+        return True
 
 
 def _items(container: Any) -> list[Any]:

@@ -39,6 +39,8 @@ MEMORY = "the app's memory"
 """Among a tool's peers, if it changed a variable or a container that outlasts its call."""
 _POLL_SECONDS = 0.001
 _MOST_FILES = 32
+_MOST_ITEMS = 1_000_000
+"""Of the data that a tool can reach. With more, it is taken to change some."""
 _log = logging.getLogger("tracemask")
 _reported: set[tuple[str, type]] = set()
 
@@ -139,13 +141,13 @@ class Run:
             for thread in self._pollers.fed_by(call.function):
                 self.guard(thread, frame)
             if frame.parent and call.kind == "tool" and not call.is_remote and self.is_confined:
-                frame.state = AppState(["model"], in_libraries=True)
+                frame.state = AppState(["model"], items=_MOST_ITEMS, in_libraries=True)
                 frame.state.add(call.function, *call.bodies, frame.given, call.context)
 
     def left_tool(self, frame: Frame, state: AppState) -> None:
         """Mark an undeclared tool's call if it was seen to change nothing, in memory or outside."""
         attributes = frame.span.attributes
-        if state.is_changed():
+        if state.is_changed() or not state.is_whole:
             _note_peer(frame.span, Attribute.PEERS, MEMORY)
         if Attribute.PEERS not in attributes and not frame.has_acted:
             attributes[Attribute.ONLY_READ] = True

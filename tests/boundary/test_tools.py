@@ -107,13 +107,19 @@ def agent(model, tool):
     offered = [{"type": "function", "function": {"name": "look_up", "parameters": {}}}]
 
     def script(request):
-        return json.dumps([request.prompt[-1], *["0"] * (request.body["model"] != "gpt-4o")])
+        return json.dumps(
+            [
+                request.body["messages"][0]["content"][-1],
+                *["0"] * (request.body["model"] != "gpt-4o"),
+            ]
+        )
 
     def app(question):
         body = {"model": "gpt-4o", "messages": [{"role": "user", "content": question}]}
         reply = client.post("/chat/completions", json=body | {"tools": offered}).json()
         ids = json.loads(reply["choices"][0]["message"]["content"])
-        return [tool(id) for id in ids][0]
+        answer, *_ = map(tool, ids)
+        return answer
 
     model.script = script
     return app

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +27,7 @@ Way = Literal["read", "write", "setup"]
 # Logs, metrics, telemetry, locks, downloads, and state that an adapter keeps from replays.
 _HARMLESS = """
     tracemask_collector tracemask._tracing.export tracemask._replay.processes
-    logging loguru structlog opentelemetry langsmith langfuse sentry_sdk ddtrace
+    loguru structlog opentelemetry langsmith langfuse sentry_sdk ddtrace
     datadog statsd prometheus_client coverage _pytest pydevd ipykernel
     tempfile platform distro ctypes uuid filelock portalocker fasteners
     tiktoken huggingface_hub nltk matplotlib.font_manager chromadb.telemetry
@@ -104,6 +105,12 @@ def _watched(frame: Frame | None, unless_in: str) -> Frame | None:
             return frame if frame.run.watches_imports and not is_library else None
         if is_library and _is_among(module, unless_in):
             return None
+        if is_library and module.partition(".")[0] == "logging":
+            handler = caller.f_locals.get("self")
+            if isinstance(handler, logging.StreamHandler):  # as every file handler is
+                return None
+            # Any other handler's traffic is the app's, whichever library wrote the record.
+            is_library = not isinstance(handler, logging.Handler)
     return frame
 
 

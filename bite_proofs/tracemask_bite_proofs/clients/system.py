@@ -1,8 +1,9 @@
-"""The bite-proof of the adapter for files, other programs, mail and sockets."""
+"""The bite-proof of the adapter for files, other programs, mail, logs and sockets."""
 
 from __future__ import annotations
 
 import asyncio
+import logging.handlers
 import os
 import shutil
 import smtplib
@@ -131,6 +132,41 @@ def _mail(_: Path) -> Client:
     return send, server.count
 
 
+def _log(name: str, _: Path) -> Client:
+    """A handler of this class whose sending is counted, and reaches no network."""
+    sent: list[object] = []
+    cls = getattr(logging.handlers, name)
+    # With nothing set up, each `emit` fails at its first step, and reports that here.
+    handler: Any = object.__new__(
+        type(name, (cls,), {"handleError": lambda _, said: sent.append(said)})
+    )
+    logging.Handler.__init__(handler)
+
+    def send(text: str) -> None:
+        handler.handle(logging.makeLogRecord({"name": "app", "msg": text}))
+
+    return send, lambda: len(sent)
+
+
+def _deferred_log(name: str, _: Path) -> Client:
+    kept: list[object] = []
+    line = SimpleNamespace(put_nowait=kept.append)
+    handler = getattr(logging.handlers, name)(line if name == "QueueHandler" else 100)
+
+    def send(text: str) -> None:
+        handler.handle(logging.makeLogRecord({"name": "app", "msg": text}))
+
+    return send, lambda: len(kept) + len(getattr(handler, "buffer", ()))
+
+
+def _log_probes() -> Iterator[Probe]:
+    for name in ("HTTPHandler", "SMTPHandler", "SocketHandler", "SysLogHandler"):
+        yield withholds(name, [f"logging.handlers:{name}.emit"], partial(_log, name))
+    for name in ("QueueHandler", "BufferingHandler"):
+        seams = [f"logging.handlers:{name}.emit"]
+        yield withholds(name, seams, partial(_deferred_log, name), shows="")
+
+
 def _sees(seam: str, call: Callable[[], object]) -> Probe:
     """Return a probe that `call` blocks a replay.
 
@@ -210,6 +246,7 @@ def probes() -> Iterator[Probe]:
     methods = ("sendmail", "connect", "starttls", "ehlo", "helo", "login", "docmd")
     for seam in (f"smtplib:SMTP.{method}" for method in methods):
         yield withholds(seam, [seam], _mail)
+    yield from _log_probes()
     yield from _socket_probes()
     yield from _stream_probes()
     yield from _other_probes()

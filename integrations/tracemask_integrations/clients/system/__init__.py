@@ -1,7 +1,7 @@
-"""The adapter for the operating system: files, other programs, mail and sockets."""
+"""The adapter for the operating system: files, other programs, mail, logs and sockets."""
 
 from tracemask.adapter import Adapter
-from tracemask_integrations.clients.system import files, handles, mail, programs, unread
+from tracemask_integrations.clients.system import files, handles, logs, mail, programs, unread
 
 
 def _prepare() -> None:
@@ -10,5 +10,7 @@ def _prepare() -> None:
 
 
 ADAPTER = Adapter(
-    [*files.SEAMS, *programs.SEAMS, *mail.SEAMS, *unread.SEAMS], is_client=True, prepare=_prepare
+    [*files.SEAMS, *programs.SEAMS, *mail.SEAMS, *logs.SEAMS, *unread.SEAMS],
+    is_client=True,
+    prepare=_prepare,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import urllib.request
 import uuid
@@ -9,9 +10,13 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+from tracemask import component
+from tracemask._interventions.edits import NULL
 from tracemask._replay.settings import ReplaySettings
+from tracemask.adapter import unwatched
 from tracemask_bite_proofs import (
     CANARY,
     Bench,
@@ -24,6 +29,7 @@ from tracemask_bite_proofs import (
     isolates,
 )
 from tracemask_bite_proofs.bench import require
+from tracemask_bite_proofs.clients.kit import Server
 from tracemask_integrations.http import framing
 
 _CHAT = {"model": "m", "messages": [{"role": "user", "content": "a question"}]}
@@ -71,6 +77,8 @@ _OTHER_EMBEDDINGS: dict[str, dict[str, Any]] = {
     "/api/embed": {"model": "m", "input": _WORDS},
     "/api/embeddings": {"model": "m", "prompt": _WORDS},
 }
+_STDLIB = "http.client:HTTPConnection.putrequest"
+_LM15 = "dspy._vendor.lm15.transports"
 Isolated = tuple[Any, Callable[[], object]]
 
 
@@ -172,8 +180,10 @@ def _provider_probes() -> Iterator[Probe]:
     if find_spec("aiohttp") and hasattr(import_module("aiohttp"), "ClientMiddlewareType"):
         seams = ["aiohttp:ClientSession._request"]
         yield from _format_probes("aiohttp", seams, _posting_aiohttp, _OTHER_FORMATS[:2])
+        build = partial(_posting_aiohttp, "/search", {})
+        yield bites("aiohttp tool", seams, build, "POST *", script=_sing)
     if find_spec("botocore"):
-        seams = ["botocore.httpsession:URLLib3Session.send"]
+        seams = ["botocore.httpsession:URLLib3Session.send", _STDLIB]
         yield from _format_probes("botocore", seams, _posting_signed, _BEDROCK)
         asking = {"messages": [{"role": "user", "content": [{"text": CANARY}]}]}
         build = partial(_posting_signed, "/model/m/converse", asking)
@@ -191,15 +201,119 @@ def _counting(model: ScriptedModel) -> Callable[[], int]:
     return lambda: len(received)
 
 
-def _urllib(model: ScriptedModel) -> Isolated:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return (lambda _: opener.open(f"{model.url}/order", b"one").read()), _counting(model)
+@cache
+def _opener() -> urllib.request.OpenerDirector:
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def _posting_urllib(path: str, body: Any, model: ScriptedModel) -> Any:
+    data, headers = json.dumps(body).encode(), {"content-type": "application/json"}
+    request = partial(urllib.request.Request, model.url + path, data, headers)
+    return lambda _: _opener().open(request()).read().decode()
+
+
+def _posting_urllib3(path: str, body: Any, model: ScriptedModel) -> Any:
+    pool, data = import_module("urllib3").PoolManager(), json.dumps(body)
+    return lambda _: pool.request("POST", model.url + path, body=data).data.decode()
+
+
+def _posting_lm15(is_async: bool, path: str, body: Any, model: ScriptedModel) -> Any:
+    lm15 = import_module(_LM15)
+    request = lm15.TransportRequest("POST", model.url + path, [], json.dumps(body).encode())
+
+    def app(_: str) -> Any:
+        with lm15.StdlibTransport(trust_env=False).stream(request) as response:
+            return response.read().decode()
+
+    async def async_app(_: str) -> Any:
+        async with lm15.StdlibAsyncTransport(trust_env=False).stream(request) as response:
+            return (await response.read()).decode()
+
+    return async_app if is_async else app
+
+
+def _client_probes(client: str, seams: list[str], post: Callable[..., Any]) -> Iterator[Probe]:
+    """Yield the probes of a client alone: a model call, streamed and not, and a tool call."""
+    chats = [("/chat/completions", _CHAT | {"stream": stream}) for stream in (False, True)]
+    yield from _format_probes(client, seams, post, chats)
+    yield bites(f"{client} tool", seams, partial(post, "/search", {}), "POST *", script=_sing)
+
+
+def _dspy_cache(way: str, bench: Bench) -> None:
+    """Check that a replay does not `get` from DSPy's cache, or `put` into it."""
+    cache, seen = import_module("dspy.clients.cache").Cache(False, True, None), []
+
+    def app(_: str) -> None:
+        seen.append(cache.get({"asked": 0}))
+        cache.put({"asked": len(seen) - 1}, {"said": CANARY})
+
+    bench.replay(app, bench.record(app, "", ReplaySettings()), ReplaySettings(), {})
+    is_unused = not any(seen) if way == "get" else len(cache.memory_cache) == 1
+    require(is_unused, "a replay used DSPy's cache")
+
+
+def _dspy_probes() -> Iterator[Probe]:
+    [folder] = getattr(find_spec("dspy"), "submodule_search_locations", None) or [None]
+    if folder and Path(folder, "_vendor", "lm15").is_dir():
+        for is_async, seam in (
+            (False, "_sync:StdlibTransport.stream"),
+            (True, "_async:StdlibAsyncTransport._do_stream"),
+        ):
+            post = partial(_posting_lm15, is_async)
+            yield from _client_probes(f"lm15{' async' * is_async}", [f"{_LM15}.{seam}"], post)
+        for way in ("get", "put"):
+            seams = [f"dspy.clients.cache:Cache.{way}"]
+            yield holds(f"DSPy's cache, {way}", seams, partial(_dspy_cache, way))
+
+
+def _getting_urllib(model: ScriptedModel) -> Any:
+    return lambda _: _opener().open(f"{model.url}/search").read().decode()
+
+
+def _urllib_upload(model: ScriptedModel) -> Isolated:
+    request = partial(urllib.request.Request, f"{model.url}/order", b"one", {"expect": "nothing"})
+    return (lambda _: _opener().open(request()).read()), _counting(model)
+
+
+def _retriever(bench: Bench) -> None:
+    received = _counting(bench.model)
+
+    @component("search", kind="retriever")
+    def search(query: str) -> str:
+        _client("httpx", "Client").post(f"{bench.model.url}/history", json={"query": query})
+        return query
+
+    rewrite = component("rewrite")(str.upper)
+
+    def app(question: str) -> str:
+        return search(rewrite(question))
+
+    recording = bench.record(app, "a question", ReplaySettings())
+    turn = bench.replay(app, recording, ReplaySettings(), {"rewrite": NULL})
+    require(turn.status == "ok", f"{turn.status}: {turn.reason}")
+    require(received() == 1, "a retriever's write was repeated")
+
+
+def _connects_late(bench: Bench) -> None:
+    """Check that a replay does not connect for an HTTPS request that it does not send."""
+    server = Server(lambda _incoming, _outgoing, heard: heard.append(b"a connection"))
+    pool = import_module("urllib3").HTTPSConnectionPool("127.0.0.1", server.port, retries=False)
+    is_replay: list[bool] = []
+
+    def app(_: str) -> object:
+        return pool.request("GET", "/").status if is_replay else None
+
+    recording = bench.record(app, "", ReplaySettings())
+    is_replay.append(True)
+    turn = bench.replay(app, recording, ReplaySettings(), {})
+    require(turn.status == "blocked" and not server.count(), "a replay connected")
 
 
 def _aiohttp(model: ScriptedModel) -> Isolated:
     async def app(_: str) -> Any:
         async with import_module("aiohttp").ClientSession() as session:
-            return await (await session.post(f"{model.url}/order", data=b"one")).text()
+            upload = io.BytesIO(b"one")
+            return await (await session.post(f"{model.url}/order", data=upload)).text()
 
     return app, _counting(model)
 
@@ -210,7 +324,8 @@ def _hides_token(bench: Bench) -> None:
     opener.addheaders = [("Authorization", f"Bearer {token}")]
 
     def app(_: str) -> str:
-        opener.open(f"{bench.model.url}/account").close()
+        with unwatched():  # so that the request has no span
+            opener.open(f"{bench.model.url}/account").close()
         return token
 
     stored = bench.record(app, "a question", ReplaySettings()).root.output
@@ -224,9 +339,17 @@ def probes() -> Iterator[Probe]:
     if find_spec("requests"):
         session = import_module("requests").Session()
         session.trust_env = False
-        seams = ["requests.adapters:HTTPAdapter.send"]
+        seams = ["requests.adapters:HTTPAdapter.send", _STDLIB]
         yield from _api_probes("requests", seams, partial(_posting, session))
     if find_spec("aiohttp"):
         yield isolates("aiohttp", ["aiohttp:ClientSession._request"], _aiohttp, blocked=True)
-    yield isolates("urllib", ["http.client:HTTPConnection.putrequest"], _urllib, blocked=True)
+    yield from _client_probes("urllib", [_STDLIB], _posting_urllib)
+    yield bites("a GET by urllib", [_STDLIB], _getting_urllib, "GET *", script=_sing)
+    yield isolates("an upload by urllib", [_STDLIB], _urllib_upload, blocked=True)
+    if find_spec("urllib3"):
+        yield from _client_probes("urllib3", [_STDLIB], _posting_urllib3)
+        seams = ["urllib3.connectionpool:HTTPSConnectionPool._validate_conn"]
+        yield holds("urllib3 connects late", seams, _connects_late)
+    yield from _dspy_probes()
+    yield holds("a retriever's write", ["httpx:HTTPTransport.handle_request"], _retriever)
     yield holds("a header's token", ["http.client:HTTPConnection.putheader"], _hides_token)

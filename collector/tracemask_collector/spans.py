@@ -101,6 +101,8 @@ class Attribute:
     UNMASKED = "tracemask.unmasked_output"
     CROSSING = "tracemask.crossing"  # a known client's read, write, setup, handed or scratch
     TOUCHES = "tracemask.touches"  # a crossing's tables or keys, in a replay
+    NESTED = "tracemask.nested"  # a crossing that is the HTTP request of a retriever, model or tool
+    ABRIDGED = "tracemask.abridged"  # too little of a nested read's reply is stored to serve it
     UNREADABLE = "tracemask.unreadable"  # the peers of its traffic that could not be recorded
     UNSEEN = "tracemask.unseen"  # no seam saw some of that traffic, so none could have stopped it
     PEERS = "tracemask.peers"  # the same as UNREADABLE, for a tool

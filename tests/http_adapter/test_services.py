@@ -115,7 +115,7 @@ def test_a_post_that_cannot_be_recorded_blocks_the_replay_even_if_the_app_swallo
     @component
     def order(text):
         with suppress(Exception):
-            urllib.request.urlopen(f"{model.url}/orders", text.encode()).close()
+            urllib.request.urlopen(f"{model.url}/orders", iter([text.encode()])).close()
 
     replay = recorded(lambda text: order(draft(text)))
     assert replay("draft").status == "blocked"

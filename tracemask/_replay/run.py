@@ -16,6 +16,7 @@ from tracemask._replay.boundary.gate import Gate
 from tracemask._replay.cache.contexts import ContextCheck
 from tracemask._replay.cache.keys import label_of, way_of
 from tracemask._replay.calls.masks import Masks
+from tracemask._replay.calls.nested import NestedRequests
 from tracemask._replay.calls.new_calls import NewCalls, refusal_of_tool
 from tracemask._replay.calls.serving import StoredAnswers
 from tracemask._replay.conditions import Mode, Status
@@ -62,6 +63,7 @@ class ReplayRun(Run):
         self._via = recording.via | job.paid[turn].via
 
         self._gate = Gate(recording, runtime.settings)
+        self._nested = NestedRequests(recording, runtime.settings, self.stop)
         self._masks = Masks(condition, recording, self._via, runtime, self.stop)
         self._contexts = ContextCheck(recording, baseline.contexts, condition, self.stop)
         self._stored = StoredAnswers(job, turn, runtime, self.stop)
@@ -192,6 +194,9 @@ class ReplayRun(Run):
         if watch := watch_of(self):
             watch.note(frame)
         with self._lock:
+            if Attribute.NESTED in frame.span.attributes:
+                self._nested.decide(frame)
+                return
             if way_of(frame.span):
                 self._gate.decide(frame)
                 return
@@ -283,6 +288,9 @@ class ReplayRun(Run):
                 stored.serve(frame, paid)
                 return
         self._missed = self._missed or span
+        if frame.call.peer and frame.parent and self._condition.is_unmasked:
+            self.guard(frame.call.peer, frame.parent)
+            return
         if self._condition.mode is not Mode.STUB:
             self._new.begin(frame, variant)
             return

@@ -129,7 +129,7 @@ class ReplaySettings:
     def compares(self, write: Span) -> bool:
         """Whether what a known client writes is part of the outcome."""
         client = str(write.attributes.get(Attribute.LABEL, write.name))
-        if self.allows(client, write):
+        if self.allows(client, write) or any(matches(n, self.side_effects) for n in write.path):
             return False
         return not (
             self.logs and any(matches(name, self.logs) for name in (client, *targets(write)))

@@ -130,6 +130,8 @@ class Call:
     """The app's object that the framework passes to `bodies`, such as a run's dependencies."""
     is_remote: bool = False
     """For a tool: it is a request to another service, which no confinement can make harmless."""
+    peer: str | None = None
+    """If an unmasked replay finds the call unrecorded, it is unreadable traffic to this peer."""
     is_edited: bool = False
 
     def edit_request(self, edits: Sequence[EditFunction]) -> list[bool] | None:

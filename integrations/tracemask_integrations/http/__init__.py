@@ -4,11 +4,12 @@ from tracemask.adapter import Adapter, Parts
 from tracemask_integrations.http import (
     aiohttp_seams,
     botocore_seams,
-    guards,
+    dspy_seams,
     httpx_seams,
     outgoing,
     requests_seams,
     signing,
+    stdlib_seams,
 )
 
 _SDK_REPLY = Parts(
@@ -34,7 +35,8 @@ ADAPTER = Adapter(
         *httpx_seams.SEAMS,
         *requests_seams.SEAMS,
         *outgoing.SEAMS,
-        *guards.SEAMS,
+        *stdlib_seams.SEAMS,
+        *dspy_seams.SEAMS,
         *aiohttp_seams.SEAMS,
         *botocore_seams.SEAMS,
         *signing.SEAMS,

@@ -1,26 +1,33 @@
-"""Seams for model calls made by aiohttp, as in LiteLLM and google-genai.
-
-Its other requests are guarded, and not recorded.
-"""
+"""Seams for aiohttp. Before its release 3.12, requests are guarded and not recorded."""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from http import HTTPStatus
 from http.client import responses as reasons
 from types import MethodType, SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
-from tracemask.adapter import Entry, Frame, ReplayStopped, Seam, contained, inside, refuse_overrun
-from tracemask_integrations.http import tapes
+from tracemask.adapter import (
+    Entry,
+    Frame,
+    ReplayStopped,
+    Seam,
+    contained,
+    current_frame,
+    refuse_overrun,
+)
+from tracemask_integrations.http import nested, tapes
 from tracemask_integrations.http.apis import is_model_path
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe_model
-from tracemask_integrations.http.guards import guard
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe_or_guard, guard
+from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.responses import Response, refusal
 
 _READS = ("read", "readany", "readline", "readuntil", "readchunk", "readexactly")
@@ -31,10 +38,11 @@ def _request(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     method, address = given.get("method", ""), urlsplit(str(given.get("str_or_url")))
     # A session's base URL may hold the rest of the path.
     path = f"/{address.path}"
-    may_be_ours = is_model_path(path) or "/responses/" in path
+    may_be_ours = is_model_path(path) or "/responses/" in path or current_frame() is not None
     own = getattr(session, "_middlewares", None)  # from aiohttp 3.12
-    if own is None or not may_be_ours:
+    if own is None:
         guard(method, address.hostname)
+    if own is None or not may_be_ours:
         return wrapped(*args, **kwargs)
     own = own if kwargs.get("middlewares") is None else kwargs["middlewares"]
     decodes = kwargs.get("auto_decompress")
@@ -45,11 +53,10 @@ def _request(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
 async def _middleware(is_decoded: bool, request: Any, send: Any) -> Any:
     ours = None
     with contained("an HTTP request"):
-        is_in_memory = isinstance(request.body, sys.modules["aiohttp"].BytesPayload)
-        body = await request.body.as_bytes() if is_in_memory else None
+        body = await _body(request)
         ours = Request(request.method, str(request.url), request.headers.copy(), body)
     try:
-        frame = begin_exchange(ours, describe_model)
+        frame = begin_exchange(ours, describe_or_guard)
         if frame is not None and frame.served:
             result = await frame.serve_async()
             return _respond(request, result, result.headers, frame)
@@ -57,23 +64,35 @@ async def _middleware(is_decoded: bool, request: Any, send: Any) -> Any:
         result = refusal(stop)
         return _respond(request, result, result.headers)
     if ours is None or frame is None:
-        guard(request.method, request.url.host)
         return await send(request)
-    with inside(frame, is_remote=True):
+    with sending(frame, ours) as seen:
         if ours.is_changed:
             request.url = type(request.url)(ours.url, encoded=True)
             await request.update_body(ours.body)
             request.headers.update(ours.new_headers)
-        response = await send(request)
+        response = seen(await send(request))
         status, headers = response.status, response.headers
+        if status == HTTPStatus.SWITCHING_PROTOCOLS:  # what follows is no body
+            tapes.finish(frame, status, headers, b"")
+            return response
         decode: Callable[[bytes], bytes] = (
             bytes if is_decoded else partial(tapes.decompressed, headers)
         )
         if not frame.buffered:
-            response.content = _Tee(response.content, tapes.Tape(frame, status, headers, decode))
+            tape = tapes.Tape(frame, status, headers, decode)
+            response.content = _Tee(response.content, tape, frame)
             return response
         body = decode(await response.read())
     return _respond(request, *tapes.finish(frame, status, headers, body))
+
+
+async def _body(request: Any) -> bytes | None:
+    """The request's body, or None if it is a stream, as all that follows an upgrade is."""
+    if "upgrade" in request.headers:
+        return None
+    if isinstance(request.body, sys.modules["aiohttp"].BytesPayload):
+        return bytes(await request.body.as_bytes())
+    return b"" if request.body in (b"", None) else None
 
 
 class _Reader:
@@ -98,11 +117,17 @@ class _Reader:
 class _Tee(_Reader):
     """A reader that copies a real response's body to a tape as the app reads it."""
 
-    def __init__(self, source: Any, tape: tapes.Tape) -> None:
+    def __init__(self, source: Any, tape: tapes.Tape, frame: Frame) -> None:
         super().__init__(source)
-        self._tape = tape
+        self._tape, self._frame = tape, frame
+        nested.note_reading(frame, is_read=False)
+        if source.is_eof():  # the app may never read or release it
+            self._source = _loaded(tape.add(source.read_nowait()))
+            tape.end(is_exhausted=True)
+        weakref.finalize(self, tape.end)
 
     async def _read(self, read: Any, *args: Any, **kwargs: Any) -> Any:
+        nested.note_reading(self._frame, is_read=True)
         try:
             data = await read(*args, **kwargs)
         except Exception as error:
@@ -111,6 +136,7 @@ class _Tee(_Reader):
         return self._seen(data)
 
     def read_nowait(self, n: int = -1) -> Any:
+        nested.note_reading(self._frame, is_read=True)
         return self._seen(self._source.read_nowait(n))
 
     def _seen(self, data: Any) -> Any:
@@ -123,7 +149,7 @@ class _Tee(_Reader):
         """End the tape, and pass the call on. The response calls this when closed or released."""
         with suppress(TimeoutError):
             if self._source.is_eof():
-                self.read_nowait()
+                self._seen(self._source.read_nowait())
         self._tape.end()
         self._source.set_exception(*args)
 
@@ -139,6 +165,16 @@ class _Served(_Reader):
         if self._source.at_eof():
             refuse_overrun(self._frame)
         return await read(*args, **kwargs)
+
+
+def _loaded(body: bytes) -> Any:
+    """A `StreamReader` that holds a whole body."""
+    no_connection = SimpleNamespace(_reading_paused=False, resume_reading=lambda **_: None)
+    loop = asyncio.get_running_loop()
+    content = sys.modules["aiohttp"].StreamReader(no_connection, len(body) + 1, loop=loop)
+    content.feed_data(body)
+    content.feed_eof()
+    return content
 
 
 def _respond(
@@ -162,10 +198,7 @@ def _respond(
     response.version = aiohttp.HttpVersion11
     response._headers = multidict.CIMultiDictProxy(multidict.CIMultiDict(headers))
     response._raw_headers = tuple((k.encode(), v.encode()) for k, v in headers.items())
-    no_connection = SimpleNamespace(_reading_paused=False, resume_reading=lambda **_: None)
-    content = aiohttp.StreamReader(no_connection, len(result.body) + 1, loop=loop)
-    content.feed_data(result.body)
-    content.feed_eof()
+    content = _loaded(result.body)
     response.content = content if frame is None else _Served(content, frame)
     return response
 

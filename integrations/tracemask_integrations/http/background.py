@@ -59,7 +59,8 @@ class _Poll(Frame):
     buffered = True
 
     def __init__(self, job: _Job, parent: Frame) -> None:
-        super().__init__(Call("poll", "tool", None, plumbing=True), parent.run, parent)
+        call = Call("poll", "tool", None, plumbing=True, adapter="http")
+        super().__init__(call, parent.run, parent)
         self._job, self.served, self.dissolved = job, parent.run.replaying, True
 
     def serve(self) -> Any:

@@ -1,4 +1,7 @@
-"""Seams for model calls made by botocore. Its other requests are not read, and so are guarded."""
+"""Seams for model calls made by botocore. Its other requests are met in `http.client`.
+
+Here a model call can start a trace, and a stream that the app abandons can be read to its counts.
+"""
 
 from __future__ import annotations
 

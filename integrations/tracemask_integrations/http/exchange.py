@@ -21,15 +21,15 @@ from tracemask.adapter import (
     current_frame,
     is_accounted_for,
     note_request,
+    unreadable,
+    watched_frame,
     without_credentials,
 )
 from tracemask_collector.spans import Attribute
-from tracemask_integrations.http import background, signing
+from tracemask_integrations.http import background, nested, signing
 from tracemask_integrations.http.apis import GENERATING, Endpoint, Json, endpoint_of
 from tracemask_integrations.http.prompts import Post, Prompter, post_directly
 from tracemask_integrations.http.replies import ModelShape, ServiceShape
-
-READS = ("GET", "HEAD", "OPTIONS")
 
 _VOLATILE_HEADER = re.compile(
     r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
@@ -38,6 +38,8 @@ _VOLATILE_HEADER = re.compile(
 )
 # What AWS's SDKs add to a model call, anew for each.
 _SDK_HEADER = re.compile(r"x-amz-|amz-sdk-|user-agent", re.IGNORECASE)
+# Of those, the ones that say nothing of what another AWS service is asked to do.
+_SIGNING_HEADER = re.compile(r"x-amz-(content-sha|security)|amz-sdk-|user-agent", re.IGNORECASE)
 
 
 @dataclass
@@ -85,10 +87,10 @@ def begin_exchange(
             return poll
         call = describing(request)
     frame = begin(call)
-    if frame and frame.records and isinstance(shape := frame.call.shape, ModelShape):
+    if frame and frame.records and isinstance(shape := frame.call.shape, ModelShape | ServiceShape):
         shape.frame = frame
-        if shape.is_background and frame.run.replaying:  # a mask needs the whole reply
-            request.change(request.content | {"background": False})
+        if isinstance(shape, ModelShape) and shape.is_background and frame.run.replaying:
+            request.change(request.content | {"background": False})  # a mask needs the whole reply
     return frame
 
 
@@ -112,11 +114,7 @@ def _model_call(request: Request, content: Any) -> Call | None:
         asked |= {"model": endpoint.model} | ({"stream": True} if endpoint.streams else {})
 
     def unstored() -> object:
-        steady = _steady(headers)
-        if who:
-            unsigned = (key for key in steady if not _SDK_HEADER.match(key))
-            steady = {key.lower(): steady[key] for key in unsigned} | {"authorization": who}
-        return [[sorted(steady.items()), credentials], address.hostname]
+        return [[_steady(headers, _SDK_HEADER), credentials], address.hostname]
 
     prompter = Prompter(endpoint, request.url, headers, signer, content, request.post)
     attributes = {Attribute.OPERATION: api.operation, Attribute.HOST: address.hostname}
@@ -142,8 +140,35 @@ def _model_call(request: Request, content: Any) -> Call | None:
     )
 
 
-def _steady(headers: Mapping[str, str]) -> dict[str, str]:
-    return {str(k): v for k, v in headers.items() if not _VOLATILE_HEADER.search(k)}
+def _steady(headers: Mapping[str, str], by_signer: re.Pattern[str]) -> list[tuple[str, str]]:
+    """The headers that two runs agree on. `by_signer`: those to leave out of a signed request."""
+    steady = {str(k): v for k, v in headers.items() if not _VOLATILE_HEADER.search(k)}
+    if who := signing.identity(headers):
+        unsigned = (key for key in steady if not by_signer.match(key))
+        steady = {key.lower(): steady[key] for key in unsigned} | {"authorization": who}
+    return sorted(steady.items())
+
+
+def describe_or_guard(request: Request) -> Call | None:
+    """Describe a request of a client that libraries use for their own ends, such as metrics.
+
+    Harmless traffic is let be. A request that a replay could not be served, as its body is a stream
+    or differs from run to run, is traffic that cannot be read.
+    """
+    if (frame := watched_frame()) is None:
+        return describe_model(request)
+    if request.body is None and not frame.is_outside and not is_accounted_for.get():
+        guard(request.method, urlsplit(request.url).hostname)
+        return None
+    if (call := describe(request)) and call.kind == "tool":
+        call.peer = call.name
+    return call
+
+
+def guard(method: str, host: str | None) -> None:
+    """Announce a request that cannot be recorded. A replay may refuse it, by raising."""
+    if not is_telemetry():
+        unreadable(f"{method.upper()} {host}")
 
 
 def describe(request: Request) -> Call | None:
@@ -155,10 +180,12 @@ def describe(request: Request) -> Call | None:
     credentials: list[object] = [address.password]
 
     def unstored() -> object:
-        return [sorted(_steady(headers).items()), credentials]
+        return [_steady(headers, _SIGNING_HEADER), credentials]
 
     frame = current_frame()
-    if frame is None or frame.is_outside or is_telemetry():
+    if frame is None or is_telemetry():
+        return None
+    if frame.is_outside and (frame.call.adapter == "http" or watched_frame() is None):
         return None
     query = [
         without_credentials({key: value}, credentials)
@@ -169,10 +196,16 @@ def describe(request: Request) -> Call | None:
         f"{request.method} {address.hostname}",
         {"path": path, "query": query, "body": body},
     )
-    call = Call(name, "tool", sent, unstored=unstored, is_remote=True)
     if is_accounted_for.get():  # a worker cannot be blocked, as nobody would hear of it
-        call = crossing(name, "read" if request.method in READS else "write", "send", sent)
-    call.shape, call.adapter = ServiceShape(), "http"
+        call = crossing(name, "write", "send", sent)
+        call.shape = ServiceShape()
+    elif frame.is_outside:
+        has_body = request.method != "HEAD" and "upgrade" not in headers
+        call = nested.describe(name, sent, has_body=has_body)
+        call.unstored = unstored
+    else:
+        call = Call(name, "tool", sent, ServiceShape(), unstored=unstored)
+    call.adapter, call.is_remote = "http", True
     return call
 
 
@@ -201,7 +234,8 @@ def _parse(body: bytes | None, content_type: str) -> Any:
         text = body.decode()
     except UnicodeDecodeError:
         return body
-    if "x-www-form-urlencoded" in content_type:
+    # urllib labels any body as a form, JSON too.
+    if "x-www-form-urlencoded" in content_type and not text.startswith("{"):
         return [{key: value} for key, value in parse_qsl(text, keep_blank_values=True)]
     try:
         return json.loads(text)

@@ -19,12 +19,11 @@ from tracemask.adapter import (
     ReplayStopped,
     Seam,
     contained,
-    inside,
     refuse_overrun,
 )
-from tracemask_integrations.http import tapes
+from tracemask_integrations.http import nested, tapes
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe
-from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.pools import for_this_loop, with_new_pool
 from tracemask_integrations.http.prompts import PATIENCE_SECONDS
 from tracemask_integrations.http.responses import Response, refusal
@@ -63,8 +62,8 @@ def _post(library: Any, send: Any, url: str, headers: Mapping[str, str], body: b
 
 def _send_and_wait(send: Any, transport: Any, request: Any) -> Any:
     async def exchange() -> Any:
-        async with with_new_pool(send, transport) as sending:
-            reply = await sending(request)
+        async with with_new_pool(send, transport) as pooled:
+            reply = await pooled(request)
             await reply.aread()
             return reply
 
@@ -77,13 +76,12 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
     try:
         frame, request = _begin(library, wrapped, *args, **kwargs)
         if frame is None:
-            with unrecorded(request) as seen:
+            with sending(None, request) as seen:
                 return seen(wrapped(request))
         if frame.served:
             return _respond(library, frame.serve(), frame)
-        refuse_stand_in(frame, request)
-        with inside(frame, is_remote=True):
-            response = wrapped(request)
+        with sending(frame, request) as seen:
+            response = seen(wrapped(request))
             if frame.buffered:
                 response.read()
         return _pass_on(library, frame, response)
@@ -97,13 +95,12 @@ async def _handle_async(name: str, wrapped: Any, transport: Any, args: Any, kwar
     try:
         frame, request = _begin(library, waiting, *args, **kwargs)
         if frame is None:
-            with unrecorded(request) as seen:
+            with sending(None, request) as seen:
                 return seen(await wrapped(request))
         if frame.served:
             return _respond(library, await frame.serve_async(), frame)
-        refuse_stand_in(frame, request)
-        with inside(frame, is_remote=True):
-            response = await wrapped(request)
+        with sending(frame, request) as seen:
+            response = seen(await wrapped(request))
             if frame.buffered:
                 await response.aread()
         return _pass_on(library, frame, response)
@@ -112,6 +109,7 @@ async def _handle_async(name: str, wrapped: Any, transport: Any, args: Any, kwar
 
 
 def _pass_on(library: Any, frame: Frame, response: Any) -> Any:
+    nested.watch_reading(frame, response)
     if not response.is_stream_consumed:
         response.stream = _stream_types(library)[0](library, frame, response)
         return response

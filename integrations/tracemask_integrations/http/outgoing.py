@@ -13,14 +13,34 @@ from tracemask.adapter import (
     current_frame,
     frames_around,
     has_stand_in,
+    inside,
     note_request,
 )
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute
 from tracemask_integrations.http.exchange import is_telemetry
+from tracemask_integrations.http.nested import is_nested
 from tracemask_integrations.http.replies import service_outage
 
 
-def refuse_stand_in(frame: Frame, request: Any) -> None:
+@contextmanager
+def sending(frame: Frame | None, request: Any) -> Iterator[Callable[[Any], Any]]:
+    """Wrap the real sending of a request, which has a span if `frame` is given.
+
+    Pass the response through the function that this yields.
+    """
+    if frame is None:
+        with _on_behalf_of_caller(request) as seen:
+            yield seen
+    elif is_nested(frame):
+        with _on_behalf_of_caller(request) as seen, inside(frame):
+            yield seen
+    else:
+        _refuse_stand_in(frame, request)
+        with inside(frame, is_remote=True):
+            yield lambda response: response
+
+
+def _refuse_stand_in(frame: Frame, request: Any) -> None:
     """Stop a replay that is about to send a stand-in for a credential.
 
     A served reply has stand-ins for its credentials, and the service would turn one away.
@@ -36,8 +56,8 @@ def refuse_stand_in(frame: Frame, request: Any) -> None:
 
 
 @contextmanager
-def unrecorded(request: Any) -> Iterator[Callable[[Any], Any]]:
-    """Watch a request that has no span, and in a replay note an outage on its caller's span.
+def _on_behalf_of_caller(request: Any) -> Iterator[Callable[[Any], Any]]:
+    """Watch a request of a tool or the like, and in a replay note an outage on that one's span.
 
     Pass the response through the function that this yields. A tool may catch an error and return
     "nothing found". It has met an outage if its last request did, which leaves it free to retry.
@@ -46,14 +66,14 @@ def unrecorded(request: Any) -> Iterator[Callable[[Any], Any]]:
     if caller is None:
         yield lambda response: response
         return
-    refuse_stand_in(caller, request)
+    _refuse_stand_in(caller, request)
 
     def note(failure: str | None) -> None:
         caller.span.error = failure
         caller.span.attributes[Attribute.OUTAGE] = failure is not None
 
     def seen(response: Any) -> Any:
-        status = response.status_code
+        status = getattr(response, "status_code", None) or response.status
         note(f"HTTP {status}" if status in (401, 403) else service_outage(status))
         return response
 
@@ -75,7 +95,7 @@ def _replayed_caller() -> Frame | None:
 def _put_header(wrapped: Any, _connection: Any, args: Any, kwargs: Any) -> Any:
     """Note any credential in a header sent through `http.client`, so that it is not stored.
 
-    Few requests of urllib and boto are recorded, but their tokens are secrets too.
+    The request may have no span, but its token is a secret too.
     """
     with contained("an HTTP header"):
         name, *values = (each.decode("latin-1") if type(each) is bytes else each for each in args)

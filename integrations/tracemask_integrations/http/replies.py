@@ -13,6 +13,7 @@ from tracemask.adapter import (
     Reply,
     Shape,
     Usage,
+    may_be_secret,
     without_credentials,
 )
 from tracemask_collector.spans import Attribute
@@ -32,15 +33,21 @@ _ending_hosts: set[str] = set()
 class ServiceShape(Shape):
     """The shape of a response from a service that is not a model.
 
-    The body is the content. The status is kept, and of the headers only Content-Type and Location.
+    The body is the content. A masked reply keeps its status, and of its headers only Content-Type
+    and Location.
     """
+
+    def __init__(self) -> None:
+        self.frame: Frame | None = None
 
     def capture(self, result: Response) -> Reply:
         wire: dict[str, Any] = {
             "status": result.status,
             "type": result.content_type,
             "location": result.location,
+            "headers": {k: v for k, v in result.kept.items() if not may_be_secret(k)},
         }
+        wire |= {"left": True} if result.is_partial else {}
         text = _text_or_bytes(result.body)
         content: Any = text
         with suppress(ValueError, RecursionError):
@@ -62,7 +69,15 @@ class ServiceShape(Shape):
             is_original = wire["json"] is not None and json.loads(wire["json"]) == body
             body = wire["json"] if is_original else json.dumps(body)
         encoded = body if isinstance(body, bytes) else str(body).encode()
-        return Response(wire["status"], wire["type"], encoded, wire["location"])
+        is_masked = self.frame is not None and self.frame.rewrite is not None
+        return Response(
+            wire["status"],
+            wire["type"],
+            encoded,
+            wire["location"],
+            is_partial="left" in wire and not is_masked,
+            kept={} if is_masked else wire.get("headers", {}),
+        )
 
     def outage(self, contribution: Reply) -> str | None:
         return service_outage(contribution.wire["status"])
@@ -158,7 +173,13 @@ class ModelShape(Shape):
                 body = json.dumps(api.write(message))
         served = framing.served(form, body)
         return self._hand_on(
-            Response(wire["status"], wire["type"], served, extra=wire.get("headers", {}))
+            Response(
+                wire["status"],
+                wire["type"],
+                served,
+                is_partial="left" in wire,
+                extra=wire.get("headers", {}),
+            )
         )
 
     def _hand_on(self, response: Response) -> Response:

@@ -1,17 +1,21 @@
-"""Seams for the `requests` library."""
+"""Seams for the `requests` library.
+
+They sit above `http.client`, so that an adapter's own retries are one call, and a prompt of ours
+can go through the app's proxy and certificates.
+"""
 
 from __future__ import annotations
 
-import io
 import sys
+import weakref
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tracemask.adapter import Entry, Frame, Seam, contained, inside, refuse_overrun
-from tracemask_integrations.http import tapes
+from tracemask.adapter import Entry, Frame, Seam, contained
+from tracemask_integrations.http import nested, tapes, wire
 from tracemask_integrations.http.exchange import Request, begin_exchange, describe
-from tracemask_integrations.http.outgoing import refuse_stand_in, unrecorded
+from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.prompts import PATIENCE_SECONDS
 from tracemask_integrations.http.responses import Response
 
@@ -26,19 +30,17 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
         ours = Request(request.method, request.url, request.headers, in_memory, post)
     frame = begin_exchange(ours, describe)
     if ours is None or frame is None:
-        with unrecorded(request) as seen:
+        with sending(None, request) as seen:
             return seen(wrapped(request, *args, **kwargs))
     if frame.served:
-        response = frame.serve()
-        refuse_overrun(frame)
-        return _respond(adapter, request, response)
-    refuse_stand_in(frame, request)
+        return _respond(adapter, request, frame.serve(), frame)
     if ours.is_changed:
         request = request.copy()
         request.url, request.body = ours.url, ours.body
         request.headers.update(ours.new_headers)
-    with inside(frame, is_remote=True):
-        response = wrapped(request, *args, **kwargs)
+    with sending(frame, request) as seen:
+        response = seen(wrapped(request, *args, **kwargs))
+        nested.watch_reading(frame, response)
         if kwargs.get("stream") and not frame.buffered:
             response.raw = _tee(response, frame)
             return response
@@ -66,12 +68,14 @@ def _tee(response: Any, frame: Frame) -> Any:
             yield from map(tape.add, stream(*args, **kwargs))
 
     raw.stream = recording_stream
+    weakref.finalize(response, tape.end)  # the app may never read it
     return raw
 
 
-def _respond(adapter: Any, request: Any, response: Response) -> Any:
+def _respond(adapter: Any, request: Any, response: Response, frame: Frame | None = None) -> Any:
+    body = wire.served_file(response.body, frame)
     raw = sys.modules["urllib3"].HTTPResponse(
-        io.BytesIO(response.body), response.headers, response.status, preload_content=False
+        body, response.headers, response.status, preload_content=False
     )
     return adapter.build_response(request, raw)
 

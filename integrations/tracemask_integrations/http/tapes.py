@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tracemask.adapter import Frame
-from tracemask_integrations.http import framing, sse
+from tracemask_integrations.http import framing, nested, sse
 from tracemask_integrations.http.responses import Response
 
 
@@ -22,13 +23,23 @@ class Tape:
     ) -> None:
         self._frame, self._status, self._headers, self._decode = frame, status, headers, decode
         self._chunks: list[bytes] = []
+        # An app may drop a reply unread and never close it, and a replay must know of that write.
+        self._is_provisional = nested.is_nested(frame) and not frame.run.replaying
+        if self._is_provisional:
+            unread = replace(Response.of(status, headers, b""), is_partial=True)
+            frame.finish(unread, partial=True)
 
     def add(self, chunk: bytes) -> bytes:
         self._chunks.append(chunk)
         return chunk
 
+    def so_far(self) -> bytes:
+        return b"".join(self._chunks)
+
     def fail(self, error: Exception) -> None:
-        self._frame.fail(error, outage=True)
+        if self._is_provisional:
+            self.end()
+        self._frame.fail(error, outage=not nested.is_nested(self._frame))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -43,12 +54,11 @@ class Tape:
             self.end()
 
     def end(self, *, is_exhausted: bool = False) -> None:
-        if self._frame.span.end_ns:
+        if self._frame.span.end_ns and not self._is_provisional:
             return
+        self._is_provisional = False
         try:
-            response = Response.of(
-                self._status, self._headers, self._decode(b"".join(self._chunks))
-            )
+            response = Response.of(self._status, self._headers, self._decode(self.so_far()))
             if not is_exhausted:
                 form = framing.framing_of(response.content_type, response.body)
                 is_marked = form == framing.EVENTS or self._frame.span.kind == "model"
@@ -74,7 +84,9 @@ def finish(
 
 
 def decompressed(headers: Mapping[str, str], raw: bytes) -> bytes:
+    if "content-encoding" not in headers:
+        return raw
     import httpx
 
-    coding = {"content-encoding": headers.get("content-encoding", "identity")}
+    coding = {"content-encoding": headers["content-encoding"]}
     return httpx.Response(200, headers=coding, content=raw).content

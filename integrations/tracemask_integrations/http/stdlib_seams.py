@@ -225,7 +225,7 @@ class _Tee:
         self._source.close()
 
 
-def _connect_early(wrapped: Any, _pool: Any, args: Any, kwargs: Any) -> Any:
+def _connect_late(wrapped: Any, _pool: Any, args: Any, kwargs: Any) -> Any:
     """Keep urllib3 from connecting for a request that may be served. Sending connects anyway."""
     frame = current_frame()
     if not (frame and frame.run.replaying and frame.call.adapter != "http" and watched_frame()):
@@ -234,5 +234,10 @@ def _connect_early(wrapped: Any, _pool: Any, args: Any, kwargs: Any) -> Any:
 
 SEAMS = [
     Seam("http.client", "HTTPConnection.putrequest", wrapper=_put_request),
-    Seam("urllib3.connectionpool", "HTTPSConnectionPool._validate_conn", wrapper=_connect_early),
+    Seam(
+        "urllib3.connectionpool",
+        "HTTPSConnectionPool._validate_conn",
+        wrapper=_connect_late,
+        always=True,
+    ),
 ]

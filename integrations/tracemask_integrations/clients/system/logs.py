@@ -50,8 +50,6 @@ SEAMS = [
         Seam("logging.handlers", f"{name}.emit", wrapper=partial(_send, name))
         for name in ("HTTPHandler", "SMTPHandler", "SocketHandler", "SysLogHandler")
     ),
-    *(
-        Seam("logging.handlers", f"{name}.emit", wrapper=_drop_in_replay)
-        for name in ("QueueHandler", "BufferingHandler")
-    ),
+    Seam("logging.handlers", "BufferingHandler.emit", wrapper=_drop_in_replay),
+    Seam("logging.handlers", "QueueHandler.emit", wrapper=_drop_in_replay, always=True),
 ]

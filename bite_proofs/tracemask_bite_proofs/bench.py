@@ -26,6 +26,7 @@ from tracemask._tracing import oversight
 from tracemask._tracing.calls import Call
 from tracemask._tracing.context import Process
 from tracemask._tracing.crossings import call_unwatched
+from tracemask._tracing.overseen import OverseenRun
 from tracemask._tracing.patching.seams import sabotaged_seams
 from tracemask._tracing.runs import Run
 from tracemask._values.names import resolve
@@ -60,7 +61,7 @@ class Bench:
 
     def record(self, app: Any, input: Any, settings: ReplaySettings) -> Recording:
         runner = App(app)
-        run = Run(lambda _: None, runner.entry)
+        run = OverseenRun(lambda _: None, runner.entry)
         with run.overseen():
             error = runner.run(run, input)
         if error:

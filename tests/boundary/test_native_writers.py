@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import os
+import queue
 import socket
 import socketserver
 import subprocess
@@ -23,6 +24,8 @@ from tracemask._tracing import oversight
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it compares the two witnesses")
 
+_PUT = queue.SimpleQueue.put
+"""As it is before any seam."""
 QUESTIONS = [f"question {n}" for n in range(4)]
 
 
@@ -163,8 +166,33 @@ def through_a_deque(request):
     return lambda text: waiting.append(text), lambda: time.sleep(0.02) or sent.copy(), "thread work"
 
 
+def in_mapped_memory(request):
+    import numpy
+
+    lengths = numpy.memmap("lengths", mode="w+", shape=64)
+
+    def write(text):
+        lengths[len(text)] += 1
+
+    return write, Path("lengths").read_bytes, "file mapped"
+
+
+def by_a_method_taken_early(request):
+    waiting, sent = queue.SimpleQueue(), []
+    put = _PUT.__get__(waiting)
+
+    def work():
+        while text := waiting.get():
+            sent.append(text)
+
+    threading.Thread(target=work, daemon=True).start()
+    request.addfinalizer(lambda: put(None))
+    return lambda text: put(text), lambda: time.sleep(0.02) or sent.copy(), "thread work"
+
+
 NATIVE = [in_duckdb, in_parquet, in_lancedb, by_descriptor, by_a_socket_in_c]
-WRITERS = [*NATIVE, under_uvloop, to_a_running_program, through_a_deque]
+WRITERS = [*NATIVE, under_uvloop, to_a_running_program, in_mapped_memory]
+WRITERS += [through_a_deque, by_a_method_taken_early]
 
 
 @pytest.mark.parametrize("writer", WRITERS)

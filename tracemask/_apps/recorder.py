@@ -16,9 +16,10 @@ from tracemask._options import Names
 from tracemask._source.untraced import untraced
 from tracemask._tracing import background, oversight
 from tracemask._tracing.export.destinations import spool_sink
+from tracemask._tracing.overseen import OverseenRun
 from tracemask._tracing.reach import digests
 from tracemask._tracing.reach.walk import Reach
-from tracemask._tracing.runs import Run, describe_error
+from tracemask._tracing.runs import describe_error
 from tracemask._values.encoding import encode
 from tracemask._values.names import matches
 from tracemask_collector.spans import Attribute, Span
@@ -90,7 +91,7 @@ class Recorder:
                 late.extend(spans)
                 self._sink(spans)
 
-        run = Run(store_late, self.app.entry)
+        run = OverseenRun(store_late, self.app.entry)
         run.root_attributes.update(_describe(self.app, case), **self._reach)
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True

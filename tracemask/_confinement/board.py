@@ -31,11 +31,15 @@ _THREADS = 2**22  # the most ids that Linux gives out. Only the pages in use tak
 SIZE = 3 * _THREADS + 8 * (DESCRIPTORS + 2)
 
 
+class _Memory(mmap.mmap):
+    """The board's mapping, whose class tells it from those of the app."""
+
+
 class Board:
     """Arrays over one shared file, which only grows where it is written."""
 
     def __init__(self, descriptor: int) -> None:
-        memory = memoryview(mmap.mmap(descriptor, SIZE))
+        memory = memoryview(_Memory(descriptor, SIZE))
         self.states = memory[:_THREADS]
         self.vouched = memory[_THREADS : 2 * _THREADS]
         self.traced = memory[2 * _THREADS : 3 * _THREADS]

@@ -163,4 +163,4 @@ class Kernel(Witness):
             written, read = counts
             lines = os.pread(self._reports, written - read, read).splitlines()
             counts[1] = written
-        return [Report(*json.loads(line)) for line in lines]
+        return [Report(*json.loads(line))._replace(is_judged=True) for line in lines]

@@ -14,6 +14,8 @@ class Report(NamedTuple):
     thread: int
     """The system's id of the thread that made it, or `board.NATIVE` if that is not known."""
     peer: str
+    is_judged: bool = False
+    """The supervisor saw it coming: it had no permit, and in a replay it was refused."""
 
 
 class Witness(ABC):

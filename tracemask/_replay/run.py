@@ -8,6 +8,7 @@ from functools import partial
 from typing import NoReturn
 
 from tracemask._apps.deadline import Abort
+from tracemask._confinement.witness import Report
 from tracemask._flow.watching import watch_of
 from tracemask._interventions.edits import RAISE
 from tracemask._interventions.intervention import OutputEdit
@@ -25,8 +26,9 @@ from tracemask._replay.jobs import Job, PlayedTurn, Runtime
 from tracemask._tracing import oversight
 from tracemask._tracing.app_state import AppState
 from tracemask._tracing.calls import Call
+from tracemask._tracing.overseen import MEMORY, OverseenRun
 from tracemask._tracing.oversight import Permit
-from tracemask._tracing.runs import MEMORY, Frame, ReplayStopped, Run
+from tracemask._tracing.runs import Frame, ReplayStopped
 from tracemask._values.encoding import Tree
 from tracemask._values.names import matches
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
@@ -46,7 +48,7 @@ def refusal_of(span: Span, peer: str) -> str:
     return f"{why}; {flag}, and if not, --side-effects '{span.name}'"
 
 
-class ReplayRun(Run):
+class ReplayRun(OverseenRun):
     """One turn of a job while the app runs. It hands each call to the part that deals with it."""
 
     replaying = True
@@ -128,25 +130,26 @@ class ReplayRun(Run):
         if not is_a_read and not self.allows(name, frame):
             self.stop(refusal_of((outside or frame.component).span, name), "blocked")
 
-    def note_unseen(self, peer: str, frame: Frame) -> None:
+    def note_unseen(self, report: Report, frame: Frame) -> None:
         """End the replay, whose write was refused. If it was made, end all replays."""
-        super().note_unseen(peer, frame)
+        super().note_unseen(report, frame)
+        peer = report.peer
         why = refusal_of((frame.outside_call or frame.component).span, peer)
         self.latch("blocked", why)
-        if not self.is_confined:
+        if not report.is_judged:
             self._runtime.breach = f"A replay wrote to {peer}, and so no more are made: {why}."
 
-    def entering(self, frame: Frame) -> None:
+    def starting(self, frame: Frame) -> None:
         if self._condition.interventions and not frame.is_outside:
             self._runtime.memory.keep(frame.call.function, *frame.call.bodies)
-        super().entering(frame)
+        super().starting(frame)
 
-    def left_tool(self, frame: Frame, state: AppState) -> None:
+    def left_tool(self, frame: Frame, before: AppState) -> None:
         """If a tool that ran unasked changed the app's state, undo that and end the replay."""
-        super().left_tool(frame, state)
+        super().left_tool(frame, before)
         is_unasked = self._runtime.settings.is_unknown_tool(frame.span)
         if is_unasked and MEMORY in frame.span.attributes.get(Attribute.PEERS, ()):
-            state.restore()
+            before.restore()
             frame.span.source = "ran"
             self.latch("blocked", refusal_of_tool(frame.span))
 
@@ -292,7 +295,7 @@ class ReplayRun(Run):
             self.guard(frame.call.peer, frame.parent)
             return
         if self._condition.mode is not Mode.STUB:
-            self._new.begin(frame, variant)
+            self._new.begin(frame, variant, is_confined=self.is_confined)
             return
         span.source = "skipped"
         if not stored.serve_nearest(frame):

@@ -24,6 +24,7 @@ _PER_CONTAINER = 16
 """A container costs about as much to copy as this many items."""
 _MISSING: Any = object()
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_ADDERS = ("append", "extend", "add", "put")
 _MUTABLE = (dict, list, set, deque, bytearray)
 
 component_kinds: weakref.WeakKeyDictionary[FunctionType, str] = weakref.WeakKeyDictionary()
@@ -76,11 +77,13 @@ class AppState:
         named = [
             (k, v) for k, (_, name, v) in self._variables.items() if name in self._changed_names
         ]
-        return {id(value) if id(value) in self._copies else key for key, value in named}
+        changed = {id(value) if id(value) in self._copies else key for key, value in named}
+        methods = (each for each in self._seen.values() if type(each) is BuiltinMethodType)
+        return changed | {id(m.__self__) for m in methods if m.__name__.startswith(_ADDERS)}
 
-    def holds(self, *classes: type) -> bool:
-        """Whether an instance of one of these classes is within reach."""
-        return any(issubclass(type(each), classes) for each in self._seen.values())
+    def instances_of(self, *classes: type) -> set[Hashable]:
+        """The keys of the objects within reach that are of these classes."""
+        return {key for key, each in self._seen.items() if issubclass(type(each), classes)}
 
     def is_changed(self) -> bool:
         return any(self._changed_variables()) or any(self._changed_containers())

@@ -28,7 +28,8 @@ _RUNNERS = ("tracemask._apps.", "tracemask._replay.")
 class Pollers:
     """The app's threads that loop in its own code, each with the state that it reads.
 
-    One that has a queue is left out: the seams of queues follow its items.
+    Of one that has a queue, only that counts. The seams follow its items, unless they are put by a
+    method that the app took hold of earlier.
     """
 
     def __init__(self) -> None:
@@ -43,8 +44,8 @@ class Pollers:
                 state = AppState()
                 for frame in own:
                     state.add_running(frame.f_code, frame.f_globals, list(frame.f_locals.values()))
-                if not state.holds(*_QUEUES):
-                    self._places[f"thread {own[-1].f_code.co_name}"] = state.places
+                name = f"thread {own[-1].f_code.co_name}"
+                self._places[name] = state.instances_of(*_QUEUES) or state.places
 
     def fed_by(self, function: object) -> list[str]:
         """Name the threads that read what this function, or a helper of its own, changes."""

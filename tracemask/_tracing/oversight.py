@@ -6,6 +6,7 @@ and what each may do. It acts only in the runs that tracemask itself starts.
 
 from __future__ import annotations
 
+import mmap
 import os
 import threading
 import time
@@ -18,6 +19,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from tracemask._confinement import board
 from tracemask._confinement.board import CLAIMS, MAY_SEND, MAY_WRITE, NATIVE
+from tracemask._confinement.mappings import Mappings
 from tracemask._confinement.witness import Report, Witness
 from tracemask._values.names import allows
 
@@ -63,6 +65,7 @@ class _Process:
         self.stragglers: set[int] = set()
         """The threads that are still doing a replay's work, which may be over."""
         self.claims: dict[str, None] = {}
+        self.mappings = Mappings()
         self.is_paused = False
         self.lock = threading.RLock()
         self._own = threading.local()
@@ -117,7 +120,7 @@ class _Process:
             from tracemask._confinement.observer import Observer
 
             witness = Observer()
-        witness.claim(*self.claims, os.path.realpath(Path.home() / ".cache"))
+        witness.claim(*map(os.path.realpath, [*self.claims, str(Path.home() / ".cache")]))
         witness.restart(is_urgent=True)
         self.witness = witness
         return witness
@@ -139,7 +142,7 @@ class Oversight(Generic[Frame]):
     """The oversight of one run: its threads, each with the frame that it was last in."""
 
     def __init__(
-        self, on_write: Callable[[str, Frame | None], None], allowed: Sequence[str] | None
+        self, on_write: Callable[[Report, Frame | None], None], allowed: Sequence[str] | None
     ) -> None:
         """`allowed`: the peers that a replay may write to. A recording, with None, may use any."""
         self._on_write, self._allowed = on_write, allowed
@@ -147,6 +150,8 @@ class Oversight(Generic[Frame]):
         self.frames: dict[int, Frame | None] = {}
         self._latest: Frame | None = None
         self._lent: list[int] = []
+        self.afterwards: set[Callable[[], None]] = set()
+        """For adapters: called once the run has ended."""
         self.woken: set[int] = set()
         self._woken_at = 0.0
         self.is_confined = False
@@ -159,6 +164,7 @@ class Oversight(Generic[Frame]):
                 found = witness()
                 if not _process.runs:
                     found.restart(is_urgent=self._allowed is None)
+                    list(_process.mappings.reports())
                 _process.runs.append(self)
                 if lists := [run._allowed for run in _process.runs if run._allowed is not None]:
                     found.allow([name for name in lists[0] if all(name in each for each in lists)])
@@ -175,6 +181,8 @@ class Oversight(Generic[Frame]):
             _settle()
         finally:
             self._end()
+        for callback in self.afterwards:
+            callback()
 
     def _end(self) -> None:
         with _process.lock:
@@ -215,7 +223,8 @@ class Oversight(Generic[Frame]):
             self.frames[thread] = frame
             _process.publish(thread)
             found = witness()
-            if not found.cover(thread, is_new_run=is_new_run):
+            # Another thread may just have ended, which says nothing of the supervisor.
+            if not found.cover(thread, is_new_run=is_new_run) and thread == _process.thread():
                 found = _process.choose_witness(may_confine=False)
                 for run in _process.runs:
                     run.is_confined = False
@@ -239,7 +248,8 @@ class Oversight(Generic[Frame]):
         thread = _process.thread()
         if thread in self.frames:
             self.frames[thread] = self._latest = left
-            if self.is_confined or is_real or self._allowed is None:  # the observer is slow
+            # Otherwise a look is slow, and is left to the replay's end.
+            if is_real or self._allowed is None or (self.is_confined and not _process.mappings):
                 _settle()
             self.frames[thread] = self._latest = entered
 
@@ -251,7 +261,7 @@ class Oversight(Generic[Frame]):
         """Lay a write to the frame that its thread was in, or for a native one, to the latest."""
         is_replay = self._allowed is not None
         if not (is_replay and allows(report.peer, self._allowed or ())):
-            self._on_write(report.peer, self.frames.get(report.thread, self._latest))
+            self._on_write(report, self.frames.get(report.thread, self._latest))
 
 
 def _settle(*, claims: bool = False) -> None:
@@ -259,7 +269,10 @@ def _settle(*, claims: bool = False) -> None:
     found = _process.witness
     if found is None:
         return
-    for report in found.reports(claims=claims):
+    reports = found.reports(claims=claims)
+    if _process.mappings:
+        reports += _process.mappings.reports()
+    for report in reports:
         runs = list(_process.runs)
         own = [run for run in runs if report.thread in run.frames]
         for run in own if own or report.thread in _process.stragglers else runs:
@@ -335,11 +348,17 @@ class permitted:
 
 def claim(*paths: str | os.PathLike[str]) -> None:
     """Declare that all writes to these files or folders are accounted for, or harmless."""
-    if new := [os.fspath(path) for path in paths if os.fspath(path) not in _process.claims]:
+    whole = (os.fspath(Path(path).absolute()) for path in paths)
+    if new := [path for path in whole if path not in _process.claims]:
         if len(_process.claims) > _MOST_REMEMBERED:
             _process.claims.clear()
         _process.claims.update(dict.fromkeys(new))
         witness().claim(*map(os.path.realpath, new))
+
+
+def watch_mapping(mapping: mmap.mmap, peer: str) -> None:
+    """Have the changes to a file that is mapped into memory reported under this name."""
+    _process.mappings.watch(mapping, peer)
 
 
 def vouch_for_files(paths: Sequence[str], *, makes_object: bool) -> None:

@@ -11,16 +11,14 @@ from contextvars import ContextVar, Token
 from types import FunctionType
 from typing import Any, NoReturn
 
-from tracemask._confinement.board import MAY_SEND, MAY_WRITE
 from tracemask._source.locations import callers_defined_at
-from tracemask._tracing import clock, ids, oversight
-from tracemask._tracing.app_state import AppState
+from tracemask._tracing import clock, ids
 from tracemask._tracing.background import Work
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.export import mirror
 from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._tracing.naming import new_span
-from tracemask._tracing.oversight import Oversight, Permit
+from tracemask._tracing.oversight import Oversight
 from tracemask._tracing.reach.digests import Digests, digests_of
 from tracemask._tracing.sampling import conversations
 from tracemask._tracing.sampling.sampler import Keeps
@@ -35,12 +33,8 @@ Sink = Callable[[Sequence[Span]], None]
 
 open_frame: ContextVar[Frame | None] = ContextVar("tracemask_frame", default=None)
 
-MEMORY = "the app's memory"
-"""Among a tool's peers, if it changed a variable or a container that outlasts its call."""
 _POLL_SECONDS = 0.001
 _MOST_FILES = 32
-_MOST_ITEMS = 1_000_000
-"""Of the data that a tool can reach. With more, it is taken to change some."""
 _log = logging.getLogger("tracemask")
 _reported: set[tuple[str, type]] = set()
 
@@ -120,64 +114,13 @@ class Run:
         A replay may refuse it.
         """
         if (outside := frame.outside_call) is None:
-            _note_peer(frame.component.span, Attribute.UNREADABLE, name)
+            note_peer(frame.component.span, Attribute.UNREADABLE, name)
         elif outside.call.kind == "tool":
-            _note_peer(outside.span, Attribute.PEERS, name)
+            note_peer(outside.span, Attribute.PEERS, name)
 
-    def overseen(self, allowed: Sequence[str] | None = None) -> Oversight[Frame]:
-        """Return the context in which the writes that no seam sees are laid to this run.
-
-        `allowed`: for a replay, the peers that it may write to.
-        """
-        from tracemask._tracing.handovers import Pollers  # here, as it loads asyncio
-
-        self.oversight, self._pollers = Oversight(self._found_write, allowed), Pollers()
-        return self.oversight
-
-    def entering(self, frame: Frame) -> None:
-        """Look at a call that is about to really run, for the first time, in a run of ours."""
-        call = frame.call
-        if not frame.is_declared:
-            for thread in self._pollers.fed_by(call.function):
-                self.guard(thread, frame)
-            if frame.parent and call.kind == "tool" and not call.is_remote and self.is_confined:
-                frame.state = AppState(["model"], items=_MOST_ITEMS, in_libraries=True)
-                frame.state.add(call.function, *call.bodies, frame.given, call.context)
-
-    def left_tool(self, frame: Frame, state: AppState) -> None:
-        """Mark an undeclared tool's call if it was seen to change nothing, in memory or outside."""
-        attributes = frame.span.attributes
-        if state.is_changed() or not state.is_whole:
-            _note_peer(frame.span, Attribute.PEERS, MEMORY)
-        if Attribute.PEERS not in attributes and not frame.has_acted:
-            attributes[Attribute.ONLY_READ] = True
-
-    def _found_write(self, peer: str, frame: Frame | None) -> None:
-        """Take a witness's report, unless the frame may make such a write."""
-        needed = MAY_WRITE if peer.startswith("file ") else MAY_SEND
-        permit = frame and self.permit_for(frame)
-        if frame and not (permit and permit.bits & needed and not self.is_confined):
-            self.note_unseen(peer, frame)
-
-    @property
-    def is_confined(self) -> bool:
-        """Whether the kernel's witness has it, which refuses a replay's unexplained writes."""
-        return self.oversight is not None and self.oversight.is_confined
-
-    def note_unseen(self, peer: str, frame: Frame) -> None:
-        """Note a write that no seam saw. It has been made, unless a replay was confined."""
-        Run.guard(self, peer, frame)
-        if not frame.is_outside:
-            frame.component.span.attributes[Attribute.UNSEEN] = True
-
-    def permit_for(self, frame: Frame) -> Permit | None:
-        """What the code inside a frame may do beyond what the seams judge."""
-        if frame.is_declared:
-            return oversight.ANYTHING
-        outside = frame.outside_call
-        if outside and outside.call.adapter == "http":
-            return oversight.HTTP
-        return oversight.SERVICE if outside and outside.call.kind != "tool" else None
+    def entering(self, frame: Frame) -> Callable[[], None] | None:
+        """Under oversight, called as a thread enters a frame. Its result is called as it leaves."""
+        return None
 
     def edit_request(self, call: Call, span: Span) -> None:
         """Do nothing. This hook may edit a model's request, before its span has it or is opened."""
@@ -223,8 +166,6 @@ class Run:
         """
         if frame.dissolved:
             return
-        if self.oversight and frame.parent:
-            self._note_acts(frame)
         if reach := frame.reach:
             reach = digests_of(frame.call) if reach.is_stale else reach
             frame.span.attributes.update({Attribute.REACH: reach.text} if reach.text else {})
@@ -234,19 +175,6 @@ class Run:
         self.spans.append(frame.span)
         if frame.parent is None:
             self._finish(frame.span)
-
-    def _note_acts(self, frame: Frame) -> None:
-        """Judge a tool that has ended, and tell those around a call if it may have acted."""
-        span = frame.span
-        if frame.state:
-            state, frame.state = frame.state, None
-            self.left_tool(frame, state)
-        is_unknown = span.kind == "tool" and span.side_effects is None
-        if span.side_effects or (is_unknown and Attribute.ONLY_READ not in span.attributes):
-            for outer in frame.ancestors():
-                outer.has_acted = True
-                if frame.call.is_remote and outer.parent and outer.call.kind == "tool":
-                    _note_peer(outer.span, Attribute.PEERS, frame.call.name)
 
     def _finish(self, root: Span) -> None:
         attributes = self.root_attributes
@@ -273,10 +201,6 @@ class Frame:
 
     records = is_wanted = True
     reach: Digests | None = None
-    state: AppState | None = None
-    """For an undeclared tool in a run of ours: what it can reach, as that was before it ran."""
-    has_acted = _has_entered = False
-    """The first: a write, or a request to another service, was made inside it."""
 
     def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
         self.call = call
@@ -349,30 +273,17 @@ class Frame:
         return self.rewrite is not None or self.span.source == "new"
 
     def __enter__(self) -> None:
-        take_back = None
-        if overseeing := self.run.oversight:
-            if not self._has_entered:
-                self._has_entered = True
-                self.run.entering(self)
-            permit = self.run.permit_for(self)
-            overseeing.cross(self._own(open_frame.get()), self, is_real=bool(permit))
-            take_back = permit and oversight.grant(permit)
+        leave = self.run.entering(self) if self.run.oversight else None
         mirror_token = self._mirror and mirror.attach(self._mirror)
-        self._tokens.append((open_frame.set(self), mirror_token, take_back))
+        self._tokens.append((open_frame.set(self), mirror_token, leave))
 
     def __exit__(self, *_: object) -> None:
-        token, mirror_token, take_back = self._tokens.pop()
+        token, mirror_token, leave = self._tokens.pop()
         if mirror_token:
             mirror.detach(mirror_token)
         open_frame.reset(token)
-        if take_back:
-            take_back()
-        if overseeing := self.run.oversight:
-            overseeing.cross(self, self._own(open_frame.get()), is_real=bool(take_back))
-
-    def _own(self, other: Frame | None) -> Frame:
-        """The other frame if it is of the same run, and otherwise this one's parent or itself."""
-        return other if other and other.records and other.run is self.run else self.parent or self
+        if leave:
+            leave()
 
     def answer_with(self, output: Tree, *, raises: bool = False) -> None:
         """Have the call served with `output`, and not executed. This is for runs to call."""
@@ -482,7 +393,7 @@ class Frame:
             contain(fault, span.name, self.run)
 
 
-def _note_peer(span: Span, attribute: str, peer: str) -> None:
+def note_peer(span: Span, attribute: str, peer: str) -> None:
     """Add a peer to a span's list of them. A native store may write thousands of files."""
     known = span.attributes.get(attribute, ())
     if sum(each.startswith("file ") for each in known) < _MOST_FILES or peer[:5] != "file ":

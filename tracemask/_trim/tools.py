@@ -8,7 +8,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._llm.dialects import request_of
 from tracemask._replay.cache.keys import label_of
 from tracemask._replay.settings import ReplaySettings
-from tracemask._tracing.runs import MEMORY
+from tracemask._tracing.overseen import MEMORY
 from tracemask._values.names import allows
 from tracemask_collector.spans import Attribute, Span
 

@@ -286,7 +286,10 @@ def load_recordings(
     for span in store.each_span(where, [",".join(trace_ids)]):
         grouped[span.baseline_id or span.trace_id].append(shelf.shelved(span))
     drop_written_files(span for group in grouped.values() for span in group)
-    return {
-        trace_id: Recording(sorted(group, key=lambda span: span.start_ns), settings)
-        for trace_id, group in grouped.items()
-    }
+    # A step that no seam can stop is served in every trace, as a mask may lead it to its write.
+    steps = (span for group in grouped.values() for span in group if span.role != "root")
+    unseen = [span for span in steps if Attribute.UNSEEN in span.attributes]
+    recordings = (
+        Recording(sorted(g, key=lambda s: s.start_ns), settings) for g in grouped.values()
+    )
+    return {each.trace_id: each.with_traffic_of(unseen) for each in recordings}

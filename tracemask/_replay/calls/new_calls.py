@@ -40,21 +40,21 @@ class NewCalls:
         self.in_flight: set[Frame] = set()
         self.bill: list[Charge] = []
 
-    def begin(self, frame: Frame, variant: str) -> None:
+    def begin(self, frame: Frame, variant: str, *, is_confined: bool) -> None:
         """Let the call run, or stop the replay.
 
         Its reply is stored under the label `variant`, and only replays with that label reuse it.
         """
-        self._permit(frame)
+        self._permit(frame, is_confined)
         frame.span.source = "new"
         frame.span.attributes[Attribute.VARIANT] = variant
         self.in_flight.add(frame)
 
-    def _permit(self, frame: Frame) -> None:
+    def _permit(self, frame: Frame, is_confined: bool) -> None:
         span = frame.span
         if self._condition.is_unmasked:
             self._stop(f"{span.name} made a request that was not recorded", "budget")
-        if self._settings.is_unknown_tool(span) and not self._may_run_confined(frame):
+        if self._settings.is_unknown_tool(span) and not (is_confined and self._is_local(frame)):
             self._stop(refusal_of_tool(span), "blocked")
         is_model = span.kind == "model"
         if is_model and self._recording.wraps_model(label_of(span)):
@@ -76,14 +76,14 @@ class NewCalls:
                 self._stop(refusal, "budget")
         frame.paid = is_model
 
-    def _may_run_confined(self, frame: Frame) -> bool:
-        """Whether the kernel keeps a tool from writing, and it was not recorded to have a peer."""
+    def _is_local(self, frame: Frame) -> bool:
+        """Whether a tool runs in this process, and was recorded with no peer that is forbidden."""
         name = frame.span.name
         recorded = self._recording.by_name.get(name, ())
         peers = (peer for span in recorded for peer in span.attributes.get(Attribute.PEERS, ()))
         allowed = self._settings.allow_tools
         has_peer = name in self._recording.tools or not all(allows(p, allowed) for p in peers)
-        return frame.run.is_confined and not frame.call.is_remote and not has_peer
+        return not frame.call.is_remote and not has_peer
 
     def renews_token(self, span: Span, recorded: Span) -> bool:
         """Whether to run an allowed sign-in tool again, to get a fresh access token.

@@ -35,6 +35,7 @@ from tracemask._replay.play import play
 from tracemask._replay.processes import same_code
 from tracemask._replay.processes.messages import Assignment, Setup
 from tracemask._tracing.runs import Frame, Run, discard
+from tracemask._tracing.unwatched import unwatched
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Span
 
@@ -71,7 +72,7 @@ class _Line:
     def send(self, kind: str | int, body: bytes) -> None:
         """Send the relay a question, with its number as `kind`, or else how a job ended."""
         message = pickle.dumps((kind, body))
-        with self._sending:
+        with self._sending, unwatched():
             self._out.write(message)
             self._out.flush()
 

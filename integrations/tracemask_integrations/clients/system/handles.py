@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import io
+import mmap
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -21,6 +23,7 @@ from tracemask_integrations.clients.system.shadows import Shadows
 
 _WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _WATCHED = (stat.S_IFREG, stat.S_IFIFO)
+_WRITABLE = re.compile("access=ACCESS_(DEFAULT|WRITE)")  # which only its repr tells
 
 _known: set[tuple[int, int]] = set()
 
@@ -51,6 +54,16 @@ def watch_open_files() -> None:
     for program in (each for each in everything if type(each) is subprocess.Popen):
         if (pipe := getattr(program, "stdin", None)) and _is_open(pipe):
             _watch_input(pipe, name_of(program.args))
+    for mapping in (each for each in everything if type(each) is mmap.mmap):
+        if _WRITABLE.search(repr(mapping)) and _has_a_file(mapping):
+            oversight.watch_mapping(mapping, "file mapped into memory")
+
+
+def _has_a_file(mapping: mmap.mmap) -> bool:
+    try:
+        return mapping.size() > 0
+    except (OSError, ValueError):
+        return False
 
 
 def _watch_input(pipe: Any, program: str) -> None:

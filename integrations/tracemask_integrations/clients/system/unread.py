@@ -5,6 +5,7 @@ That is sockets, gRPC, other processes, and the file operations that no other se
 
 from __future__ import annotations
 
+import mmap
 import os
 import socket
 import sys
@@ -24,6 +25,7 @@ from tracemask.adapter import (
     watched_frame,
 )
 from tracemask_integrations.clients.drivers import upkeep
+from tracemask_integrations.clients.system import handles
 from tracemask_integrations.clients.system.places import WRITING, absolute, is_scratch
 from tracemask_integrations.clients.system.programs import name_of
 
@@ -68,9 +70,20 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     elif event in _PROGRAM_EVENTS:
         unreadable(name_of(arguments[_PROGRAM_EVENTS[event]]))
         oversight.vouch_for_program()
+    elif event == "mmap.__new__" and arguments[0] != -1:
+        _on_mapping(arguments[2])
+    elif event == "builtins.input" and (frame := watched_frame()) and frame.is_outside:
+        unreadable("a person")  # so that such a tool is not run again unasked
     elif event == "os.fork":
         unreadable("another process")
         oversight.vouch_for_program()
+
+
+def _on_mapping(access: int) -> None:
+    """Have a writable mapping that a recording makes looked for, in case the app keeps it."""
+    frame = watched_frame() if access in (mmap.ACCESS_DEFAULT, mmap.ACCESS_WRITE) else None
+    if frame and frame.run.oversight and not frame.run.replaying:
+        frame.run.oversight.afterwards.add(handles.watch_open_files)
 
 
 def _on_file(event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,0 +1,117 @@
+"""The kind of run that tracemask itself starts, whose writes past the seams are seen too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tracemask._confinement.board import MAY_SEND, MAY_WRITE
+from tracemask._confinement.witness import Report
+from tracemask._tracing import oversight
+from tracemask._tracing.app_state import AppState
+from tracemask._tracing.handovers import Pollers
+from tracemask._tracing.oversight import Oversight, Permit
+from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame
+from tracemask_collector.spans import Attribute
+
+MEMORY = "the app's memory"
+"""Among a tool's peers, if it changed a variable or a container that outlasts its call."""
+_MOST_ITEMS = 1_000_000
+"""Of the data that a tool can reach. With more, it is taken to change some."""
+
+
+class OverseenRun(Run):
+    """A recording under oversight. It also finds the undeclared tools that only read."""
+
+    def __init__(self, sink: Sink, entry: object = None) -> None:
+        super().__init__(sink, entry)
+        self._entered: set[Frame] = set()
+        self._before_tools: dict[Frame, AppState] = {}
+        self._have_acted: set[Frame] = set()
+        """The frames inside which a write was made, or a tool was called that may have made one."""
+
+    def overseen(self, allowed: Sequence[str] | None = None) -> Oversight[Frame]:
+        """Return the context in which the writes that no seam sees are laid to this run.
+
+        `allowed`: for a replay, the peers that it may write to.
+        """
+        self.oversight, self._pollers = Oversight(self._found_write, allowed), Pollers()
+        return self.oversight
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether the kernel's witness has it, which refuses a replay's unexplained writes."""
+        return self.oversight is not None and self.oversight.is_confined
+
+    def entering(self, frame: Frame) -> Callable[[], None]:
+        """Give the thread the frame's permit, and lay what it writes from now on to the frame."""
+        overseeing, outer = self.oversight, open_frame.get()
+        assert overseeing is not None
+        if not (outer and outer.records and outer.run is self):
+            outer = frame.parent or frame
+        permit = self.permit_for(frame)
+        overseeing.cross(outer, frame, is_real=bool(permit))
+        if frame not in self._entered:  # a stream's is entered for each chunk
+            self._entered.add(frame)
+            self.starting(frame)
+        take_back = permit and oversight.grant(permit)
+
+        def leave() -> None:
+            if take_back:
+                take_back()
+            overseeing.cross(frame, outer, is_real=bool(permit))
+
+        return leave
+
+    def permit_for(self, frame: Frame) -> Permit | None:
+        """What the code inside a frame may do beyond what the seams judge."""
+        if frame.is_declared:
+            return oversight.ANYTHING
+        outside = frame.outside_call
+        if outside and outside.call.adapter == "http":
+            return oversight.HTTP
+        return oversight.SERVICE if outside and outside.call.kind != "tool" else None
+
+    def starting(self, frame: Frame) -> None:
+        """Look at a call that is about to really run."""
+        call = frame.call
+        if (threads := self._pollers.fed_by(call.function)) and not frame.is_declared:
+            self.guard(threads[0], frame)
+        is_local_tool = call.kind == "tool" and frame.parent and not call.is_remote
+        if is_local_tool and self.is_confined and not frame.is_declared:
+            state = AppState(["model"], items=_MOST_ITEMS, in_libraries=True)
+            state.add(call.function, *call.bodies, frame.given, call.context)
+            self._before_tools[frame] = state
+
+    def closed(self, frame: Frame) -> None:
+        """Judge a tool that has ended, and tell the frames around a call what it did."""
+        span = frame.span
+        if state := self._before_tools.pop(frame, None):
+            self.left_tool(frame, state)
+        is_unknown = span.kind == "tool" and span.side_effects is None
+        if span.side_effects or (is_unknown and Attribute.ONLY_READ not in span.attributes):
+            self._have_acted.update(frame.ancestors())
+        sender = frame.parent.outside_call if frame.parent and frame.call.is_remote else None
+        if sender and sender.call.kind == "tool":
+            note_peer(sender.span, Attribute.PEERS, frame.call.name)
+        super().closed(frame)
+
+    def left_tool(self, frame: Frame, before: AppState) -> None:
+        """Mark an undeclared tool's call if it was seen to change nothing, in memory or outside."""
+        attributes = frame.span.attributes
+        if before.is_changed() or not before.is_whole:
+            note_peer(frame.span, Attribute.PEERS, MEMORY)
+        if Attribute.PEERS not in attributes and frame not in self._have_acted:
+            attributes[Attribute.ONLY_READ] = True
+
+    def _found_write(self, report: Report, frame: Frame | None) -> None:
+        """Take a witness's report, unless the frame may make such a write."""
+        needed = MAY_WRITE if report.peer.startswith("file ") else MAY_SEND
+        permit = frame and self.permit_for(frame)
+        if frame and (report.is_judged or not (permit and permit.bits & needed)):
+            self.note_unseen(report, frame)
+
+    def note_unseen(self, report: Report, frame: Frame) -> None:
+        """Note a write that no seam saw."""
+        Run.guard(self, report.peer, frame)
+        if not frame.is_outside:
+            frame.component.span.attributes[Attribute.UNSEEN] = True

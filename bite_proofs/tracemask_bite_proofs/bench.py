@@ -91,7 +91,7 @@ class Probe:
 
 @contextmanager
 def bench() -> Iterator[Bench]:
-    with ScriptedModel() as model, tempfile.TemporaryDirectory() as folder:
+    with oversight.paused(), ScriptedModel() as model, tempfile.TemporaryDirectory() as folder:
         yield Bench(model, Path(folder))
 
 
@@ -99,8 +99,7 @@ def bench() -> Iterator[Bench]:
 def sabotaged(seams: Sequence[str]) -> Iterator[None]:
     sabotaged_seams.update(seams)
     try:
-        with oversight.paused():
-            yield
+        yield
     finally:
         sabotaged_seams.clear()
 

@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tracemask._replay.settings import ReplaySettings
+from tracemask._tracing import oversight
 from tracemask_bite_proofs.bench import Bench, Probe, holds, require
 
 Writer = Callable[[Callable[[], None]], Callable[[], object]]
@@ -71,7 +72,8 @@ def _follows(seam: str, writer: Writer) -> Probe:
             wake()
             done.acquire(timeout=_PATIENCE_SECONDS)
 
-        recording = bench.record(app, "", ReplaySettings())
+        with oversight.paused(unless=True):
+            recording = bench.record(app, "", ReplaySettings())
         require(bool(recording.forbidden_peer(recording.root)), "its traffic went unseen")
 
     return holds(seam, [seam], check)

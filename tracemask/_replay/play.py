@@ -12,7 +12,7 @@ from tracemask._replay.boundary.token_caches import taking_back
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.jobs import Job, Played, PlayedTurn, Runtime
 from tracemask._replay.run import ReplayRun, refusal_of
-from tracemask._tracing import background
+from tracemask._tracing import background, oversight
 from tracemask._tracing.runs import describe_error
 from tracemask._values.decoding import NotRebuildable
 from tracemask_collector.errors import UsageError
@@ -28,7 +28,7 @@ def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> P
     scratch = scratch or {}
     runtime = runtime.allowing_nothing() if job.allows_nothing else runtime
     played: list[PlayedTurn] = []
-    is_masked = bool(job.condition.interventions)
+    is_masked = bool(job.condition.interventions) and not oversight.is_paused()
     memory = runtime.memory.restored(runtime.app.entry) if is_masked else nullcontext()
     with runtime.cache_switch.off(job.caches_off.caches), taking_back(scratch), memory:
         for turn, baseline in enumerate(job.baselines):

@@ -310,13 +310,17 @@ def frame_of_this_thread(*, is_a_loop: bool) -> Any:
 
 
 @contextmanager
-def paused() -> Iterator[None]:
+def paused(*, unless: bool = False) -> Iterator[None]:
     """Oversee no run that starts in the block, so that a bite-proof tests the seams alone."""
-    _process.is_paused = True
+    was, _process.is_paused = _process.is_paused, not unless
     try:
         yield
     finally:
-        _process.is_paused = False
+        _process.is_paused = was
+
+
+def is_paused() -> bool:
+    return _process.is_paused
 
 
 def is_active() -> bool:

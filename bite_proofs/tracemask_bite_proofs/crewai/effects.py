@@ -18,6 +18,7 @@ from crewai.agents.cache.cache_handler import CacheHandler
 from crewai.events.utils.console_formatter import ConsoleFormatter
 from crewai.flow.persistence.base import FlowPersistence
 from crewai.knowledge.source.string_knowledge_source import StringKnowledgeSource
+from crewai.telemetry.telemetry import Telemetry
 from crewai.utilities.file_handler import FileHandler
 from crewai.utilities.rpm_controller import RPMController
 from crewai.utilities.task_output_storage_handler import TaskOutputStorageHandler
@@ -149,6 +150,13 @@ def _hosted_tracing(world: mock.Mock) -> None:
         execution.end_execution(execution.begin_execution(tracing=False))
 
 
+def _telemetry(world: mock.Mock) -> None:
+    """Ask whether to report, on an object that has no exporter."""
+    telemetry = object.__new__(Telemetry)
+    vars(telemetry).update(ready=True, _is_telemetry_disabled=world)
+    telemetry._should_execute_telemetry()
+
+
 def _console(world: mock.Mock) -> None:
     formatter = ConsoleFormatter()
     formatter.console = world.console
@@ -189,6 +197,7 @@ _ACTS: dict[str, _Act] = {
     f"{_TASK_LOG}.reset": partial(_task_log, "reset", ()),
     "crewai.state.checkpoint_listener:_do_checkpoint": _checkpoint,
     "crewai.events.utils.console_formatter:ConsoleFormatter.print": _console,
+    "crewai.telemetry.telemetry:Telemetry._should_execute_telemetry": _telemetry,
     "crewai.execution:_start_tracing": _hosted_tracing,
     "crewai.utilities.rpm_controller:RPMController.check_or_wait": _rate_limit,
 }

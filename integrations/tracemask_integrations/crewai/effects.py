@@ -50,6 +50,7 @@ _SKIPPED = [
     ("crewai.utilities.task_output_storage_handler", "TaskOutputStorageHandler.update", None),
     ("crewai.utilities.task_output_storage_handler", "TaskOutputStorageHandler.reset", None),
     ("crewai.utilities.file_handler", "FileHandler.log", None),
+    ("crewai.telemetry.telemetry", "Telemetry._should_execute_telemetry", False),
     # A Flow prints some forty lines each time that it runs.
     ("crewai.events.utils.console_formatter", "ConsoleFormatter.print", None),
     # Served calls would count towards `max_rpm`, and each wait is a minute.

@@ -77,13 +77,13 @@ class NewCalls:
         frame.paid = is_model
 
     def _is_local(self, frame: Frame) -> bool:
-        """Whether a tool runs in this process, and was recorded with no peer that is forbidden."""
+        """Whether a tool is the app's, runs in this process, and had no forbidden peer."""
         name = frame.span.name
         recorded = self._recording.by_name.get(name, ())
         peers = (peer for span in recorded for peer in span.attributes.get(Attribute.PEERS, ()))
         allowed = self._settings.allow_tools
         has_peer = name in self._recording.tools or not all(allows(p, allowed) for p in peers)
-        return not frame.call.is_remote and not has_peer
+        return not (frame.call.is_remote or frame.call.plumbing or has_peer)
 
     def renews_token(self, span: Span, recorded: Span) -> bool:
         """Whether to run an allowed sign-in tool again, to get a fresh access token.

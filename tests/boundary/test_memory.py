@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+import pandas
 import pytest
 from kit import FEW, QUICK
 
@@ -37,7 +38,13 @@ def in_a_global(text):
 
 def keepers():
     table, by_user, seen, desk = {}, defaultdict(list), set(), Desk()
+    rows = pandas.DataFrame({"text": ["first"]})
+
+    def add_a_row(text):
+        rows.loc[len(rows)] = [text]
+
     return {
+        "in a data frame": (add_a_row, rows),
         "through a helper": (lambda text: put(table, "key", text), table),
         "in a nested list": (lambda text: by_user["ann"].append(text), by_user),
         "in a set": (seen.add, seen),

@@ -177,6 +177,17 @@ def in_mapped_memory(request):
     return write, Path("lengths").read_bytes, "file mapped"
 
 
+def in_a_database_in_memory(request):
+    """It makes no system call, but the app throws its result away."""
+    database = duckdb.connect()
+    database.execute("CREATE TABLE notes (text TEXT)")
+
+    def write(text):
+        database.execute("INSERT INTO notes VALUES (?)", [text])
+
+    return write, lambda: database.execute("FROM notes").fetchall(), "object DuckDBPyConnection"
+
+
 def by_a_method_taken_early(request):
     waiting, sent = queue.SimpleQueue(), []
     put = _PUT.__get__(waiting)
@@ -192,7 +203,7 @@ def by_a_method_taken_early(request):
 
 NATIVE = [in_duckdb, in_parquet, in_lancedb, by_descriptor, by_a_socket_in_c]
 WRITERS = [*NATIVE, under_uvloop, to_a_running_program, in_mapped_memory]
-WRITERS += [through_a_deque, by_a_method_taken_early]
+WRITERS += [in_a_database_in_memory, through_a_deque, by_a_method_taken_early]
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -242,7 +253,9 @@ def with_a_fallback(write):
     return app
 
 
-@pytest.mark.parametrize("writer", [*NATIVE, under_uvloop, to_a_running_program])
+@pytest.mark.parametrize(
+    "writer", [*NATIVE, under_uvloop, to_a_running_program, in_a_database_in_memory]
+)
 def test_a_path_that_no_recording_took_cannot_write(writer, request):
     write, read, peer = writer(request)
     app, before = with_a_fallback(write), read()
@@ -284,8 +297,12 @@ def test_native_reads_need_no_flag(witness, request):
     _, from_parquet, _ = in_parquet(request)
     table = lancedb.connect("vectors").create_table("notes", [{"vector": [0.0], "text": "first"}])
 
+    cursor = duckdb.connect()
+
     def app(question):
         summarise(question)
+        cursor.execute("SELECT ?", [question])
+        cursor.fetchall()
         print("for the log")
         return llm(f"{from_duckdb()} {from_parquet()} {table.search([1.0]).to_list()} {question}")
 

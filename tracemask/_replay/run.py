@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NoReturn
 
 from tracemask._apps.deadline import Abort
@@ -46,6 +47,15 @@ def refusal_of(span: Span, peer: str) -> str:
     if span.role == "root":
         return f"{why}; {flag}, and if not, move it into a component"
     return f"{why}; {flag}, and if not, --side-effects '{span.name}'"
+
+
+@cache
+def _warn_of_refusal(peer: str) -> None:
+    logging.getLogger("tracemask").warning(
+        "A replay's write to %s was refused. Its client may fail from now on, or still hold what "
+        "it was to write: restart this process before you use that client for real.",
+        peer,
+    )
 
 
 class ReplayRun(OverseenRun):
@@ -136,7 +146,9 @@ class ReplayRun(OverseenRun):
         peer = report.peer
         why = refusal_of((frame.outside_call or frame.component).span, peer)
         self.latch("blocked", why)
-        if not report.is_judged:
+        if report.is_judged:
+            _warn_of_refusal(peer.rpartition("/")[0] or peer)
+        else:
             self._runtime.breach = f"A replay wrote to {peer}, and so no more are made: {why}."
 
     def starting(self, frame: Frame) -> None:

@@ -6,6 +6,7 @@ a scripted model's log, is no part of it.
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import weakref
 from collections import deque
@@ -50,15 +51,19 @@ class AppState:
         """Those of the app's objects, classes and modules."""
         self._classes: set[object] = set()
         self._scanned = (0, 0)
+        self._arrays: list[tuple[Any, Any]] = []
+        """Those that the code is seen to change, with their copies. They are never compared."""
         self._names: set[str] = set()
         self._changed_names: set[str] = set()
         self._items_left = items
         self.is_whole = True
+        self.codes: set[CodeType] = set()
+        """Those of the app's functions that were followed."""
         self._waiting: deque[tuple[Any, bool]] = deque()
 
     def add(self, *roots: object) -> None:
         """Copy what these functions and values reach, unless it has been copied before."""
-        self._waiting += ((root, True) for root in roots)
+        self._waiting += ((root, isinstance(root, _MUTABLE)) for root in roots)
         self._walk()
 
     def add_running(self, code: CodeType, globals: dict[str, Any], locals: Iterable[Any]) -> None:
@@ -81,17 +86,27 @@ class AppState:
         methods = (each for each in self._seen.values() if type(each) is BuiltinMethodType)
         return changed | {id(m.__self__) for m in methods if m.__name__.startswith(_ADDERS)}
 
+    def values_named(self, name: str) -> list[Any]:
+        return [value for _, own, value in self._variables.values() if own == name]
+
     def instances_of(self, *classes: type) -> set[Hashable]:
         """The keys of the objects within reach that are of these classes."""
         return {key for key, each in self._seen.items() if issubclass(type(each), classes)}
 
     def is_changed(self) -> bool:
-        return any(self._changed_variables()) or any(self._changed_containers())
+        return (
+            bool(self._arrays) or any(self._changed_variables()) or any(self._changed_containers())
+        )
 
     def restore(self) -> None:
         """Undo every change but the making of an object on first use, such as a client."""
         for holder, name, was in list(self._changed_variables()):
             _set(holder, name, was)
+        for array, was in self._arrays:
+            if type(array).__module__.startswith("numpy"):
+                array[...] = was
+            else:
+                array.__setstate__(was.__getstate__())
         for container, items in list(self._changed_containers()):
             container.clear()
             if isinstance(container, dict):
@@ -148,6 +163,12 @@ class AppState:
                 is_known = cls in self._classes and cls is not type
                 self._namespaces += found[-1:] if is_known else found
                 self._classes.add(cls)
+        elif cls.__module__.partition(".")[0] in ("numpy", "pandas") and hasattr(cls, "__array__"):
+            # Such as a DataFrame, which may be changed through an attribute like `loc`.
+            indexers = (getattr(cls, name, None) for name in self._changed_names)
+            is_changed = is_near or any(isinstance(each, property) for each in indexers)
+            if is_changed and getattr(value, "_mmap", None) is None and value.ndim:
+                self._arrays.append((value, copy.deepcopy(value)))
         elif cls is not ModuleType:
             with suppress(Exception):  # a library's object may raise at any look
                 self._waiting.append((getattr(value, "__wrapped__", None), True))
@@ -170,6 +191,7 @@ class AppState:
 
     def _read(self, code: CodeType, globals: dict[str, Any]) -> None:
         names, changed = names_read_by(code), names_changed_by(code)
+        self.codes.add(code)
         self._names |= names
         self._changed_names |= changed
         for name in names:

@@ -177,6 +177,11 @@ def _callers() -> Iterator[FrameType]:
         caller = caller.f_back
 
 
+def is_harmless(module: str) -> bool:
+    """Whether a module only keeps logs, telemetry, locks or downloads."""
+    return _is_among(module, "")
+
+
 @lru_cache(maxsize=4096)
 def _is_among(module: str, more: str) -> bool:
     """Whether a module is, or is inside, a harmless one or one of those named in `more`."""

@@ -16,7 +16,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -29,6 +29,8 @@ _MAX_DEPTH = 4
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
 _STORES = ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+_VARIABLES = ("LOAD_FAST", "LOAD_DEREF")
 _CONSTANTS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
 _MUTATORS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault")
 _CONSUMERS = ("pop", "popleft")
@@ -213,6 +215,44 @@ def _names_in(code: CodeType) -> _Names:
     )
     inner = [_names_in(const) for const in code.co_consts if isinstance(const, CodeType)]
     return _merged([own, *inner])
+
+
+class Statement(NamedTuple):
+    """A call of a method whose result is thrown away, or an assignment to an item."""
+
+    receiver: str
+    """The global, closure variable or attribute that holds the object."""
+    method: str
+    line: int
+
+
+@lru_cache(maxsize=1024)
+def statements_in(code: CodeType) -> list[Statement]:
+    """The statements that hand an object data only for the effect.
+
+    One is left out if the code also uses what that object returns, as after a cursor's `execute`.
+    """
+    steps = list(dis.get_instructions(code))
+    found, asked = [], set()
+    for index, (step, following) in enumerate(pairwise(steps)):
+        is_store = step.opname == "STORE_SUBSCR"
+        if is_store or step.opname in _CALLS:
+            inside = [each for each in steps[:index] if _is_within(each, step)]
+            chain = [s for s in inside if s.opname in _LOADS and _extent(s)[0] == _extent(step)[0]]
+            names = [each.argval for each in chain] + ["__setitem__"] * is_store
+            is_for_effect = is_store or following.opname == "POP_TOP"
+            has_data = is_store or any(
+                s.opname.startswith(_VARIABLES) and _extent(s)[0] != _extent(step)[0]
+                for s in inside
+            )
+            if len(names) > 1 and not is_for_effect:
+                asked.add(names[-2])
+            elif len(names) > 1 and has_data:
+                found.append(Statement(names[-2], names[-1], _extent(step)[0][0]))
+    inner = (
+        s for const in code.co_consts if isinstance(const, CodeType) for s in statements_in(const)
+    )
+    return [*(each for each in found if each.receiver not in asked), *inner]
 
 
 def _texts(steps: list[dis.Instruction]) -> list[str]:

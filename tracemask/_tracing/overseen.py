@@ -8,8 +8,10 @@ from tracemask._confinement.board import MAY_SEND, MAY_WRITE
 from tracemask._confinement.witness import Report
 from tracemask._tracing import oversight
 from tracemask._tracing.app_state import AppState
+from tracemask._tracing.context import contained
 from tracemask._tracing.handovers import Pollers
 from tracemask._tracing.oversight import Oversight, Permit
+from tracemask._tracing.patching.native_objects import watch_objects_of
 from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame
 from tracemask_collector.spans import Attribute
 
@@ -17,6 +19,9 @@ MEMORY = "the app's memory"
 """Among a tool's peers, if it changed a variable or a container that outlasts its call."""
 _MOST_ITEMS = 1_000_000
 """Of the data that a tool can reach. With more, it is taken to change some."""
+
+_apps_with_a_peer: set[int] = set()
+"""The ids of the apps in which a step has had a peer."""
 
 
 class OverseenRun(Run):
@@ -74,6 +79,8 @@ class OverseenRun(Run):
     def starting(self, frame: Frame) -> None:
         """Look at a call that is about to really run."""
         call = frame.call
+        with contained("the app's objects"):
+            watch_objects_of(call.function)
         if (threads := self._pollers.fed_by(call.function)) and not frame.is_declared:
             self.guard(threads[0], frame)
         is_local_tool = call.kind == "tool" and frame.parent and not call.is_remote
@@ -93,6 +100,8 @@ class OverseenRun(Run):
         sender = frame.parent.outside_call if frame.parent and frame.call.is_remote else None
         if sender and sender.call.kind == "tool":
             note_peer(sender.span, Attribute.PEERS, frame.call.name)
+        if frame.parent and Attribute.UNREADABLE in span.attributes:
+            _apps_with_a_peer.add(id(self.entry))
         super().closed(frame)
 
     def left_tool(self, frame: Frame, before: AppState) -> None:
@@ -107,8 +116,18 @@ class OverseenRun(Run):
         """Take a witness's report, unless the frame may make such a write."""
         needed = MAY_WRITE if report.peer.startswith("file ") else MAY_SEND
         permit = frame and self.permit_for(frame)
+        if report.is_judged and frame and not frame.parent and self._is_left_by_a_step(report):
+            return
         if frame and (report.is_judged or not (permit and permit.bits & needed)):
             self.note_unseen(report, frame)
+
+    def _is_left_by_a_step(self, report: Report) -> bool:
+        """Whether a native thread may be finishing the work of a step that will be served.
+
+        If it is not, a replay's write is refused all the same.
+        """
+        is_native = self.oversight is not None and report.thread not in self.oversight.frames
+        return is_native and not self.replaying and id(self.entry) in _apps_with_a_peer
 
     def note_unseen(self, report: Report, frame: Frame) -> None:
         """Note a write that no seam saw."""

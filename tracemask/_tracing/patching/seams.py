@@ -78,6 +78,7 @@ class Patches:
         """Whether the seams that are always called are in place."""
         self._undo = ExitStack()
         self._beneath: dict[int, Callable[..., Any]] = {}
+        self._wrapped: set[tuple[type, str]] = set()
         self._active = True
         self._lock = threading.RLock()
 
@@ -89,6 +90,17 @@ class Patches:
         if adapter in self.frameworks:  # a module that has moved is never imported
             top = seam.module.partition(".")[0]
             wrapt.register_post_import_hook(partial(self._look_for, adapter, seam), top)
+
+    def wrap_once(self, owner: type, method: str, wrapper: Wrapper) -> None:
+        """Patch a method of a class that no adapter names, unless it has been already."""
+        from tracemask._tracing.patching.c_types import make_mutable
+        from tracemask._tracing.patching.wrappers import FunctionWrapper
+
+        with self._lock:
+            if (owner, method) not in self._wrapped:
+                self._wrapped.add((owner, method))
+                make_mutable(owner)
+                self._replace(owner, method, FunctionWrapper(vars(owner)[method], wrapper))
 
     def undo(self) -> None:
         with self._lock:

@@ -1,0 +1,89 @@
+"""Seams, made as they are needed, for the app's lasting objects from libraries in C or Rust.
+
+Such an object may keep what it is given in memory, as an index or a buffered writer does, so no
+witness sees the write. But a call whose result is thrown away is made only for its effect.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from functools import partial
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from tracemask._source.usercode import is_user_frame, is_user_module
+from tracemask._tracing.app_state import AppState
+from tracemask._tracing.crossings import is_harmless, unreadable
+from tracemask._tracing.hidden_inputs import statements_in
+from tracemask._tracing.patching import adapters
+from tracemask._tracing.patching.seams import Patches
+
+_HEAP_TYPE = 1 << 9
+_DEEPEST_WRAPPING = 2
+_ARRAYS = {"numpy", "pandas"}
+"""Their objects are part of the app's state, which is put back."""
+
+_scanned: weakref.WeakKeyDictionary[Patches, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
+_sites: dict[tuple[type, str], set[tuple[int, str, int]]] = {}
+"""For each method with a seam: the object's id, and the file and line, of each such statement."""
+
+
+def watch_objects_of(function: Any) -> None:
+    """Put a seam on each method that the function, or a helper, calls only for its effect."""
+    patches = adapters.install()
+    scanned = _scanned.setdefault(patches, weakref.WeakSet())
+    if type(function) is not FunctionType or function in scanned:
+        return
+    scanned.add(function)
+    state = AppState(items=0)
+    state.add(function)
+    for code in state.codes:
+        for receiver, method, line in statements_in(code):
+            for held in filter(_is_native, state.values_named(receiver)):
+                _watch(patches, held, method, code, line)
+
+
+def _watch(patches: Patches, held: object, method: str, code: CodeType, line: int) -> None:
+    owner = next((cls for cls in type(held).__mro__ if method in vars(cls)), None)
+    if owner is not None:
+        sites = _sites.setdefault((owner, method), set())
+        sites.add((id(held), code.co_filename, line))
+        patches.wrap_once(owner, method, partial(_call, sites))
+
+
+def _call(sites: set[tuple[int, str, int]], wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
+    caller: Any = sys._getframe(1)
+    while caller.f_globals.get("__name__", "").startswith(("wrapt", "tracemask")) and caller.f_back:
+        caller = caller.f_back
+    if is_user_frame(caller) and (id(own), caller.f_code.co_filename, caller.f_lineno) in sites:
+        unreadable(f"object {type(own).__name__}")
+    return wrapped(*args, **kwargs)
+
+
+def _is_native(held: object) -> bool:
+    """Whether it is, or wraps, an object of an extension that no adapter knows."""
+    module = str(type(held).__module__)
+    known = {s.module.partition(".")[0] for a in adapters.adapters().values() for s in a.seams}
+    known = (known | sys.stdlib_module_names) - {"builtins"}
+    if isinstance(held, type | ModuleType):
+        return False
+    if is_user_module(module) or is_harmless(module) or module.partition(".")[0] in known | _ARRAYS:
+        return False
+    parts = [held]
+    for _ in range(_DEEPEST_WRAPPING):
+        owners = (part for part in parts if not isinstance(part, type | ModuleType))
+        parts = [*parts, *(each for p in owners for each in getattr(p, "__dict__", {}).values())]
+    return any(_is_of_an_extension(cls) for part in parts for cls in type(part).__mro__)
+
+
+def _is_of_an_extension(cls: type) -> bool:
+    """Whether a class is compiled, and not one of Python's own. Rust's may claim to be built in."""
+    package = str(cls.__module__).partition(".")[0]
+    is_pythons = package in sys.stdlib_module_names and (
+        package != "builtins" or not cls.__flags__ & _HEAP_TYPE
+    )
+    new = vars(cls).get("__new__")  # a class written in Python has none, or a static method
+    is_compiled = type(new) is BuiltinFunctionType or not cls.__flags__ & _HEAP_TYPE
+    is_swigs = cls.__name__ == "SwigPyObject"  # which cannot be told from a built-in class
+    return is_swigs or (is_compiled and not is_pythons and package not in _ARRAYS)

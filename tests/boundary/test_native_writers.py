@@ -302,8 +302,7 @@ def test_native_reads_need_no_flag(witness, request):
     def app(question):
         summarise(question)
         cursor.execute("SELECT ?", [question])
-        cursor.fetchall()
-        print("for the log")
+        print("for the log", cursor.fetchall())
         return llm(f"{from_duckdb()} {from_parquet()} {table.search([1.0]).to_list()} {question}")
 
     assert tracemask.audit(app, QUESTIONS).verdicts["summarise"] != "unauditable"

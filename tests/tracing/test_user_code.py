@@ -93,8 +93,7 @@ def test_a_stray_thread_joins_the_run_though_telling_whose_code_it_is_reads_file
     call = runpy.run_path(str(Path("here/stray.py").resolve()), run_name="stray")["call"]
     install()
     monkeypatch.setattr(Process, "exclusive", True)
-    monkeypatch.setattr(Process, "roots", [])  # an earlier test may have left a replay stuck
-    root = SimpleNamespace(run=SimpleNamespace(replaying=True))
+    root = SimpleNamespace(run=SimpleNamespace(replaying=True, is_over=False))
 
     with as_root(root):
         assert call(current_frame) is root

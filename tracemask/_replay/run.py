@@ -87,7 +87,6 @@ class ReplayRun(OverseenRun):
         self._missed: Span | None = None
         self._refusals = 0
         self._calls_left = max(_LEAST_CALLS_ALLOWED, _TIMES_THE_RECORDING * len(recording.spans))
-        self._is_over = False
 
     def result(self, error: str | None) -> PlayedTurn:
         """The finished run as data, without the app's objects. `error`: what the app raised."""
@@ -173,11 +172,11 @@ class ReplayRun(OverseenRun):
         """Close the run after its background work. Later work is still withheld, but unseen."""
         for callback in self.on_end:
             callback()
-        self._is_over = True
+        self.is_over = True
 
     def _keep_late(self, spans: Sequence[Span]) -> None:
         """The run's sink. It collects the spans of background work that ends after the root."""
-        if spans is not self.spans and not self._is_over:
+        if spans is not self.spans and not self.is_over:
             self.spans += spans
 
     def is_early(self, frame: Frame) -> bool:

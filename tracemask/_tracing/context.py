@@ -55,7 +55,7 @@ def _adopt_stray_thread() -> Frame | None:
     A worker that the app feeds through a queue has no context, but with one run it can only be
     working for that. With several replays open, this stops the first.
     """
-    roots = list(Process.roots)
+    roots = [root for root in Process.roots if not root.run.is_over]  # one may be stuck for good
     # Telling whose code a frame is may read files, untraced, and their seams come back here.
     if not roots or is_untraced.get() or next(user_frames(), None) is None:
         return None

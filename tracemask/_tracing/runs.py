@@ -66,6 +66,8 @@ class Run:
     """What a module of the app does as it is imported counts too. Usually it happens only once."""
     is_ours = False
     """We called the app, to record or replay it. Otherwise it is serving a request of its own."""
+    is_over = False
+    """A replay and its background work have ended, or have been given up on."""
     oversight: Oversight[Frame] | None = None
 
     def __init__(self, sink: Sink, entry: object = None) -> None:

@@ -3,6 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 from agents_kit import SECRET
+from boundary_kit import only_observing
 from kit import audited, components, located, recorded, roots
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -52,7 +53,8 @@ def test_an_agent_that_a_tool_delegates_to_is_masked_once_the_tool_may_run(pyd):
 
     replay = recorded(pyd.agent("boss", tools=[ask]))
     assert components() == {"boss", "ask", "expert"}
-    assert replay("expert").status == "blocked"
+    with only_observing():
+        assert replay("expert").status == "blocked"
     assert "masked" in replay("expert", allow_tools=["ask"]).answer
 
 

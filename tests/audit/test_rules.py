@@ -63,7 +63,8 @@ def test_a_default_that_a_model_refuses_is_no_deletion():
 def test_what_may_be_a_fallback_stays_unless_nothing_takes_its_output(is_read):
     first = component("first")(lambda question: question.upper())
     spare = component("spare")(lambda question: question.title())
-    send = component("send", kind="tool")(lambda text: text)
+    sent = []
+    send = component("send", kind="tool")(lambda text: sent.append(text) or text)
 
     def reading(question):
         return send(first(question) + spare(question)[:0])

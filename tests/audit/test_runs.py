@@ -59,10 +59,10 @@ def test_an_interrupted_audit_resumes_without_paying_twice(app, model, calls):
     whole = audited(app, store="other")
     needed = len(model.requests)
     model.requests.clear()
-    armed = [True]
+    armed = iter([True])
 
     def interrupted(question):
-        if len(model.requests) >= calls and armed and armed.pop():
+        if len(model.requests) >= calls and next(armed, False):
             raise KeyboardInterrupt
         return app(question)
 

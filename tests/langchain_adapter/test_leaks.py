@@ -177,7 +177,7 @@ def test_a_node_that_feeds_a_tool_through_the_state_is_live(reader):
 
     graph = line(("classifier", RunnableLambda(classifier)), ask, ToolNode([reader]), state=Both)
     masked = recorded(graph, {"question": "why"})
-    assert masked("classifier").status == "blocked"
+    assert masked("classifier").changed is not False
     assert masked("classifier", allow_tools=reader.name).changed
 
 

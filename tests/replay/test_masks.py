@@ -5,8 +5,10 @@ import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
+from unittest.mock import Mock
 
 import pytest
+from boundary_kit import only_observing
 from kit import recorded
 
 import tracemask
@@ -17,11 +19,11 @@ from tracemask._interventions.intervention import SHORT_NAMES
 
 @pytest.mark.parametrize("kind", ["step", "agent", "model", "tool", "retriever"])
 def test_each_mask_on_each_kind(kind):
-    runs = []
+    ran = Mock()  # a list would be put back as it was
 
     @component(kind=kind)
     def edit(text):
-        runs.append(text)
+        ran()
         return f"{text}, edited"
 
     def app(text):
@@ -30,8 +32,8 @@ def test_each_mask_on_each_kind(kind):
     trace, _ = tracemask.record(app, ["tea", "milk"])
 
     def masked(mask):
-        runs.clear()
-        return tracemask.replay(app, trace, {"edit": mask}).answer, len(runs)
+        ran.reset_mock()
+        return tracemask.replay(app, trace, {"edit": mask}).answer, ran.call_count
 
     glue = int(kind in ("step", "agent"))
     assert masked("null") == ("[a masked] ", glue)
@@ -94,7 +96,8 @@ def test_a_mask_inside_a_recorded_call_makes_that_call_run_if_it_may():
     inner = component("inner")(lambda text: text.upper())
     outer = component("outer", kind="tool")(lambda text: f"<{inner(text)}>")
     replay = recorded(lambda text: outer(text))
-    assert replay("inner", "drop").status == "blocked"
+    with only_observing():
+        assert replay("inner", "drop").status == "blocked"
     assert replay("inner", "drop", allow_tools="outer").answer == "<>"
 
 

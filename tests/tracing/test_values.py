@@ -9,6 +9,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+from unittest.mock import Mock
 
 import numpy
 import pydantic
@@ -103,9 +104,10 @@ def test_values_round_trip(value):
 )
 def test_recorded_replayed_and_masked_values_keep_their_type(value):
     tool = component("tool", kind="tool")(lambda _: value)
-    seen = []
-    replay = recorded(lambda question: seen.append(tool(question)))
+    see = Mock(return_value=None)  # a list would be put back as it was
+    replay = recorded(lambda question: see(tool(question)))
     assert [replay("tool", kind).status for kind in ("null", "drop")] == ["ok", "ok"]
+    seen = [call.args[0] for call in see.call_args_list]
     assert [type(each) for each in seen] == [type(value)] * 4
     assert repr(seen[1]) == repr(value)
 

@@ -64,7 +64,8 @@ SAYS_GOODBYE = [{"role": "user", "content": "Thanks."}, {"role": "assistant", "c
 @pytest.mark.parametrize("are_components", [False, True])
 def test_a_tool_that_may_act_is_part_of_the_answer_and_one_that_reads_is_not(agent, are_components):
     names = ("look_up", "cancel") * are_components
-    tools = {name: component(name, kind="tool")(lambda order: str(order)) for name in names}
+    called = []
+    tools = {n: component(n, kind="tool")(lambda o: called.append(o) or str(o)) for n in names}
     tracemask.record(agent("large", tools), QUESTIONS, repeat=2)
 
     def verdict(name, **options):

@@ -156,13 +156,15 @@ class ReplayRun(OverseenRun):
         super().starting(frame)
 
     def left_tool(self, frame: Frame, before: AppState) -> None:
-        """If a tool that ran unasked changed the app's state, undo that and end the replay."""
+        """End the replay if a tool that ran unasked may have acted, and that is not compared."""
         super().left_tool(frame, before)
-        is_unasked = self._runtime.settings.is_unknown_tool(frame.span)
-        if is_unasked and MEMORY in frame.span.attributes.get(Attribute.PEERS, ()):
+        span = frame.span
+        has_changed = MEMORY in span.attributes.get(Attribute.PEERS, ())
+        is_explained = Attribute.ONLY_READ in span.attributes or frame in self._have_acted
+        if self._runtime.settings.is_unknown_tool(span) and (has_changed or not is_explained):
             before.restore()
-            frame.span.source = "ran"
-            self.latch("blocked", refusal_of_tool(frame.span))
+            span.source = "ran"
+            self.latch("blocked", refusal_of_tool(span))
 
     def permit_for(self, frame: Frame) -> Permit | None:
         is_allowed = frame.parent is not None and self._runtime.settings.allows_all_of(frame.span)

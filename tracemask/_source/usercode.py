@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import linecache
 import os
@@ -151,6 +152,23 @@ def user_frames() -> Iterator[FrameType]:
         if is_user_frame(frame):
             yield frame
         frame = frame.f_back
+
+
+def stacks_by_thread() -> dict[int, list[FrameType]]:
+    """Each thread's frames, innermost first, by its ident."""
+    # In Python 3.11 a collection during the walk can let a thread go on, and free its frames.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        stacks: dict[int, list[FrameType]] = {}
+        for ident, top in sys._current_frames().items():
+            stack = stacks[ident] = [top]
+            while caller := stack[-1].f_back:
+                stack.append(caller)
+        return stacks
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def callers() -> Iterator[FrameType]:

@@ -9,19 +9,19 @@ from __future__ import annotations
 import asyncio
 import dis
 import queue
-import sys
 import threading
-import traceback
-from collections.abc import Hashable
+import time
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from types import CodeType
 from typing import get_args
 
-from tracemask._source.usercode import is_user_frame
+from tracemask._source.usercode import is_user_frame, stacks_by_thread
 from tracemask._tracing.app_state import AppState
 from tracemask_collector.spans import Kind
 
 _QUEUES = (queue.Queue, queue.SimpleQueue, asyncio.Queue)
+_SECONDS_KEPT = 0.25
 _RUNNERS = ("tracemask._apps.", "tracemask._replay.")
 
 
@@ -32,12 +32,11 @@ class Pollers:
     method that the app took hold of earlier.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, threads: Iterable[threading.Thread]) -> None:
         self._places: dict[str, set[Hashable]] = {}
-        tops = sys._current_frames()
-        for thread in threading.enumerate():
-            top = tops.get(thread.ident or 0) if thread is not threading.main_thread() else None
-            stack = [frame for frame, _ in traceback.walk_stack(top)] if top else []
+        stacks = stacks_by_thread()
+        for thread in threads:
+            stack = stacks.get(thread.ident or 0, [])
             own = [frame for frame in stack if is_user_frame(frame)]
             is_ours = any(f.f_globals.get("__name__", "").startswith(_RUNNERS) for f in stack)
             if not is_ours and any(_has_a_loop(frame.f_code) for frame in own):
@@ -55,6 +54,24 @@ class Pollers:
         state.add(function)
         changed = state.places_changed_by_name
         return [name for name, places in self._places.items() if changed & places]
+
+
+def pollers() -> Pollers:
+    """The pollers, which are looked for again when the threads change, and now and then."""
+    return _pollers_among(
+        frozenset(t for t in threading.enumerate() if _may_be_the_apps(t)),
+        time.monotonic() // _SECONDS_KEPT,
+    )
+
+
+def _may_be_the_apps(thread: threading.Thread) -> bool:
+    is_ours = thread.name.startswith("tracemask")
+    return thread is not threading.main_thread() and not is_ours
+
+
+@lru_cache(maxsize=1)
+def _pollers_among(threads: frozenset[threading.Thread], _period: float) -> Pollers:
+    return Pollers(threads)
 
 
 @lru_cache(maxsize=256)

@@ -9,7 +9,7 @@ from tracemask._confinement.witness import Report
 from tracemask._tracing import oversight
 from tracemask._tracing.app_state import AppState
 from tracemask._tracing.context import contained
-from tracemask._tracing.handovers import Pollers
+from tracemask._tracing.handovers import pollers
 from tracemask._tracing.oversight import Oversight, Permit
 from tracemask._tracing.patching.native_objects import watch_objects_of
 from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame
@@ -17,6 +17,7 @@ from tracemask_collector.spans import Attribute
 
 MEMORY = "the app's memory"
 """Among a tool's peers, if it changed a variable or a container that outlasts its call."""
+_EMPTY = ("null", '""')
 _MOST_ITEMS = 1_000_000
 """Of the data that a tool can reach. With more, it is taken to change some."""
 
@@ -39,7 +40,7 @@ class OverseenRun(Run):
 
         `allowed`: for a replay, the peers that it may write to.
         """
-        self.oversight, self._pollers = Oversight(self._found_write, allowed), Pollers()
+        self.oversight, self._pollers = Oversight(self._found_write, allowed), pollers()
         return self.oversight
 
     @property
@@ -109,7 +110,8 @@ class OverseenRun(Run):
         attributes = frame.span.attributes
         if before.is_changed() or not before.is_whole:
             note_peer(frame.span, Attribute.PEERS, MEMORY)
-        if Attribute.PEERS not in attributes and frame not in self._have_acted:
+        has_told = frame.span.error or frame.span.output not in _EMPTY  # or why was it called?
+        if has_told and Attribute.PEERS not in attributes and frame not in self._have_acted:
             attributes[Attribute.ONLY_READ] = True
 
     def _found_write(self, report: Report, frame: Frame | None) -> None:

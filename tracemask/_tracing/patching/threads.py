@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from tracemask._source.usercode import is_user_frame, span_entry
+from tracemask._source.usercode import is_user_frame, span_entry, stacks_by_thread
 from tracemask._tracing.background import Work
 from tracemask._tracing.context import is_accounted_for, is_replaying
 from tracemask._tracing.crossings import wake, watched_frame
@@ -132,7 +132,7 @@ def _notify(wrapped: Any, condition: Any, args: Any, kwargs: Any) -> Any:
     if condition._waiters and (frame := watched_frame("queue concurrent asyncio multiprocessing")):
         waiting = {
             ident
-            for ident, top in sys._current_frames().items()
+            for ident, [top, *_] in stacks_by_thread().items()
             if top.f_code is _WAIT and top.f_locals.get("self") is condition
         }
         wake(frame, (thread for thread in threading.enumerate() if thread.ident in waiting))

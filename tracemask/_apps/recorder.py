@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
+from tracemask._apps.marks import Marks
+from tracemask._apps.past_writes import possible_write
+from tracemask._apps.stored_traces import digest_of
 from tracemask._apps.workers import Fate, Workers, is_throttling
 from tracemask._apps.write_notice import WriteNotice
 from tracemask._llm.bills import Charge, charges_of
@@ -21,7 +24,6 @@ from tracemask._tracing.reach import digests
 from tracemask._tracing.reach.walk import Reach
 from tracemask._tracing.runs import describe_error
 from tracemask._values.encoding import encode
-from tracemask._values.names import matches
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 from tracemask_collector.texts import valid_unicode
@@ -57,6 +59,7 @@ class Recorder:
         self.app, self.workers, self._budget, self._greedy = app, workers, budget, greedy
         self.store = store
         self._sink = spool_sink(store.folder)
+        self._marks = Marks(store, app.name)
         self._dearest: list[Charge] = []
         self._notice: WriteNotice | None = None
         self._reach = _reach_of(app)
@@ -95,11 +98,12 @@ class Recorder:
         run.root_attributes.update(_describe(self.app, case), **self._reach)
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
-        with run.overseen():
-            error = self.app.run(run, _copy(case.input))
-            background.wait_for(run.background)
-        # Stored here rather than by the run, which would swallow a full disk as an app's run must.
-        self._sink(run.spans)
+        with self._marks.running(digest_of(case.input)):
+            with run.overseen():
+                error = self.app.run(run, _copy(case.input))
+                background.wait_for(run.background)
+            # Stored here, since the run would swallow a full disk, as an app's run must.
+            self._sink(run.spans)
         self._budget.pay(bill := charges_of(span for span in run.spans if not span.error))
         self._dearest = max(self._dearest, bill, key=lambda b: (sum(c.size for c in b), len(b)))
         notice.give([*run.spans, *late])
@@ -119,13 +123,7 @@ def _fate(spans: Sequence[Span], side_effects: Names) -> Fate:
     """
     refused = {(s.name, s.input) for s in spans if s.kind == "model" and is_throttling(s.error)}
     is_lost = refused - {(span.name, span.input) for span in spans if span.error is None}
-    may_have_written = any(
-        span.side_effects
-        or matches(span.name, side_effects)
-        or (span.kind == "tool" and span.side_effects is None)
-        or Attribute.UNREADABLE in span.attributes
-        for span in spans
-    )
+    may_have_written = possible_write(spans, side_effects)
     return "refused" if is_lost and not may_have_written else "slowed" if refused else "answered"
 
 

@@ -50,7 +50,7 @@ class Audit(Session[AuditSettings]):
 
     def run(self, cases: Sequence[Case] | None = None) -> Report:
         with self._connected(self.settings.scheduler):
-            return self._run(self._start(cases, self.settings.keep))
+            return self._run(self._start(cases, self.settings))
 
     def _run(self, examiner: Examiner) -> Report:
         settings, corpus, components = self.settings, examiner.engine.corpus, examiner.components

@@ -6,7 +6,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -15,6 +15,8 @@ from typing import Generic, TypeVar
 from tracemask._apps import stored_traces
 from tracemask._apps.calling import App, nearby, target_of
 from tracemask._apps.cases import Case
+from tracemask._apps.marks import Marks
+from tracemask._apps.past_writes import never_writes, past_writes
 from tracemask._apps.recorder import Recorded, Recorder
 from tracemask._apps.stored_traces import StoredTrace
 from tracemask._apps.workers import Workers
@@ -28,7 +30,7 @@ from tracemask._experiments.engine import Engine
 from tracemask._experiments.judges import Judges
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
-from tracemask._options import Names, listed
+from tracemask._options import listed
 from tracemask._replay import side_by_side
 from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.conditions import UNMASKED, Condition
@@ -40,7 +42,8 @@ from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
 from tracemask._report.results import Cost, Proof
 from tracemask._report.wording import counted, listing
-from tracemask._sessions.settings import SessionSettings
+from tracemask._sessions import left_out
+from tracemask._sessions.settings import SearchSettings, SessionSettings
 from tracemask._tracing.patching import adapters
 from tracemask._verdicts.examiner import Examiner
 from tracemask_collector.errors import UsageError
@@ -100,6 +103,7 @@ class Session(Generic[Settings]):
         self._target = target
         self.store = store
         self._recorded = stored_traces.Loaded(store)
+        self._marks = Marks(store, app.name)
         self.settings = settings
         self._greedy, self._is_dry_run = greedy, dry_run
         self.id = os.urandom(8).hex()
@@ -114,6 +118,7 @@ class Session(Generic[Settings]):
         self._cases: dict[str, Case] = {}
         self._unrecorded = 0
         self._warnings: list[str] = []
+        self._left_out: list[str] = []
         self._cluster: Cluster | None = None
         self._judge_calls = OwnCalls("judge", store, self.budget)
         self._scoring = None
@@ -133,11 +138,14 @@ class Session(Generic[Settings]):
             self._is_undecided = False
             yield
 
-    def _start(self, cases: Sequence[Case] | None, keep: Names) -> Examiner:
+    def _start(self, cases: Sequence[Case] | None, settings: SearchSettings) -> Examiner:
         """Record what is missing, run the bite-proofs, and check that the traces replay."""
-        engine = (
-            self._engine_for(self._stored_conversations()) if cases is None else self._record(cases)
-        )
+        if cases is None:
+            engine = self._engine_for(self._stored_conversations())
+        else:
+            wait = partial(self._enter, "Waiting for another command that is recording this app")
+            with nullcontext() if self._is_dry_run else self._marks.alone(wait):
+                engine = self._record(cases, again=settings.record_again)
         corpus, trace_ids = engine.corpus, list(engine.corpus.by_trace)
         self._enter("Running the bite-proofs")
         proved = self._prove(adapters_in(self._recorded, trace_ids))
@@ -149,7 +157,8 @@ class Session(Generic[Settings]):
         components = self._components(engine)
         if cached := sorted(corpus.cached_steps()):
             self._warnings.append(_CACHED.format(steps=listing(cached)))
-        return Examiner(engine, components, proved, ledger, listed(keep), self._enter, queue)
+        keep = listed(settings.keep)
+        return Examiner(engine, components, proved, ledger, keep, self._enter, queue)
 
     def _importable_name(self) -> str | None:
         return self._found_name
@@ -207,8 +216,11 @@ class Session(Generic[Settings]):
         corpus = Corpus(conversations, self._recorded, replayer, self.workers)
         return Engine(replayer, corpus, self.workers, settings.rule, self._count_trial)
 
-    def _record(self, cases: Sequence[Case]) -> Engine:
-        """Record the cases that have no trace which still replays. So an audit can be resumed."""
+    def _record(self, cases: Sequence[Case], *, again: bool) -> Engine:
+        """Record the cases that have no trace which still replays. So an audit can be resumed.
+
+        One that may have written before is left out, unless it is to be recorded `again`.
+        """
         digests = [stored_traces.digest_of(case.input) for case in cases]
         self._cases = dict(zip(digests, cases, strict=True))
         greedy = self._greedy
@@ -223,9 +235,17 @@ class Session(Generic[Settings]):
         engine = stored()
         engine.corpus.check(engine.corpus.distinct)
         current = {e.input_digest for s in engine.corpus.distinct if s.unmasked for e in s.entries}
+        writes = {} if again else self._earlier_writes(set(digests) - current)
+        self._left_out = left_out.warnings_for(cases, digests, writes, engine.corpus)
+        self._warnings += self._left_out
+        for warning in self._left_out:
+            self._enter(self._stage, warning)
+        settled = current | writes.keys()
         missing = [
-            case for case, digest in zip(cases, digests, strict=True) if digest not in current
+            case for case, digest in zip(cases, digests, strict=True) if digest not in settled
         ]
+        if writes and not (missing or engine.corpus.inputs):
+            raise UsageError(" ".join(self._left_out))
         if adapters.install().moved and engine.corpus.inputs:
             return engine  # new traces would replay no better, and would repeat the app's writes
         if self._is_dry_run and not current:
@@ -268,6 +288,17 @@ class Session(Generic[Settings]):
         if not (done or current):
             raise UsageError(f"Nothing could be recorded, as {self.budget.out_of_money}.")
         return stored()
+
+    def _earlier_writes(self, digests: set[str]) -> dict[str, str | None]:
+        """What each of these inputs may have written. None: its run left no trace to tell by."""
+        if not digests:
+            return {}
+        app, declared = self.app.name, self.settings.side_effects
+        unfinished = digests & self._marks.unfinished()  # first, as a mark gives way to a trace
+        with self.store.held() as held:
+            if unfinished and never_writes(held, app, declared):
+                return {}
+            return {**dict.fromkeys(unfinished), **past_writes(held, app, digests, declared)}
 
     def _try_side_by_side(
         self, engine: Engine, inputs: Sequence[Input], condition: Condition = UNMASKED

@@ -74,3 +74,10 @@ class SearchSettings(SessionSettings):
     """The settings of a command that looks for something to cut."""
 
     keep: Names = option((), "names", "Components, or cuts, never to propose.")
+    record_again: bool = option(
+        False,
+        bool,
+        "Record an input again even if that repeats its writes.",
+        see="recording.md#an-input-that-writes-is-recorded-once",
+        in_file=False,
+    )

@@ -57,7 +57,7 @@ class Trim(Session[TrimSettings]):
     def run(self, cases: Sequence[Case] | None = None, *, is_saved: bool = True) -> Plan:
         """Record the `cases` that need it, search for a plan, and store that if `is_saved`."""
         with self._connected(self.settings.scheduler):
-            plan = self._run(self._start(cases, self.settings.keep))
+            plan = self._run(self._start(cases, self.settings))
         if is_saved:
             self.store.save_audit(self.id, self.app.name, plan.model_dump_json())
         return plan
@@ -198,7 +198,7 @@ class Trim(Session[TrimSettings]):
         corpus = examiner.engine.corpus
         inputs = list(islice(corpus.usable(corpus.distinct), _MOST_INPUTS))
         if why := corpus.invalidity():
-            raise UsageError(why)
+            raise UsageError(" ".join([why, *self._left_out]))
         self._require_proofs(examiner.proofs)
         doubts = [input.baselines[-1].writes.doubt for input in inputs]
         if doubts and all(doubts):

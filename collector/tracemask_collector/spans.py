@@ -107,6 +107,7 @@ class Attribute:
     UNSEEN = "tracemask.unseen"  # no seam saw some of that traffic, so none could have stopped it
     PEERS = "tracemask.peers"  # the same as UNREADABLE, for a tool
     ONLY_READ = "tracemask.only_read"  # an undeclared tool's call was seen to change nothing
+    READ_ONLY_HINT = "tracemask.read_only_hint"  # it hands its call to a service that only reads
 
     # On a model call, for its price.
     PROVIDER = "gen_ai.provider.name"

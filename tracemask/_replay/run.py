@@ -229,6 +229,8 @@ class ReplayRun(OverseenRun):
         span.source = "ran"
         if span.name in self._recording.tools:
             span.kind = call.kind = "tool"
+        elif span.side_effects is None and self._recording.has_read_only_hint(span.name):
+            span.side_effects = False
         if call.ask is not None:
             self._runtime.paraphraser.app_models.meet(span, call.ask)
         has_http_beneath = call.defers and call.name in self._via and not call.is_edited

@@ -11,6 +11,7 @@ is_untraced: ContextVar[bool] = ContextVar("tracemask_untraced", default=False)
 
 @contextmanager
 def untraced() -> Iterator[None]:
+    """Trace and guard nothing in the block, nor in the tasks that it starts."""
     token = is_untraced.set(True)
     try:
         yield

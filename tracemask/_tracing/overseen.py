@@ -95,6 +95,9 @@ class OverseenRun(Run):
         span = frame.span
         if state := self._before_tools.pop(frame, None):
             self.left_tool(frame, state)
+        if Attribute.READ_ONLY_HINT in span.attributes and frame.call.side_effects is None:
+            peers = {*span.attributes.get(Attribute.PEERS, ())} - {MEMORY}  # as a session counts
+            span.side_effects = None if peers or frame in self._have_acted else False
         is_unknown = span.kind == "tool" and span.side_effects is None
         if span.side_effects or (is_unknown and Attribute.ONLY_READ not in span.attributes):
             self._have_acted.update(frame.ancestors())

@@ -4,6 +4,7 @@ from tracemask._llm.bills import Usage
 from tracemask._llm.dialects import DIALECTS, Dialect
 from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
+from tracemask._source.untraced import untraced
 from tracemask._source.usercode import (
     call_site,
     is_user_module,
@@ -53,6 +54,7 @@ from tracemask.adapter._effects import (
     frames_around,
     inside,
     is_being_masked,
+    note_read_only_hint,
     restate,
     skip_in_replay,
 )
@@ -103,6 +105,7 @@ __all__ = [
     "may_be_secret",
     "names_its_calls",
     "note_file",
+    "note_read_only_hint",
     "note_request",
     "oversight",
     "reachable",
@@ -112,6 +115,7 @@ __all__ = [
     "skip_in_replay",
     "span_entry",
     "unreadable",
+    "untraced",
     "unwatched",
     "user_function",
     "variable_holding",

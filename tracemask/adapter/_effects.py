@@ -13,6 +13,7 @@ from tracemask._tracing.crossings import call_unwatched
 from tracemask._tracing.interceptor import intercept
 from tracemask._tracing.runs import Frame, open_frame
 from tracemask._values.encoding import encode
+from tracemask_collector.spans import Attribute
 
 
 def effect(name: str, arguments: object) -> Call:
@@ -25,6 +26,14 @@ def count_as_outcome(adapter: str, name: str, value: object) -> None:
     call = effect(name, value)
     call.adapter = adapter
     intercept(call, lambda: None)
+
+
+def note_read_only_hint(frame: Frame) -> None:
+    """Note that an undeclared tool hands its call to a service, which says that it only reads.
+
+    Unless it is seen to do more, replays may give it new requests. Its writes are still refused.
+    """
+    frame.span.attributes[Attribute.READ_ONLY_HINT] = True
 
 
 def skip_in_replay(wrapped: Any, _: Any, args: Any, kwargs: Any, *, result: object = None) -> Any:

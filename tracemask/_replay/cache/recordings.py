@@ -205,6 +205,14 @@ class Recording:
             for span in self.spans
         )
 
+    def has_read_only_hint(self, name: str) -> bool:
+        """Whether each call of this tool only handed on to a service that says it only reads."""
+        calls = self.by_name.get(name, ())
+        return bool(calls) and all(
+            span.side_effects is False and Attribute.READ_ONLY_HINT in span.attributes
+            for span in calls
+        )
+
     def dearest_like(self, call: Span) -> list[Charge]:
         """Estimate a new model call's cost by the largest that this step, or else any, has made."""
         own = charges_of(self.by_name.get(call.name, ())) or charges_of(self.spans)

@@ -1,0 +1,211 @@
+"""The seams on a session's requests. A tool's call is a component, and most others are reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from tracemask.adapter import (
+    Call,
+    Frame,
+    ReplayStopped,
+    Seam,
+    Shape,
+    crossing,
+    current_frame,
+    intercept,
+    is_replaying,
+    note_read_only_hint,
+    unreadable,
+    untraced,
+)
+from tracemask_integrations.mcp.servers import NAME, RELEASES, Server, list_tools, server_of
+
+Send = Callable[[], Awaitable[Any]]
+
+# They change nothing at the server, or only what it tells this session.
+_READS = re.compile(
+    r"initialize|ping|.+/list|resources/(read|subscribe|unsubscribe)|prompts/get"
+    r"|completion/complete|logging/setLevel"
+)
+
+
+class _Wire(Shape):
+    """The shape of a read's result: the JSON that the server sent."""
+
+    def __init__(self, result_type: Any) -> None:
+        self._type = result_type
+
+    def capture(self, result: Any) -> Any:
+        return result.model_dump(by_alias=True, mode="json", exclude_unset=True)
+
+    def restore(self, contribution: Any) -> Any:
+        return self._type.model_validate(contribution)
+
+
+class _ToolResult(Shape):
+    """The shape of a tool's result. A withheld call that was never recorded gets an empty one."""
+
+    def restore(self, contribution: Any) -> Any:
+        from mcp.types import CallToolResult
+
+        return CallToolResult(content=[]) if contribution is None else contribution
+
+
+def _live_frame() -> Frame | None:
+    """The current frame, unless it is only left over in a task that a past run started."""
+    frame = current_frame()
+    return frame if frame and not frame.run.finished else None
+
+
+def _asked(request: Any, *_: Any, **__: Any) -> tuple[str, dict[str, Any]]:
+    """Return the method and parameters among the arguments of `send_request`."""
+    sent = request.model_dump(by_alias=True, mode="json", exclude_none=True)
+    return sent["method"], sent.get("params", {})
+
+
+async def _untraced(send: Send) -> Any:
+    with untraced():
+        return await send()
+
+
+async def _send_request(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    send = partial(wrapped, *args, **kwargs)
+    if _live_frame() is None:
+        return await send()
+    method, parameters = _asked(*args, **kwargs)
+    if method == "tools/call":
+        name, arguments = parameters["name"], parameters.get("arguments")
+        return await _tool(session, name, arguments, parameters.get("_meta"), send)
+    server = server_of(session, is_new=method == "initialize")
+    if not _READS.fullmatch(method):
+        return await _intercepted(_component(server, method, parameters), partial(_untraced, send))
+    shape = _Wire(args[1] if args[1:] else kwargs["result_type"])
+    return await _read(server, method, parameters, shape, send)
+
+
+async def _read(
+    server: Server, method: str, parameters: dict[str, Any], shape: Shape, send: Send
+) -> Any:
+    """Serve or send a request that only reads, and keep what the session will need of it."""
+    is_served, is_handshake = True, method == "initialize"
+
+    async def really() -> Any:
+        nonlocal is_served
+        is_served = False
+        return await _untraced(send)
+
+    # Only a deferred connection can make up for a served handshake. Any other needs a real one.
+    is_needed = is_handshake and is_replaying() and not server.is_deferred
+    action = f"{method}, again" if is_needed else method
+    call = _crossing(server, action, None if is_handshake else parameters, shape)
+    result = await _intercepted(call, really)
+    if is_handshake and is_served:
+        server.handshake = parameters
+    if method == "tools/list":
+        server.learn(result)
+        server.is_hearsay |= is_served
+    return result
+
+
+async def _call_tool(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    """Intercept a call together with the SDK's check of its result, which a mask might fail."""
+    send = partial(wrapped, *args, **kwargs)
+    if _live_frame() is None:
+        return await send()
+    given = dict(zip(("name", "arguments"), args, strict=False)) | kwargs
+    return await _tool(session, given["name"], given.get("arguments"), given.get("meta"), send)
+
+
+async def _tool(session: Any, name: str, arguments: object, meta: object, send: Send) -> Any:
+    """Intercept a tool's call, as a component or as the work of the framework's tool around it."""
+    server = server_of(session)
+    if name not in server.read_only and not server.is_listed:
+        await _ask_for_hints(session, server)
+    only_reads = server.read_only.get(name, False)
+
+    async def really() -> Any:
+        frame = current_frame()
+        if only_reads and frame and frame.run.replaying:
+            if server.is_hearsay:
+                server.read_only.clear()
+                await _untraced(partial(_ask_for_hints, session, server))
+                server.is_hearsay = False
+            if not server.read_only.get(name):
+                frame.run.guard(name, frame)
+        return await _untraced(send)
+
+    if (wrapper := _wrapper_of(name)) is None:
+        call = _component(server, name, arguments or {}, meta)
+        if only_reads:
+            call.side_effects, call.is_remote = False, False
+        return await _intercepted(call, really)
+    if not only_reads:
+        unreadable(name)
+        return await really()
+    note_read_only_hint(wrapper)
+    return await _intercepted(_crossing(server, name, arguments, _ToolResult()), really)
+
+
+async def _ask_for_hints(session: Any, server: Server) -> None:
+    """List the server's tools. If it cannot, none counts as read-only."""
+    try:
+        await list_tools(session, server)
+    except ReplayStopped:
+        raise
+    except Exception:
+        server.read_only.clear()
+    server.is_listed = True
+
+
+def _wrapper_of(name: str) -> Frame | None:
+    """Return the frame of a framework's tool that stands for this MCP tool, if this is in one.
+
+    It has no code of the app's, and has the tool's name, perhaps respelt or after the server's.
+    """
+    frame = current_frame()
+    outer = frame.outside_call if frame else None
+    if outer is None or outer.call.kind != "tool" or outer.call.function is not None:
+        return None
+    own, theirs = (re.sub(r"[\W_]", "", each).lower() for each in (name, outer.call.name))
+    return outer if theirs.endswith(own) else None
+
+
+def _component(server: Server, name: str, arguments: object, meta: object = None) -> Call:
+    def unstored() -> object:
+        return [server.label, server.settings, meta]
+
+    return Call(name, "tool", arguments, _ToolResult(), unstored=unstored, is_remote=True)
+
+
+def _crossing(server: Server, action: str, content: object, shape: Shape) -> Call:
+    call = crossing("MCP", "read", action, [server.label, content])
+    call.shape = shape
+    return call
+
+
+def _intercepted(call: Call, send: Send) -> Any:
+    call.adapter = NAME
+    return intercept(call, send, "awaitable")
+
+
+def _guard(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    """Announce a request that may write, if it comes from a task that is in no run.
+
+    A run has then woken that task, and the call can be neither recorded nor served.
+    """
+    if _live_frame() is None:
+        method, parameters = _asked(*args, **kwargs)
+        if not _READS.fullmatch(method):
+            unreadable(parameters.get("name", method))
+    return wrapped(*args, **kwargs)
+
+
+_seam = partial(Seam, "mcp.client.session", releases=RELEASES)
+SEAMS = [
+    _seam("ClientSession.call_tool", wrapper=_call_tool),
+    _seam("ClientSession.send_request", wrapper=_send_request),
+    _seam("ClientSession.send_request", wrapper=_guard, always=True),
+]

@@ -84,7 +84,7 @@ def test_neither_a_failure_nor_another_temperature_repeats_a_write():
 
 @pytest.mark.parametrize(
     ("refundable", "cut_short", "is_run_again"),
-    [(ORDERS, "order 2", False), ([], "order 1", False), ([], "order 2", True)],
+    [(ORDERS, "order 2", False), (ORDERS, "order 1", False), ([], "order 1", True)],
 )
 def test_a_run_that_left_no_trace_is_repeated_only_if_the_app_is_known_not_to_write(
     refundable, cut_short, is_run_again

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -235,17 +235,6 @@ class Session(Generic[Settings]):
         engine = stored()
         engine.corpus.check(engine.corpus.distinct)
         current = {e.input_digest for s in engine.corpus.distinct if s.unmasked for e in s.entries}
-        writes = {} if again else self._earlier_writes(set(digests) - current)
-        self._left_out = left_out.warnings_for(cases, digests, writes, engine.corpus)
-        self._warnings += self._left_out
-        for warning in self._left_out:
-            self._enter(self._stage, warning)
-        settled = current | writes.keys()
-        missing = [
-            case for case, digest in zip(cases, digests, strict=True) if digest not in settled
-        ]
-        if writes and not (missing or engine.corpus.inputs):
-            raise UsageError(" ".join(self._left_out))
         if adapters.install().moved and engine.corpus.inputs:
             return engine  # new traces would replay no better, and would repeat the app's writes
         if self._is_dry_run and not current:
@@ -253,9 +242,30 @@ class Session(Generic[Settings]):
                 f"A dry run works from stored traces, and none of these {len(cases)} inputs has "
                 "one that replays. Record a few with `tracemask record` first."
             )
-        if self._is_dry_run or not missing:
-            self._unrecorded = len(missing)
-            return engine
+        checked, wanted = engine.corpus, set(digests) - current
+        writes = {} if again else self._earlier_writes(wanted)
+
+        def among(chosen: Set[str]) -> list[Case]:
+            return [case for case, digest in zip(cases, digests, strict=True) if digest in chosen]
+
+        if self._is_dry_run:
+            self._unrecorded = len(among(wanted - writes.keys()))
+        elif missing := among(wanted - writes.keys()):
+            engine = self._run_app(missing, stored, has_traces=bool(current))
+            # The new traces may show that a run which was cut short wrote nothing.
+            cut_short = {digest for digest, write in writes.items() if write is None}
+            if cut_short and not self._earlier_writes(cut_short):
+                engine, writes = self._run_app(among(cut_short), stored, has_traces=True), {}
+        self._left_out = left_out.warnings_for(cases, digests, writes, checked)
+        if writes and not engine.corpus.inputs:
+            raise UsageError(" ".join(self._left_out))
+        self._warnings += self._left_out
+        return engine
+
+    def _run_app(
+        self, missing: Sequence[Case], stored: Callable[[], Engine], *, has_traces: bool
+    ) -> Engine:
+        """Record these cases, and return `stored()`. `has_traces`: some others already replay."""
         done = 0
 
         def count(recorded: Recorded) -> None:
@@ -267,13 +277,13 @@ class Session(Generic[Settings]):
         self._enter(f"Recording {len(missing)}")
         here = Workers(self.settings.workers or 1)  # a cluster only replays
         recorder = Recorder(
-            self.app, self.store, here, self.budget, greedy, self.settings.side_effects
+            self.app, self.store, here, self.budget, self._greedy, self.settings.side_effects
         )
         first = recorder.record(missing[: side_by_side.FIRST], count)
         if rest := missing[side_by_side.FIRST :]:
             corpus = (engine := stored()).corpus
             corpus.check(tried := [i for r in first if (i := corpus.by_trace.get(r.trace_id))])
-            if sum(input.drifted for input in tried) == side_by_side.FIRST and not current:
+            if sum(input.drifted for input in tried) == side_by_side.FIRST and not has_traces:
                 left = f"the other {counted(len(rest), 'input')} were not recorded"
                 self._enter(self._stage, f"The first traces do not replay, so {left}.")
                 return engine
@@ -285,7 +295,7 @@ class Session(Generic[Settings]):
             elif here.count == 1 and not here.is_auto:
                 self._enter(self._stage, side_by_side.advice(recordings, len(rest)))
         recorder.record(rest, count)
-        if not (done or current):
+        if not (done or has_traces):
             raise UsageError(f"Nothing could be recorded, as {self.budget.out_of_money}.")
         return stored()
 

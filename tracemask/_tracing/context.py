@@ -32,12 +32,12 @@ def current_frame() -> Frame | None:
     frame = open_frame.get()
     if frame is not None and not frame.records:
         frame = None
-    if Process.exclusive and (frame is None or _is_left_over(frame)):
+    if Process.exclusive and (frame is None or is_left_over(frame)):
         return _adopt_stray_thread() or frame
     return frame
 
 
-def _is_left_over(frame: Frame) -> bool:
+def is_left_over(frame: Frame) -> bool:
     """Whether this thread has outlived its run, and now does others' work."""
     run = frame.run
     return run.finished and not is_accounted_for.get() and not is_awaited(run.background)

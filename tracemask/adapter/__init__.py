@@ -19,6 +19,7 @@ from tracemask._tracing.context import (
     contained,
     current_frame,
     is_accounted_for,
+    is_left_over,
     is_replaying,
 )
 from tracemask._tracing.crossings import (
@@ -37,7 +38,7 @@ from tracemask._tracing.interceptor import begin, intercept
 from tracemask._tracing.model_calls import ModelCall, amend
 from tracemask._tracing.patching.adapters import Adapter
 from tracemask._tracing.patching.entries import Entry
-from tracemask._tracing.patching.releases import is_release
+from tracemask._tracing.patching.releases import is_release, version_of
 from tracemask._tracing.patching.seams import Seam
 from tracemask._tracing.patching.threads import carrying_span
 from tracemask._tracing.runs import Frame, ReplayStopped
@@ -99,6 +100,7 @@ __all__ = [
     "is_accounted_for",
     "is_being_masked",
     "is_by_library",
+    "is_left_over",
     "is_release",
     "is_replaying",
     "is_user_module",
@@ -119,6 +121,7 @@ __all__ = [
     "unwatched",
     "user_function",
     "variable_holding",
+    "version_of",
     "wake",
     "watched_frame",
     "without_credentials",

@@ -3,8 +3,11 @@
 from tracemask.adapter import Adapter, Parts
 from tracemask_integrations.mcp import requests, transports
 
+_TYPES = ("mcp.types", "mcp_types._types")  # before release 2, and from it
 _PARTS = {
-    "CallToolResult": Parts(content=("content", "structuredContent"), text="content"),
+    "CallToolResult": Parts(
+        content=("content", "structuredContent", "structured_content"), text="content"
+    ),
     "TextContent": Parts(content=("text",), text="text"),
     "ImageContent": Parts(content=("data",)),
     "AudioContent": Parts(content=("data",)),
@@ -17,5 +20,5 @@ _PARTS = {
 ADAPTER = Adapter(
     seams=[*requests.SEAMS, *transports.SEAMS],
     packages=["mcp"],
-    parts={f"mcp.types:{name}": parts for name, parts in _PARTS.items()},
+    parts={f"{module}:{name}": parts for module in _TYPES for name, parts in _PARTS.items()},
 )

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from tracemask.adapter import untraced
+from tracemask.adapter import is_release, untraced
 from tracemask_integrations.mcp.servers import Server
 
 _HANDSHAKE_ID = "tracemask-initialize"
@@ -52,6 +52,11 @@ async def deferred(
             yield (read, write, session_id) if has_id else (read, write)
 
 
+def _content(sent: Any) -> Any:
+    """The request, notification or reply in a session's message."""
+    return getattr(sent.message, "root", sent.message)
+
+
 async def _up_to_a_request(outgoing: Any) -> list[Any]:
     """Return the session's messages as far as its first request, or none if it makes none."""
     from mcp.types import JSONRPCRequest
@@ -59,7 +64,7 @@ async def _up_to_a_request(outgoing: Any) -> list[Any]:
     held = []
     async for each in outgoing:
         held.append(each)
-        if isinstance(each.message.root, JSONRPCRequest):
+        if isinstance(_content(each), JSONRPCRequest):
             return held
     return []
 
@@ -70,9 +75,10 @@ async def _shake_hands(parameters: dict[str, Any], read: Any, write: Any) -> Non
     from mcp.types import JSONRPCMessage, JSONRPCRequest
 
     asked = JSONRPCRequest(jsonrpc="2.0", id=_HANDSHAKE_ID, method="initialize", params=parameters)
-    await write.send(SessionMessage(JSONRPCMessage(asked)))
+    message: Any = JSONRPCMessage(asked) if is_release("mcp<2") else asked
+    await write.send(SessionMessage(message))
     async for each in read:
-        if isinstance(each, Exception) or getattr(each.message.root, "id", None) == _HANDSHAKE_ID:
+        if isinstance(each, Exception) or getattr(_content(each), "id", None) == _HANDSHAKE_ID:
             return
 
 
@@ -80,6 +86,7 @@ async def _pass_on(source: Any, sink: Any) -> None:
     """Copy messages from one stream to another until either closes, and then close the sink."""
     import anyio
 
-    with sink, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-        async for each in source:
-            await sink.send(each)
+    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+        async with sink:
+            async for each in source:
+                await sink.send(each)

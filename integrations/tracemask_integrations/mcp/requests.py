@@ -16,18 +16,19 @@ from tracemask.adapter import (
     crossing,
     current_frame,
     intercept,
+    is_left_over,
     is_replaying,
     note_read_only_hint,
     unreadable,
     untraced,
 )
-from tracemask_integrations.mcp.servers import NAME, RELEASES, Server, list_tools, server_of
+from tracemask_integrations.mcp.servers import NAME, Server, as_sent, list_tools, server_of
 
 Send = Callable[[], Awaitable[Any]]
 
 # They change nothing at the server, or only what it tells this session.
 _READS = re.compile(
-    r"initialize|ping|.+/list|resources/(read|subscribe|unsubscribe)|prompts/get"
+    r"initialize|server/discover|ping|.+/list|resources/(read|subscribe|unsubscribe)|prompts/get"
     r"|completion/complete|logging/setLevel"
 )
 
@@ -42,7 +43,8 @@ class _Wire(Shape):
         return result.model_dump(by_alias=True, mode="json", exclude_unset=True)
 
     def restore(self, contribution: Any) -> Any:
-        return self._type.model_validate(contribution)
+        validate = getattr(self._type, "validate_python", None) or self._type.model_validate
+        return validate(contribution)
 
 
 class _ToolResult(Shape):
@@ -57,12 +59,12 @@ class _ToolResult(Shape):
 def _live_frame() -> Frame | None:
     """The current frame, unless it is only left over in a task that a past run started."""
     frame = current_frame()
-    return frame if frame and not frame.run.finished else None
+    return frame if frame and not is_left_over(frame) else None
 
 
 def _asked(request: Any, *_: Any, **__: Any) -> tuple[str, dict[str, Any]]:
-    """Return the method and parameters among the arguments of `send_request`."""
-    sent = request.model_dump(by_alias=True, mode="json", exclude_none=True)
+    """Return the method and parameters of a request, which is the first argument."""
+    sent = request if isinstance(request, dict) else as_sent(request)
     return sent["method"], sent.get("params", {})
 
 
@@ -77,13 +79,26 @@ async def _send_request(wrapped: Any, session: Any, args: Any, kwargs: Any) -> A
         return await send()
     method, parameters = _asked(*args, **kwargs)
     if method == "tools/call":
-        name, arguments = parameters["name"], parameters.get("arguments")
-        return await _tool(session, name, arguments, parameters.get("_meta"), send)
+        name, arguments = parameters.pop("name"), parameters.pop("arguments", None)
+        return await _tool(session, name, arguments, parameters, send)
     server = server_of(session, is_new=method == "initialize")
     if not _READS.fullmatch(method):
         return await _intercepted(_component(server, method, parameters), partial(_untraced, send))
     shape = _Wire(args[1] if args[1:] else kwargs["result_type"])
     return await _read(server, method, parameters, shape, send)
+
+
+async def _discover(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    send = partial(wrapped, *args, **kwargs)
+    if _live_frame() is None:
+        return await send()
+    version = {"version": args[0] if args else kwargs["version"]}
+    return await _read(server_of(session, is_new=True), "server/discover", version, Shape(), send)
+
+
+async def _notify(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Send one of the protocol's notifications, which tell only of this session."""
+    return await _untraced(partial(wrapped, *args, **kwargs))
 
 
 async def _read(
@@ -116,11 +131,15 @@ async def _call_tool(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     if _live_frame() is None:
         return await send()
     given = dict(zip(("name", "arguments"), args, strict=False)) | kwargs
-    return await _tool(session, given["name"], given.get("arguments"), given.get("meta"), send)
+    more = {key: given[key] for key in ("meta", "input_responses") if given.get(key)}
+    return await _tool(session, given["name"], given.get("arguments"), more, send)
 
 
-async def _tool(session: Any, name: str, arguments: object, meta: object, send: Send) -> Any:
-    """Intercept a tool's call, as a component or as the work of the framework's tool around it."""
+async def _tool(session: Any, name: str, arguments: object, more: object, send: Send) -> Any:
+    """Intercept a tool's call, as a component or as the work of the framework's tool around it.
+
+    `more` is what else is sent with it.
+    """
     server = server_of(session)
     if name not in server.read_only and not server.is_listed:
         await _ask_for_hints(session, server)
@@ -138,7 +157,7 @@ async def _tool(session: Any, name: str, arguments: object, meta: object, send: 
         return await _untraced(send)
 
     if (wrapper := _wrapper_of(name)) is None:
-        call = _component(server, name, arguments or {}, meta)
+        call = _component(server, name, arguments or {}, more)
         if only_reads:
             call.side_effects, call.is_remote = False, False
         return await _intercepted(call, really)
@@ -173,9 +192,9 @@ def _wrapper_of(name: str) -> Frame | None:
     return outer if theirs.endswith(own) else None
 
 
-def _component(server: Server, name: str, arguments: object, meta: object = None) -> Call:
+def _component(server: Server, name: str, arguments: object, more: object = None) -> Call:
     def unstored() -> object:
-        return [server.label, server.settings, meta]
+        return [server.label, server.settings, more]
 
     return Call(name, "tool", arguments, _ToolResult(), unstored=unstored, is_remote=True)
 
@@ -191,21 +210,32 @@ def _intercepted(call: Call, send: Send) -> Any:
     return intercept(call, send, "awaitable")
 
 
-def _guard(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
-    """Announce a request that may write, if it comes from a task that is in no run.
-
-    A run has then woken that task, and the call can be neither recorded nor served.
-    """
-    if _live_frame() is None:
-        method, parameters = _asked(*args, **kwargs)
-        if not _READS.fullmatch(method):
-            unreadable(parameters.get("name", method))
+def _guard(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Announce a request that may write, and that has not been intercepted."""
+    method, parameters = _asked(*args, **kwargs)
+    if not _READS.fullmatch(method):
+        unreadable(str(parameters.get("name", method)))
     return wrapped(*args, **kwargs)
 
 
-_seam = partial(Seam, "mcp.client.session", releases=RELEASES)
+def _guard_if_stray(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    """Guard the request of a task that is in no run, though one may have woken it."""
+    return wrapped(*args, **kwargs) if _live_frame() else _guard(wrapped, session, args, kwargs)
+
+
+def _custom(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Announce a notification of the app's own making, which may write."""
+    unreadable((args[0] if args else kwargs["method"]).name)
+    return wrapped(*args, **kwargs)
+
+
+_seam = partial(Seam, "mcp.client.session")
 SEAMS = [
     _seam("ClientSession.call_tool", wrapper=_call_tool),
     _seam("ClientSession.send_request", wrapper=_send_request),
-    _seam("ClientSession.send_request", wrapper=_guard, always=True),
+    _seam("ClientSession.send_request", wrapper=_guard_if_stray, always=True, releases="mcp<2"),
+    _seam("ClientSession._request_raw", wrapper=_guard, always=True, releases="mcp>=2"),
+    _seam("ClientSession.notify", wrapper=_custom, always=True, releases="mcp>=2"),
+    _seam("ClientSession.send_discover", wrapper=_discover, releases="mcp>=2"),
+    _seam("ClientSession.send_notification", wrapper=_notify, releases="mcp>=2", only_permits=True),
 ]

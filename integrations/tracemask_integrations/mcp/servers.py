@@ -8,7 +8,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 NAME = "mcp"
-RELEASES = "mcp<2"
 
 
 @dataclass
@@ -31,14 +30,19 @@ class Server:
     """The parameters of an `initialize` that was served, to be sent once it is made."""
 
     def learn(self, listing: Any) -> None:
-        for tool in listing.tools:
-            hint = getattr(getattr(tool, "annotations", None), "readOnlyHint", None)
-            self.read_only[tool.name] = hint is True
+        for tool in as_sent(listing)["tools"]:
+            self.read_only[tool["name"]] = tool.get("annotations", {}).get("readOnlyHint") is True
 
 
-by_stream: WeakKeyDictionary[Any, Server] = WeakKeyDictionary()
-"""By the stream that a transport gives its session to write to."""
+opened: dict[int, Server] = {}
+"""The servers of the open transports, by the id of the stream that a session writes to."""
+_by_session: WeakKeyDictionary[Any, Server] = WeakKeyDictionary()
 _numbers = itertools.count(1)
+
+
+def as_sent(message: Any) -> dict[str, Any]:
+    """Return a message as the protocol spells it, which every release of the SDK shares."""
+    return dict(message.model_dump(by_alias=True, mode="json", exclude_none=True))
 
 
 def server_of(session: Any, *, is_new: bool = False) -> Server:
@@ -46,10 +50,11 @@ def server_of(session: Any, *, is_new: bool = False) -> Server:
 
     One that was opened before tracing began has no known address, and so gets a number.
     """
-    stream = session._write_stream
-    if stream not in by_stream:
-        by_stream[stream] = Server("server" if is_new else f"server {next(_numbers)}")
-    return by_stream[stream]
+    if session not in _by_session:
+        stream = getattr(getattr(session, "_dispatcher", session), "_write_stream", None)
+        known = opened.get(id(stream))
+        _by_session[session] = known or Server("server" if is_new else f"server {next(_numbers)}")
+    return _by_session[session]
 
 
 async def list_tools(session: Any, server: Server) -> None:
@@ -58,6 +63,6 @@ async def list_tools(session: Any, server: Server) -> None:
 
     server.learn(page := await session.list_tools())
     cursors = set()
-    while (cursor := page.nextCursor) and cursor not in cursors:
+    while (cursor := as_sent(page).get("nextCursor")) and cursor not in cursors:
         cursors.add(cursor)
         server.learn(page := await session.list_tools(params=PaginatedRequestParams(cursor=cursor)))

@@ -13,9 +13,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tracemask.adapter import Seam, contained, is_replaying, oversight, untraced
+from tracemask.adapter import (
+    Seam,
+    contained,
+    is_release,
+    is_replaying,
+    oversight,
+    untraced,
+    version_of,
+)
 from tracemask_integrations.mcp.deferred import deferred
-from tracemask_integrations.mcp.servers import RELEASES, Server, by_stream
+from tracemask_integrations.mcp.servers import Server, opened
 
 _STREAMABLE = "mcp.client.streamable_http"
 _TRANSPORTS = {
@@ -44,12 +52,15 @@ async def _connection(transport: Any, /, *args: Any, **kwargs: Any) -> AsyncIter
     with contained("an MCP connection"):
         server = _described(*args, **kwargs)
     connect = partial(_unseen, partial(asynccontextmanager(transport), *args, **kwargs))
-    has_id = transport.__module__ == _STREAMABLE
+    has_id = transport.__module__ == _STREAMABLE and is_release("mcp<2")
     with untraced():
         manager = deferred(connect, server, has_id=has_id) if is_replaying() else connect()
     async with manager as streams:
-        by_stream[streams[1]] = server
-        yield streams
+        opened[id(streams[1])] = server
+        try:
+            yield streams
+        finally:
+            del opened[id(streams[1])]
 
 
 def _described(*args: Any, **kwargs: Any) -> Server:
@@ -89,8 +100,5 @@ def _own_traffic() -> Iterator[None]:
         yield
 
 
-SEAMS = [
-    Seam(
-        "contextlib", "_AsyncGeneratorContextManager.__init__", wrapper=_manager, releases=RELEASES
-    )
-]
+_SEAM = Seam("contextlib", "_AsyncGeneratorContextManager.__init__", wrapper=_manager)
+SEAMS = [_SEAM] if version_of("mcp") else []  # or every async app would pass it for nothing

@@ -1,8 +1,10 @@
 """The MCP adapter, against a FastMCP server."""
 
+import asyncio
 import socket
 import threading
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import Context
 from types import SimpleNamespace
 
 import pytest
@@ -220,3 +222,17 @@ def test_a_frameworks_tool_is_the_one_component(server, model, tool, status):
     assert replayed(app, trace).status == status
     assert len(server.calls) == (2 if status == "ok" else 1)
     assert "attic is" in replayed(app, trace, allow_tools=[tool]).answer
+
+
+def test_a_call_from_a_task_of_no_run_is_refused(server):
+    async def app(question):
+        async with server.connect() as session:
+
+            async def book():
+                return (await session.call_tool("book", {"room": question})).content[0].text
+
+            return await asyncio.create_task(book(), context=Context())
+
+    [trace] = tracemask.record(app, ["two"])
+    assert tracemask.replay(app, trace).status == "blocked"
+    assert server.calls == ["book"]

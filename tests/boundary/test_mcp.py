@@ -15,7 +15,7 @@ from mcp import ClientSession, McpError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server.fastmcp import FastMCP
-from mcp.types import ToolAnnotations
+from mcp.types import ResourceLink, ToolAnnotations
 
 import tracemask
 from tracemask._replay.api import open_store
@@ -236,3 +236,15 @@ def test_a_call_from_a_task_of_no_run_is_refused(server):
     [trace] = tracemask.record(app, ["two"])
     assert tracemask.replay(app, trace).status == "blocked"
     assert server.calls == ["book"]
+
+
+def test_a_link_in_a_result_is_served_as_it_came(server):
+    link = ResourceLink(type="resource_link", name="rules", uri="desk://rules")
+    server.mcp.add_tool(lambda: link, name="point")
+
+    async def app(question):
+        async with server.connect() as session:
+            return (await session.call_tool("point")).content[0].uri.scheme
+
+    [trace] = tracemask.record(app, ["two"])
+    assert tracemask.replay(app, trace).answer == "desk"

@@ -22,6 +22,7 @@ from tracemask.adapter import (
     unreadable,
     untraced,
 )
+from tracemask_integrations.mcp.results import ReadResult, ToolResult
 from tracemask_integrations.mcp.servers import NAME, Server, as_sent, list_tools, server_of
 
 Send = Callable[[], Awaitable[Any]]
@@ -31,29 +32,6 @@ _READS = re.compile(
     r"initialize|server/discover|ping|.+/list|resources/(read|subscribe|unsubscribe)|prompts/get"
     r"|completion/complete|logging/setLevel"
 )
-
-
-class _Wire(Shape):
-    """The shape of a read's result: the JSON that the server sent."""
-
-    def __init__(self, result_type: Any) -> None:
-        self._type = result_type
-
-    def capture(self, result: Any) -> Any:
-        return result.model_dump(by_alias=True, mode="json", exclude_unset=True)
-
-    def restore(self, contribution: Any) -> Any:
-        validate = getattr(self._type, "validate_python", None) or self._type.model_validate
-        return validate(contribution)
-
-
-class _ToolResult(Shape):
-    """The shape of a tool's result. A withheld call that was never recorded gets an empty one."""
-
-    def restore(self, contribution: Any) -> Any:
-        from mcp.types import CallToolResult
-
-        return CallToolResult(content=[]) if contribution is None else contribution
 
 
 def _live_frame() -> Frame | None:
@@ -84,7 +62,7 @@ async def _send_request(wrapped: Any, session: Any, args: Any, kwargs: Any) -> A
     server = server_of(session, is_new=method == "initialize")
     if not _READS.fullmatch(method):
         return await _intercepted(_component(server, method, parameters), partial(_untraced, send))
-    shape = _Wire(args[1] if args[1:] else kwargs["result_type"])
+    shape = ReadResult(args[1] if args[1:] else kwargs["result_type"])
     return await _read(server, method, parameters, shape, send)
 
 
@@ -165,7 +143,7 @@ async def _tool(session: Any, name: str, arguments: object, more: object, send: 
         unreadable(name)
         return await really()
     note_read_only_hint(wrapper)
-    return await _intercepted(_crossing(server, name, arguments, _ToolResult()), really)
+    return await _intercepted(_crossing(server, name, arguments, ToolResult()), really)
 
 
 async def _ask_for_hints(session: Any, server: Server) -> None:
@@ -196,7 +174,7 @@ def _component(server: Server, name: str, arguments: object, more: object = None
     def unstored() -> object:
         return [server.label, server.settings, more]
 
-    return Call(name, "tool", arguments, _ToolResult(), unstored=unstored, is_remote=True)
+    return Call(name, "tool", arguments, ToolResult(), unstored=unstored, is_remote=True)
 
 
 def _crossing(server: Server, action: str, content: object, shape: Shape) -> Call:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tracemask._apps.deadline import Abort, free_loop
-from tracemask._source.locations import user_function
+from tracemask._source.locations import started_in, user_function
 from tracemask._source.usercode import adopt, adopt_local_installs, span_entry
 from tracemask._tracing import web_responses
 from tracemask._tracing.calls import Call, parameters_of
@@ -72,6 +72,7 @@ class App:
             _recorded_by[run.trace_id] = self._fingerprint
         run.is_ours = run.root_attributes[Attribute.WATCHED] = True
         root = Frame(self.call(input), run, None)
+        folder = started_in.set(str(Path.cwd()))
         try:
             with as_root(root), root:
                 result = _run_inside(self._function, input, root)
@@ -80,6 +81,8 @@ class App:
         except BaseException as error:
             root.fail(error)
             return error
+        finally:
+            started_in.reset(folder)
         root.finish(result)
         return None
 

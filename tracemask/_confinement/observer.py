@@ -61,14 +61,15 @@ class Observer(Witness):
         self._lock = threading.RLock()
 
     def vouch(self, thread: int, kind: int, paths: Sequence[str] = ()) -> None:
-        self._seen_by_seams.update(map(os.path.realpath, paths))
+        self._seen_by_seams.update(path for path in paths if not self._claims.covers(path))
 
     def note_send(self, connection: socket.socket) -> None:
         with suppress(OSError):
             self._sent_by_seams.add(connection.getsockname()[:2])
 
     def own(self, descriptor: int | None, path: str | None) -> None:
-        self._owned.update([os.path.realpath(path)] if path else ())
+        if path and not self._claims.covers(path):
+            self._owned.add(os.path.realpath(path))
 
     def claim(self, *paths: str) -> None:
         self._claims.update(paths)
@@ -98,7 +99,7 @@ class Observer(Witness):
         look: Look = {Target.file(path, folder): stamp for path, stamp in stamps.items()}
         sockets = dict(_counted(connections))
         last, self._last = self._last, look | {t: count for t, (count, _) in sockets.items()}
-        explained = Claims(self._seen_by_seams | self._owned)
+        explained = Claims({*map(os.path.realpath, self._seen_by_seams.copy()), *self._owned})
         streams = {_stamp(stream) for stream in (1, 2)}
         changed = [
             target

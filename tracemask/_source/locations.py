@@ -13,6 +13,7 @@ import linecache
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -21,6 +22,9 @@ from typing import Any
 from tracemask._source.usercode import callers, is_user_module, user_modules
 
 _MAX_DECORATOR_LINES = 200
+
+started_in: ContextVar[str | None] = ContextVar("tracemask_started_in", default=None)
+"""In a run of ours, the working directory. Under confinement, asking for it each time is slow."""
 
 
 def user_function(*candidates: object) -> FunctionType | None:
@@ -49,7 +53,7 @@ def _is_written_by_user(function: FunctionType) -> bool:
 
 def defined_at(function: Callable[..., Any]) -> str:
     code = function.__code__
-    return _defined_at(code.co_filename, code, os.getcwd())  # noqa: PTH109
+    return _defined_at(code.co_filename, code, _working_directory())
 
 
 @lru_cache(maxsize=4096)
@@ -174,7 +178,11 @@ def _literals(call: ast.Call) -> set[str]:
 
 
 def location(file: str, line: int) -> str:
-    return f"{_shown(file, os.getcwd())}:{line}"  # noqa: PTH109 (a Path costs ten times as much)
+    return f"{_shown(file, _working_directory())}:{line}"
+
+
+def _working_directory() -> str:
+    return started_in.get() or os.getcwd()  # noqa: PTH109 (a Path costs ten times as much)
 
 
 @lru_cache(maxsize=4096)

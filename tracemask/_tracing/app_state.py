@@ -63,7 +63,7 @@ class AppState:
 
     def add(self, *roots: object) -> None:
         """Copy what these functions and values reach, unless it has been copied before."""
-        self._waiting += ((root, isinstance(root, _MUTABLE)) for root in roots)
+        self._waiting += [(r, isinstance(r, _MUTABLE)) for r in roots if id(r) not in self._seen]
         self._walk()
 
     def add_running(self, code: CodeType, globals: dict[str, Any], locals: Iterable[Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import FunctionType
 
 from tracemask._confinement.board import MAY_SEND, MAY_WRITE
 from tracemask._confinement.witness import Report
@@ -11,6 +12,7 @@ from tracemask._tracing.app_state import AppState
 from tracemask._tracing.context import contained
 from tracemask._tracing.handovers import pollers
 from tracemask._tracing.oversight import Oversight, Permit
+from tracemask._tracing.patching import adapters
 from tracemask._tracing.patching.native_objects import watch_objects_of
 from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame
 from tracemask_collector.spans import Attribute
@@ -41,6 +43,7 @@ class OverseenRun(Run):
         `allowed`: for a replay, the peers that it may write to.
         """
         self.oversight, self._pollers = Oversight(self._found_write, allowed), pollers()
+        self._patches = adapters.install()
         return self.oversight
 
     @property
@@ -80,8 +83,9 @@ class OverseenRun(Run):
     def starting(self, frame: Frame) -> None:
         """Look at a call that is about to really run."""
         call = frame.call
-        with contained("the app's objects"):
-            watch_objects_of(call.function)
+        if type(call.function) is FunctionType and call.function not in self._patches.scanned:
+            with contained("the app's objects"):
+                watch_objects_of(call.function, self._patches)
         if (threads := self._pollers.fed_by(call.function)) and not frame.is_declared:
             self.guard(threads[0], frame)
         is_local_tool = call.kind == "tool" and frame.parent and not call.is_remote

@@ -256,13 +256,14 @@ class Frame:
     @property
     def is_declared(self) -> bool:
         """Whether this is, or is in, a call whose side effects were declared, as some or none."""
-        return any(f.parent and f.call.side_effects is not None for f in (self, *self.ancestors()))
+        parent = self.parent
+        return parent is not None and (self.call.side_effects is not None or parent.is_declared)
 
     @property
     def outside_call(self) -> Frame | None:
         """The innermost call of a model, tool or retriever that this is or is in."""
-        around = (self, *self.ancestors())
-        return next((f for f in around if f.parent and f.call.kind in OUTSIDE_KINDS), None)
+        parent = self.parent
+        return parent and (self if self.call.kind in OUTSIDE_KINDS else parent.outside_call)
 
     @property
     def is_outside(self) -> bool:

@@ -7,9 +7,8 @@ witness sees the write. But a call whose result is thrown away is made only for 
 from __future__ import annotations
 
 import sys
-import weakref
 from functools import partial
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
 from tracemask._source.usercode import is_user_frame, is_user_module
@@ -24,18 +23,13 @@ _DEEPEST_WRAPPING = 2
 _ARRAYS = {"numpy", "pandas"}
 """Their objects are part of the app's state, which is put back."""
 
-_scanned: weakref.WeakKeyDictionary[Patches, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
 _sites: dict[tuple[type, str], set[tuple[int, str, int]]] = {}
 """For each method with a seam: the object's id, and the file and line, of each such statement."""
 
 
-def watch_objects_of(function: Any) -> None:
+def watch_objects_of(function: Any, patches: Patches) -> None:
     """Put a seam on each method that the function, or a helper, calls only for its effect."""
-    patches = adapters.install()
-    scanned = _scanned.setdefault(patches, weakref.WeakSet())
-    if type(function) is not FunctionType or function in scanned:
-        return
-    scanned.add(function)
+    patches.scanned.add(function)
     state = AppState(items=0)
     state.add(function)
     for code in state.codes:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial, reduce, wraps
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from tracemask._llm.dialects import Dialect
 from tracemask._source.locations import user_function
@@ -78,6 +79,8 @@ class Patches:
         """Whether the seams that are always called are in place."""
         self._undo = ExitStack()
         self._beneath: dict[int, Callable[..., Any]] = {}
+        self.scanned: WeakSet[Any] = WeakSet()
+        """The app's functions whose native objects have been given seams."""
         self._wrapped: set[tuple[type, str]] = set()
         self._active = True
         self._lock = threading.RLock()

@@ -119,9 +119,15 @@ def _create_task(wrapped: Any, _loop: Any, args: Any, kwargs: Any) -> Any:
 def _call_soon(wrapped: Any, loop: Any, args: Any, kwargs: Any) -> Any:
     """Wrap `call_soon_threadsafe`, so that the thread of another loop works for the run too."""
     frame = open_frame.get()
-    if frame is not None and frame.records and frame.run.oversight:
-        wrapped(frame.run.enter_thread)
-    return wrapped(*args, **kwargs)
+    overseeing = frame.run.oversight if frame is not None and frame.records else None
+    if overseeing is None or not args:
+        return wrapped(*args, **kwargs)
+
+    def enlisted(*given: Any) -> Any:
+        overseeing.enlist(frame)
+        return args[0](*given)
+
+    return wrapped(enlisted, *args[1:], **kwargs)
 
 
 def _notify(wrapped: Any, condition: Any, args: Any, kwargs: Any) -> Any:

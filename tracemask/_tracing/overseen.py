@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 
 from tracemask._confinement.board import MAY_SEND, MAY_WRITE
@@ -37,11 +38,13 @@ class OverseenRun(Run):
         self._have_acted: set[Frame] = set()
         """The frames inside which a write was made, or a tool was called that may have made one."""
 
-    def overseen(self, allowed: Sequence[str] | None = None) -> Oversight[Frame]:
+    def overseen(self, allowed: Sequence[str] | None = None) -> AbstractContextManager[None]:
         """Return the context in which the writes that no seam sees are laid to this run.
 
         `allowed`: for a replay, the peers that it may write to.
         """
+        if oversight.is_paused():
+            return nullcontext()
         self.oversight, self._pollers = Oversight(self._found_write, allowed), pollers()
         self._patches = adapters.install()
         return self.oversight

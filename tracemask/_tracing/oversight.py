@@ -157,8 +157,6 @@ class Oversight(Generic[Frame]):
         self.is_confined = False
 
     def __enter__(self) -> None:
-        if _process.is_paused:
-            return
         try:
             with _process.lock:
                 found = witness()

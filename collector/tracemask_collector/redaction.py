@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import json
 import logging
 import re
@@ -15,6 +14,8 @@ from typing import Any
 
 from tracemask_collector.conventions import FIELD_ATTRIBUTES
 from tracemask_collector.errors import UsageError
+from tracemask_collector.redaction_notes import RULES, merged, note_of
+from tracemask_collector.secrets.digests import current_key, keyed_digest, shared_key
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.texts import valid_unicode
 
@@ -37,6 +38,7 @@ _TAGGED_JSON = (
 # These come from the app's code or from us, and traces are found and priced by them.
 _STRUCTURE = {
     *FIELD_ATTRIBUTES.values(),
+    RULES,
     Attribute.APP,
     Attribute.OPERATION,
     Attribute.LABEL,
@@ -77,8 +79,9 @@ class Redactor:
     """
 
     def __init__(self, rules: Rules) -> None:
-        each = rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        each = [*rules] if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
         self._rules = [_compiled(rule) for rule in each]
+        self._note = note_of(each)
         self._has_warned = False
 
     def span(self, span: Span) -> Span:
@@ -87,12 +90,14 @@ class Redactor:
         before = (span.input, span.output, span.error, _content(span.attributes))
         span.input = span.input and self._attribute(_INPUT, span.input)
         span.output = span.output and self._attribute(_OUTPUT, span.output, is_stream)
-        span.error = span.error and self._text(span.error)
+        span.error = span.error and self.text(span.error)
         span.attributes = {
             key: self._attribute(key, value, is_stream) for key, value in span.attributes.items()
         }
         if before != (span.input, span.output, span.error, _content(span.attributes)):
             span.attributes[REDACTED] = True
+        if span.role == "root" and span.baseline_id is None:
+            span.attributes[RULES] = self._note
         return span
 
     def stored(self, tagged_json: str) -> str:
@@ -125,16 +130,19 @@ class Redactor:
                 given[REDACTED] if REDACTED in given else message.attributes.add(key=REDACTED).value
             )
             mark.bool_value = True
+        if (role := given.get(FIELD_ATTRIBUTES["role"])) and role.string_value == "root":
+            note = given[RULES] if RULES in given else message.attributes.add(key=RULES).value
+            note.string_value = merged(note.string_value, self._note)
 
     def _field(self, message: Any, name: str) -> bool:
         text = getattr(message, name)
-        if (hidden := self._text(text)) != text:
+        if (hidden := self.text(text)) != text:
             setattr(message, name, hidden)
         return bool(hidden != text)
 
     def _pairs(self, pairs: Iterable[Any], is_stream: bool = False) -> bool:
         changed = [pair.key for pair in pairs if self._value(pair.key, pair.value, is_stream)]
-        return any(key != Attribute.CONVERSATION for key in changed)
+        return any(map(_is_content, changed))
 
     def _value(self, key: str, value: Any, is_stream: bool) -> bool:
         match value.WhichOneof("value"):
@@ -164,10 +172,10 @@ class Redactor:
         if key.startswith(_TAGGED_JSON):
             with suppress(ValueError):
                 return self._json(value, is_stream and key in (_OUTPUT, Attribute.UNMASKED))
-        hidden = self._text(value)
+        hidden = self.text(value)
         if key == Attribute.CONVERSATION and hidden != value:
             # One placeholder for all would make one conversation of them.
-            return hashlib.sha256(value.encode(errors="replace")).hexdigest()[:16]
+            return keyed_digest(value, current_key())
         return hidden
 
     def _json(self, text: str, is_stream: bool = False) -> str:
@@ -185,7 +193,7 @@ class Redactor:
 
     def _tree(self, tree: Any) -> Any:
         if isinstance(tree, str):
-            return self._text(tree)
+            return self.text(tree)
         if isinstance(tree, list):
             return [self._tree(item) for item in tree]
         if type(tree) is int and abs(tree) >= _LONG_NUMBER:
@@ -203,10 +211,11 @@ class Redactor:
 
     def _bytes(self, content: bytes) -> bytes:
         text = content.decode(errors="replace")
-        hidden = self._text(text)
+        hidden = self.text(text)
         return content if hidden == text else hidden.encode()
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
+        """Redact any text, and the JSON or the stream that it may be."""
         if text.lstrip().startswith(("{", "[", '"')):
             with suppress(ValueError):
                 text = self._json(text)
@@ -241,7 +250,7 @@ class Redactor:
             texts = [holder[key] for holder, key in places]
             is_cumulative = all(map(texts[-1].startswith, texts))
             whole = texts[-1] if is_cumulative else "".join(texts)
-            if len(set(texts)) > 1 and (hidden := self._text(whole)) != whole:
+            if len(set(texts)) > 1 and (hidden := self.text(whole)) != whole:
                 changed = True
                 for number, (holder, key) in enumerate(places):
                     holder[key] = "" if number else hidden
@@ -280,11 +289,16 @@ def _compiled(rule: Rule) -> Callable[[str], str]:
 
 
 def _content(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Return the attributes whose change marks a span as redacted: all but the conversation id.
+    return {key: value for key, value in attributes.items() if _is_content(key)}
 
-    A conversation's id only groups traces, and still does as a digest.
+
+def _is_content(key: str) -> bool:
+    """Whether a change to this attribute marks its span as redacted.
+
+    A conversation's id only groups traces, and still does as a digest if all machines share the
+    key. Otherwise its turns may be split, and a step that only the next turn reads would look dead.
     """
-    return {key: value for key, value in attributes.items() if key != Attribute.CONVERSATION}
+    return key != Attribute.CONVERSATION or not shared_key()
 
 
 def _texts_in(tree: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any, Any]]:

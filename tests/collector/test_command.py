@@ -78,7 +78,7 @@ def test_it_redacts_outlasts_a_gzip_bomb_and_a_failing_disk_and_stops_when_asked
 
         # From here the database cannot be written, and a spool file only if it is small.
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.prlimit(collector.pid, resource.RLIMIT_FSIZE, (300, limits[1]))
+        resource.prlimit(collector.pid, resource.RLIMIT_FSIZE, (400, limits[1]))
         assert (send(client, 2), send(client, 3, "x" * 300)) == (200, 503)
         assert "will be tried again" in collector.stderr.readline()
         resource.prlimit(collector.pid, resource.RLIMIT_FSIZE, limits)

@@ -112,7 +112,8 @@ def test_a_function_that_fails_hides_everything(broken, caplog):
     assert "redact function failed" in caplog.text and ADDRESS not in caplog.text
 
 
-def test_conversations_named_by_private_text_stay_apart():
+def test_conversations_named_by_private_text_stay_apart(monkeypatch):
+    monkeypatch.setenv("TRACEMASK_KEY", "shared by every machine")
     key = "gen_ai.conversation.id"
     named = [span_of("hello", **{key: f"{user}@example.com"}) for user in ("ada", "bob", "ada")]
     ada, bob, again = (Redactor(EMAIL).span(span).attributes for span in named)

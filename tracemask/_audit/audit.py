@@ -18,6 +18,7 @@ from tracemask._audit.summary import Summary
 from tracemask._experiments import noise
 from tracemask._experiments.unusual import unusual_inputs
 from tracemask._report import wording
+from tracemask._report.redacting import redact
 from tracemask._report.report import Report
 from tracemask._sessions.session import Progress, Sample, Session
 from tracemask._values.names import resolve
@@ -76,6 +77,7 @@ class Audit(Session[AuditSettings]):
             }
         report = summary.report(self._replays, self.budget, self._calls_by_component)
         report.warnings += self._warnings
+        redact(report, self.store.folder)
         if not settings.dry_run:
             self.store.save_audit(self.id, self.app.name, report.model_dump_json())
         return report

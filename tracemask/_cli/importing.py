@@ -15,12 +15,14 @@ from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
 from tracemask._report.wording import counted
 from tracemask._values.content import nodes, tag_of
+from tracemask._values.secrets import note_environment
 from tracemask_collector import exports
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import cases, content, files, is_foreign
 from tracemask_collector.foreign.settling import settle
 from tracemask_collector.foreign.trees import Tree
 from tracemask_collector.redaction import Redactor
+from tracemask_collector.secrets.received import scrub
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store
 
@@ -42,6 +44,7 @@ def import_(
 ) -> None:
     """Store traces that other tools wrote, and show what each component costs."""
     redactor = options.redactor(redact)
+    note_environment()
     opened = open_store(store)
     trace_ids: set[str] = set()
     faults: list[str] = []
@@ -85,6 +88,7 @@ def _import_file(
         if isinstance(piece, str):
             problems.append(piece)
             continue
+        scrub(piece)
         if redactor:
             redactor.request(piece)
         ids.update((span.trace_id, span.span_id) for span in files.spans_in(piece))

@@ -10,6 +10,7 @@ from typer import Option
 
 from tracemask._cli import options, output
 from tracemask._replay.api import open_store
+from tracemask._values.secrets import note_environment
 from tracemask_collector.errors import UsageError
 
 _BYTES = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
@@ -50,6 +51,7 @@ def serve(
     if limits.request_bytes > 2**30:
         raise UsageError("--max-request may be 1GiB at most.")
     redactor = options.redactor(redact)
+    note_environment()
     opened = open_store(store)
     token = os.getenv("TRACEMASK_TOKEN", "").strip() or None
     hide = redactor.request if redactor else None

@@ -10,16 +10,23 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, Literal
 
+from tracemask._source.usercode import is_user_module
+
 Effect = Literal[
-    "computes", "tells the time", "reports", "changes its object", "uses a file", "unknown"
+    "computes",
+    "tells the time",
+    "reports",
+    "measures",
+    "changes its object",
+    "uses a file",
+    "unknown",
 ]
 
 _COMPUTING = "builtins json re math statistics string textwrap collections itertools functools "
 _COMPUTING += (
     "asyncio operator copy dataclasses typing decimal hashlib random uuid html unicodedata"
 )
-_REPORTING = "logging warnings pprint traceback tempfile opentelemetry loguru structlog rich "
-_REPORTING += "prometheus_client"
+_REPORTING = "logging warnings pprint traceback tempfile opentelemetry loguru structlog rich"
 _BY_PACKAGE: dict[str, Effect] = {
     **dict.fromkeys(_COMPUTING.split(), "computes"),
     **dict.fromkeys(_REPORTING.split(), "reports"),
@@ -40,6 +47,7 @@ _BY_METHOD: dict[str, Effect] = {
 }
 _LOGGING = ("log", "debug", "info", "warning", "error", "exception", "critical")
 
+_METRICS = re.compile(r"metric|statsd|prometheus")
 _CONSOLE = ("sys.stdout", "sys.stderr")
 
 UNKNOWN = object()
@@ -74,6 +82,8 @@ def effect_of(call: ast.Call, root: object) -> Effect:
         return "computes"
     if name == "sleep" or ast.unparse(callee).startswith(_CONSOLE):
         return "reports"
+    if is_for_metrics(module_of(root)):
+        return "measures"
     package = package_of(root)
     if package in ("builtins", "io") and name in _BUILTINS:
         return _BUILTINS[name]
@@ -89,13 +99,22 @@ def changes_its_object(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and _BY_METHOD.get(node.attr) == "changes its object"
 
 
+def is_for_metrics(module: str) -> bool:
+    """Whether a library's module keeps or sends metrics, going by its name."""
+    return _METRICS.search(module) is not None and not is_user_module(module)
+
+
 def package_of(found: Any) -> str:
+    return module_of(found).partition(".")[0].lstrip("_")
+
+
+def module_of(found: Any) -> str:
     if found is UNKNOWN:
         return ""
     if isinstance(found, ModuleType):
-        return found.__name__.partition(".")[0]
+        return found.__name__
     owner = found if is_code(found) else type(found)
-    return str(getattr(owner, "__module__", None) or "").partition(".")[0].lstrip("_")
+    return str(getattr(owner, "__module__", None) or "")
 
 
 def first_name(node: ast.expr) -> ast.expr:

@@ -29,6 +29,7 @@ from tracemask._values.names import matches
 
 SPREAD = "**"
 """As a key: each of the value's own keys."""
+_BRANCHING = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.For, ast.AsyncFor, ast.While)
 
 
 @dataclass
@@ -84,6 +85,11 @@ class Calls(Expressions):
             site.goes_outside |= any(map(_wraps_a_model, site.scopes))
         return dict(sites)
 
+    @cached_property
+    def _measuring(self) -> set[ast.AST | None]:
+        """The calls that were seen to go to a metrics client, and not through one to the app."""
+        return set(map(site_of, self.scope.measuring)) - self.sites.keys()
+
     def after(self, node: ast.AST, value: Value, owner: Value | None = None) -> Value:
         if (site := self.sites.get(node)) is None:
             return value
@@ -123,6 +129,8 @@ class Calls(Expressions):
         return self._of_library(node, receiver, given)
 
     def _effect(self, node: ast.Call) -> Effect:
+        if node in self._measuring:
+            return "measures"
         return effect_of(node, self.resolve(first_name(node.func)))
 
     def _given(self, node: ast.Call, receiver: Value | None) -> Given:
@@ -228,6 +236,9 @@ class Calls(Expressions):
         is_task = package_of(root) == "asyncio" or method in ("result", "map")
         key = key_of(node.args[0]) if node.args else None
         result = made_from([receiver, *values, *([self.trail.stray] * is_task)])
+        if effect == "measures":
+            self._measure(node, result, made_from(values))
+            return result
         if effect == "reports" or receiver.is_quiet:
             if result.mark and not self.is_own:
                 self.trail.report("is_logged", node)
@@ -258,6 +269,16 @@ class Calls(Expressions):
             result.add(self.blend(node, values).mark)
         result.outlives = receiver.outlives and method in ("get", "values", "items")
         return result.add(self.trail.state.marks.get(key or WHOLE))
+
+    def _measure(self, node: ast.Call, result: Value, given: Value) -> None:
+        """Report a metric whose label or value, or whether it is taken, depends on the work.
+
+        A component that only counts or times its own calls loses nothing when they end.
+        """
+        is_chosen = any(isinstance(each, _BRANCHING) for each in around(node))
+        is_its_work = is_chosen or given.is_reply or (given.is_data and not given.is_time)
+        if result.mark or self.control or (self.is_own and is_its_work):
+            self.trail.report("is_measured", node)
 
     def _like_a_record(self, receiver: Value, given: Given) -> Value:
         parts = either([receiver, *given.positional, *given.spread])

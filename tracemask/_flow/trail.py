@@ -20,6 +20,7 @@ Kind = Literal[
     "has_untried_code",
     "read_by_untried_template",
     "is_handed_out",
+    "is_measured",
     "leaves_state",
     "always_failed",
     "source_missing",

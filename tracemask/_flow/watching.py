@@ -16,6 +16,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tracemask._flow import stepping
+from tracemask._flow.callees import is_for_metrics
 from tracemask._source.usercode import is_user_frame, is_user_module
 from tracemask._tracing.runs import Frame, Run, open_frame
 from tracemask_collector.spans import OUTSIDE_KINDS
@@ -60,6 +61,8 @@ class Scope:
     outside: set[Instruction] = field(default_factory=set)
     """Those that led to a model, a tool or a retriever."""
     models: set[Instruction] = field(default_factory=set)
+    measuring: set[Instruction] = field(default_factory=set)
+    """Those that called a metrics client."""
     raised: Counter[Instruction] = field(default_factory=Counter)
     results: set[object] = field(default_factory=set)
     """Enough of what it returned to tell whether that ever varied."""
@@ -194,7 +197,17 @@ def _on_call(frame: FrameType, _event: str, _argument: object) -> Any:
         within = open_frame.get()
         if within and within.records and (watch := watch_of(within.run)):
             return watch.enter(frame, within)
+    elif _is_for_metrics(str(frame.f_globals.get("__name__", ""))):
+        caller, by_library = _caller(frame.f_back)
+        if caller and not by_library:
+            caller.f_trace.scope.measuring.add((caller.f_code, caller.f_lasti))  # type: ignore[union-attr]
     return None
+
+
+@lru_cache(maxsize=4096)
+def _is_for_metrics(module: str) -> bool:
+    """Whether it is a metrics client, or the seam that a replay calls in the client's place."""
+    return is_for_metrics(module)
 
 
 def _is_written_function(frame: FrameType) -> bool:

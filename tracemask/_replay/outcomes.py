@@ -17,8 +17,8 @@ from tracemask._replay.settings import ReplaySettings
 from tracemask._values import content
 from tracemask._values.decoding import Opaque, decode
 from tracemask._values.encoding import Tree, encode, to_tree
-from tracemask._values.secrets import has_stand_in
 from tracemask_collector.errors import UsageError
+from tracemask_collector.secrets.rules import grants_secret
 from tracemask_collector.spans import Attribute, Span
 
 _HTTP_READS = ("GET ", "HEAD ", "OPTIONS ")
@@ -146,7 +146,7 @@ def _may_act(tool: Span, settings: ReplaySettings) -> bool:
     is_made = (
         tool.source != "skipped" and not tool.error and Attribute.CROSSING not in tool.attributes
     )
-    is_sign_in = tool.adapter == "http" and has_stand_in(tool.output or "")
+    is_sign_in = tool.adapter == "http" and grants_secret(tool.input or "", tool.output or "")
     only_fetches = is_sign_in or label_of(tool).startswith(_HTTP_READS)
     only_fetches |= Attribute.ONLY_READ in tool.attributes
     return is_made and not is_declared and not only_fetches

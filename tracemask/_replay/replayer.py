@@ -30,7 +30,7 @@ from tracemask._replay.play import play
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Trial, Turn
 from tracemask._tracing import oversight
-from tracemask._tracing.export.destinations import spool_sink
+from tracemask._tracing.export.replays import ReplaySink, adopt_rules
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.texts import valid_unicode
 
@@ -67,11 +67,13 @@ class Replayer:
         self._shelf = Shelf()
         self._audit_id = audit_id
         self._stores_unchanged = stores_unchanged
-        self._sink = spool_sink(store.folder)
+        self._folder = store.folder
+        self._sink = ReplaySink(store.folder)
         oversight.claim(*store.folders)
 
     def baseline(self, recording: Recording) -> Baseline:
         """The trace's calibrated baseline or, until it has one, what the trace alone gives."""
+        adopt_rules(self._folder, recording.root)
         return self._baselines.get(recording.trace_id) or Baseline.of(recording)
 
     def recorded_outcome(self, recording: Recording) -> Outcome:

@@ -232,6 +232,10 @@ _HOLDS = {
         "`{source}` at {where} hands its work to a stream, a callback or a check",
         "if nobody needs that, delete that line and audit again",
     ),
+    "is_measured": (
+        "`{source}` at {where} puts its work into a metric",
+        "if nobody needs that metric, delete that line and audit again",
+    ),
     "leaves_state": (
         "`{source}` at {where} keeps its work beyond the run",
         "if nothing reads that, delete that line, or pass --logs {logs}",

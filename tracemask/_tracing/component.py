@@ -17,8 +17,8 @@ from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.patching.entries import Entry, sampled
 from tracemask._tracing.patching.seams import sabotaged_seams
 from tracemask._values.parts import Arguments
-from tracemask._values.secrets import is_credential
 from tracemask_collector.errors import UsageError
+from tracemask_collector.secrets.rules import is_credential
 from tracemask_collector.spans import Kind
 
 Function = TypeVar("Function", bound=Callable[..., Any])

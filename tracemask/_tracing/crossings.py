@@ -24,11 +24,12 @@ from tracemask_collector.spans import Attribute
 Way = Literal["read", "write", "setup"]
 """A `setup` is a write that later runs need not repeat, such as CREATE TABLE IF NOT EXISTS."""
 
-# Logs, metrics, telemetry, locks, downloads, and state that an adapter keeps from replays.
+# Logs, telemetry, locks, downloads, and the metrics and state that an adapter keeps from replays.
 _HARMLESS = """
     tracemask_collector tracemask._tracing.export tracemask._replay.processes
     loguru structlog opentelemetry langsmith langfuse sentry_sdk ddtrace
-    datadog statsd prometheus_client coverage _pytest pydevd ipykernel
+    datadog.dogstatsd datadog.threadstats statsd prometheus_client
+    coverage _pytest pydevd ipykernel
     tempfile platform distro ctypes uuid filelock portalocker fasteners
     tiktoken huggingface_hub nltk matplotlib.font_manager chromadb.telemetry
     langchain_core.tracers langgraph.checkpoint langgraph.store autogen.cache

@@ -22,6 +22,9 @@ from typing import Any, NamedTuple
 
 from tracemask._source.usercode import is_user_module
 from tracemask._values.encoding import is_model
+from tracemask_collector.secrets.digests import is_guessable
+from tracemask_collector.secrets.rules import is_secret_setting
+from tracemask_collector.secrets.vault import VAULT
 
 _MAX_FUNCTIONS = 16
 _MAX_VALUES = 1_000
@@ -112,11 +115,18 @@ def hidden_inputs(function: Any, instance: object = None) -> dict[str, object]:
         if name in names.written or not isinstance(value, _DATA):
             continue
         if name not in names.changed:
-            found[path] = _Snapshot().of(value)
+            found[path] = _Snapshot().of(_unguessable(name, value))
         elif isinstance(value, dict):
             keys = sorted((names.constants - names.written - names.changed) & value.keys())
             found[path] = _Snapshot().of({key: value[key] for key in keys})
     return found
+
+
+def _unguessable(name: object, value: object) -> object:
+    """Return a setting, or the stand-in of a secret that a context's digest would give away."""
+    if type(value) is str and is_secret_setting(name, value) and is_guessable(value):
+        return VAULT.stand_in(value)
+    return value
 
 
 def context_digest(context: str, salt: str) -> str:
@@ -184,7 +194,9 @@ class _Snapshot:
             value = getattr(value, "__dict__", {})
         if depth >= _MAX_DEPTH or not isinstance(value, _CONTAINERS):
             return None
-        items: Iterable[Any] = value.items() if isinstance(value, dict) else value
+        items: Iterable[Any] = value
+        if isinstance(value, dict):
+            items = ((key, _unguessable(key, item)) for key, item in value.items())
         if isinstance(value, set | frozenset):
             items = sorted(filter(lambda item: isinstance(item, str | int), value), key=str)
         below = depth + (not isinstance(value, dict))  # a dict's pairs are a level of their own

@@ -46,6 +46,7 @@ def instrument(
     """
     from tracemask._tracing.export.destinations import to_endpoint, to_spool
     from tracemask_collector.redaction import Redactor
+    from tracemask_collector.secrets.formats import key_pattern
 
     global _outbox, _leave_exits
     sampler = Sampler(sample)
@@ -57,6 +58,7 @@ def instrument(
         if endpoint
         else to_spool(store or default_store(), redactor, version)
     )
+    key_pattern()  # compiled now, so that no request waits for it
     adopt_local_installs()
     adapters.install(to_replay=False)
     _leave_exits = _leave_exits or before_abrupt_exit(close_all)

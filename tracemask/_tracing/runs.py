@@ -24,8 +24,9 @@ from tracemask._tracing.sampling import conversations
 from tracemask._tracing.sampling.sampler import Keeps
 from tracemask._values.decoding import decode
 from tracemask._values.encoding import Tree, dumps, encode
-from tracemask._values.secrets import has_stand_in, note_environment, revealed, scrubbed
-from tracemask._values.vault import VAULT
+from tracemask._values.secrets import note_environment, revealed
+from tracemask_collector.secrets.rules import has_stand_in, scrubbed
+from tracemask_collector.secrets.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.texts import valid_unicode
 

@@ -24,6 +24,7 @@ from tracemask._experiments.unusual import unusual_inputs
 from tracemask._llm.speakers import CannotAsk
 from tracemask._replay.conditions import Condition
 from tracemask._report import wording
+from tracemask._report.redacting import redact
 from tracemask._report.trimming.parts import AgreementResult
 from tracemask._report.trimming.plan import Plan
 from tracemask._sessions.session import Session
@@ -58,6 +59,7 @@ class Trim(Session[TrimSettings]):
         """Record the `cases` that need it, search for a plan, and store that if `is_saved`."""
         with self._connected(self.settings.scheduler):
             plan = self._run(self._start(cases, self.settings))
+        redact(plan, self.store.folder)
         if is_saved:
             self.store.save_audit(self.id, self.app.name, plan.model_dump_json())
         return plan

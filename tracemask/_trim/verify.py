@@ -11,6 +11,7 @@ from tracemask._experiments.costs import cost_of, spent_from
 from tracemask._experiments.engine import Engine
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._replay.cache.recordings import load_recordings
+from tracemask._report.redacting import redact
 from tracemask._report.results import Cost
 from tracemask._report.trimming.parts import AgreementResult
 from tracemask._report.trimming.sentences import about_answers
@@ -76,6 +77,7 @@ class Verify(Session[SessionSettings]):
         verdict, reason = self._verdict(found, agreement, doubt, not_saved)
         self._warnings += [str(each) for each in not_saved if str(each) != reason]
         result = self._result(found, agreement, verdict, reason, not_saved)
+        redact(result, self.store.folder)
         self.store.save_audit(self.id, self.app.name, result.model_dump_json())
         return result
 

@@ -28,7 +28,7 @@ from tracemask._source.usercode import is_user_module
 from tracemask._values import tables
 from tracemask._values.classes import name_of
 from tracemask._values.parts import parts_of, private_fields
-from tracemask._values.secrets import (
+from tracemask_collector.secrets.rules import (
     LONGEST_NAME,
     hidden,
     is_credential,

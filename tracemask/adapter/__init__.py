@@ -46,7 +46,7 @@ from tracemask._tracing.streams import refuse_overrun
 from tracemask._tracing.unwatched import unwatched
 from tracemask._values.classes import is_a
 from tracemask._values.parts import Arguments, Parts, Reply
-from tracemask._values.secrets import has_stand_in, may_be_secret, note_request, without_credentials
+from tracemask._values.secrets import note_request, without_credentials
 from tracemask._values.states import Snapshot, Write
 from tracemask.adapter._effects import (
     back_in,
@@ -59,6 +59,7 @@ from tracemask.adapter._effects import (
     restate,
     skip_in_replay,
 )
+from tracemask_collector.secrets.rules import has_stand_in, may_be_secret
 
 __all__ = [
     "DIALECTS",

@@ -10,6 +10,7 @@ from pydantic import Field, PlainSerializer, ValidationError
 
 from tracemask._replay.api import StorePath, open_store
 from tracemask._report.documented import Documented
+from tracemask._report.redacting import redact
 from tracemask._report.wording import counted
 from tracemask._values.content import plain
 from tracemask._values.encoding import to_tree
@@ -51,8 +52,9 @@ class Study(Documented):
 
     def _saved_in(self, store: StorePath) -> Self:
         if store is not None:
-            report = self.model_dump_json()
-            open_store(store).save_audit(os.urandom(8).hex(), f"study {self.study}", report)
+            opened = open_store(store)
+            report = redact(self, opened.folder).model_dump_json()
+            opened.save_audit(os.urandom(8).hex(), f"study {self.study}", report)
         return self
 
     def _failure_warnings(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The bite-proof of the adapter for files, other programs, mail, logs and sockets."""
+"""The bite-proof of the adapter for files, other programs, mail, logs, metrics and sockets."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from typing import Any
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.patching import adapters
 from tracemask_bite_proofs.bench import CANARY, Bench, Probe, holds, require
+from tracemask_bite_proofs.clients import metrics
 from tracemask_bite_proofs.clients.kit import Client, Server, withholds
 
 _NO_END: dict[str, Any] = {"__del__": lambda _: None}
@@ -247,6 +248,7 @@ def probes() -> Iterator[Probe]:
     for seam in (f"smtplib:SMTP.{method}" for method in methods):
         yield withholds(seam, [seam], _mail)
     yield from _log_probes()
+    yield from metrics.probes()
     yield from _socket_probes()
     yield from _stream_probes()
     yield from _other_probes()

@@ -16,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from tracemask_collector import otlp
+from tracemask_collector.secrets.received import scrub
 from tracemask_collector.server.refusals import Reason, Refusal
 from tracemask_collector.spool import Spool
 
@@ -45,7 +46,7 @@ def parse_protobuf(body: bytes) -> ExportTraceServiceRequest:
 
 
 class Intake:
-    """The receiver of export requests, which parses, checks and redacts them into the spool.
+    """The receiver of export requests, which checks, scrubs and redacts them into the spool.
 
     It also enforces the `Limits`, and keeps the counts that the health endpoint reports.
     """
@@ -113,10 +114,11 @@ class Intake:
         except ValueError as error:
             raise Refusal(Reason.MALFORMED, str(error)) from None
         accepted, rejected = otlp.drop_invalid(request)
+        had_secrets = scrub(request)
         if self._redact:
             self._redact(request)
         # Writing a request out again costs ten times as much as parsing it.
-        if self._redact or rejected or parse is not parse_protobuf:
+        if had_secrets or self._redact or rejected or parse is not parse_protobuf:
             body = request.SerializeToString()
         written = self._write(body) if accepted else 0
         with self._counting:

@@ -12,7 +12,7 @@ from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.runs import Frame
 from tracemask._values.decoding import NotRebuildable, decode
-from tracemask._values.secrets import has_stand_in
+from tracemask_collector.secrets.rules import has_stand_in
 from tracemask_collector.spans import Attribute, Span
 
 _SHORTEST_ID = 16

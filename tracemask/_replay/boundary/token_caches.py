@@ -20,7 +20,7 @@ from tracemask._source.usercode import is_user_frame, is_user_module
 from tracemask._tracing.hidden_inputs import reachable
 from tracemask._values.encoding import Tree, encode
 from tracemask._values.states import Snapshot, Write
-from tracemask._values.vault import STAND_IN
+from tracemask_collector.secrets.vault import STAND_IN
 
 _SHORTEST_TOKEN = 4
 _YEAR_2001 = 10**9

@@ -16,9 +16,11 @@ from tracemask._llm.budget import Budget
 from tracemask._llm.speakers import LETTERS_PER_TOKEN, CannotAsk, OverBudget, Speaker, Unanswered
 from tracemask._source.untraced import untraced
 from tracemask._tracing import ids
-from tracemask._tracing.export.destinations import spool_sink
+from tracemask._tracing.export.replays import ReplaySink
 from tracemask._tracing.runs import describe_error
 from tracemask._values.encoding import dumps
+from tracemask_collector.redaction import REDACTED
+from tracemask_collector.secrets.rules import scrubbed
 from tracemask_collector.spans import Attribute, Span
 
 if TYPE_CHECKING:  # a process that only replays need not load DuckDB
@@ -45,7 +47,8 @@ class OwnCalls:
     @cached_property
     def _replies(self) -> dict[str | None, str]:
         spans = self._store.spans("name = ? AND parent_id IS NULL", [self._name])
-        return {span.input: json.loads(span.output or '""') for span in spans}
+        whole = (span for span in spans if REDACTED not in span.attributes)
+        return {span.input: json.loads(span.output or '""') for span in whole}
 
     def recall(self, request: str) -> str | None:
         """The stored reply to this request, if there is one."""
@@ -54,11 +57,11 @@ class OwnCalls:
     def remember(self, span: Span) -> None:
         """Keep this call's reply for `recall`, and write its span to the spool."""
         self._replies[span.input] = json.loads(span.output or '""')
-        spool_sink(self._store.folder)([span])
+        ReplaySink(self._store.folder)([span])
 
     def ask(self, speaker: Speaker, prompt: str, max_tokens: int) -> str:
         """Return the stored reply, or else a new one. Raises `Unanswered`."""
-        request = dumps({"model": speaker.model, "prompt": prompt})
+        request = scrubbed(dumps({"model": speaker.model, "prompt": prompt}))
         with self._lock:
             if (stored := self.recall(request)) is not None:
                 return stored
@@ -87,7 +90,7 @@ class OwnCalls:
             start_ns=started,
             end_ns=time.time_ns(),
             input=request,
-            output=dumps(reply),
+            output=scrubbed(dumps(reply)),
             model=speaker.model,
             model_calls=1,
             input_tokens=sent,

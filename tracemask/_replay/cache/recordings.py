@@ -6,6 +6,7 @@ A peer is the other end of traffic that no adapter can read, and so none can rec
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
@@ -20,14 +21,15 @@ from tracemask._replay.cache.failures import fell_back, unrecovered_outage
 from tracemask._replay.cache.keys import UUID, Keys, label_of, way_of
 from tracemask._replay.cache.replies import Replies
 from tracemask._replay.cache.shelf import Shelf
+from tracemask._replay.cache.twins import Twins
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.reach.files import drop_written_files
 from tracemask._values.content import without_generated
 from tracemask._values.decoding import decode
 from tracemask._values.names import allows
 from tracemask._values.secrets import note_environment, revealed
-from tracemask._values.vault import VAULT
 from tracemask_collector.redaction import REDACTED
+from tracemask_collector.secrets.vault import KEYED_STAND_IN, VAULT
 from tracemask_collector.spans import NOT_GENERATING, OUTSIDE_KINDS, Attribute, Span
 
 if TYPE_CHECKING:  # a process that only replays need not load DuckDB
@@ -43,10 +45,11 @@ class Recording:
         settings: ReplaySettings,
         stable_ids: frozenset[str] = frozenset(),
         added_steps: Sequence[Span] = (),
+        twins: Twins | None = None,
     ) -> None:
         """`spans`: the trace's own, and the new calls of its earlier replays, oldest first.
 
-        Calibration finds the rest: UUIDs that are data, and steps that the app has gained since.
+        Calibration finds the rest: UUIDs that are data, steps that the app has gained, and twins.
         """
         self.settings = settings
         own = [span for span in spans if span.baseline_id is None]
@@ -74,7 +77,8 @@ class Recording:
         self.tools = {span.name: peer for span in calls if (peer := self.forbidden_peer(span))}
         """The steps that count as tools, each with a peer that we cannot read its traffic to."""
         self.reached = reached_by(self.spans)
-        self.keys = Keys(tuple(settings.ignore), stable_ids | self._ids_from_outside())
+        twins = twins or Twins.of(self.spans, self._from_outside(KEYED_STAND_IN))
+        self.keys = Keys(tuple(settings.ignore), stable_ids | self._from_outside(UUID), twins)
         self._replies = Replies(filter(self._is_a_reply, self.outside_calls()))
         by_start = sorted(self.served_calls(), key=lambda call: call.start_ns)
         self.overlaps = any(later.start_ns < call.end_ns for call, later in pairwise(by_start))
@@ -84,7 +88,8 @@ class Recording:
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = self.settings.without_functions()
-        return Recording, (self.spans, settings, self.keys.stable_ids, self.added_steps)
+        keys = self.keys
+        return Recording, (self.spans, settings, keys.stable_ids, self.added_steps, keys.twins)
 
     def _is_a_reply(self, span: Span) -> bool:
         is_down = span.attributes.get(Attribute.OUTAGE) and span.span_id not in self.fell_back
@@ -130,7 +135,8 @@ class Recording:
         if all(map(is_, spans, self.spans)):
             return self
         spans += self.paid_earlier
-        return Recording(spans, self.settings, self.keys.stable_ids, self.added_steps)
+        keys = self.keys
+        return Recording(spans, self.settings, keys.stable_ids, self.added_steps, keys.twins)
 
     def with_ids_and_steps_of(self, unmasked: Sequence[Span]) -> Recording:
         """This recording, with the UUIDs that a replay repeated as data, and its new steps."""
@@ -139,26 +145,27 @@ class Recording:
         for span in unmasked:
             if span.role == "component" and span.name not in self.by_name:
                 added.setdefault(span.name, span)
-        if ids == self.keys.stable_ids and not added:
+        twins = self.keys.twins.matched(self.spans, unmasked)
+        if ids == self.keys.stable_ids and not added and twins is self.keys.twins:
             return self
         steps = [*self.added_steps, *added.values()]
-        return Recording([*self.spans, *self.paid_earlier], self.settings, ids, steps)
+        return Recording([*self.spans, *self.paid_earlier], self.settings, ids, steps, twins)
 
-    def _ids_from_outside(self) -> frozenset[str]:
-        """UUIDs that first appear in the input or in a reply, rather than in a request."""
+    def _from_outside(self, pattern: re.Pattern[str]) -> frozenset[str]:
+        """The matches that first appear in the input or in a reply, rather than in a request."""
         events = [(0, self.root.input, True)]
         for span in self.outside_calls():
             events += [(span.start_ns, span.input, False), (span.end_ns, span.output, True)]
         is_data: dict[str, bool] = {}
         for _, text, from_outside in sorted(events, key=lambda event: event[0]):
-            for found in UUID.findall(text or ""):
+            for found in pattern.findall(text or ""):
                 is_data.setdefault(found, from_outside)
         return frozenset(found for found, data in is_data.items() if data)
 
     def has_doubtful_ids(self) -> bool:
-        """Whether any UUID is assumed to be generated by each run. Only a replay can show that."""
+        """Whether only a replay can show which UUIDs each run generates, or which twins match."""
         texts = [self.root.output, *(span.input for span in self.outside_calls())]
-        return any(
+        return self.keys.twins.are_unmatched or any(
             found not in self.keys.stable_ids
             for text in texts
             if text and UUID.search(text)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracemask._interventions.outputs import Output, Outputs
 from tracemask._replay.cache.keys import Keys, label_of
-from tracemask._values.vault import VAULT
+from tracemask_collector.secrets.vault import VAULT
 from tracemask_collector.spans import Attribute, Span
 
 

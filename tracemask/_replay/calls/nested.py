@@ -14,7 +14,8 @@ from tracemask._tracing.hidden_inputs import context_digest
 from tracemask._tracing.runs import Frame
 from tracemask._values.encoding import Tree, encode
 from tracemask._values.names import matches
-from tracemask._values.secrets import has_stand_in
+from tracemask_collector.secrets.rules import has_stand_in
+from tracemask_collector.secrets.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 
 _CHARACTERS_COMPARED = 400
@@ -63,12 +64,15 @@ class NestedRequests:
         if frame.input_problem or frame.call.unstored is None:
             return None
         recording = self._recording
-        context = context_digest(encode(frame.call.unstored()).text, recording.trace_id)
+        text = encode(frame.call.unstored()).text
+        contexts = {
+            context_digest(each, recording.trace_id) for each in (text, VAULT.unkeyed(text))
+        }
         same = [
             each
             for each in recording.replies(recording.keys.request(frame.span))
             if each.span_id not in self._used
-            and each.attributes.get(Attribute.CONTEXT, "") == context
+            and each.attributes.get(Attribute.CONTEXT, "") in contexts
         ]
         return min(same, key=lambda each: each.path != frame.span.path, default=None)
 

@@ -10,7 +10,7 @@ from tracemask._replay.conditions import Condition
 from tracemask._replay.jobs import Runtime
 from tracemask._tracing.runs import Frame
 from tracemask._values.names import allows, matches
-from tracemask._values.vault import VAULT
+from tracemask_collector.secrets.vault import VAULT
 from tracemask_collector.spans import Attribute, Span
 
 _LEAST_ALLOWED = 8

@@ -13,7 +13,7 @@ from tracemask._replay.calls import Stop
 from tracemask._replay.conditions import Mode
 from tracemask._replay.jobs import Job, Runtime
 from tracemask._tracing.runs import Frame
-from tracemask._values.secrets import has_stand_in
+from tracemask_collector.secrets.rules import has_stand_in
 from tracemask_collector.spans import Attribute, Span
 
 _OVERLAP_NS = 50_000_000

@@ -20,6 +20,7 @@ from tracemask._replay.processes.naming import import_path
 from tracemask._replay.settings import ReplaySettings
 from tracemask._tracing.runs import describe_error
 from tracemask_collector.errors import UsageError
+from tracemask_collector.secrets.digests import KEY_VARIABLE, current_key
 
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 60
@@ -56,7 +57,7 @@ def setup_for(
         target,
         str(Path.cwd()),
         import_path(target),
-        environment,
+        {**environment, KEY_VARIABLE: current_key()},  # or a password would look changed there
         settings.without_functions(),
         audit_paraphrases,
         is_cold,

@@ -48,25 +48,29 @@ def app_version() -> str | None:
 
 def _encoder(
     encode: Callable[[Sequence[Span], dict[str, Any]], Any],
-    redactor: Redactor | None,
+    redactors: Callable[[], Sequence[Redactor | None]],
     version: str | None,
 ) -> Callable[[Sequence[Span]], Any]:
     """Return a function that redacts a batch of spans, and encodes it with the resource."""
     _environment()  # now: it needs a thread pool, and at exit none can start
 
     def encode_redacted(spans: Sequence[Span]) -> Any:
-        hidden = [redactor.span(copy(span)) for span in spans] if redactor else spans
-        return encode(hidden, _resource(version))
+        for redactor in filter(None, redactors()):
+            spans = [redactor.span(copy(span)) for span in spans]
+        return encode(spans, _resource(version))
 
     return encode_redacted
 
 
-def spool_sink(store: str | os.PathLike[str]) -> Callable[[Sequence[Span]], None]:
+def spool_sink(
+    store: str | os.PathLike[str],
+    redactors: Callable[[], Sequence[Redactor | None]] = lambda: [Export.redactor],
+) -> Callable[[Sequence[Span]], None]:
     """Return a sink that writes spans to the spool at once.
 
-    It uses the `redact` and `version` that `instrument` has set, if any.
+    By default it uses the `redact` and `version` that `instrument` has set, if any.
     """
-    encode, spool = _encoder(otlp.encode, Export.redactor, Export.version), Spool(store)
+    encode, spool = _encoder(otlp.encode, redactors, Export.version), Spool(store)
 
     def write(spans: Sequence[Span]) -> None:
         with explained("write to", spool.store):
@@ -79,7 +83,7 @@ def to_spool(
     store: str | os.PathLike[str], redactor: Redactor | None, version: str | None
 ) -> Destination:
     """Return the destination that appends traces to a store's spool."""
-    encode = _encoder(otlp.encode, redactor, version)
+    encode = _encoder(otlp.encode, lambda: [redactor], version)
     return Destination(encode, Spool(store).append, _DISK_PATIENCE)
 
 
@@ -87,4 +91,6 @@ def to_endpoint(endpoint: str, redactor: Redactor | None, version: str | None) -
     """Return the destination that sends traces to an OTLP endpoint."""
     from tracemask._tracing.export.endpoints import readable, sender
 
-    return Destination(_encoder(readable, redactor, version), sender(endpoint), _ENDPOINT_PATIENCE)
+    return Destination(
+        _encoder(readable, lambda: [redactor], version), sender(endpoint), _ENDPOINT_PATIENCE
+    )

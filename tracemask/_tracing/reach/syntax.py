@@ -14,7 +14,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tracemask._values.secrets import is_secret_setting, without_secrets
+from tracemask_collector.secrets.rules import is_secret_setting, without_secrets
 
 ANY = ...
 """A key or index that the source does not spell out."""

@@ -38,8 +38,8 @@ from uuid import UUID
 from tracemask._source.usercode import is_user_module
 from tracemask._tracing.reach.origins import class_sites
 from tracemask._tracing.reach.syntax import digest, portable
-from tracemask._values.secrets import is_secret_setting
-from tracemask._values.vault import VAULT
+from tracemask_collector.secrets.rules import is_secret_setting
+from tracemask_collector.secrets.vault import VAULT
 
 MISSING: Any = object()
 MAPPINGS = (dict, MappingProxyType, ChainMap, UserDict, RawConfigParser, SectionProxy)

@@ -1,7 +1,15 @@
-"""The adapter for the operating system: files, other programs, mail, logs and sockets."""
+"""The adapter for the operating system: files, other programs, mail, logs, metrics and sockets."""
 
 from tracemask.adapter import Adapter
-from tracemask_integrations.clients.system import files, handles, logs, mail, programs, unread
+from tracemask_integrations.clients.system import (
+    files,
+    handles,
+    logs,
+    mail,
+    metrics,
+    programs,
+    unread,
+)
 
 
 def _prepare() -> None:
@@ -10,7 +18,7 @@ def _prepare() -> None:
 
 
 ADAPTER = Adapter(
-    [*files.SEAMS, *programs.SEAMS, *mail.SEAMS, *logs.SEAMS, *unread.SEAMS],
+    [*files.SEAMS, *programs.SEAMS, *mail.SEAMS, *logs.SEAMS, *metrics.SEAMS, *unread.SEAMS],
     is_client=True,
     prepare=_prepare,
 )

@@ -6,7 +6,6 @@ seen to change something, and so that a replay can be given the secret back if i
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 import threading
@@ -14,7 +13,16 @@ from collections import OrderedDict
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-STAND_IN = re.compile(r"\[credential [0-9a-f]{8}\]")
+from tracemask_collector.secrets.digests import (
+    current_key,
+    is_guessable,
+    keyed_digest,
+    plain_digest,
+)
+
+STAND_IN = re.compile(r"\[credential [0-9a-f]{8}(?:-[0-9a-f]{4})?\]")
+KEYED_STAND_IN = re.compile(r"\[credential [0-9a-f]{8}-[0-9a-f]{4}\]")
+"""That of a guessable secret. Its last part tells which key made it."""
 
 _SHORTEST = 8
 _MAX_VALUES = 10_000
@@ -29,9 +37,8 @@ _CANDIDATES = [
 ]
 
 
-@lru_cache(maxsize=65_536)
-def _digest(text: str) -> str:
-    return f"[credential {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}]"
+def _plain(secret: str) -> str:
+    return f"[credential {plain_digest(secret)}]"
 
 
 class Vault:
@@ -50,15 +57,55 @@ class Vault:
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._spellings: list[tuple[str, str]] = []
         self._sought: set[str] = set()
+        self._key = ""
+        self._plain_of: OrderedDict[str, str] = OrderedDict()
+        """For each keyed stand-in, the plain one that a trace from before keys would have."""
 
-    def stand_in(self, secret: str) -> str:
-        mark = self._aliases.get(secret) or _digest(secret)
-        if len(secret) >= _SHORTEST and mark not in self._values:
-            with self._lock:
-                self._values[mark] = secret
-                if len(self._values) > _MAX_VALUES:
-                    self._values.popitem(last=False)
+    def load_key(self) -> None:
+        """Read the key now, so that no file is opened in the middle of the app's call."""
+        self._key = current_key()
+
+    def _keyed(self, secret: str) -> str:
+        key = self._key = self._key or current_key()
+        return f"[credential {keyed_digest(secret, key)[:8]}-{keyed_digest('', key)[:4]}]"
+
+    def has_key_of(self, mark: str) -> bool:
+        """Whether a keyed stand-in was made with this process's key."""
+        return mark.partition("-")[2] == self._keyed("").partition("-")[2]
+
+    def stand_in(self, secret: str, *, is_issued: bool = False) -> str:
+        """Return the secret's stand-in. `is_issued`: no person chose it, however it looks."""
+        mark = plain = _plain(secret)
+        if alias := self._aliases.get(secret):
+            mark = alias
+        elif not is_issued and is_guessable(secret):
+            keyed = self._keyed(secret)
+            self._keep(self._plain_of, keyed, plain)
+            self._remember(plain, secret)
+            self._remember(keyed, secret)
+            # A trace that has the plain one has given it away already, and must still replay.
+            return plain if plain in self._sought else keyed
+        self._remember(mark, secret)
         return mark
+
+    def _remember(self, mark: str, secret: str) -> None:
+        if len(secret) >= _SHORTEST:
+            self._keep(self._values, mark, secret)
+
+    def _keep(self, table: OrderedDict[str, str], mark: str, value: str) -> None:
+        if mark not in table:
+            with self._lock:
+                table[mark] = value
+                if len(table) > _MAX_VALUES:
+                    table.popitem(last=False)
+
+    def unkeyed(self, text: str) -> str:
+        """Spell `text` as a trace from before keys would. It is never to be stored."""
+        return KEYED_STAND_IN.sub(lambda mark: self._plain_of.get(mark[0], mark[0]), text)
+
+    def _as_sought(self, keyed: re.Match[str]) -> str:
+        plain = self._plain_of.get(keyed[0], "")
+        return plain if plain in self._sought else keyed[0]
 
     def watch(self, secret: str, *, lasting: bool = False) -> None:
         """Have `hide` replace this secret wherever it stands. Each costs a search of every text."""
@@ -102,8 +149,11 @@ class Vault:
         """Replace the known secrets in `text`, which may be JSON, with their stand-ins."""
         for pattern in _CANDIDATES if self._sought else ():
             for word in set(pattern.findall(text)):
-                if _digest(word) in self._sought and not _TOO_PLAIN.fullmatch(word):
+                is_sought = _plain(word) in self._sought or self._keyed(word) in self._sought
+                if is_sought and not _TOO_PLAIN.fullmatch(word):
                     text = text.replace(word, self.stand_in(word))
+        if self._sought:  # one store may hold both spellings
+            text = KEYED_STAND_IN.sub(self._as_sought, text)
         for spelling, secret in self._spellings:
             if spelling in text:
                 text = text.replace(spelling, self.stand_in(secret))

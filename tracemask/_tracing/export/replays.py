@@ -1,0 +1,80 @@
+"""The redaction of what replays produce anew, by the rules that their traces were recorded with."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from tracemask._tracing.export.destinations import spool_sink
+from tracemask._tracing.export.settings import Export
+from tracemask_collector.redaction import PLACEHOLDER, Redactor
+from tracemask_collector.redaction_notes import RULES, patterns_in
+from tracemask_collector.spans import Span
+
+_UNKNOWN_RULES = (
+    "These traces were redacted by a rule that they cannot hold, such as a function. So their "
+    "replays are not stored, and no answer is quoted. To have both, call "
+    "tracemask.instrument(redact=...) with the same rules first, or in the app's module."
+)
+
+_notes: dict[Path, set[str]] = defaultdict(set)
+"""For each store, the rules of the traces that this process has replayed from it."""
+
+
+class ReplayRedaction:
+    """The rules that some traces name, together with those that `instrument` was given."""
+
+    def __init__(self, notes: Iterable[str]) -> None:
+        named = [rule for note in sorted(notes) for rule in patterns_in(note)]
+        self._named = _redactor(tuple(dict.fromkeys(filter(None, named))))
+        self.is_complete = None not in named or Export.redactor is not None
+        """False if a rule is missing here, so that no new text may be kept."""
+
+    @classmethod
+    def of_traces(cls, roots: Iterable[Span]) -> ReplayRedaction:
+        return cls({root.attributes[RULES] for root in roots if RULES in root.attributes})
+
+    @classmethod
+    def of_store(cls, folder: Path) -> ReplayRedaction:
+        return cls(_notes[folder].copy())
+
+    @property
+    def redactors(self) -> list[Redactor]:
+        return [each for each in (self._named, Export.redactor) if each]
+
+    def prose(self, text: str) -> str:
+        """Redact tracemask's own words, in which some new text may stand."""
+        for redactor in self.redactors:
+            text = redactor.text(text)
+        return text
+
+    def quote(self, text: str) -> str:
+        return self.prose(text) if self.is_complete else PLACEHOLDER
+
+
+@lru_cache(maxsize=64)
+def _redactor(patterns: tuple[str, ...]) -> Redactor | None:
+    return Redactor(patterns) if patterns else None
+
+
+def adopt_rules(folder: Path, root: Span) -> None:
+    """Have the replays in this store obey the rules of a trace that is about to be replayed."""
+    if (note := root.attributes.get(RULES)) and note not in _notes[folder]:
+        _notes[folder].add(note)
+        if not ReplayRedaction([note]).is_complete:
+            logging.getLogger("tracemask").warning(_UNKNOWN_RULES)
+
+
+class ReplaySink:
+    """A sink that writes the spans of replays, and of tracemask's own calls, to a store's spool."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._write = spool_sink(folder, lambda: ReplayRedaction.of_store(folder).redactors)
+
+    def __call__(self, spans: Sequence[Span]) -> None:
+        if ReplayRedaction.of_store(self._folder).is_complete:
+            self._write(spans)

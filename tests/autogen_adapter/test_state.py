@@ -82,7 +82,10 @@ def test_runs_neither_see_nor_change_the_teams_history(cast, cls):
 
 
 def test_a_stopped_replay_leaves_nothing_in_a_team_that_is_reset_afterwards(cast):
+    paid = []
+
     def pay(query: str) -> str:
+        paid.append(query)
         return "paid"
 
     team = in_turn(cast("judge"), cast("clerk", using("pay"), tools=[pay]), cast("reader"))

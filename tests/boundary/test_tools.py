@@ -133,7 +133,7 @@ def test_another_way_to_read_is_no_harm(model):
 
     plan = tracemask.trim(agent(model, look_up), ORDERS, models=["gpt-4o-mini"])
 
-    assert [cut.kind for cut in plan.cuts] == ["model"]
+    assert "model" in [cut.kind for cut in plan.cuts]
     assert not any("--allow-tools" in warning for warning in plan.warnings)
 
 

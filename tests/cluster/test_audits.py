@@ -168,15 +168,14 @@ def test_verify_runs_the_edited_app_on_the_cluster(cluster, worker_folder, insta
     assert not any(f"Process {os.getpid()} " in request.text for request in model.requests)
 
 
-def test_a_tool_runs_only_if_allowed(cluster, install, tmp_path):
+def test_a_tools_writes_are_withheld_on_a_worker(cluster, install, tmp_path):
     (refunds := tmp_path / "refunds").mkdir()
     app = install(REFUNDS.replace("FOLDER", str(refunds)))
 
     report = audited(app, scheduler=cluster.address, answer=lambda r: r)
 
     assert len(list(refunds.iterdir())) == len(FEW)
-    assert report.verdicts["amount"] == "inconclusive"
-    assert "--allow-tools 'refund'" in findings(report)[0]["amount"][1]
+    assert report.verdicts["amount"] == "live"
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class App:
         folder = started_in.set(str(Path.cwd()))
         try:
             with as_root(root), root:
-                result = _run_inside(self._function, input, root)
+                result = _with_room(_run_inside, self._function, input, root)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -102,6 +102,19 @@ def nearby(path: Path) -> Path:
 
 def app_of(target: Any) -> App:
     return target if isinstance(target, App) else App(target)
+
+
+def _with_room(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function with room on the interpreter's stack for all that it calls.
+
+    CPython keeps frames in blocks of 16 KiB. A loop that calls across the end of one maps and
+    unmaps the next each time round, which is slow under confinement. A large frame gets a block
+    of twice its size, and leaves the rest.
+    """
+    return function(*arguments)
+
+
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=2**15)
 
 
 @span_entry
@@ -184,6 +197,8 @@ _loop_lock = threading.Lock()
 def _event_loop(_process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     """One loop for every run, since async clients bind their connections to the first they meet."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="tracemask-loop", daemon=True)
+    thread = threading.Thread(
+        target=_with_room, args=[loop.run_forever], name="tracemask-loop", daemon=True
+    )
     thread.start()
     return loop, thread

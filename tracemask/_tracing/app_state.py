@@ -18,7 +18,12 @@ from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodTyp
 from typing import Any
 
 from tracemask._source.usercode import is_user_module
-from tracemask._tracing.hidden_inputs import names_changed_by, names_read_by, namespaces
+from tracemask._tracing.hidden_inputs import (
+    names_changed_by,
+    names_changed_in_place_by,
+    names_read_by,
+    namespaces,
+)
 from tracemask._values.encoding import is_model
 
 _PER_CONTAINER = 16
@@ -51,10 +56,12 @@ class AppState:
         """Those of the app's objects, classes and modules."""
         self._classes: set[object] = set()
         self._scanned = (0, 0)
+        self._left: set[Hashable] = set()
         self._arrays: list[tuple[Any, Any]] = []
         """Those that the code is seen to change, with their copies. They are never compared."""
         self._names: set[str] = set()
         self._changed_names: set[str] = set()
+        self._changed_in_place: set[str] = set()
         self._items_left = items
         self.is_whole = True
         self.codes: set[CodeType] = set()
@@ -79,10 +86,10 @@ class AppState:
     @property
     def places_changed_by_name(self) -> set[Hashable]:
         """The keys of those that the code is seen to assign, or to change in place."""
-        named = [
-            (k, v) for k, (_, name, v) in self._variables.items() if name in self._changed_names
-        ]
-        changed = {id(value) if id(value) in self._copies else key for key, value in named}
+        changed: set[Hashable] = set()
+        for key, (_, name, value) in self._variables.items():
+            if name in self._changed_names:
+                changed.add(id(value) if name in self._changed_in_place else key)
         methods = (each for each in self._seen.values() if type(each) is BuiltinMethodType)
         return changed | {id(m.__self__) for m in methods if m.__name__.startswith(_ADDERS)}
 
@@ -98,16 +105,27 @@ class AppState:
             bool(self._arrays) or any(self._changed_variables()) or any(self._changed_containers())
         )
 
+    def changed_places(self) -> set[Hashable]:
+        variables = ((id(holder), name) for holder, name, _ in self._changed_variables())
+        return {*variables, *(id(container) for container, _ in self._changed_containers())}
+
+    def leave(self, places: set[Hashable]) -> None:
+        """Never restore these places, unless the code is seen to change them."""
+        self._left |= places - self.places_changed_by_name
+
     def restore(self) -> None:
         """Undo every change but the making of an object on first use, such as a client."""
         for holder, name, was in list(self._changed_variables()):
-            _set(holder, name, was)
+            if (id(holder), name) not in self._left:
+                _set(holder, name, was)
         for array, was in self._arrays:
             if type(array).__module__.startswith("numpy"):
                 array[...] = was
             else:
                 array.__setstate__(was.__getstate__())
         for container, items in list(self._changed_containers()):
+            if id(container) in self._left:
+                continue
             container.clear()
             if isinstance(container, dict):
                 for key, value in zip(
@@ -194,6 +212,7 @@ class AppState:
         self.codes.add(code)
         self._names |= names
         self._changed_names |= changed
+        self._changed_in_place |= names_changed_in_place_by(code)
         for name in names:
             if name in globals or name in changed:
                 self._note(globals, name)

@@ -77,6 +77,10 @@ def names_read_by(code: CodeType) -> frozenset[str]:
     return _names_in(code).read
 
 
+def names_changed_in_place_by(code: CodeType) -> frozenset[str]:
+    return _names_in(code).changed
+
+
 @lru_cache(maxsize=1024)
 def names_changed_by(code: CodeType) -> frozenset[str]:
     """The variables and attributes that the code assigns, or changes in place."""

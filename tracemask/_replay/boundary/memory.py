@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tracemask._tracing.app_state import AppState
@@ -36,6 +36,22 @@ class Memory:
                 if self._state and not self._replays:
                     state, self._state = self._state, None
                     state.restore()
+
+    def calling_out(self) -> Callable[[], None]:
+        """Note that a real call begins. What changes until the result is called is another's doing.
+
+        A server in this process may log the request, for instance.
+        """
+        with self._lock:
+            state = self._state
+            before = state.changed_places() if state else set()
+
+        def returned() -> None:
+            with self._lock:
+                if state:
+                    state.leave(state.changed_places() - before)
+
+        return returned
 
     def keep(self, *functions: object) -> None:
         """Add what a component reaches, before it runs. A framework hides it from the entry."""

@@ -83,7 +83,7 @@ class NewCalls:
         peers = (peer for span in recorded for peer in span.attributes.get(Attribute.PEERS, ()))
         allowed = self._settings.allow_tools
         has_peer = name in self._recording.tools or not all(allows(p, allowed) for p in peers)
-        return not (frame.call.is_remote or frame.call.plumbing or has_peer)
+        return frame.call.function is not None and not (frame.call.is_remote or has_peer)
 
     def renews_token(self, span: Span, recorded: Span) -> bool:
         """Whether to run an allowed sign-in tool again, to get a fresh access token.

@@ -163,7 +163,8 @@ class ReplayRun(OverseenRun):
         super().left_tool(frame, before)
         span = frame.span
         has_changed = MEMORY in span.attributes.get(Attribute.PEERS, ())
-        is_explained = Attribute.ONLY_READ in span.attributes or frame in self._have_acted
+        marks = (Attribute.ONLY_READ, Attribute.PEERS)  # a peer that it reached was allowed
+        is_explained = frame in self._have_acted or not span.attributes.keys().isdisjoint(marks)
         if self._runtime.settings.is_unknown_tool(span) and (has_changed or not is_explained):
             before.restore()
             span.source = "ran"

@@ -66,10 +66,12 @@ class Spool:
 
         Any batch outlives this process. A `durable` one survives a power failure too.
         """
-        if not self._folder.is_dir():
-            self.create()
         path = self._folder / f"{time.time_ns():020}-{os.urandom(4).hex()}.otlp"
-        self._publish(path, batch, durable=durable)
+        try:
+            self._publish(path, batch, durable=durable)
+        except (FileNotFoundError, NotADirectoryError):
+            self.create()
+            self._publish(path, batch, durable=durable)
 
     def pending(self) -> list[Path]:
         """The batches not yet folded into the database, oldest first."""
@@ -90,16 +92,19 @@ class Spool:
                     draft.unlink()
 
     def _publish(self, path: Path, content: bytes, *, durable: bool = False) -> None:
-        draft = self._folder / f"{os.urandom(8).hex()}.part"
+        unique = path.stem if path.parent == self._folder else os.urandom(8).hex()
+        draft = self._folder / f"{unique}.part"
         try:
-            with draft.open("wb") as file:
-                file.write(content)
+            with draft.open("wb", buffering=0) as file:  # with the fewest system calls
+                rest = memoryview(content)
+                while rest:
+                    rest = rest[file.write(rest) :]
                 if durable:
-                    file.flush()
                     os.fsync(file.fileno())
             draft.replace(path)
         except BaseException:
-            draft.unlink(missing_ok=True)
+            with suppress(FileNotFoundError, NotADirectoryError):
+                draft.unlink()
             raise
         if durable and os.name == "posix":  # the new name is part of the folder
             folder = os.open(self._folder, os.O_RDONLY)

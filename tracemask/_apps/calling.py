@@ -71,8 +71,8 @@ class App:
         if not run.replaying:
             _recorded_by[run.trace_id] = self._fingerprint
         run.is_ours = run.root_attributes[Attribute.WATCHED] = True
-        root = Frame(self.call(input), run, None)
         folder = started_in.set(str(Path.cwd()))
+        root = Frame(self.call(input), run, None)
         try:
             with as_root(root), root:
                 result = _with_room(_run_inside, self._function, input, root)

@@ -18,6 +18,7 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 _PATIENCE_SECONDS = 1.0
+_LINGER_SECONDS = 0.5
 _TICK_SECONDS = 0.05
 _WAKE = getattr(signal, "SIGURG", None)  # ignored by default, so one that comes late does no harm
 
@@ -109,7 +110,8 @@ class _Alarms:
         self._is_ticking = False
 
     def set(self, seconds: float, ring: Callable[[], None]) -> None:
-        self._due[ring] = monotonic() + seconds
+        self._set_at = monotonic()
+        self._due[ring] = self._set_at + seconds
         with self._lock:
             if not self._is_ticking:
                 threading.Thread(target=self._tick, daemon=True).start()
@@ -127,7 +129,7 @@ class _Alarms:
                         threading.Thread(target=ring, daemon=True).start()
                         self.cancel(ring)
             with self._lock:
-                if not self._due:
+                if not self._due and monotonic() > self._set_at + _LINGER_SECONDS:
                     self._is_ticking = False
                     return
 

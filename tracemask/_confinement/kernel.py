@@ -26,6 +26,8 @@ _PATIENCE_SECONDS = 20
 _ASK_AGAIN_MS = 10
 """Python can miss a signal that comes just as it begins to wait."""
 _TRIES = 4
+_TRUSTED_SECONDS = 0.02
+"""Between checks that the supervisor is alive, each of which is a call that it must judge."""
 _PERMIT_TRACER = 0x59616D61  # PR_SET_PTRACER, which Yama asks for
 _MAIN = """
 import sys
@@ -59,7 +61,7 @@ class Kernel(Witness):
         os.ftruncate(shared[0], bits.SIZE)
         self._board, self._orders, self._reports = Board(shared[0]), shared[1], shared[2]
         self._lock = threading.Lock()
-        self._parent = os.getpid()
+        self._parent, self._alive_at = os.getpid(), 0.0
         self._allowed: Sequence[str] = ()
         self._order(temporary=[os.path.realpath(tempfile.gettempdir()), "/dev/shm"])
         self._answers, answering = os.pipe()
@@ -97,6 +99,7 @@ class Kernel(Witness):
 
     def stop(self) -> None:
         """End the supervisor, if this process started it."""
+        self._alive_at = 0.0
         if os.getpid() == self._parent and self._is_alive():
             os.kill(self._pid, signal.SIGKILL)
             with suppress(ChildProcessError):
@@ -136,8 +139,10 @@ class Kernel(Witness):
     def cover(self, thread: int, *, is_new_run: bool) -> bool:
         board = self._board
         board.vouched[thread] = 0
-        if is_new_run and not self._is_alive():
-            return False
+        if is_new_run and time.monotonic() > self._alive_at + _TRUSTED_SECONDS:
+            if not self._is_alive():
+                return False
+            self._alive_at = time.monotonic()
         if board.traced[thread] and board.traced[bits.NATIVE]:
             return True
         with self._lock:

@@ -25,7 +25,7 @@ _AT_A_SYSCALL = signal.SIGTRAP | 0x80
 _STOP_EVENT = 128
 _JOB_CONTROL = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _TICK_SECONDS = 0.5
-_IDLE_STOPS = 24
+_IDLE_STOPS = 32
 """Attaching again costs about as much as this many stops of a thread that is between runs."""
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import NoReturn
 
@@ -83,7 +83,6 @@ class ReplayRun(OverseenRun):
         self._edits = UntriedEdits(recording, runtime.changes if condition.edited else None)
 
         self._lock = threading.RLock()
-        self._calls_out: dict[Frame, Callable[[], None]] = {}
         self._served: list[str] = []
         self._missed: Span | None = None
         self._refusals = 0
@@ -154,9 +153,10 @@ class ReplayRun(OverseenRun):
     def starting(self, frame: Frame) -> None:
         if self._condition.interventions and not frame.is_outside:
             self._runtime.memory.keep(frame.call.function, *frame.call.bodies)
-        elif self._condition.interventions and (frame.call.is_remote or frame.call.kind != "tool"):
-            self._calls_out[frame] = self._runtime.memory.calling_out()
         super().starting(frame)
+
+    def kept_states(self) -> list[AppState]:
+        return [*super().kept_states(), *filter(None, [self._runtime.memory.state])]
 
     def left_tool(self, frame: Frame, before: AppState) -> None:
         """End the replay if a tool that ran unasked may have acted, and that is not compared."""
@@ -200,8 +200,6 @@ class ReplayRun(OverseenRun):
     def closed(self, frame: Frame) -> None:
         """Tie a finished call's span to the recording, and pay for the call if it was new."""
         frame.span.baseline_id = self._recording.trace_id
-        if returned := self._calls_out.pop(frame, None):
-            returned()
         with self._lock:
             self._new.end(frame)
             super().closed(frame)

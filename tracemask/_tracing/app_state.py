@@ -10,7 +10,7 @@ import copy
 import dataclasses
 import weakref
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from operator import is_
@@ -87,10 +87,10 @@ class AppState:
     def places_changed_by_name(self) -> set[Hashable]:
         """The keys of those that the code is seen to assign, or to change in place."""
         changed: set[Hashable] = set()
-        for key, (_, name, value) in self._variables.items():
+        for key, (_, name, value) in list(self._variables.items()):
             if name in self._changed_names:
                 changed.add(id(value) if name in self._changed_in_place else key)
-        methods = (each for each in self._seen.values() if type(each) is BuiltinMethodType)
+        methods = (each for each in list(self._seen.values()) if type(each) is BuiltinMethodType)
         return changed | {id(m.__self__) for m in methods if m.__name__.startswith(_ADDERS)}
 
     def values_named(self, name: str) -> list[Any]:
@@ -105,27 +105,31 @@ class AppState:
             bool(self._arrays) or any(self._changed_variables()) or any(self._changed_containers())
         )
 
-    def changed_places(self) -> set[Hashable]:
+    def calling_out(self) -> Callable[[], None]:
+        """Note that a real call begins. Call the result when it has returned.
+
+        What changes meanwhile is another's doing, as when a server in this process logs the
+        request, unless the app's code is seen to change it.
+        """
+        before = self._changed_places()
+        return lambda: self._left.update(
+            self._changed_places() - before - self.places_changed_by_name
+        )
+
+    def _changed_places(self) -> set[Hashable]:
         variables = ((id(holder), name) for holder, name, _ in self._changed_variables())
         return {*variables, *(id(container) for container, _ in self._changed_containers())}
-
-    def leave(self, places: set[Hashable]) -> None:
-        """Never restore these places, unless the code is seen to change them."""
-        self._left |= places - self.places_changed_by_name
 
     def restore(self) -> None:
         """Undo every change but the making of an object on first use, such as a client."""
         for holder, name, was in list(self._changed_variables()):
-            if (id(holder), name) not in self._left:
-                _set(holder, name, was)
+            _set(holder, name, was)
         for array, was in self._arrays:
             if type(array).__module__.startswith("numpy"):
                 array[...] = was
             else:
                 array.__setstate__(was.__getstate__())
         for container, items in list(self._changed_containers()):
-            if id(container) in self._left:
-                continue
             container.clear()
             if isinstance(container, dict):
                 for key, value in zip(
@@ -136,14 +140,14 @@ class AppState:
                 (container.update if isinstance(container, set) else container.extend)(items)
 
     def _changed_variables(self) -> Iterable[tuple[Any, str, Any]]:
-        for holder, name, was in self._variables.values():
-            now = _get(holder, name)
+        for key, (holder, name, was) in list(self._variables.items()):
+            now = was if key in self._left else _get(holder, name)
             if now is not was and not ((was is None or was is _MISSING) and not _is_data(now)):
                 yield holder, name, was
 
     def _changed_containers(self) -> Iterable[tuple[Any, list[Any]]]:
-        for container, was in self._copies.values():
-            now = _items(container)
+        for key, (container, was) in list(self._copies.items()):
+            now = was if key in self._left else _items(container)
             if len(now) != len(was) or not all(map(is_, now, was)):
                 yield container, was
 

@@ -35,6 +35,7 @@ class OverseenRun(Run):
         super().__init__(sink, entry)
         self._entered: set[Frame] = set()
         self._before_tools: dict[Frame, AppState] = {}
+        self._calls_out: dict[Frame, list[Callable[[], None]]] = {}
         self._have_acted: set[Frame] = set()
         """The frames inside which a write was made, or a tool was called that may have made one."""
 
@@ -91,15 +92,23 @@ class OverseenRun(Run):
                 watch_objects_of(call.function, self._patches)
         if (threads := self._pollers.fed_by(call.function)) and not frame.is_declared:
             self.guard(threads[0], frame)
+        if call.is_remote or call.kind in ("model", "retriever"):
+            self._calls_out[frame] = [state.calling_out() for state in self.kept_states()]
         is_local_tool = call.kind == "tool" and frame.parent and not call.is_remote
         if is_local_tool and self.is_confined and not frame.is_declared:
             state = AppState(["model"], items=_MOST_ITEMS, in_libraries=True)
             state.add(call.function, *call.bodies, frame.given, call.context)
             self._before_tools[frame] = state
 
+    def kept_states(self) -> list[AppState]:
+        """The copies of the app's state that are being kept just now."""
+        return list(self._before_tools.values())
+
     def closed(self, frame: Frame) -> None:
         """Judge a tool that has ended, and tell the frames around a call what it did."""
         span = frame.span
+        for returned in self._calls_out.pop(frame, ()):
+            returned()
         if state := self._before_tools.pop(frame, None):
             self.left_tool(frame, state)
         if Attribute.READ_ONLY_HINT in span.attributes and frame.call.side_effects is None:

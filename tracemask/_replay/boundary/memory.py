@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tracemask._tracing.app_state import AppState
@@ -18,7 +18,7 @@ class Memory:
     """
 
     def __init__(self) -> None:
-        self._state: AppState | None = None
+        self.state: AppState | None = None
         self._replays = 0
         self._lock = threading.RLock()
 
@@ -26,35 +26,19 @@ class Memory:
     def restored(self, entry: object) -> Iterator[None]:
         with self._lock:
             self._replays += 1
-            self._state = self._state or AppState(OUTSIDE_KINDS)
+            self.state = self.state or AppState(OUTSIDE_KINDS)
         try:
             self.keep(entry)
             yield
         finally:
             with self._lock:
                 self._replays -= 1
-                if self._state and not self._replays:
-                    state, self._state = self._state, None
+                if self.state and not self._replays:
+                    state, self.state = self.state, None
                     state.restore()
-
-    def calling_out(self) -> Callable[[], None]:
-        """Note that a real call begins. What changes until the result is called is another's doing.
-
-        A server in this process may log the request, for instance.
-        """
-        with self._lock:
-            state = self._state
-            before = state.changed_places() if state else set()
-
-        def returned() -> None:
-            with self._lock:
-                if state:
-                    state.leave(state.changed_places() - before)
-
-        return returned
 
     def keep(self, *functions: object) -> None:
         """Add what a component reaches, before it runs. A framework hides it from the entry."""
         with self._lock:
-            if self._state:
-                self._state.add(*functions)
+            if self.state:
+                self.state.add(*functions)

@@ -50,7 +50,7 @@ class Audit(Session[AuditSettings]):
         super().__init__(app, store, settings, on_progress, sample=sample, target=target, **modes)
 
     def run(self, cases: Sequence[Case] | None = None) -> Report:
-        with self._connected(self.settings.scheduler):
+        with self._replaying(self.settings.scheduler):
             return self._run(self._start(cases, self.settings))
 
     def _run(self, examiner: Examiner) -> Report:
@@ -75,6 +75,7 @@ class Audit(Session[AuditSettings]):
                 name: Finding(component, (objection("no_replay", name, "inconclusive"),))
                 for name, component in components.items()
             }
+        examiner.engine.replayer.flush()  # its examples are read from the store
         report = summary.report(self._replays, self.budget, self._calls_by_component)
         report.warnings += self._warnings
         redact(report, self.store.folder)

@@ -109,6 +109,10 @@ class Replayer:
         with self._lock_for(recordings):
             play(self.job(recordings, condition), self._runtime, {WATCH: watch} if watch else {})
 
+    def flush(self) -> None:
+        """Store the free replays of a session, which wait to be written in batches."""
+        self._sink.flush()
+
     def job(self, recordings: Sequence[Recording], condition: Condition) -> Job:
         """Build the job for this replay: the baselines, the paid replies and the condition."""
         baselines = list(map(self.baseline, recordings))
@@ -221,7 +225,9 @@ class Replayer:
                 described[Attribute.TOOL_CALLS] = json.dumps(turn.outcome.tool_calls)
             root.attributes = {key: value for key, value in described.items() if value is not None}
             root.error = turn.reason or None
-        self._sink(_abridged(spans) if self._audit_id and turn.changed is False else spans)
+        can_wait = self._audit_id and not any(span.source == "new" for span in spans)
+        write = self._sink.later if can_wait else self._sink
+        write(_abridged(spans) if self._audit_id and turn.changed is False else spans)
 
 
 def _abridged(spans: Sequence[Span]) -> list[Span]:

@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import NoReturn
 
 from tracemask._apps.deadline import Abort
+from tracemask._confinement.threads import Permit
 from tracemask._confinement.witness import Report
 from tracemask._flow.watching import watch_of
 from tracemask._interventions.edits import RAISE
@@ -28,7 +29,6 @@ from tracemask._tracing import oversight
 from tracemask._tracing.app_state import AppState
 from tracemask._tracing.calls import Call
 from tracemask._tracing.overseen import MEMORY, OverseenRun
-from tracemask._tracing.oversight import Permit
 from tracemask._tracing.runs import Frame, ReplayStopped
 from tracemask._values.encoding import Tree
 from tracemask._values.names import matches

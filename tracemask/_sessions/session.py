@@ -6,7 +6,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -126,16 +126,19 @@ class Session(Generic[Settings]):
             self._scoring = Scoring(scorer, settings.compare, self._judge_calls)
 
     @contextmanager
-    def _connected(self, scheduler: str | None) -> Iterator[None]:
-        """While it lasts, replays run on the Dask cluster at this address, if there is one."""
-        if scheduler is None:
-            yield
-            return
-        self._enter("Loading the app on the cluster")
-        remote = Remote(scheduler, self._target)
-        with connect(remote, self.settings, proofs.QUIET_ENVIRONMENT) as self._cluster:
-            self.workers = Workers(max(self.workers.count, self._cluster.threads))
-            self._is_undecided = False
+    def _replaying(self, scheduler: str | None) -> Iterator[None]:
+        """The block in which replays are made: on the Dask cluster at this address, if given.
+
+        All of them are in the store afterwards.
+        """
+        with ExitStack() as self._at_end:
+            if scheduler is not None:
+                self._enter("Loading the app on the cluster")
+                remote = Remote(scheduler, self._target)
+                cluster = connect(remote, self.settings, proofs.QUIET_ENVIRONMENT)
+                self._cluster = self._at_end.enter_context(cluster)
+                self.workers = Workers(max(self.workers.count, self._cluster.threads))
+                self._is_undecided = False
             yield
 
     def _start(self, cases: Sequence[Case] | None, settings: SearchSettings) -> Examiner:
@@ -213,6 +216,7 @@ class Session(Generic[Settings]):
         replayer = kind(
             self.app, self.store, settings, outputs, self.budget, self.id, not self._sample
         )
+        self._at_end.callback(replayer.flush)
         corpus = Corpus(conversations, self._recorded, replayer, self.workers)
         return Engine(replayer, corpus, self.workers, settings.rule, self._count_trial)
 

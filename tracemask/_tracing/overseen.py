@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 
 from tracemask._confinement.board import MAY_SEND, MAY_WRITE
+from tracemask._confinement.threads import Permit
 from tracemask._confinement.witness import Report
 from tracemask._tracing import oversight
 from tracemask._tracing.app_state import AppState
 from tracemask._tracing.context import contained
 from tracemask._tracing.handovers import pollers
-from tracemask._tracing.oversight import Oversight, Permit
+from tracemask._tracing.oversight import Oversight
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.patching.native_objects import watch_objects_of
 from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame

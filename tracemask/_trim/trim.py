@@ -57,7 +57,7 @@ class Trim(Session[TrimSettings]):
 
     def run(self, cases: Sequence[Case] | None = None, *, is_saved: bool = True) -> Plan:
         """Record the `cases` that need it, search for a plan, and store that if `is_saved`."""
-        with self._connected(self.settings.scheduler):
+        with self._replaying(self.settings.scheduler):
             plan = self._run(self._start(cases, self.settings))
         redact(plan, self.store.folder)
         if is_saved:

@@ -54,7 +54,7 @@ class Verify(Session[SessionSettings]):
 
     def run(self) -> Verification:
         """Compare the edited app's answers with the stored ones, and store the result."""
-        with self._connected(self.settings.scheduler):
+        with self._replaying(self.settings.scheduler):
             return self._run()
 
     def _run(self) -> Verification:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -14,6 +15,7 @@ from tracemask_collector.redaction import PLACEHOLDER, Redactor
 from tracemask_collector.redaction_notes import RULES, patterns_in
 from tracemask_collector.spans import Span
 
+_BATCH_SPANS = 100
 _UNKNOWN_RULES = (
     "These traces were redacted by a rule that they cannot hold, such as a function. So their "
     "replays are not stored, and no answer is quoted. To have both, call "
@@ -73,8 +75,23 @@ class ReplaySink:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._waiting: list[Span] = []
+        self._lock = threading.Lock()
         self._write = spool_sink(folder, lambda: ReplayRedaction.of_store(folder).redactors)
 
     def __call__(self, spans: Sequence[Span]) -> None:
         if ReplayRedaction.of_store(self._folder).is_complete:
             self._write(spans)
+
+    def later(self, spans: Sequence[Span]) -> None:
+        """Write spans that cost nothing to make again, along with others, or at the next flush."""
+        with self._lock:
+            self._waiting += spans
+        if len(self._waiting) >= _BATCH_SPANS:
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            spans, self._waiting = self._waiting, []
+            if spans:
+                self(spans)

@@ -37,6 +37,12 @@ Supervisor(int(sys.argv[3]), *map(int, sys.argv[4:])).serve()
 """
 
 
+def _nameless_file() -> int:
+    """Return the descriptor of a new file. Not every build of Python has `memfd_create`."""
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
 class Kernel(Witness):
     """The parent's side of the supervisor."""
 
@@ -57,7 +63,7 @@ class Kernel(Witness):
         return None
 
     def __init__(self) -> None:
-        shared = [os.memfd_create(f"tracemask-{name}") for name in ("board", "orders", "reports")]
+        shared = [_nameless_file() for _ in ("board", "orders", "reports")]
         os.ftruncate(shared[0], bits.SIZE)
         self._board, self._orders, self._reports = Board(shared[0]), shared[1], shared[2]
         self._lock = threading.Lock()
@@ -77,7 +83,7 @@ class Kernel(Witness):
                 *((os.POSIX_SPAWN_DUP2, each, each) for each in passed),
                 *((os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_RDWR, 0) for each in range(3)),
             ],
-            setsid=True,  # out of the way of Ctrl-C
+            setpgroup=0,  # out of the way of Ctrl-C
         )
         os.close(answering)
         atexit.register(self.stop)

@@ -328,6 +328,28 @@ def test_a_thread_that_outlasts_its_replay_stays_confined(request, monkeypatch):
     assert read() == [{"text": "first"}]
 
 
+def test_a_thread_that_python_does_not_list_may_answer_the_parent_process():
+    """As a worker of pytest-xdist does, in the middle of a test."""
+    script = """
+import _thread, os, tracemask
+from tracemask import component
+
+step, go, done = component("step")(str), _thread.allocate_lock(), _thread.allocate_lock()
+go.acquire(), done.acquire()
+channel = os.dup(1)
+os.dup2(2, 1)
+_thread.start_new_thread(lambda: (go.acquire(), os.write(channel, b"here"), done.release()), ())
+
+def app(question):
+    if not step(question):
+        go.release(), done.acquire(timeout=5)
+
+[trace] = tracemask.record(app, ["why"])
+assert tracemask.replay(app, trace, {"step": "drop"}).status == "ok"
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"here"
+
+
 def test_the_process_is_let_go_once_no_run_is_under_way():
     tracemask.record(summarise, QUESTIONS[:1])
 

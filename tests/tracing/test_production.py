@@ -157,7 +157,7 @@ def test_a_busy_collector_gets_the_batch_again_with_the_token(receiver, monkeypa
 
 
 def test_a_full_disk_drops_whole_traces_and_recording_resumes(monkeypatch, caplog):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     entry = component("entry")(plain)

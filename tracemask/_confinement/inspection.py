@@ -33,7 +33,7 @@ class Inspected:
         self._memory = os.open(f"{self._folder}/mem", os.O_RDONLY)
         self._connected: dict[int, str] = {}
         self._channels: dict[int, tuple[str | None, bool]] = {}
-        """By inode: a socket's or pipe's name, and whether it is a connection that was accepted."""
+        """By inode: a socket's or pipe's name, and whether its other end came to this process."""
 
     def number_at(self, address: int) -> int:
         return int.from_bytes(os.pread(self._memory, 8, address), "little")
@@ -88,7 +88,7 @@ class Inspected:
         """What writing to a descriptor reaches, or None if that is no write.
 
         Output streams, devices, nameless files, and channels within the process are none. Nor is
-        a native thread's reply on a connection that was accepted, as a notebook's output is.
+        a native thread's reply to a peer that came to this process, as a notebook's output is.
         """
         mode, inode, link = status.st_mode, status.st_ino, self._link(f"fd/{_int(descriptor)}")
         if not link.startswith(("/", "socket:", "pipe:")) or is_device(link):
@@ -105,7 +105,7 @@ class Inspected:
             if len(self._channels) > _MOST_REMEMBERED:
                 self._channels.clear()
             is_pipe = stat.S_ISFIFO(mode)
-            found = (self._reader(link), False) if is_pipe else self._socket(descriptor, inode)
+            found = self._reader(link) if is_pipe else self._socket(descriptor, inode)
             self._channels[inode] = found
         name, is_accepted = self._channels[inode]
         return Target(name, link) if name and not (is_accepted and is_native) else None
@@ -113,15 +113,18 @@ class Inspected:
     def _link(self, name: str) -> str:
         return str(Path(self._folder, name).readlink())
 
-    def _reader(self, pipe: str) -> str | None:
-        """Name the program that reads a pipe. None if only this process does."""
+    def _reader(self, pipe: str) -> tuple[str | None, bool]:
+        """Name the program that reads a pipe, or None if only this process does.
+
+        One that is no child, such as a test runner, counts as having come to this process.
+        """
         children = Path(self._folder, "task").glob("*/children")
         for child in (each for listed in children for each in _read(listed).split()):
             if any(link == pipe and reads for link, reads in _descriptors(child)):
                 program = _read(Path(f"/proc/{child}/cmdline")).partition("\0")[0]
-                return f"run {Path(program).name}"
+                return f"run {Path(program).name}", False
         is_own = any(link == pipe and reads for link, reads in _descriptors(str(self.pid)))
-        return None if is_own else "another process"
+        return None if is_own else "another process", True
 
     def _socket(self, descriptor: int, inode: int) -> tuple[str | None, bool]:
         link = f"{self._folder}/fd/{_int(descriptor)}"

@@ -47,6 +47,8 @@ class Observer(Witness):
     def __init__(self) -> None:
         self._process = psutil.Process()
         self._claims = Claims()
+        with suppress(psutil.Error, AttributeError):  # such as a log that was handed down to it
+            self._claims.update(_written_by(self._process.parent()))
         self._seen_by_seams: set[str] = set()
         """The paths that a seam has dealt with since the last look."""
         self._owned: set[str] = set()
@@ -152,7 +154,7 @@ class Observer(Witness):
         else:
             now = [(entry, _inode(int(entry))) for entry in os.listdir("/dev/fd")]  # noqa: PTH208
         if now != self._listed[0]:
-            files = {f.path for f in self._process.open_files() if getattr(f, "mode", None) != "r"}
+            files = _written_by(self._process)
             found = self._process.net_connections("tcp") if sys.platform in _TCP_COUNTS else []
             listening = {each.laddr.port for each in found if each.status == psutil.CONN_LISTEN}
             self._listed = (
@@ -161,6 +163,11 @@ class Observer(Witness):
                 [c for c in found if c.raddr and c.laddr.port not in listening],
             )
         return self._listed[1:]
+
+
+def _written_by(process: psutil.Process) -> set[str]:
+    """The files that a process has open, other than those that it is known only to read."""
+    return {file.path for file in process.open_files() if getattr(file, "mode", None) != "r"}
 
 
 def _counted(connections: Sequence[Any]) -> Iterator[tuple[Target, tuple[int, object]]]:

@@ -30,7 +30,7 @@ from tracemask._tracing import oversight
 from tracemask_bite_proofs import ScriptedModel
 from tracemask_collector.store import Store
 
-PASSES, REPLAYS = 7, 100
+PASSES, REPLAYS = 3, 100
 
 llm = tracemask.component("llm", kind="model")(lambda prompt: f"reply to {prompt}")
 unread = tracemask.component("unread")(lambda question: llm(f"Check {question}"))
@@ -81,7 +81,7 @@ def measure(name, app):
     store, settings = Store(name), ReplaySettings()
     traces = tracemask.record(app, ["Why?"], store=name)
     recordings = list(load_recordings(store, traces, settings).values())
-    replayer = Replayer(App(app), store, settings, Outputs(store, traces))
+    replayer = Replayer(App(app), store, settings, Outputs(store, traces), audit_id="0")
     replayer.calibrate(recordings)
     condition = Condition.of({"unread": DROP})
 

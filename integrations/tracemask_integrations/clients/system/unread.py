@@ -240,4 +240,6 @@ SEAMS = [
         for m, target, act in _PERMITTING
     ),
     upkeep("psycopg2", "_connect"),
+    # Python's own helper process, which from 3.14 hears of every lock that a pool makes.
+    upkeep("multiprocessing.resource_tracker", "ResourceTracker._send"),
 ]

@@ -110,3 +110,17 @@ def test_what_a_model_was_really_asked_and_a_client_made_on_first_use_both_stay(
 
     assert asked == ["reply to question 1", "MASKED"]
     assert client is not None
+
+
+def test_an_array_that_cannot_be_written_is_left_alone():
+    import numpy
+
+    fixed = numpy.ones(3)
+    fixed.flags.writeable = False
+
+    def app(question, weights=fixed):
+        return f"{write(question)} {weights.sum()}"
+
+    [trace] = tracemask.record(app, ["question 1"])
+
+    assert tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"}).answer == "MASKED 3.0"

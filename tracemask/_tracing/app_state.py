@@ -189,7 +189,8 @@ class AppState:
             # Such as a DataFrame, which may be changed through an attribute like `loc`.
             indexers = (getattr(cls, name, None) for name in self._changed_names)
             is_changed = is_near or any(isinstance(each, property) for each in indexers)
-            if is_changed and getattr(value, "_mmap", None) is None and value.ndim:
+            is_writable = getattr(value.flags, "writeable", True) if hasattr(cls, "flags") else True
+            if is_changed and is_writable and getattr(value, "_mmap", None) is None and value.ndim:
                 self._arrays.append((value, copy.deepcopy(value)))
         elif cls is not ModuleType:
             with suppress(Exception):  # a library's object may raise at any look

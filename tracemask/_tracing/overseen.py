@@ -136,11 +136,15 @@ class OverseenRun(Run):
 
     def _found_write(self, report: Report, frame: Frame | None) -> None:
         """Take a witness's report, unless the frame may make such a write."""
-        needed = MAY_WRITE if report.peer.startswith("file ") else MAY_SEND
-        permit = frame and self.permit_for(frame)
-        if report.is_judged and frame and not frame.parent and self._is_left_by_a_step(report):
+        if frame is None:
             return
-        if frame and (report.is_judged or not (permit and permit.bits & needed)):
+        if report.is_judged:
+            is_explained = not frame.parent and self._is_left_by_a_step(report)
+        else:
+            needed = MAY_WRITE if report.peer.startswith("file ") else MAY_SEND
+            permit = self.permit_for(frame)
+            is_explained = bool(permit and permit.bits & needed)
+        if not is_explained:
             self.note_unseen(report, frame)
 
     def _is_left_by_a_step(self, report: Report) -> bool:

@@ -7,7 +7,7 @@ witness sees the write. But a call whose result is thrown away is made only for 
 from __future__ import annotations
 
 import sys
-from functools import partial
+from functools import cache, partial
 from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
@@ -58,17 +58,23 @@ def _call(sites: set[tuple[int, str, int]], wrapped: Any, own: Any, args: Any, k
 def _is_native(held: object) -> bool:
     """Whether it is, or wraps, an object of an extension that no adapter knows."""
     module = str(type(held).__module__)
-    known = {s.module.partition(".")[0] for a in adapters.adapters().values() for s in a.seams}
-    known = (known | sys.stdlib_module_names) - {"builtins"}
-    if isinstance(held, type | ModuleType):
+    if isinstance(held, type | ModuleType) or is_user_module(module) or is_harmless(module):
         return False
-    if is_user_module(module) or is_harmless(module) or module.partition(".")[0] in known | _ARRAYS:
+    if module.partition(".")[0] in _known_packages():
         return False
     parts = [held]
     for _ in range(_DEEPEST_WRAPPING):
         owners = (part for part in parts if not isinstance(part, type | ModuleType))
         parts = [*parts, *(each for p in owners for each in getattr(p, "__dict__", {}).values())]
     return any(_is_of_an_extension(cls) for part in parts for cls in type(part).__mro__)
+
+
+@cache
+def _known_packages() -> frozenset[str]:
+    """Python's own, those that an adapter has seams in, and those whose objects are put back."""
+    seams = (seam for adapter in adapters.adapters().values() for seam in adapter.seams)
+    patched = {seam.module.partition(".")[0] for seam in seams}
+    return (sys.stdlib_module_names | patched | _ARRAYS) - {"builtins"}
 
 
 def _is_of_an_extension(cls: type) -> bool:

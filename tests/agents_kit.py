@@ -15,7 +15,7 @@ from tracemask._apps.calling import wait_for
 from tracemask._tracing.patching import adapters
 from tracemask_bite_proofs import ToolCall
 
-SECRET = "the vault's number is 4711"
+SECRET = "the vault's number is KESTREL"
 
 
 def script(request):

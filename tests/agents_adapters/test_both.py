@@ -103,7 +103,7 @@ def test_a_masked_output_reaches_nothing(either, model, way, mask):
 
     async def history(question):
         earlier = await either.history(source, question)
-        return [str(earlier).count("4711"), await either.run_after(reader, earlier)]
+        return [str(earlier).count("KESTREL"), await either.run_after(reader, earlier)]
 
     async def stream(question):
         return "".join([chunk async for chunk in either.stream(source, question)])

@@ -12,6 +12,7 @@ from kit import ROOT
 
 import tracemask
 from tracemask import _cli
+from tracemask._apps import workers
 from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._tracing.context import Process
 from tracemask._values import secrets
@@ -85,6 +86,12 @@ def forgetting_apps(tmp_path, monkeypatch):
         file = Path(getattr(sys.modules[name], "__file__", None) or "/")
         if any(map(file.is_relative_to, folders)):
             del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    """A scripted fault that never passes is not worth a minute's wait."""
+    monkeypatch.setattr(workers, "_PAUSES", (0.001,) * len(workers._PAUSES))
 
 
 @pytest.fixture

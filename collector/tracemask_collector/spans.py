@@ -77,6 +77,7 @@ class Attribute:
     CONTINUES = "tracemask.conversation.continues"
     GREEDY = "tracemask.greedy"  # its model calls were made at temperature 0
     STATE = "tracemask.state."  # a prefix: state that the run started from
+    SAMPLED = "tracemask.sampled"  # the share of production's traces that was kept, if not all
     WATCHED = "tracemask.watched"  # it has a span for every write that a replay would withhold
 
     # On any span.
@@ -115,6 +116,11 @@ class Attribute:
     CACHE_WRITES = "gen_ai.usage.cache_creation.input_tokens"  # part of the input tokens
     LASTING_CACHE_WRITES = "tracemask.usage.cache_creation_1h.input_tokens"  # part of those
     ESTIMATED = "tracemask.usage.estimated"  # its tokens were judged from the length of its text
+    UNCOUNTED = "tracemask.usage.uncounted"  # what is billed, but was not counted
+    TIER = "tracemask.usage.tier"  # such as "flex" or "batch", unless it is the standard one
+    UNITS = "tracemask.usage.units"  # JSON: audio tokens, searches and such, by genai-prices' names
+    # JSON: billed steps that the tokens leave out, each [model, sent, received, cached, written].
+    ITERATIONS = "tracemask.usage.iterations"
 
     # On the root of a replay.
     AUDIT = "tracemask.replay.audit"

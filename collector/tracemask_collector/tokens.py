@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+_STANDARD_TIERS = ("", "default", "auto", "standard", "on_demand", "global", "not_available")
+
 
 def whole_counts(
     sent: int | None,
@@ -24,3 +26,9 @@ def whole_counts(
     if not rest and reasoning > (received or 0):
         rest = reasoning
     return sent, (received or 0) + rest if rest else received
+
+
+def tier_named(said: object) -> str | None:
+    """Return a service tier's name as the price table has it, or None for the standard one."""
+    name = said.lower().removeprefix("on_demand_") if isinstance(said, str) else ""
+    return None if name in _STANDARD_TIERS or name.endswith("unspecified") else name

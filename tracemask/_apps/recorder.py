@@ -6,12 +6,13 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tracemask._apps.budgeted import BudgetedRun
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._apps.marks import Marks
 from tracemask._apps.past_writes import possible_write
 from tracemask._apps.stored_traces import digest_of
-from tracemask._apps.workers import Fate, Workers, is_throttling
+from tracemask._apps.workers import Fate, Workers, fate_of
 from tracemask._apps.write_notice import WriteNotice
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.budget import Budget
@@ -19,7 +20,6 @@ from tracemask._options import Names
 from tracemask._source.untraced import untraced
 from tracemask._tracing import background, oversight
 from tracemask._tracing.export.destinations import spool_sink
-from tracemask._tracing.overseen import OverseenRun
 from tracemask._tracing.reach import digests
 from tracemask._tracing.reach.walk import Reach
 from tracemask._tracing.runs import describe_error
@@ -94,7 +94,7 @@ class Recorder:
                 late.extend(spans)
                 self._sink(spans)
 
-        run = OverseenRun(store_late, self.app.entry)
+        run = BudgetedRun(store_late, self.app.entry, self._budget)
         run.root_attributes.update(_describe(self.app, case), **self._reach)
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True
@@ -102,14 +102,18 @@ class Recorder:
             with run.overseen():
                 error = self.app.run(run, _copy(case.input))
                 background.wait_for(run.background)
+            failure = None if error is None else describe_error(error)
+            if run.is_cut_short:  # whatever the app made of that, it is not its answer
+                failure = run.spans[-1].error = f"stopped, as {self._budget.out_of_money}"
             # Stored here, since the run would swallow a full disk, as an app's run must.
             self._sink(run.spans)
-        self._budget.pay(bill := charges_of(span for span in run.spans if not span.error))
+        run.pay_for_the_rest()
+        bill = charges_of(span for span in run.spans if not span.error)
         self._dearest = max(self._dearest, bill, key=lambda b: (sum(c.size for c in b), len(b)))
         notice.give([*run.spans, *late])
         return Recorded(
             run.trace_id,
-            None if error is None else describe_error(error),
+            failure,
             sum(span.model_calls for span in run.spans),
             max(span.seconds for span in run.spans),
             _fate([*run.spans, *late], self._side_effects),
@@ -117,14 +121,13 @@ class Recorder:
 
 
 def _fate(spans: Sequence[Span], side_effects: Names) -> Fate:
-    """Classify a run by how rate limits affected it: answered, slowed or refused.
-
-    A refused run is made again, so one that may have written anything never counts as refused.
-    """
-    refused = {(s.name, s.input) for s in spans if s.kind == "model" and is_throttling(s.error)}
-    is_lost = refused - {(span.name, span.input) for span in spans if span.error is None}
-    may_have_written = possible_write(spans, side_effects)
-    return "refused" if is_lost and not may_have_written else "slowed" if refused else "answered"
+    """How the provider treated a run. One that may have written must not be made again."""
+    fate = fate_of(spans)
+    return (
+        Fate(is_slowed=fate.is_slowed)
+        if fate.is_lost and possible_write(spans, side_effects)
+        else fate
+    )
 
 
 def _reach_of(app: App) -> dict[str, str]:

@@ -2,31 +2,49 @@
 
 from __future__ import annotations
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
+from tracemask._llm.faults import is_passing, is_throttling
 from tracemask_collector.errors import UsageError
+from tracemask_collector.spans import Attribute, Span
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Count = int | Literal["auto"]
-Fate = Literal["free", "answered", "slowed", "refused"]
-"""What the provider made of a job. `free`: it was not asked. `slowed`: a retry got through."""
 
 MOST = 16
 _AT_FIRST = 8
 _PAUSES = (1, 2, 4, 8, 16, 32)
 """Seconds. Together they outlast a limit that is counted by the minute."""
-_TOO_FAST = re.compile(r"\b(429|503|529)\b|RateLimit|Throttl")
+_SHORTER = 8
+"""After a fault that is no overload, the pauses are so many times shorter."""
 
 
-def is_throttling(error: str | None) -> bool:
-    return bool(error and _TOO_FAST.search(error))
+class Fate(NamedTuple):
+    """What the providers made of a job's model calls."""
+
+    answered: int = 0
+    is_slowed: bool = False
+    """One was refused for going too fast, though a retry may have got through."""
+    is_lost: bool = False
+    """One met a passing fault, and was not answered in the end."""
+
+
+def fate_of(made: Iterable[Span]) -> Fate:
+    """The fate of a job that really made these calls."""
+    calls = [span for span in made if span.kind == "model"]
+    failed = [c for c in calls if Attribute.OUTAGE in c.attributes or is_throttling(c.error)]
+    answered = {(call.name, call.input) for call in calls if call.error is None}
+    return Fate(
+        len(answered),
+        any(is_throttling(call.error) for call in failed),
+        any(is_passing(call.error) and (call.name, call.input) not in answered for call in failed),
+    )
 
 
 class Workers:
@@ -53,10 +71,6 @@ class Workers:
         """Go from one job at a time to many."""
         self.count, self._allowed = MOST, _AT_FIRST
 
-    @property
-    def can_slow_down(self) -> bool:
-        return self.is_auto and self.count > 1 and not self._has_given_up
-
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
         """Do the jobs. At most `count` run at once, however many threads call `map`."""
 
@@ -78,28 +92,49 @@ class Workers:
                 self._interrupted.set()
                 raise
 
-    def paced(self, attempt: Callable[[], Result], fate: Callable[[Result], Fate]) -> Result:
-        """Do a job, and again with fewer beside it while it is refused for going too fast."""
-        for pause in _PAUSES if self.can_slow_down else ():
+    def paced(
+        self,
+        attempt: Callable[[], Result],
+        fate: Callable[[Result], Fate],
+        *,
+        resumes: bool = False,
+    ) -> Result:
+        """Do a job, and again while it is lost to a passing fault. An overload slows the pool.
+
+        An attempt that `resumes` keeps the answers that earlier ones got.
+        """
+        pauses = iter(_PAUSES)
+        while True:
             started = time.monotonic()
-            result = attempt()
-            self._adjust(found := fate(result), started)
-            if found != "refused":
+            found = fate(result := attempt())
+            self._adjust(found, started)
+            if not found.is_lost or self._has_given_up:
                 return result
-            self._stand_aside(pause)
-        result = attempt()
-        self._has_given_up |= fate(result) == "refused"  # a quota that is spent stays so
-        return result
+            pauses = iter(_PAUSES) if resumes and found.answered else pauses
+            if (pause := next(pauses, None)) is None:
+                self._has_given_up = (
+                    True  # until a call is answered, or each job would wait as long
+                )
+                return result
+            self._stand_aside(pause if found.is_slowed else pause / _SHORTER)
 
     def _adjust(self, fate: Fate, started: float) -> None:
         """Set how many may run, as TCP does: up until a refusal, then halved and slowly up."""
         with self._change:
-            if fate == "answered":
+            self._has_given_up &= fate.is_lost or not fate.answered
+            if not self.is_auto:
+                return
+            if fate.answered and not fate.is_slowed:
                 step = 1 if self._slowed_at is None else 0.25 / self._allowed
                 self._allowed = min(self._allowed + step, self.count)
                 self._change.notify_all()
-            elif fate != "free" and (self._slowed_at is None or started > self._slowed_at):
+            elif fate.is_slowed and (self._slowed_at is None or started > self._slowed_at):
                 self._allowed, self._slowed_at = max(self._allowed / 2, 1), time.monotonic()
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether a fault has outlasted all the pauses, and no job has been answered since."""
+        return self._has_given_up
 
     @contextmanager
     def _slot(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     NonNegativeFloat,
     ValidationError,
     create_model,
@@ -55,7 +56,7 @@ class _Arguments(BaseModel):
 
 def _key(declared: Option) -> Any:
     if declared.form == "prices":
-        return dict[str, tuple[NonNegativeFloat, NonNegativeFloat]], {}
+        return dict[str, Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=5)]], {}
     if declared.form == "count":
         return int | Literal["auto"] | None, None
     kind = written_as(declared)

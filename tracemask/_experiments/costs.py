@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from tracemask._experiments.components import Component
 from tracemask._experiments.engine import Observation
 from tracemask._llm.bills import CACHE_WRITES, TERMS, Charge, Prices
 from tracemask._llm.budget import Budget
+from tracemask._llm.caching import Bill, CacheModel
 from tracemask._report.results import Cost
 from tracemask._report.wording import scaled
 from tracemask_collector.store import AMONG, Store
@@ -61,9 +63,13 @@ class _Line:
 
 
 class Ledger:
-    """The costs of some recorded traces, to be totalled for the app or for any components."""
+    """The costs of some recorded traces, to be totalled for the app or for any components.
+
+    They are as billed, until `use` gives them the cache reads of steady production.
+    """
 
     def __init__(self, store: Store, trace_ids: Sequence[str], prices: Prices) -> None:
+        self.cache = CacheModel([])
         keys = ", ".join(f"""'$."{key}"'""" for key in (*CACHE_WRITES, *TERMS))
         rows = store.rows(
             f"""
@@ -94,6 +100,20 @@ class Ledger:
             charge = Charge(row["model"], tokens, row["calls"]).on_terms(attributes)
             self._lines.append(_Line(row["name"], row["role"], row["path"], charge, row["seconds"]))
 
+    def use(self, cache: CacheModel, bills: Sequence[Bill]) -> None:
+        """Price each step's cache reads and writes as `cache` does those of a sample of bills."""
+        self.cache = cache
+        steps: dict[object, list[Charge]] = defaultdict(list)
+        for call in chain.from_iterable(cache.billed(bills)):
+            steps[call.within, call.model].append(call)
+        for place, line in enumerate(self._lines):
+            calls = steps.get(((*line.path, line.name), line.charge.model), ())
+            if any(call.prefixes for call in calls):
+                scale = line.charge.sent / sum(call.sent for call in calls)
+                counts = zip(*((call.cached, *call.written) for call in calls), strict=True)
+                charge = line.charge.with_cache(*(int(sum(each) * scale) for each in counts))
+                self._lines[place] = replace(line, charge=charge)
+
     def total(self) -> Cost:
         seconds = sum(line.seconds for line in self._lines if line.role == "root")
         return cost_of([line.charge for line in self._lines], self._prices, seconds)
@@ -117,15 +137,15 @@ class Ledger:
         measured on the trials `without` them, and scaled to the traces that they ran in.
         """
         names = {component.name for component in components}
-        others: Counter[Charge] = Counter()
-        traces = 0
-        for seen in without:
-            if seen.trial.status == "ok" and (before := seen.input.unmasked):
-                traces += len(seen.input.entries)
-                # Most calls are in both bills, and so cancel even where their price is unknown.
-                kept = (charge for charge in before.bill if names.isdisjoint(charge.within))
-                others.update(charge._replace(seconds=0) for charge in kept)
-                others.subtract(charge._replace(seconds=0) for charge in seen.trial.bill)
+        tried = {s.input: s.trial for s in without if s.trial.status == "ok" and s.input.unmasked}
+        traces = sum(len(input.entries) for input in tried)
+        before, after = (
+            chain.from_iterable(self.cache.billed([each.bill for each in side]))
+            for side in (tried.keys(), tried.values())
+        )
+        # Most calls are in both bills, and so cancel even where their price is unknown.
+        others = Counter(call.untimed() for call in before if names.isdisjoint(call.within))
+        others.subtract(call.untimed() for call in after)
         gone, new = (cost_of(list(side.elements()), self._prices) for side in (+others, -others))
         ran_in = frozenset[str]().union(*(component.trace_ids for component in components))
         knock_on = scaled(added_up([gone, scaled(new, -1)]), len(ran_in) / max(traces, 1))

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 
-from tracemask._apps.workers import Workers, is_throttling
+from tracemask._apps.workers import Workers
 from tracemask._experiments.components import Component
 from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.statistics import Rule
 from tracemask._interventions.edits import DROP, DROP_NULL, DROP_SWAP, DROP_VALUES, FILL, MUTE
 from tracemask._interventions.intervention import Edit
+from tracemask._llm.faults import is_passing
 from tracemask._replay.conditions import Condition, Mode
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
@@ -140,7 +142,8 @@ class Engine:
         key = (input, condition.paying())
         trial = self._trials.get(key)
         if trial is None or (trial.changed is None and trial.condition.is_free > condition.is_free):
-            trial = self.workers.paced(lambda: self._attempt(input, condition), lambda t: t.fate)
+            attempt = partial(self._attempt, input, condition)
+            trial = self.workers.paced(attempt, lambda each: each.fate, resumes=True)
             if not condition.detailed:
                 self._trials[key] = trial
             self._on_trial(trial)
@@ -161,7 +164,7 @@ class Engine:
 
     def _attempt(self, input: Input, condition: Condition) -> Trial:
         budget = self.replayer.budget
-        if self.workers.can_slow_down and is_throttling(budget.outage):
+        if is_passing(budget.outage) and not self.workers.has_given_up:
             budget.try_service_again()
         return self.replayer.trial(input.recordings, condition)
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from tracemask._llm.bills import Charge, Prices
+from tracemask._llm.bills import Charge, Prices, charges_of
+from tracemask_collector.spans import Span
 
 _OUTAGES_BEFORE_GIVING_UP = 4
+_BYTES_PER_TOKEN = 4
 
 
 class Budget:
@@ -36,42 +40,61 @@ class Budget:
         """Set once `max_spend` has refused a call."""
         self.outage: str | None = None
         """Set once the model's service has failed several replays in a row."""
+        self.calls_by_model: Counter[str] = Counter()
+        self._largest: dict[str | None, Charge] = {}
+        self._reserved = 0.0
         self._failures = 0
         self._lock = threading.RLock()
 
     def take(self, *, model: bool, likely: Sequence[Charge] = ()) -> str | None:
-        """Count one new call, or return why it may not be made. `likely` is what it may cost."""
+        """Count one new call and `reserve` what it may cost, or return why it may not be made."""
         with self._lock:
             if self.limit is not None and self.spent >= self.limit:
                 if self.limit == 0:
                     return "it needs new calls, and the budget is 0"
                 return f"the budget of {self.limit} new calls is spent"
-            if model and not self.can_afford(likely):
+            if model and not self.reserve(likely):
                 return self.out_of_money
             self.spent += 1
             self.model_calls += model
             return None
 
+    def reserve(self, likely: Sequence[Charge]) -> bool:
+        """Set aside what a call may cost until it is paid, if that fits within `max_spend`."""
+        with self._lock:
+            if can := self.can_afford(likely):
+                self._reserved += self._dollars(likely)
+            return can
+
     def can_afford(self, likely: Sequence[Charge]) -> bool:
-        """Return whether these charges would fit within `max_spend`.
+        """Return whether these charges would fit within `max_spend`, beside the calls under way.
 
         Once it has said no it always does, so that a run stops and does not limp on.
         """
         if self.max_spend is not None and not self.out_of_money:
-            dollars = [charge.dollars(self.prices) for charge in likely]
-            if None in dollars:
-                model = likely[dollars.index(None)].model or "a model"
+            if unknown := [c for c in likely if c.dollars(self.prices) is None]:
                 self.out_of_money = (
-                    f"--max-spend cannot be kept, as the price of {model} or its tokens are "
-                    "unknown; give `prices` in [tool.tracemask], or use --budget"
+                    f"--max-spend cannot be kept, as the price of {unknown[0].model or 'a model'} "
+                    "or its tokens are unknown; give `prices` in [tool.tracemask], or use --budget"
                 )
-            elif self.dollars + max(sum(filter(None, dollars)), 1e-12) > self.max_spend:
+            elif self.dollars + self._reserved + max(self._dollars(likely), 1e-12) > self.max_spend:
                 self.out_of_money = f"the next call could pass --max-spend {self.max_spend:g}"
         return not self.out_of_money
 
-    def pay(self, charges: Sequence[Charge]) -> None:
-        """Add the calls, tokens and dollars of answered model calls to the totals."""
+    def likely_for(self, call: Span) -> list[Charge]:
+        """What a call that is about to be made may cost, going by the largest paid for so far."""
+        sent = len(call.input or "") // _BYTES_PER_TOKEN
+        [charge] = charges_of([replace(call, model_calls=1, input_tokens=0)])
+        if largest := self._largest.get(call.model):
+            received = largest.size - largest.sent
+            return [largest._replace(tokens=(max(sent, largest.sent), received, 0))]
+        first = charge._replace(tokens=(sent, 0, 0))
+        return [first] if first.dollars(self.prices) else []  # its reply may name a known model
+
+    def pay(self, charges: Sequence[Charge], reserved: Sequence[Charge] = ()) -> None:
+        """Add answered model calls to the totals, and free what was `reserved` for them."""
         with self._lock:
+            self._reserved -= self._dollars(reserved)
             for charge in charges:
                 self.paid_calls += charge.calls
                 self.tokens += charge.size
@@ -79,6 +102,15 @@ class Budget:
                 self.dollars += dollars or 0
                 self.is_priced &= dollars is not None
                 self.is_estimated |= charge.is_estimated
+                self.calls_by_model[charge.model or "unnamed"] += charge.calls
+                largest = self._largest.get(charge.model, charge)
+                self._largest[charge.model] = max(charge, largest, key=lambda each: each.size)
+
+    def _dollars(self, charges: Sequence[Charge]) -> float:
+        """What these charges count for against `max_spend`."""
+        if self.max_spend is None:
+            return 0
+        return sum(charge.dollars(self.prices) or 0 for charge in charges)
 
     def try_service_again(self) -> None:
         """Forget an outage, so that replays call the model's service again."""

@@ -5,10 +5,14 @@ A *seller* is a provider in that table, and a *listing* is a seller with one of 
 
 from __future__ import annotations
 
+import json
 import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -18,37 +22,134 @@ if TYPE_CHECKING:
 _OWN_MACHINE = "ollama"
 # Tracers give these names to whatever speaks their API.
 _WIRE_FORMATS = ("openai", "anthropic")
+_MILLION = 1_000_000
 
 
-@lru_cache(maxsize=65_536)
-def list_price(
-    asked: str, answered: str | None, provider: str | None, host: str | None, *counts: int
+class Terms(NamedTuple):
+    """What decides the listed rates of a call."""
+
+    asked: str
+    answered: str | None
+    provider: str | None
+    host: str | None
+    tier: str | None
+    """Such as "flex" or "batch". None is the standard one."""
+
+
+class Rates(NamedTuple):
+    """The dollars that a token of each kind costs, and that a call costs by itself."""
+
+    sent: float
+    received: float
+    read: float
+    written: float
+    lasting: float
+    """Written to a cache for an hour."""
+    call: float = 0
+
+    @classmethod
+    def given(cls, per_million: Sequence[float], like: Rates | None) -> Rates:
+        """The user's own rates. Those of a cache that they lack are in the ratios of `like`."""
+        like = like if like and like.sent else _USUAL
+        rates = [rate / _MILLION for rate in per_million]
+        return cls(*rates, *(rates[0] * rate / like.sent for rate in like[len(rates) : 5]))
+
+    def of(
+        self, calls: int, sent: int, received: int, read: int, written: int, lasting: int
+    ) -> float:
+        """The dollars for these counts. The last three are among those `sent`."""
+        fresh = max(sent - read - written, 0) * self.sent + received * self.received
+        cache = read * self.read + (written - lasting) * self.written + lasting * self.lasting
+        return calls * self.call + fresh + cache
+
+
+_USUAL = Rates(sent=1, received=0, read=0.1, written=1.25, lasting=2)
+
+
+def list_rates(terms: Terms, sent: int) -> Rates | None:
+    """Return the listed rates for a prompt of `sent` tokens, or None if the table has none."""
+    starts = _tier_starts(terms)
+    passed = bisect_left(starts, sent)
+    return _rates(terms, starts[passed - 1] + 1 if passed else 1)
+
+
+@lru_cache(maxsize=4096)
+def _tier_starts(terms: Terms) -> list[int]:
+    """The lengths of a prompt above which a rate of the whole call rises."""
+    if (listing := _listing(*terms[:4])) is None:
+        return []
+    prices = listing[1].get_prices(datetime.now(UTC), _context(listing[1], terms.tier))
+    return sorted({t.start for price in vars(prices).values() for t in getattr(price, "tiers", ())})
+
+
+@lru_cache(maxsize=4096)
+def _rates(terms: Terms, sent: int) -> Rates | None:
+    """Find each rate by asking the table for a call that has only such tokens."""
+    wrote = {"input_tokens": sent, "cache_write_tokens": sent}
+    asked = [
+        _price(terms, **counts)
+        for counts in (
+            {},
+            {"input_tokens": sent},
+            {"input_tokens": sent, "output_tokens": sent},
+            {"input_tokens": sent, "cache_read_tokens": sent},
+            wrote | {"cache_write_5m_tokens": sent, "cache_write_1h_tokens": 0},
+            wrote | {"cache_write_5m_tokens": 0, "cache_write_1h_tokens": sent},
+        )
+    ]
+    known = [price for price in asked if price is not None]
+    # The table also lists models that it has no price for, or none by the token.
+    if len(known) < len(asked) or not (any(known) or terms.asked.endswith(":free")):
+        return None
+    call, plain, with_reply, *cached = known
+    each = [(price - call) / sent for price in (plain, *cached)]
+    return Rates(each[0], (with_reply - plain) / sent, each[1], each[2], each[3], call)
+
+
+@lru_cache(maxsize=4096)
+def surcharge(
+    terms: Terms, units: str, sent: int, received: int, read: int, *, tokens_too: bool
 ) -> float | None:
-    """Return the list price of one call in dollars, or None if the table has none.
+    """Return what a call's further `units` add to its list price, or None if one has no price.
 
-    `counts` are the tokens sent, received, read from a cache, written to it, and written for an
-    hour.
+    They are JSON, by the table's names: tokens with a rate of their own, such as those of audio,
+    and uses of hosted tools.
     """
+    counts = json.loads(units)
+    tokens = {unit: counts.pop(unit) for unit in list(counts) if unit.endswith("_tokens")}
+    plain = {"input_tokens": sent, "output_tokens": received, "cache_read_tokens": read}
+    asked = [{unit: count} for unit, count in counts.items()] + [tokens] * (
+        tokens_too and bool(tokens)
+    )
+    total = 0.0
+    for more in asked:
+        base, price = _price(terms, **plain), _price(terms, **plain, **more)
+        if base is None or price is None or (price == base and more is not tokens):
+            return None
+        total += price - base
+    return total
+
+
+def _price(terms: Terms, **counts: Any) -> float | None:
+    """The table's price of one call, or None if it lacks the model, the tier or a unit."""
     from genai_prices import Usage
 
-    if (listing := _listing(asked, answered, provider, host)) is None:
+    if (listing := _listing(*terms[:4])) is None:
         return None
     seller, model = listing
-    sent, received, cached, written, lasting = counts
-    usage = Usage(
-        input_tokens=sent,
-        output_tokens=received,
-        cache_read_tokens=cached,
-        cache_write_tokens=written,
-        cache_write_1h_tokens=lasting,
-        cache_write_5m_tokens=written - lasting,
-    )
+    if (context := _context(model, terms.tier)) is None and terms.tier:
+        return None
     try:
-        dollars = float(model.calc_price(usage, seller).total_price)
+        if not all(hasattr(Usage(), unit) for unit in counts):
+            return None
+        return float(model.calc_price(Usage(**counts), seller, price_context=context).total_price)
     except (LookupError, ValueError):
         return None
-    # The table also lists models that it has no price for, or none by the token.
-    return dollars if dollars or not sent + received or model.id.endswith(":free") else None
+
+
+def _context(model: ModelInfo, tier: str | None) -> Any:
+    """What the table must be told for its prices of this tier, or None if it has none."""
+    return next((v.when for v in model.price_variants or () if tier in v.when.values()), None)
 
 
 @lru_cache(maxsize=4096)

@@ -7,12 +7,14 @@ from contextlib import suppress
 from time import sleep
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tracemask._llm.faults import is_passing, is_throttling
+
 if TYPE_CHECKING:
     import httpx
 
 _PAUSES = (1, 2, 4, 8, 16)
 _LONGEST_PAUSE = 60
-_RETRIES_OF_A_FAULT = 2
+_RETRIES_OF_A_FAULT = 3
 
 T = TypeVar("T")
 
@@ -33,9 +35,8 @@ def patiently(send: Callable[..., T], *arguments: Any) -> T:
             sleep(pause)
         except httpx.HTTPStatusError as error:
             reply = error.response
-            # An empty balance is a 429 too, but never passes.
-            is_limited = reply.status_code == 429 and "insufficient_quota" not in reply.text
-            if not (is_limited or (reply.is_server_error and retries < _RETRIES_OF_A_FAULT)):
+            said = f"HTTP {reply.status_code} {reply.text * (reply.status_code == 429)}"
+            if not (is_throttling(said) or (is_passing(said) and retries < _RETRIES_OF_A_FAULT)):
                 raise
             sleep(_asked_pause(reply.headers, pause))
     return send(*arguments)

@@ -14,6 +14,7 @@ from tracemask._confinement.witness import Report
 from tracemask._flow.watching import watch_of
 from tracemask._interventions.edits import RAISE
 from tracemask._interventions.intervention import OutputEdit
+from tracemask._llm.bills import Charge
 from tracemask._replay.boundary import token_caches
 from tracemask._replay.boundary.gate import Gate
 from tracemask._replay.cache.contexts import ContextCheck
@@ -78,8 +79,9 @@ class ReplayRun(OverseenRun):
         self._nested = NestedRequests(recording, runtime.settings, self.stop)
         self._masks = Masks(condition, recording, self._via, runtime, self.stop)
         self._contexts = ContextCheck(recording, baseline.contexts, condition, self.stop)
-        self._stored = StoredAnswers(job, turn, runtime, self.stop)
-        self._new = NewCalls(recording, condition, runtime, self.stop)
+        self._bill: list[Charge] = []
+        self._stored = StoredAnswers(job, turn, runtime, self.stop, self._bill)
+        self._new = NewCalls(recording, condition, runtime, self.stop, self._bill)
         self._edits = UntriedEdits(recording, runtime.changes if condition.edited else None)
 
         self._lock = threading.RLock()
@@ -99,7 +101,7 @@ class ReplayRun(OverseenRun):
             background_tasks=len(self.background),
             missed=self._missed,
             served=list(self._served),
-            bill=[*self._stored.bill, *self._new.bill],
+            bill=list(self._bill),
             fired=frozenset(self._masks.fired),
             altered=frozenset(self._masks.altered),
             acted=frozenset(self._masks.acted),

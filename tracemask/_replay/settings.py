@@ -54,7 +54,10 @@ class ReplaySettings:
         None, float, "Stop before spending more.", metavar="DOLLARS", see="#spending"
     )
     prices: Mapping[str, Sequence[float]] | None = option(
-        None, "prices", "Dollars per million input and output tokens, by model."
+        None,
+        "prices",
+        "By model, dollars per million tokens: input, output, then cache reads and writes.",
+        see="providers.md#the-bill",
     )
     allow_tools: Names = option((), "names", "Tools, clients or peers that are safe to use again.")
     side_effects: Names = option((), "names", "Components that a replay must never run.")
@@ -82,6 +85,9 @@ class ReplaySettings:
         for name, limit in (("budget", self.budget), ("max_spend", self.max_spend)):
             if limit is not None and not limit >= 0:
                 raise UsageError(f"{name} must be 0 or more.")
+        for model, rates in (self.prices or {}).items():
+            if not (2 <= len(rates) <= 5 and all(rate >= 0 for rate in rates)):
+                raise UsageError(f"prices: {model} takes two to five rates, none below 0.")
         comparison_named(self.compare)
         if self.compare == "semantic":
             semantic.load_model()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
 
-from tracemask._apps.workers import Fate, is_throttling
+from tracemask._apps.workers import Fate, fate_of
 from tracemask._interventions.intervention import Intervention
-from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.bills import Charge, after_a_pause, charges_of
 from tracemask._replay.baselines import Baseline
 from tracemask._replay.cache.keys import way_of
 from tracemask._replay.cache.recordings import Recording
@@ -26,6 +27,12 @@ def all_spans(recording: Recording, played: PlayedTurn) -> Iterator[Span]:
     yield from played.spans
     for served in played.served:
         yield from recording.descendants(recording.by_id[served])
+
+
+def joined(recordings: Sequence[Recording], bills: Sequence[Sequence[Charge]]) -> list[Charge]:
+    """Join the bills of a conversation's turns, with the pauses that the recording had."""
+    pauses = ((b.root.start_ns - a.root.end_ns) / 1e9 for a, b in pairwise(recordings))
+    return [*bills[0], *chain.from_iterable(map(after_a_pause, bills[1:], pauses))]
 
 
 @dataclass(frozen=True)
@@ -187,7 +194,7 @@ class Trial:
     acted: frozenset[Intervention] = frozenset()
     spans: Sequence[Sequence[Span]] = ()
     """By turn, if the condition is `detailed`."""
-    was_throttled: bool = False
+    fate: Fate = field(default_factory=Fate)
     edited_tools: frozenset[str] = frozenset()
     """The components that were served or withheld, though something that they reach has changed."""
     untried_edits: frozenset[str] = frozenset()
@@ -218,21 +225,14 @@ class Trial:
             missed=next(misses, None),
             outcomes=[turn.outcome for turn in turns],
             replay_id=decisive.played.trace_id,
-            bill=[charge for turn in turns for charge in turn.bill()],
+            bill=joined([turn.recording for turn in turns], [turn.bill() for turn in turns]),
             acted=frozenset(condition.interventions[n] for each in played for n in each.acted),
             spans=[list(turn.spans()) for turn in turns if condition.detailed],
-            was_throttled=any(s.source == "ran" and is_throttling(s.error) for s in spans),
+            fate=fate_of(s for each in played for s in each.spans if s.source in ("new", "ran")),
             edited_tools=frozenset().union(*(each.edited_tools for each in played)),
             untried_edits=frozenset().union(*(each.untried_edits for each in played)),
             left_out=[call for turn in turns if condition.edited for call in turn.left_out()],
         )
-
-    @property
-    def fate(self) -> Fate:
-        """Whether the provider was asked, and if so whether it answered, slowed or refused us."""
-        if self.status == "failed" and is_throttling(self.reason):
-            return "refused"
-        return "slowed" if self.was_throttled else "answered" if self.new_model_calls else "free"
 
     @property
     def crashed(self) -> bool:

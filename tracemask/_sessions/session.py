@@ -28,8 +28,10 @@ from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.costs import Ledger, spent_from
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.judges import Judges
+from tracemask._experiments.traffic import cache_model
 from tracemask._interventions.outputs import Outputs
 from tracemask._llm.budget import Budget
+from tracemask._llm.caching import Bill, CacheModel
 from tracemask._options import listed
 from tracemask._replay import side_by_side
 from tracemask._replay.cache.own_calls import OwnCalls
@@ -156,12 +158,18 @@ class Session(Generic[Settings]):
         first = list(islice(corpus.usable(corpus.distinct), side_by_side.FIRST))
         self._try_side_by_side(engine, first)
         ledger = Ledger(self._recorded, trace_ids, self.settings.prices or {})
+        usable = [input for input in corpus.distinct if input.unmasked]
+        bills = [input.bill for input in usable]
+        ledger.use(self._cache_model(usable, bills), bills)
         queue = self._sample.queue if self._sample else ()
         components = self._components(engine)
         if cached := sorted(corpus.cached_steps()):
             self._warnings.append(_CACHED.format(steps=listing(cached)))
         keep = listed(settings.keep)
         return Examiner(engine, components, proved, ledger, keep, self._enter, queue)
+
+    def _cache_model(self, inputs: Sequence[Input], bills: Sequence[Bill]) -> CacheModel:
+        return cache_model(self._recorded, [input.recordings[0].root for input in inputs], bills)
 
     def _importable_name(self) -> str | None:
         return self._found_name

@@ -125,6 +125,7 @@ def _sampled_run(call: Call, start_run: Callable[[], Run]) -> Run | None:
         return None
     run = start_run()
     run.is_kept = is_kept
+    run.root_attributes[Attribute.SAMPLED] = Process.sampler.rate
     return run
 
 

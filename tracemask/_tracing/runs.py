@@ -203,6 +203,8 @@ class Frame:
     """
 
     records = is_wanted = True
+    is_read_whole = False
+    """Set by an adapter that must see all of a stream before the app sees any."""
     reach: Digests | None = None
 
     def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
@@ -274,7 +276,7 @@ class Frame:
     @property
     def buffered(self) -> bool:
         """Whether a stream must be read to its end before any of it is handed on."""
-        return self.rewrite is not None or self.span.source == "new"
+        return self.is_read_whole or self.rewrite is not None or self.span.source == "new"
 
     def __enter__(self) -> None:
         leave = self.run.entering(self) if self.run.oversight else None

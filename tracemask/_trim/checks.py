@@ -51,9 +51,10 @@ class Checks:
 
     def _vet(self, cut: Cut, others: Cuts) -> Cut | str:
         bench, inputs = self.search.bench, self.search.screening((cut,))
-        recorded, after = results.bills(bench.see_all((*others, cut), inputs))
-        before = results.bills(bench.see_all(others, inputs))[1] if others else recorded
-        if sum(map(self.measure.of, after)) > sum(map(self.measure.of, before)):
+        measure = self.measure
+        recorded, after = results.bills(bench.see_all((*others, cut), inputs), measure)
+        before = results.bills(bench.see_all(others, inputs), measure)[1] if others else recorded
+        if measure.total(after) > measure.total(before):
             return "it raises the bill"
         skipped = self.deletions.as_skip(cut) if cut.kind == "remove" else None
         if skipped and bench.harm((*others, skipped), inputs):

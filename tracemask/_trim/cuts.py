@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tracemask._experiments.corpus import Input
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge, Prices
+from tracemask._llm.caching import Bill, CacheModel
 from tracemask._replay.conditions import Condition
 from tracemask._report.trimming.parts import CutKind
 
 _DELETIONS = ("remove", "skip", "defer")
 _OF_THE_PRICE = ("model", "effort")
+LESS_CACHED = "less of the prompts is then read from the provider's cache"
 LEAST_SAVING = 0.002
 """Of the bill. A cut that saves less is in no plan."""
 
@@ -65,28 +67,39 @@ def condition_of(cuts: Cuts, sample: int = 0) -> Condition:
     return Condition(tuple(each for cut in ordered for each in cut.interventions), sample=sample)
 
 
-def recorded_bill(inputs: Iterable[Input]) -> list[Charge]:
-    return [charge for input in inputs for charge in input.bill]
-
-
 @dataclass(frozen=True)
 class Measure:
-    """The unit in which a trim compares costs.
+    """How a trim prices bills: by one cache model, and in one unit.
 
-    It is dollars if every price is known, and otherwise tokens or, without those, model calls.
+    That is dollars if every price is known, and otherwise tokens or, without those, model calls.
     """
 
     unit: str
     prices: Prices
+    cache: CacheModel
 
     @classmethod
-    def for_bill(cls, bill: Sequence[Charge], prices: Prices) -> Self:
-        """Choose the best unit that this bill allows."""
-        if any(charge.dollars(prices) for charge in bill) and all(
-            charge.dollars(prices) is not None for charge in bill
-        ):
-            return cls("dollars", prices)
-        return cls("tokens" if any(charge.size for charge in bill) else "model calls", prices)
+    def for_bills(cls, bills: Iterable[Bill], prices: Prices, cache: CacheModel) -> Self:
+        """Choose the best unit that these bills allow."""
+        calls = [charge for bill in bills for charge in bill]
+        dollars = [charge.dollars(prices) for charge in calls]
+        if any(dollars) and None not in dollars:
+            return cls("dollars", prices, cache)
+        return cls("tokens" if any(c.size for c in calls) else "model calls", prices, cache)
+
+    def when_idle(self) -> Self:
+        return replace(self, cache=self.cache.when_idle())
+
+    def steady(self, bills: Iterable[Bill]) -> list[Charge]:
+        """Join the bills of distinct inputs, with the cache reads and writes of production."""
+        return [charge for bill in self.cache.billed(list(bills)) for charge in bill]
+
+    def recorded(self, inputs: Iterable[Input]) -> list[Charge]:
+        """The steady bill of these inputs, with nothing cut."""
+        return self.steady(input.bill for input in inputs)
+
+    def total(self, bill: Iterable[Charge]) -> float:
+        return sum(map(self.of, bill))
 
     def of(self, charge: Charge) -> float:
         """Return a charge's cost in this unit."""

@@ -16,7 +16,7 @@ from tracemask._report.trimming import parts
 from tracemask._report.wording import counted, one_line
 from tracemask._trim.bench import Seen
 from tracemask._trim.comparing import answers
-from tracemask._trim.cuts import Cut, Cuts, Measure, apportion, recorded_bill
+from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
 from tracemask._trim.search import Failure, Look, Search
 from tracemask._trim.shares import step_costs
 from tracemask._trim.source import SourceIndex
@@ -35,20 +35,17 @@ _QUOTED = 7
 _LONGEST_QUOTE = 160
 
 
-def bills(seen: Sequence[Seen]) -> tuple[list[Charge], list[Charge]]:
+def bills(seen: Sequence[Seen], measure: Measure) -> tuple[list[Charge], list[Charge]]:
     """Return these runs' charges before and after the cuts. A run with no answer saves nothing."""
-    before: list[Charge] = []
-    after: list[Charge] = []
-    for each in seen:
-        assert each.input.unmasked is not None
-        before += (recorded := each.input.unmasked.bill)
-        after += recorded if isinstance(each.run.answer, str) else each.run.bill
-    return before, after
+    after = (
+        each.input.bill if isinstance(each.run.answer, str) else each.run.bill for each in seen
+    )
+    return measure.recorded(each.input for each in seen), measure.steady(after)
 
 
 def savings(cuts: Cuts, seen: Sequence[Seen], measure: Measure) -> list[float]:
     """Return each cut's saving, as a share of the bill."""
-    before, after = map(measure.by_step, bills(seen))
+    before, after = map(measure.by_step, bills(seen, measure))
     return [saved / (sum(before.values()) or 1) for saved in apportion(cuts, before, after)]
 
 
@@ -80,8 +77,8 @@ class Describer:
         found = self._cuts(open, seen)
         certain = [] if verdict == "same" else self._cuts(settled, for_free)
         cuts, done = certain or found, {(cut.kind, cut.component) for cut in certain}
-        bill = recorded_bill(self._inputs)
-        tried = bills(for_free if certain else seen if found else ())
+        bill = self._measure.recorded(self._inputs)
+        tried = bills(for_free if certain else seen if found else (), self._measure)
         return {
             "confirmed": verdict == "same" or bool(certain),
             "saving": max(sum(cut.saving for cut in cuts), 0),
@@ -97,7 +94,7 @@ class Describer:
         }
 
     def _cuts(self, cuts: Cuts, seen: Sequence[Seen]) -> list[parts.ReportedCut]:
-        before, after = bills(seen)
+        before, after = bills(seen, self._measure)
         runs = sum(len(each.input.entries) for each in seen) or 1
         is_priced = self._measure.unit == "dollars"
         thousand = 1000 * sum(map(self._measure.of, before)) / runs

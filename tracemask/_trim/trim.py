@@ -32,7 +32,7 @@ from tracemask._trim import comparing, results
 from tracemask._trim.bench import Bench, CutRun, Seen
 from tracemask._trim.candidates.gathering import Candidates
 from tracemask._trim.checks import Checks
-from tracemask._trim.cuts import Cuts, Measure, condition_of, recorded_bill
+from tracemask._trim.cuts import Cuts, Measure, condition_of
 from tracemask._trim.routes import spread
 from tracemask._trim.search import Failure, Look, Search, Split
 from tracemask._trim.settings import TrimSettings
@@ -67,7 +67,9 @@ class Trim(Session[TrimSettings]):
     def _run(self, examiner: Examiner) -> Plan:
         engine, settings = examiner.engine, self.settings
         inputs = self._usable(examiner)
-        measure = Measure.for_bill(recorded_bill(inputs), settings.prices or {})
+        measure = Measure.for_bills(
+            (input.bill for input in inputs), settings.prices or {}, examiner.ledger.cache
+        )
         comparer = self._comparer(engine, inputs)
         recorded = list(map(comparer.recorded, inputs))
         runs = [[*filter(None, input.unmasked.outcomes)] for input in inputs if input.unmasked]
@@ -143,7 +145,7 @@ class Trim(Session[TrimSettings]):
 
     def _plan(self, inputs: Sequence[Input], measure: Measure, **found: Any) -> Plan:
         """Build the `Plan`. `found` holds the fields that the search fills in; else it is empty."""
-        bill = recorded_bill(inputs)
+        bill = measure.recorded(inputs)
         total = cost_of(bill, measure.prices).dollars if measure.unit == "dollars" else None
         found = found or {
             "confirmed": False,
@@ -221,7 +223,7 @@ class Trim(Session[TrimSettings]):
     ) -> None:
         """Say what will be compared and what that may cost, before the search spends anything."""
         prices = self.settings.prices or {}
-        once = cost_of(recorded_bill(inputs), prices)
+        once = cost_of([charge for input in inputs for charge in input.bill], prices)
         most, judged = wording.scaled(once, _WORST_CASE), ""
         if judges and self.settings.budget != 0 and (call := judges.likely_call(recorded)):
             judging = wording.scaled(

@@ -9,6 +9,7 @@ from tracemask._experiments.components import adapters_in
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.costs import cost_of, spent_from
 from tracemask._experiments.engine import Engine
+from tracemask._experiments.traffic import recorded_bill_of
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._replay.cache.recordings import load_recordings
 from tracemask._report.redacting import redact
@@ -149,11 +150,16 @@ class Verify(Session[SessionSettings]):
     ) -> Verification:
         rows = found.rows
         answered = [row for row in rows if not isinstance(row.after, str)]
-        before = [c for row in answered for r in row.input.recordings for c in charges_of(r.spans)]
-        after = [charge for row in answered for charge in row.trial.bill]
-        after += charges_of(call for each in not_saved for call in each.calls)
-        measure = Measure.for_bill([*before, *after], self.settings.prices or {})
-        was, now = (sum(map(measure.of, bill)) for bill in (before, after))
+        inputs = [row.input for row in answered]
+        old = [recorded_bill_of([each.spans for each in input.recordings]) for input in inputs]
+        new = [row.trial.bill for row in answered]
+        lacking = charges_of(call for each in not_saved for call in each.calls)
+        prices, cache = self.settings.prices or {}, self._cache_model(inputs, old)
+        measure = Measure.for_bills([*old, *new], prices, cache)
+        before, after = measure.steady(old), measure.steady(new)
+        starts = {(charge.within, charge.start_ns) for charge in lacking}
+        after += (charge for charge in before if (charge.within, charge.start_ns) in starts)
+        was, now = measure.total(before), measure.total(after)
         if failed := [row.after for row in rows if isinstance(row.after, str)]:
             count = counted(len(failed), "input")
             self._warnings.append(f"{count} got no answer. For example, {failed[0]}.")

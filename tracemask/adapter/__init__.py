@@ -1,6 +1,7 @@
 """The kit for writing an adapter. See docs/adapters.md."""
 
 from tracemask._llm.bills import Usage
+from tracemask._llm.cache_rules import reasons_unseen
 from tracemask._llm.dialects import DIALECTS, Dialect
 from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
@@ -112,6 +113,7 @@ __all__ = [
     "note_request",
     "oversight",
     "reachable",
+    "reasons_unseen",
     "refuse_overrun",
     "restate",
     "sending_frame",

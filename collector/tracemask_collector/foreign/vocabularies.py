@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from tracemask_collector.foreign import monocle
+from tracemask_collector.foreign import monocle, usage_details
 from tracemask_collector.spans import Attribute, Kind, Span
-from tracemask_collector.tokens import whole_counts
+from tracemask_collector.tokens import tier_named, whole_counts
 
 _PREFIX = "foreign:"
 PLAIN = f"{_PREFIX}otel"
@@ -57,6 +59,7 @@ _MODEL_KEYS = (
     "llm.request.model_name",
     "llm.response.model_name",
     "embedding.model_name",
+    "langfuse.observation.model.name",
 )
 _INPUT_TOKENS = (
     "gen_ai.usage.input_tokens",
@@ -87,6 +90,18 @@ _REASONING_TOKENS = (
 _TOTAL_TOKENS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens")
 _PROVIDER_KEYS = (Attribute.PROVIDER, "llm.provider", "gen_ai.system")
 _RESPONSE_MODEL_KEYS = (Attribute.RESPONSE_MODEL, "llm.response.model_name")
+_TIER_KEYS = (
+    "openai.response.service_tier",
+    "gen_ai.openai.response.service_tier",
+    "gen_ai.response.service_tier",
+)
+_AUDIO_KEYS = {
+    "llm.token_count.prompt_details.audio": "input_audio_tokens",
+    "llm.token_count.completion_details.audio": "output_audio_tokens",
+    "gen_ai.usage.audio.input_tokens": "input_audio_tokens",
+    "gen_ai.usage.audio.output_tokens": "output_audio_tokens",
+}
+_LANGFUSE_USAGE = "langfuse.observation.usage_details"
 _MOST_TOKENS = 2**40  # so that sums stay within a BIGINT
 
 
@@ -120,6 +135,8 @@ class _Keys(NamedTuple):
     total: tuple[str, ...] = _TOTAL_TOKENS
     provider: tuple[str, ...] = _PROVIDER_KEYS
     response_model: tuple[str, ...] = _RESPONSE_MODEL_KEYS
+    tier: tuple[str, ...] = _TIER_KEYS
+    audio: tuple[str, ...] = tuple(_AUDIO_KEYS)
 
 
 _KNOWN_KEYS = frozenset(chain(*_Keys()))
@@ -142,6 +159,8 @@ def describe(name: str, attributes: dict[str, Any]) -> Description:
     depends on, under OpenTelemetry's names.
     """
     said = monocle.translated(attributes) if monocle.MARK in attributes else attributes
+    if _LANGFUSE_USAGE in said:
+        _spell_out_usage(attributes)
     keys = _among(_KNOWN_KEYS.intersection(said))
     adapter, kind = _kind(said, keys.kind)
     model = _text(said, keys.model)
@@ -163,6 +182,10 @@ def describe(name: str, attributes: dict[str, Any]) -> Description:
             attributes[Attribute.PROVIDER] = provider
         if keys.response_model and (response_model := _text(said, keys.response_model)):
             attributes[Attribute.RESPONSE_MODEL] = response_model
+        if keys.tier and (tier := tier_named(_text(said, keys.tier))):
+            attributes[Attribute.TIER] = tier
+        if units := {_AUDIO_KEYS[key]: n for key in keys.audio if (n := _count(said, (key,)))}:
+            attributes[Attribute.UNITS] = json.dumps(units)
     if adapter == PLAIN and (model or sent is not None or received is not None):
         adapter, kind = f"{_PREFIX}genai", "model"  # from before the conventions had operations
     # Neither building an agent nor, in LlamaIndex, building a request does any of the app's work.
@@ -175,6 +198,13 @@ def describe(name: str, attributes: dict[str, Any]) -> Description:
         attributes[ORIGINAL_NAME] = name
     cached = cached if sent else None
     return Description(own_name or name, kind, adapter, model, sent, received, cached)
+
+
+def _spell_out_usage(attributes: dict[str, Any]) -> None:
+    """Add the counts that Langfuse's SDK sends as JSON, under OpenTelemetry's names."""
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        counts = usage_details.from_langfuse(json.loads(attributes[_LANGFUSE_USAGE]))
+        attributes.update({k: v for k, v in counts.items() if v and k not in attributes})
 
 
 def _kind(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> tuple[str, Kind]:

@@ -7,6 +7,7 @@ from tracemask_integrations.http import (
     dspy_seams,
     httpx_seams,
     outgoing,
+    reply_caches,
     requests_seams,
     signing,
     stdlib_seams,
@@ -40,6 +41,7 @@ ADAPTER = Adapter(
         *aiohttp_seams.SEAMS,
         *botocore_seams.SEAMS,
         *signing.SEAMS,
+        *reply_caches.SEAMS,
     ],
     packages=["httpx", "httpx2", "requests", "aiohttp", "botocore"],
     parts={

@@ -26,7 +26,7 @@ from tracemask.adapter import (
     without_credentials,
 )
 from tracemask_collector.spans import Attribute
-from tracemask_integrations.http import background, nested, signing
+from tracemask_integrations.http import background, nested, signing, stream_usage
 from tracemask_integrations.http.apis import GENERATING, Endpoint, Json, endpoint_of
 from tracemask_integrations.http.prompts import Post, Prompter, post_directly
 from tracemask_integrations.http.replies import ModelShape, ServiceShape
@@ -89,9 +89,18 @@ def begin_exchange(
     frame = begin(call)
     if frame and frame.records and isinstance(shape := frame.call.shape, ModelShape | ServiceShape):
         shape.frame = frame
-        if isinstance(shape, ModelShape) and shape.is_background and frame.run.replaying:
-            request.change(request.content | {"background": False})  # a mask needs the whole reply
+        if isinstance(shape, ModelShape) and frame.run.is_ours and not frame.served:
+            _ask_for_all(request, shape, frame)
     return frame
+
+
+def _ask_for_all(request: Request, shape: ModelShape, frame: Frame) -> None:
+    """Change what is sent so that the reply holds all that we need. The trace keeps the app's."""
+    if shape.is_background and frame.run.replaying:
+        request.change(request.content | {"background": False})  # a mask needs the whole reply
+    elif counted := stream_usage.asking(shape.api, request.url, request.content):
+        shape.asked_for_counts = frame.is_read_whole = True
+        request.change(counted)
 
 
 def describe_model(request: Request) -> Call | None:

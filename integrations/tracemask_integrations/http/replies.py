@@ -14,17 +14,20 @@ from tracemask.adapter import (
     Shape,
     Usage,
     may_be_secret,
+    reasons_unseen,
     without_credentials,
 )
-from tracemask_collector.spans import Attribute
-from tracemask_integrations.http import background, framing, sse
+from tracemask_integrations.http import background, batches, framing, sse, stream_usage
 from tracemask_integrations.http.apis import Api, Json, ModelReply, Tokens
+from tracemask_integrations.http.counts import note_terms
 from tracemask_integrations.http.estimates import estimated
 from tracemask_integrations.http.responses import Response
 
 _PART_OF_THE_REQUEST = re.compile(
     r"^(messages|input|prompt|system|tools)\b|\bmessages\.\d|Request\.contents\b"
 )
+
+_OUT_OF_CREDIT = re.compile(r"insufficient_quota|\w*spend_limit\w*")
 
 _ending_hosts: set[str] = set()
 """Those that have been seen to mark the end of a stream. A home-made server may not."""
@@ -59,6 +62,8 @@ class ServiceShape(Shape):
         if content != text:
             # To serve it as it was spelt, unless that would store a token in the clear.
             wire["json"] = text if without_credentials(content) == content else None
+        if self.frame is not None:
+            batches.note(self.frame, result.status, content)
         return Reply(content, wire=wire)
 
     def restore(self, contribution: Reply | None) -> Response:
@@ -105,8 +110,10 @@ class ModelShape(Shape):
 
     def __init__(self, api: Api, host: str, *, is_background: bool = False) -> None:
         self.is_background = is_background
+        self.asked_for_counts = False
+        """We asked for the stream's counts, and the app does not expect them."""
         self.frame: Frame | None = None
-        self._api = api
+        self.api = api
         self._host = host
         self._usage: Usage | None = None
 
@@ -123,6 +130,9 @@ class ModelShape(Shape):
             self._usage = Usage(0, 0) if result.status >= 300 else None
             return Reply("", wire=wire | {"refused" if _blames_request(wire) else "unread": True})
         self._count(message, wire)
+        if self.asked_for_counts and form:
+            wire["body"] = stream_usage.without_counts(body)
+            result.body = framing.served(form, wire["body"])
         wire |= {"custom": True} if _has_custom_call(message) else {}
         return Reply(message.content, message.tool_calls, wire)
 
@@ -131,20 +141,17 @@ class ModelShape(Shape):
         tokens = said = (
             message.usage if message.usage.sent is not None else _in_headers(wire, message.usage)
         )
-        if _framing(wire) or self.is_background or self._api.operation == "embeddings":
-            tokens = estimated(self._api, self.frame.call.input, replace(message, usage=said))
+        if _framing(wire) or self.is_background or self.api.operation == "embeddings":
+            tokens = estimated(self.api, self.frame.call.input, replace(message, usage=said))
+        if said.received is None and tokens.received and self._may_reason():
+            tokens = replace(tokens, uncounted="the reasoning of a stream that gives no counts")
         self._usage = Usage(tokens.sent, tokens.received, tokens.cached)
-        attributes = self.frame.span.attributes
-        for name, value in {
-            Attribute.RESPONSE_MODEL: message.model,
-            Attribute.CACHE_WRITES: tokens.written,
-            Attribute.LASTING_CACHE_WRITES: tokens.lasting,
-            Attribute.ESTIMATED: tokens != said,
-        }.items():
-            if value:
-                attributes[name] = value
-            else:
-                attributes.pop(name, None)  # a background call is counted again when it ends
+        note_terms(self.frame.span.attributes, tokens, message.model, is_estimated=tokens != said)
+
+    def _may_reason(self) -> bool:
+        assert self.frame is not None
+        call = self.frame.call
+        return reasons_unseen(call.model, self.api.dialect.read(call.input).effort)
 
     def _read(self, wire: dict[str, Any]) -> ModelReply | None:
         if wire["status"] >= 300:
@@ -152,14 +159,14 @@ class ModelShape(Shape):
         try:
             if not _framing(wire):
                 body = json.loads(wire["body"])
-                return None if _reports_error(body) else self._api.read(body)
+                return None if _reports_error(body) else self.api.read(body)
             events = sse.read(wire["body"])
-            return None if any(map(_reports_error, events)) else self._api.read_events(events)
+            return None if any(map(_reports_error, events)) else self.api.read_events(events)
         except (ValueError, LookupError, TypeError, AttributeError):
             return None
 
     def restore(self, contribution: Reply) -> Response:
-        wire, api = contribution.wire, self._api
+        wire, api = contribution.wire, self.api
         body, message, form = wire["body"], self._read(wire), _framing(wire)
         content, calls = contribution.content, contribution.tool_calls
         if message is not None and _has_custom_call(message) and not wire.get("custom"):
@@ -198,9 +205,10 @@ class ModelShape(Shape):
         wire, status = contribution.wire, contribution.wire["status"]
         if status >= 400 and not _blames_request(wire):
             said = str(_error(wire).get("message") or "")[:160] if status == 400 else ""
-            return ": ".join(filter(None, [f"HTTP {status}", said]))
+            credit = _OUT_OF_CREDIT.search(wire["body"]) if status == 429 else None
+            return ": ".join(filter(None, [f"HTTP {status}", said, credit and credit[0]]))
         if status < 300 and (wire.get("unread") or self._read(wire) is None):
-            return f"HTTP {status} with an error or an unknown format in the body"
+            return f"HTTP {status} with {_error_in_body(wire) or 'an unknown format'} in the body"
         is_cut = status < 300 and _framing(wire) and self._is_cut(wire["body"])
         return "the stream ended early" if is_cut and not wire.get("left") else None
 
@@ -234,6 +242,18 @@ def _reports_error(event: Json) -> bool:
     return bool(event.get("error")) or any(
         s in ("error", "failed", "response.failed") for s in states
     )
+
+
+def _error_in_body(wire: Json) -> str | None:
+    """Name the error that a reply with a good status holds, as a stream's event may."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        events = sse.read(wire["body"]) if _framing(wire) else [json.loads(wire["body"])]
+        for event in filter(_reports_error, events):
+            error = event.get("error") or (event.get("response") or {}).get("error") or event
+            kinds = map(error.get, ("code", "type")) if isinstance(error, dict) else ()
+            kind = re.search(r"\w{1,60}", str(next(filter(None, kinds), "")))
+            return f"the error {kind[0]}" if kind and kind[0] != "error" else "an error"
+    return None
 
 
 def _error(wire: Json) -> Json:

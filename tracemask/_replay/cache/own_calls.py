@@ -38,8 +38,6 @@ class OwnCalls:
         self._store = store
         self._budget = budget
         self._lock = threading.Lock()
-        self._under_way: list[Charge] = []
-        """What the calls that have not yet been answered may cost."""
         self._longest_reply = 0
         self._failures: dict[Speaker, list[str]] = {}
         """Since each one's last reply. They say nothing of the app's own service."""
@@ -65,14 +63,13 @@ class OwnCalls:
         with self._lock:
             if (stored := self.recall(request)) is not None:
                 return stored
-            self._under_way.append(likely := self._permit(speaker, prompt, max_tokens))
+            likely = self._permit(speaker, prompt, max_tokens)
         started = time.time_ns()
         try:
             reply, charge = self._send(speaker, prompt, max_tokens)
             self._budget.pay([charge])
         finally:
-            with self._lock:
-                self._under_way.remove(likely)
+            self._budget.pay([], [likely])
         sent, received, cached = charge.tokens or (0, 0, 0)
         self._longest_reply = max(self._longest_reply, received)
         terms = {
@@ -107,7 +104,7 @@ class OwnCalls:
             raise CannotAsk(failures[-1])
         reply = min(2 * self._longest_reply or max_tokens, max_tokens)
         likely = speaker.charge(len(prompt) // LETTERS_PER_TOKEN, reply)
-        if refusal := self._budget.take(model=True, likely=[*self._under_way, likely]):
+        if refusal := self._budget.take(model=True, likely=[likely]):
             raise OverBudget(refusal)
         return likely
 

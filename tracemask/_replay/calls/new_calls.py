@@ -29,7 +29,12 @@ class NewCalls:
     """Permits a new call if it is safe and affordable, and pays for it when it ends."""
 
     def __init__(
-        self, recording: Recording, condition: Condition, runtime: Runtime, stop: Stop
+        self,
+        recording: Recording,
+        condition: Condition,
+        runtime: Runtime,
+        stop: Stop,
+        bill: list[Charge],
     ) -> None:
         self._recording = recording
         self._condition = condition
@@ -37,8 +42,9 @@ class NewCalls:
         self._stop = stop
         self._left = max(_LEAST_ALLOWED, _TIMES_THE_RECORDING * len(recording.outside_calls()))
         self._renewing: dict[str, Span] = {}
+        self._reserved: dict[Frame, list[Charge]] = {}
         self.in_flight: set[Frame] = set()
-        self.bill: list[Charge] = []
+        self._bill = bill
 
     def begin(self, frame: Frame, variant: str, *, is_confined: bool) -> None:
         """Let the call run, or stop the replay.
@@ -62,6 +68,7 @@ class NewCalls:
         payer = frame.replaces or frame.parent
         if is_model and payer is not None and payer.paid:
             payer.paid = False
+            self._reserved[frame] = self._reserved.pop(payer, [])
             return
         if self._condition.is_free:
             self._stop(f"{span.name} would need a new call", "budget")
@@ -71,9 +78,10 @@ class NewCalls:
         if is_model and self._budget.outage:
             self._stop(self._budget.outage)
         if span.kind != "tool":
-            likely = self._recording.dearest_like(span) if is_model else ()
+            likely = self._recording.dearest_like(span) if is_model else []
             if refusal := self._budget.take(model=is_model, likely=likely):
                 self._stop(refusal, "budget")
+            self._reserved[frame] = likely
         frame.paid = is_model
 
     def _is_local(self, frame: Frame) -> bool:
@@ -101,9 +109,11 @@ class NewCalls:
         Only a reply that can be reused stays marked as new.
         """
         span = frame.span
-        if frame in self.in_flight and not frame.dissolved and not span.error:
-            self.bill += (paid := charges_of([span]))
-            self._budget.pay(paid)
+        is_billed = frame in self.in_flight and not frame.dissolved and not span.error
+        paid, reserved = charges_of([span] * is_billed), self._reserved.pop(frame, [])
+        if paid or reserved:
+            self._bill += paid
+            self._budget.pay(paid, reserved)
         self.in_flight.discard(frame)
         if recorded := self._renewing.pop(span.span_id, None):
             VAULT.renew(recorded.output or "", span.output or "")

@@ -22,7 +22,9 @@ _OVERLAP_NS = 50_000_000
 class StoredAnswers:
     """Picks the stored reply to each call, uses it once, and bills it as it was billed then."""
 
-    def __init__(self, job: Job, turn: int, runtime: Runtime, stop: Stop) -> None:
+    def __init__(
+        self, job: Job, turn: int, runtime: Runtime, stop: Stop, bill: list[Charge]
+    ) -> None:
         self._recording = recording = job.baselines[turn].recording
         self._paid = job.paid[turn]
         self._condition = job.condition
@@ -34,7 +36,7 @@ class StoredAnswers:
         self._order = None
         if job.in_order and recording.overlaps:
             self._order = FinishingOrder(recording.served_calls(), list(job.condition.edits))
-        self.bill: list[Charge] = []
+        self._bill = bill
         self.took_start_up_reply = False
 
     def is_recorded(self, span: Span) -> bool:
@@ -112,7 +114,7 @@ class StoredAnswers:
                 json.loads(attributes.get(Attribute.UNMASKED) or reply.output or "null")
             )
         billed = [reply, *self._inside(reply)]
-        self.bill += charges_of(billed)
+        self._bill += charges_of(billed)
         for counted in billed:
             if counted.input_tokens is not None or counted.output_tokens is not None:
                 span.input_tokens = (span.input_tokens or 0) + (counted.input_tokens or 0)

@@ -108,9 +108,8 @@ class _Budget(Budget):
         refusal: str | None = self._line.ask("take", model, likely)
         return refusal
 
-    def pay(self, charges: Sequence[Charge]) -> None:
-        if charges:
-            self._line.ask("pay", charges)
+    def pay(self, charges: Sequence[Charge], reserved: Sequence[Charge] = ()) -> None:
+        self._line.ask("pay", charges, reserved)
 
 
 class _Outputs(Outputs):

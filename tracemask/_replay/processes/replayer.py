@@ -68,8 +68,8 @@ class ReplayDesk(Desk):
         """Take one call from the budget. Return the reason if it is refused."""
         return self._replayer.budget.take(model=model, likely=likely)
 
-    def pay(self, charges: Sequence[Charge]) -> None:
-        self._replayer.budget.pay(charges)
+    def pay(self, charges: Sequence[Charge], reserved: Sequence[Charge]) -> None:
+        self._replayer.budget.pay(charges, reserved)
 
     def outputs(self, name: str) -> list[Output]:
         """The recorded outputs of the component of this name."""

@@ -34,7 +34,7 @@ class Sampler:
     def __init__(self, rate: float) -> None:
         if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate <= 1:
             raise UsageError(f"sample is the share of traces to keep, from 0 to 1, not {rate!r}.")
-        self._rate = rate
+        self.rate = rate
         self._kept_checksums = int(rate * 2**32)
         self._names_late: dict[object, bool] = {}
 
@@ -43,8 +43,8 @@ class Sampler:
 
         None if this call of `entry` need not be recorded at all.
         """
-        drawn = chance.random() < self._rate if conversation is None else self._draw(conversation)
-        if drawn or (self._rate and self._names_late.get(entry, True)):
+        drawn = chance.random() < self.rate if conversation is None else self._draw(conversation)
+        if drawn or (self.rate and self._names_late.get(entry, True)):
             return partial(self._keeps, entry, drawn, conversation)
         return None
 

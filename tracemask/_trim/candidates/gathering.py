@@ -15,7 +15,7 @@ from tracemask._report.wording import listing
 from tracemask._trim.candidates import lists, models, requests, rounds
 from tracemask._trim.candidates.deletions import Deletions
 from tracemask._trim.candidates.steps import ModelStep, steps_of
-from tracemask._trim.cuts import LEAST_SAVING, Cut, Cuts, Dial, Measure, recorded_bill
+from tracemask._trim.cuts import LEAST_SAVING, LESS_CACHED, Cut, Cuts, Dial, Measure
 from tracemask._values.names import matches, suggest
 from tracemask._verdicts.examiner import Examiner
 from tracemask_collector.errors import UsageError
@@ -46,7 +46,7 @@ class Candidates:
         self.was_refused = False
         """Whether a request for one of the models to try failed."""
         self._steps = steps_of(searched, measure)
-        self._costs = measure.by_step(recorded_bill(searched))
+        self._costs = measure.by_step(measure.recorded(searched))
         self._listings = lists.listings(self._components, searched)
         self._dials = list(self._edits())
         self._require_known(self._keep)
@@ -62,7 +62,13 @@ class Candidates:
         """Return the cuts worth making that a rule forbids, each with the reason."""
         held = [(cut, why) for cut, why in self.deletions.held_back() if self._is_wanted(cut)]
         wanted = (cut for dial in self._dials for cut in dial if self._is_wanted(cut))
-        return held + [(cut, why) for cut in wanted if (why := self._disarms(cut))]
+        held += [(cut, why) for cut in wanted if (why := self._disarms(cut))]
+        rises = ((cut, -self._share(cut)) for dial in self._dials for cut in dial)
+        return held + [
+            (cut, f"it would raise the bill by {rise:.0%}, as {LESS_CACHED}")
+            for cut, rise in rises
+            if rise >= _WORTH_TRYING and not self._is_kept(cut)
+        ]
 
     def dials(self) -> list[Dial]:
         """Return the dials that the search is to try, the largest saving first."""
@@ -76,12 +82,18 @@ class Candidates:
             is_guard = not cut.deletes and any(map(self.deletions.may_guard, self._path(cut)))
             return replace(cut, read_first=_MAY_GUARD) if is_guard else cut
 
-        dials = filter(None, ([marked(c) for c in dial if is_open(c)] for dial in self._dials))
+        worthwhile = map(self._without_the_outdone, self._dials)
+        dials = filter(None, ([marked(c) for c in dial if is_open(c)] for dial in worthwhile))
         return sorted(dials, key=lambda dial: -dial[0].worth(self._costs))
+
+    def _without_the_outdone(self, dial: Dial) -> Dial:
+        """Leave out each shortening that saves less than a milder one, as it spoils the cache."""
+        shares = list(map(self._share, dial))
+        return [c for n, c in enumerate(dial) if c.kind != "items" or shares[n] >= max(shares[n:])]
 
     def unsearched(self) -> Iterator[str]:
         """Yield a warning if some costly steps run on none of the inputs that are searched."""
-        costs = self._measure.by_step(recorded_bill(self._inputs))
+        costs = self._measure.by_step(self._measure.recorded(self._inputs))
         least = _WORTH_TRYING * sum(costs.values())
         if steps := [s for s, cost in costs.items() if s not in self._costs and cost >= least > 0]:
             yield f"Too few inputs reach {listing(steps)} to try cuts there. Add some that do."

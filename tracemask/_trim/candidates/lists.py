@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from tracemask._experiments.components import Component
@@ -12,7 +12,9 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.edits import First
 from tracemask._interventions.intervention import Intervention
+from tracemask._llm.request import ModelRequest
 from tracemask._replay.conditions import Condition
+from tracemask._trim.candidates.forecast import Sent
 from tracemask._trim.candidates.requests import counts_under
 from tracemask._trim.candidates.steps import ModelStep
 from tracemask._trim.cuts import Cut, Dial
@@ -106,15 +108,21 @@ def _share_saved(step: ModelStep, listing: Listing, kept: int) -> float:
 
 def share_of_texts(step: ModelStep, texts: Mapping[Input, Sequence[str]], maker: str) -> float:
     """Return the share of a step's cost that goes on sending `texts` after `maker` returns them."""
-    characters = 0
-    for input, requests in zip(step.calls, step.requests, strict=False):
-        ends = [span.end_ns for r in input.recordings for span in r.by_name.get(maker, ())]
-        calls = zip(step.calls[input], requests, strict=False)
-        for request in (r for call, r in calls if ends and call.start_ns >= min(ends)):
-            prompt = "\n".join(message.text for message in request.messages)
-            sent = (text for text in texts.get(input, ()) if text and text[:_OPENING] in prompt)
-            characters += sum(map(len, sent))
-    return step.share_of(characters)
+
+    def without_them(sent: Sent) -> ModelRequest:
+        made = (span for r in sent.input.recordings for span in r.by_name.get(maker, ()))
+        if not any(span.end_ns <= sent.call.start_ns for span in made):
+            return sent.request
+        messages = list(sent.request.messages)
+        for text in filter(None, texts.get(sent.input, ())):
+            for place, message in enumerate(messages):
+                if (start := message.text.find(text[:_OPENING])) >= 0:
+                    rest = message.text[:start] + message.text[start + len(text) :]
+                    messages[place] = replace(message, text=rest)
+                    break
+        return replace(sent.request, messages=tuple(messages))
+
+    return step.forecast.share_saved(without_them) if any(texts.values()) else 0
 
 
 def texts_in(tree: Tree) -> list[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import groupby, pairwise
 from statistics import median_high
 
@@ -63,8 +65,9 @@ def models(step: ModelStep, names: Sequence[str]) -> Dial:
     if was is None or step.measure.unit != "dollars" or not step.cost:
         return []
 
+    @cache
     def share(name: str) -> float:
-        return 1 - sum(step.measure.of(c._replace(model=name)) for c in step.bill) / step.cost
+        return step.forecast.share_saved(lambda sent: replace(sent.request, model=name))
 
     def is_priced(name: str) -> bool:
         return None not in (c._replace(model=name).dollars(step.measure.prices) for c in step.bill)

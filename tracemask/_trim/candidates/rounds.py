@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 from tracemask._interventions.cuts import EndLoop
 from tracemask._interventions.intervention import Intervention
-from tracemask._llm.bills import charges_of
 from tracemask._llm.request import ModelRequest
 from tracemask._trim.candidates.requests import counts_under
 from tracemask._trim.candidates.steps import ModelStep
@@ -94,8 +93,8 @@ def _dial(loop: Sequence[_Speaker], trace: str, readers: Sequence[Span]) -> Dial
             accumulates = any(_replies_in(reader, own) > 1 for reader in readers)
             edit = replace(speaker.edit, calls=made, accumulates=accumulates)
             interventions.append(Intervention(step.name, edit))
-            spared = charges_of(call for calls in speaker.calls.values() for call in calls[made:])
-            shares.update({step.name: sum(map(step.measure.of, spared)) / (step.cost or 1)})
+            spared = step.charges(call for calls in speaker.calls.values() for call in calls[made:])
+            shares.update({step.name: step.measure.total(spared) / (step.cost or 1)})
         return Cut(
             "rounds", first.component, (*interventions,), kept, rounds, first.location, shares
         )

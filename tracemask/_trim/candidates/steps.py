@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
 from tracemask._experiments.corpus import Input
 from tracemask._interventions.intervention import RequestEdit
-from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.bills import Charge
 from tracemask._llm.dialects import request_of
 from tracemask._llm.request import ModelRequest
+from tracemask._trim.candidates.forecast import Forecast, Sent
 from tracemask._trim.cuts import Measure
 from tracemask_collector.spans import Attribute, Span
 
@@ -25,13 +26,21 @@ class ModelStep:
 
     name: str
     calls: dict[Input, list[Span]]
+    bill: list[Charge]
     measure: Measure
+
+    @cached_property
+    def _sent(self) -> list[list[Sent]]:
+        sampled = islice(self.calls.items(), _READ_ON)
+        return [
+            [Sent(input, call, request) for call in calls if (request := request_of(call))]
+            for input, calls in sampled
+        ]
 
     @cached_property
     def requests(self) -> list[list[ModelRequest]]:
         """What it sent, by input, on the first few inputs."""
-        sampled = islice(self.calls.values(), _READ_ON)
-        return [[*filter(None, map(request_of, calls))] for calls in sampled]
+        return [[each.request for each in sent] for sent in self._sent]
 
     @property
     def spans(self) -> list[Span]:
@@ -56,40 +65,29 @@ class ModelStep:
         """The file and line of the call."""
         return self._first.attributes.get(Attribute.LOCATION)
 
-    @cached_property
-    def bill(self) -> list[Charge]:
-        return charges_of(self.spans)
+    def charges(self, calls: Iterable[Span]) -> list[Charge]:
+        """The charges of some of its recorded calls."""
+        starts = {call.start_ns for call in calls}
+        return [charge for charge in self.bill if charge.start_ns in starts]
 
     @cached_property
     def cost(self) -> float:
         """The cost of all its recorded calls, in the unit of `measure`."""
-        return sum(map(self.measure.of, self.bill))
+        return self.measure.total(self.bill)
 
     @cached_property
     def prompt_share(self) -> float:
         """The share of the step's cost that goes on prompts, cached tokens at their own price."""
-        sent = (c._replace(tokens=(c.tokens[0], 0, c.tokens[2])) for c in self.bill if c.tokens)
-        return sum(map(self.measure.of, sent)) / self.cost if self.cost else 0
-
-    @cached_property
-    def prompt_size(self) -> int:
-        """The number of characters in all of `requests`."""
-        return sum(size_of(request) for requests in self.requests for request in requests)
+        sent = (c._replace(tokens=(c.sent, 0, c.cached)) for c in self.bill if c.tokens)
+        return self.measure.total(sent) / self.cost if self.cost else 0
 
     def share_saved_by(self, edit: RequestEdit) -> float:
-        """Estimate the share of the step's cost that an edit saves by shortening its requests."""
-        edited = sum(size_of(edit.apply(each)) for requests in self.requests for each in requests)
-        return self.share_of(self.prompt_size - edited)
+        """Estimate the share of the step's cost that an edit saves. A rise is negative."""
+        return self.forecast.share_saved(lambda sent: edit.apply(sent.request))
 
-    def share_of(self, characters: float) -> float:
-        """Return the share of the step's cost that so many characters in all of `requests` take."""
-        return self.prompt_share * min(characters / max(self.prompt_size, 1), 1)
-
-
-def size_of(request: ModelRequest) -> int:
-    """Count the characters in a request's messages and tool definitions."""
-    tools = sum(len(str(tool.definition)) for tool in request.tools)
-    return tools + sum(len(message.text) for message in request.messages)
+    @cached_property
+    def forecast(self) -> Forecast:
+        return Forecast(self._sent, self.measure)
 
 
 def steps_of(inputs: Sequence[Input], measure: Measure) -> list[ModelStep]:
@@ -103,4 +101,10 @@ def steps_of(inputs: Sequence[Input], measure: Measure) -> list[ModelStep]:
             for span in baseline.recording.generating_calls():
                 if span.span_id not in baseline.skipped:
                     found[span.name][input].append(span)
-    return [ModelStep(name, dict(calls), measure) for name, calls in found.items()]
+    charges = {(each.within[-1], each.start_ns): each for each in measure.recorded(inputs)}
+
+    def bill(name: str) -> list[Charge]:
+        keys = ((name, call.start_ns) for calls in found[name].values() for call in calls)
+        return [charges[key] for key in keys if key in charges]
+
+    return [ModelStep(name, dict(calls), bill(name), measure) for name, calls in found.items()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracemask_collector.foreign import content
+from tracemask_collector.foreign import content, usage_details
 from tracemask_collector.foreign.formats.records import Exported, Record, as_attributes
 from tracemask_collector.foreign.vocabularies import LANGFUSE_KIND
 from tracemask_collector.spans import Attribute
@@ -90,7 +90,7 @@ def _content(record: Record, *, is_model: bool = False) -> dict[str, Any]:
     }
 
 
-def _tokens(observation: Record) -> dict[str, int | None]:
+def _tokens(observation: Record) -> dict[str, Any]:
     details = observation.part("usageDetails")
     if not details.fields:
         usage = observation.part("usage")
@@ -102,25 +102,4 @@ def _tokens(observation: Record) -> dict[str, int | None]:
                 "output": usage.get("output") or observation.get("outputUsage", "completionTokens"),
             }
         )
-
-    counts = [key for key, value in details.fields.items() if not isinstance(value, dict)]
-
-    def summed(*words: str) -> int:
-        keys = (key for key in counts if any(word in key for word in words))
-        return sum(details.count(key) or 0 for key in keys)
-
-    # Langfuse counts cached and reasoning tokens apart from "input" and "output". The total tells
-    # when a tracer has not.
-    sent, received = summed("input", "prompt_tokens"), summed("output", "completion_tokens")
-    plain = details.count("input") or 0, details.count("output") or 0
-    if sum(plain) == details.count("total"):
-        sent, received = plain
-    if not sent and not received:
-        return {}
-    return {
-        "gen_ai.usage.input_tokens": sent,
-        "gen_ai.usage.output_tokens": received or None,
-        "gen_ai.usage.total_tokens": details.count("total"),
-        "gen_ai.usage.cache_read.input_tokens": summed("cache_read", "cached") or None,
-        Attribute.CACHE_WRITES: summed("cache_creation", "cache_write") or None,
-    }
+    return usage_details.from_langfuse(details.counts())

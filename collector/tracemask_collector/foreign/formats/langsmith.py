@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracemask_collector.foreign import content
+from tracemask_collector.foreign import content, usage_details
 from tracemask_collector.foreign.formats.records import Exported, Record, as_attributes
 from tracemask_collector.foreign.vocabularies import LANGSMITH_KIND
 from tracemask_collector.spans import Attribute
@@ -70,7 +70,7 @@ def _unwrapped(value: Any, key: str) -> Any:
     return value[key] if is_wrapped and not isinstance(value[key], dict) else value
 
 
-def _tokens(run: Record, metadata: Record) -> dict[str, int | None]:
+def _tokens(run: Record, metadata: Record) -> dict[str, Any]:
     """Return a run's token counts as GenAI attributes.
 
     They are the server's counts, which on a chain are sums, or the SDK's if the server has not seen
@@ -81,11 +81,13 @@ def _tokens(run: Record, metadata: Record) -> dict[str, int | None]:
         sent = usage.count("prompt_tokens", "input_tokens")
         received = usage.count("completion_tokens", "output_tokens")
         if sent or received:
-            details = usage.part("prompt_token_details", "input_token_details")
-            return {
+            sides = {
+                "input": usage.part("prompt_token_details", "input_token_details"),
+                "output": usage.part("completion_token_details", "output_token_details"),
+            }
+            details = {f"{s}_{k}": n for s, part in sides.items() for k, n in part.counts().items()}
+            return usage_details.as_attributes(details) | {
                 "gen_ai.usage.input_tokens": sent,
                 "gen_ai.usage.output_tokens": received or None,
-                "gen_ai.usage.cache_read.input_tokens": details.count("cache_read"),
-                Attribute.CACHE_WRITES: details.count("cache_creation"),
             }
     return {}

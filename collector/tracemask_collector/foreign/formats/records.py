@@ -54,6 +54,10 @@ class Record:
         items = content.parsed(self.get(name))
         return [Record(i) for i in items if isinstance(i, dict)] if isinstance(items, list) else []
 
+    def counts(self) -> dict[str, int | None]:
+        """Each of its fields that is not an object, as a count."""
+        return {k: self.count(k) for k, value in self.fields.items() if not isinstance(value, dict)}
+
     def count(self, *names: str) -> int | None:
         """Return a field as a whole number, or None if it is blank.
 

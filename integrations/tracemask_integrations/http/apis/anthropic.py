@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 
 from tracemask.adapter import DIALECTS
+from tracemask_collector.tokens import tier_named
 from tracemask_integrations.http.apis.base import (
     Api,
     Json,
@@ -100,4 +101,17 @@ def _tokens(usage: Json) -> Tokens:
     cached, written = (usage.get(f"cache_{way}_input_tokens") or 0 for way in ("read", "creation"))
     lasting = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
     sent = usage["input_tokens"] + cached + written
-    return Tokens(sent, usage.get("output_tokens"), cached, written, lasting)
+    dearer = map(usage.get, ("speed", "service_tier", "inference_geo"))
+    searches = (usage.get("server_tool_use") or {}).get("web_search_requests")
+    apart = (each for each in usage.get("iterations") or () if each.get("type") != "message")
+    return Tokens(
+        *(sent, usage.get("output_tokens"), cached, written, lasting),
+        tier=" ".join(filter(None, map(tier_named, dearer))),
+        units={"web_searches": searches},
+        iterations=tuple(map(_iteration, apart)),
+    )
+
+
+def _iteration(usage: Json) -> tuple[str | None, int, int, int, int]:
+    own = _tokens(usage)
+    return usage.get("model"), own.sent or 0, own.received or 0, own.cached or 0, own.written or 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,8 @@ GENERATING = ("chat", "text_completion")
 _LENGTH_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The version of the API, whether the provider may keep a prompt, and who may serve it.
 _ABOUT_THE_ACCOUNT = ("anthropic_version", "store", "provider")
+_READS = ("cached_tokens", "cache_read_input_tokens", "prompt_cache_hit_tokens")
+_WRITES = ("cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class Tokens:
     """To a cache. These and `cached` are among those sent."""
     lasting: int | None = None
     """Among `written`, those kept for an hour."""
+    tier: str | None = None
+    units: Mapping[str, int | None] = field(default_factory=dict)
+    """Tokens with a rate of their own, and uses of hosted tools, by genai-prices' names."""
+    iterations: tuple[tuple[str | None, int, int, int, int], ...] = ()
+    """Billed steps that the counts leave out, as `Attribute.ITERATIONS` has them."""
+    uncounted: str | None = None
+    """What is billed too, in an amount that the reply does not give."""
 
 
 @dataclass
@@ -101,8 +110,10 @@ class Api(ABC):
 def openai_tokens(body: Json, sent: str, received: str) -> Tokens:
     usage = body.get("usage") or {}
     of_sent, of_received = (usage.get(f"{side}_details") or {} for side in (sent, received))
-    cached = of_sent.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")  # DeepSeek
-    written = of_sent.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+    # Gateways and other providers have their own places for these.
+    cached = _first(of_sent | usage, *_READS)
+    written = _first(of_sent | usage, *_WRITES)
+    lifetimes = of_sent.get("cache_creation_token_details") or usage.get("cache_creation") or {}
     total = usage.get("total_tokens")
     counts = whole_counts(
         usage.get(sent, total),
@@ -111,7 +122,20 @@ def openai_tokens(body: Json, sent: str, received: str) -> Tokens:
         cache=(cached or 0) + (written or 0),
         reasoning=of_received.get("reasoning_tokens") or 0,
     )
-    return Tokens(*counts, cached or of_sent.get("cached_tokens"), written)
+    sides = {"input": of_sent, "output": of_received}
+    units = {f"{side}_audio_tokens": details.get("audio_tokens") for side, details in sides.items()}
+    return Tokens(
+        *counts,
+        cached or of_sent.get("cached_tokens"),
+        written,
+        lifetimes.get("ephemeral_1h_input_tokens"),
+        body.get("service_tier"),
+        units,
+    )
+
+
+def _first(counts: Json, *names: str) -> int | None:
+    return next(filter(None, map(counts.get, names)), None)
 
 
 def counts(usage: Tokens, sent: str, received: str, total: str = "total_tokens") -> Json:

@@ -35,7 +35,7 @@ class Converse(Api):
         return ModelReply(
             "".join(part.get("text", "") for parts in cited for part in parts),
             [_call(use, json.dumps(use["input"])) for use in uses if _is_the_apps(use)],
-            _tokens(body.get("usage") or {}),
+            _tokens(body),
         )
 
     def read_events(self, events: list[Json]) -> ModelReply:
@@ -51,7 +51,7 @@ class Converse(Api):
                     more["delta"].get("toolUse", {}).get("input", "")
                 )
             elif "metadata" in event:
-                message.usage = _tokens(event["metadata"].get("usage") or {})
+                message.usage = _tokens(event["metadata"])
         message.tool_calls = [
             _call(use, inputs[index] or "{}") for index, use in uses.items() if _is_the_apps(use)
         ]
@@ -102,7 +102,8 @@ def _call(use: Json, arguments: str) -> Json:
     return {"id": use["toolUseId"], "name": use["name"], "arguments": arguments}
 
 
-def _tokens(usage: Json) -> Tokens:
+def _tokens(body: Json) -> Tokens:
+    usage, tier = body.get("usage") or {}, (body.get("serviceTier") or {}).get("type")
     if "inputTokens" not in usage:
         return Tokens()
     # As at Anthropic, inputTokens leaves these out. Nova has its own names for them.
@@ -112,7 +113,7 @@ def _tokens(usage: Json) -> Tokens:
     )
     lasting = sum(d["inputTokens"] for d in usage.get("cacheDetails") or () if d["ttl"] == "1h")
     sent = usage["inputTokens"] + cached + written
-    return Tokens(sent, usage.get("outputTokens"), cached, written, lasting)
+    return Tokens(sent, usage.get("outputTokens"), cached, written, lasting, tier)
 
 
 class Llama(Api):

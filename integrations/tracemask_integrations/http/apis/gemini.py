@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections import defaultdict
+from dataclasses import replace
 
 from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
@@ -18,6 +19,12 @@ from tracemask_integrations.http.apis.base import (
 
 # Gemini 3 wants a call's signature back, but that holds its reasoning. It takes this one instead.
 _NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
+
+_BY_MODALITY = {
+    "promptTokensDetails": "input_{}_tokens",
+    "cacheTokensDetails": "cache_{}_read_tokens",
+    "candidatesTokensDetails": "output_{}_tokens",
+}
 
 
 class Gemini(Api):
@@ -37,11 +44,15 @@ class Gemini(Api):
             raise KeyError("candidates")
         texts: dict[int, str] = defaultdict(str)
         message = ModelReply("")
+        queries: set[str] = set()
         for event in events:
             message.model = event.get("modelVersion") or message.model
             if "promptTokenCount" in event.get("usageMetadata", ()):
                 message.usage = _tokens(event["usageMetadata"])
             for candidate in event.get("candidates", ()):
+                queries.update(
+                    (candidate.get("groundingMetadata") or {}).get("webSearchQueries", ())
+                )
                 for part in candidate.get("content", {}).get("parts", ()):
                     said = "" if part.get("thought") else part.get("text", "")
                     texts[candidate.get("index", 0)] += said
@@ -51,6 +62,9 @@ class Gemini(Api):
                             {"id": call.get("id", ""), "name": call["name"]}
                             | {"arguments": json.dumps(call.get("args", {}))}
                         )
+        if queries:
+            units = {**message.usage.units, "web_searches": len(queries)}
+            message.usage = replace(message.usage, units=units)
         message.content = list(texts.values()) if len(texts) > 1 else texts[0]
         return message
 
@@ -90,7 +104,15 @@ def _tokens(usage: Json) -> Tokens:
     sent = usage["promptTokenCount"] + usage.get("toolUsePromptTokenCount", 0)
     said = [usage[key] for key in ("candidatesTokenCount", "thoughtsTokenCount") if key in usage]
     received = usage["totalTokenCount"] - sent if "totalTokenCount" in usage else sum(said)
-    return Tokens(sent, max(received, 0), usage.get("cachedContentTokenCount"))
+    units = {
+        unit.format(part["modality"].lower()): part.get("tokenCount")
+        for key, unit in _BY_MODALITY.items()
+        for part in usage.get(key) or ()
+        if part.get("modality") in ("AUDIO", "IMAGE", "VIDEO")
+    }
+    tier = usage.get("serviceTier") or usage.get("trafficType")
+    cached = usage.get("cachedContentTokenCount")
+    return Tokens(sent, max(received, 0), cached, tier=tier, units=units)
 
 
 class GeminiEmbeddings(Api):

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
     Api,
     Json,
     ModelReply,
+    Tokens,
     counts,
     openai_tokens,
 )
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_FEES = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
+_UNKNOWN_FEES = ("code_interpreter_call", "image_generation_call")
+_FREE_ACTIONS = ("open_page", "find_in_page")
 
 
 class OpenAIResponses(Api):
@@ -27,7 +33,7 @@ class OpenAIResponses(Api):
         return ModelReply(
             "".join(part.get("text", "") for part in parts),
             [_read_call(item) for item in items if item["type"] in _ARGUMENTS],
-            openai_tokens(body, "input_tokens", "output_tokens"),
+            _with_fees(openai_tokens(body, "input_tokens", "output_tokens"), items),
             body.get("model", ""),
         )
 
@@ -81,6 +87,15 @@ class OpenAIResponses(Api):
                 yield f"{item['type']}_{key}.done", at | {key: item[key]}
             yield "output_item.done", at | {"item": item}
         yield "completed", {"response": response}
+
+
+def _with_fees(tokens: Tokens, items: list[Json]) -> Tokens:
+    """Add the uses of hosted tools that have a fee. Opening a page that was found has none."""
+    billed = (i for i in items if (i.get("action") or {}).get("type") not in _FREE_ACTIONS)
+    uses = Counter(item["type"] for item in billed)
+    fees = {unit: uses[kind] for kind, unit in _FEES.items()}
+    unknown = next((f"the fee of its {kind}" for kind in _UNKNOWN_FEES if uses[kind]), None)
+    return replace(tokens, units={**tokens.units, **fees}, uncounted=unknown)
 
 
 def _read_call(item: Json) -> Json:

@@ -30,7 +30,7 @@ _MODEL_ENDPOINT = ("input_file_id", "requests", "batch", "modelId")
 def note(frame: Frame, status: int, body: Any) -> None:
     """Look at a service's reply in a recording: it may create a job, or hold a job's results."""
     call, jobs = frame.call, frame.run.scratch.get(_JOBS)
-    if status >= 300 or frame.run.replaying:
+    if status >= 300 or frame.run.replaying or Attribute.CROSSING in frame.span.attributes:
         return
     if call.name.startswith("POST") and _creates_a_job(call.input):
         span = frame.span

@@ -14,13 +14,15 @@ from tracemask_bite_proofs.bench import (
     holds,
     isolates,
 )
-from tracemask_bite_proofs.scripted import Request, ScriptedModel, ToolCall
+from tracemask_bite_proofs.scripted import ApiError, Reply, Request, ScriptedModel, ToolCall
 
 __all__ = [
     "CANARY",
+    "ApiError",
     "Bench",
     "Probe",
     "ProofFailure",
+    "Reply",
     "Request",
     "ScriptedModel",
     "ToolCall",

@@ -144,20 +144,7 @@ def test_effort(model, chat):
     assert plan.saving > 0.8
 
 
-@pytest.fixture
-def billed_tools(model):
-    bill = model._message
-
-    def billing_tools(api, request, reply):
-        message = bill(api, request, reply)
-        sent = message.usage.sent + len(str(request.body.get("tools", "")).split())
-        message.usage = type(message.usage)(sent, message.usage.received)
-        return message
-
-    model._message = billing_tools
-
-
-def test_a_tool_that_is_never_called(model, chat, billed_tools):
+def test_a_tool_that_is_never_called(model, chat):
     def script(request):
         if "track" not in str(request.body.get("tools")):
             return "I have no way to know."
@@ -341,7 +328,7 @@ def test_a_write_that_cannot_be_compared_stops_the_search_before_it_is_paid_for(
     assert len(model.requests) == len(QUESTIONS)
 
 
-def test_tools_that_are_each_too_small_are_cut_together(model, chat, billed_tools):
+def test_tools_that_are_each_too_small_are_cut_together(model, chat):
     model.script = days
     about = {"description": "It looks it up. " * 4, "parameters": {"type": "object"}}
     tools = [{"type": "function", "function": {"name": f"tool_{n}", **about}} for n in range(8)]

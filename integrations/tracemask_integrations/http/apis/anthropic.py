@@ -66,7 +66,7 @@ class AnthropicMessages(Api):
             blocks.insert(0, {"type": "text", "text": message.content})
         usage = message.usage
         return {
-            "id": "msg_0",
+            "id": f"msg_{message.id}",
             "type": "message",
             "role": "assistant",
             "model": message.model,

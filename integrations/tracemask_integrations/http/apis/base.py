@@ -44,6 +44,8 @@ class ModelReply:
     model: str = ""
     style: str = ""
     """Where a format has several ways to say the same, the one that the reply used."""
+    id: str = "0"
+    """What the ids of the reply and of its items end in."""
 
 
 class Api(ABC):

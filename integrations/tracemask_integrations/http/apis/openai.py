@@ -72,8 +72,12 @@ class OpenAIChat(Api):
             }
 
     def _envelope(self, message: ModelReply, kind: str, choices: list[Json]) -> Json:
-        return {"id": "chatcmpl-0", "object": kind, "created": 0, "model": message.model} | {
-            "choices": choices
+        return {
+            "id": f"chatcmpl-{message.id}",
+            "object": kind,
+            "created": 0,
+            "model": message.model,
+            "choices": choices,
         }
 
     def _choices(self, message: ModelReply, key: str) -> list[Json]:

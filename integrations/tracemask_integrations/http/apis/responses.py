@@ -39,11 +39,15 @@ class OpenAIResponses(Api):
 
     def write(self, message: ModelReply) -> Json:
         text = {"type": "output_text", "text": message.content, "annotations": []}
-        said = {"type": "message", "id": "msg_0", "role": "assistant", "content": [text]}
-        items: list[Json] = [said] if message.content or not message.tool_calls else []
-        items += [_write_call(index, call) for index, call in enumerate(message.tool_calls)]
+        said = {"type": "message", "id": f"msg_{message.id}", "role": "assistant"}
+        items: list[Json] = (
+            [said | {"content": [text]}] if message.content or not message.tool_calls else []
+        )
+        items += [
+            _write_call(f"{message.id}{n}", call) for n, call in enumerate(message.tool_calls)
+        ]
         return {
-            "id": "resp_0",
+            "id": f"resp_{message.id}",
             "object": "response",
             "created_at": 0,
             "model": message.model,
@@ -89,7 +93,7 @@ def _read_call(item: Json) -> Json:
     return call | ({"custom": True} if kind == "custom_tool_call" else {})
 
 
-def _write_call(index: int, call: Json) -> Json:
+def _write_call(id: str, call: Json) -> Json:
     kind, prefix = ("custom_tool_call", "ctc") if call.get("custom") else ("function_call", "fc")
-    named = {"type": kind, "id": f"{prefix}_{index}", "call_id": call["id"], "name": call["name"]}
+    named = {"type": kind, "id": f"{prefix}_{id}", "call_id": call["id"], "name": call["name"]}
     return named | {_ARGUMENTS[kind]: call["arguments"]}

@@ -123,7 +123,7 @@ def check_recording(either, model, streams):
 
     def seen():
         model.requests.clear()
-        model._ids, model._reply_ids = iter(range(9)), iter(range(9))
+        model.restart_ids()
         return wait_for(call()), [request.body for request in model.requests]
 
     adapters.uninstall()

@@ -132,15 +132,23 @@ def _chat_text(chunks):
     return "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices)
 
 
+def _streaming(stream):
+    return {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
+
+
 def azure(address, prompt, stream):
     client = openai.AzureOpenAI(azure_endpoint=address, api_key="scripted", api_version="1")
-    reply = client.chat.completions.create(model="gpt-4o", messages=asked(prompt), stream=stream)
+    reply = client.chat.completions.create(
+        model="gpt-4o", messages=asked(prompt), **_streaming(stream)
+    )
     return _chat_text(reply) if stream else reply.choices[0].message.content
 
 
 def _lite(name, address, prompt, stream):
     key = {} if name.startswith("bedrock") else {"api_key": "scripted"}
-    return {"model": name, "api_base": address, "messages": asked(prompt), "stream": stream} | key
+    return (
+        {"model": name, "api_base": address, "messages": asked(prompt)} | _streaming(stream) | key
+    )
 
 
 def lite(name, address, prompt, stream):

@@ -60,6 +60,7 @@ class Bench:
         self._replayers: dict[str, Replayer] = {}
 
     def record(self, app: Any, input: Any, settings: ReplaySettings) -> Recording:
+        self.model.restart_ids()
         runner = App(app)
         run = OverseenRun(lambda _: None, runner.entry)
         with run.overseen():

@@ -37,10 +37,10 @@ _REQUESTS: dict[str, dict[str, Any]] = {
     "/chat/completions": _CHAT,
     "/completions": {"model": "m", "prompt": "a question"},
     "/responses": {"model": "m", "input": "a question"},
-    "/messages": _CHAT,
+    "/messages": _CHAT | {"max_tokens": 99},
 }
 _CONVERSE = {"messages": [{"role": "user", "content": [{"text": "a question"}]}]}
-_CLAUDE = {"anthropic_version": "1", "messages": _CHAT["messages"]}
+_CLAUDE = {"anthropic_version": "1", "max_tokens": 99, "messages": _CHAT["messages"]}
 _GEMINI = {"contents": [{"role": "user", "parts": [{"text": "a question"}]}]}
 _WORDS = "word " * 37
 # A format is read alike whichever client sends it, so one client proves each of these.

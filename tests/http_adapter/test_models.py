@@ -40,9 +40,12 @@ def chat(text, library=httpx2, **options):
     return reply.choices[0].message.content
 
 
+STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
+
+
 def chat_streamed(text, library):
-    chunks = gpt(library).chat.completions.create(**asking(text), stream=True)
-    return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+    chunks = gpt(library).chat.completions.create(**asking(text), **STREAMING)
+    return "".join(c.delta.content or "" for chunk in chunks for c in chunk.choices)
 
 
 async def chat_async(text, library):
@@ -51,8 +54,8 @@ async def chat_async(text, library):
 
 
 async def chat_async_streamed(text, library):
-    chunks = await async_gpt(library).chat.completions.create(**asking(text), stream=True)
-    return "".join([chunk.choices[0].delta.content or "" async for chunk in chunks])
+    chunks = await async_gpt(library).chat.completions.create(**asking(text), **STREAMING)
+    return "".join([c.delta.content or "" async for chunk in chunks for c in chunk.choices])
 
 
 def completion(text, library):

@@ -102,14 +102,16 @@ def gemini_with_tools(address):
         "thinking_config": {"thinking_level": "high"},
     }
     with google(address) as client:
-        reply = client.models.generate_content(model=GEMINI, contents="why", config=config)
+        reply = client.models.generate_content(
+            model="gemini-3.5-flash", contents="why", config=config
+        )
     return [(call.name, call.args) for call in reply.function_calls or ()]
 
 
 def converse_with_tools(address):
     specs = [{"toolSpec": {"name": n, "inputSchema": {"json": {}}}} for n in ("find", "send")]
     events = aws(address).converse_stream(
-        modelId=CLAUDE,
+        modelId="us.anthropic.claude-sonnet-4-6",
         system=[{"text": "Be brief."}],
         messages=in_blocks("why"),
         toolConfig={"tools": [*specs, {"cachePoint": {"type": "default"}}]},

@@ -127,7 +127,7 @@ def test_blocks_keep_their_images_and_cache_marks(model):
     marked = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
     geese, last = ({"type": "text", "text": text} for text in ("Geese.", "Why?"))
     said = {"role": "user", "content": [marked, image, geese, last]}
-    body = {"model": "m", "system": [geese, marked], "messages": [said]}
+    body = {"model": "m", "max_tokens": 9, "system": [geese, marked], "messages": [said]}
     edited(posting(model, "/messages", body), without("Geese.\n\n"))
 
     sent = model.requests[0].body
@@ -228,7 +228,9 @@ def bedrocks(first, second):
         ("assistant", uses),
         ("user", [*results, {"text": "So?"}]),
     ]
-    return "/model/big/converse", {"messages": [{"role": r, "content": c} for r, c in turns]}
+    said = [{"role": role, "content": content} for role, content in turns]
+    tools = [{"toolSpec": {"name": "find"}}]
+    return "/model/big/converse", {"messages": said, "toolConfig": {"tools": tools}}
 
 
 @pytest.mark.parametrize("form", [anthropics, geminis, bedrocks])

@@ -5,9 +5,12 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from tracemask._interventions.intervention import OutputEdit, RequestEdit, Site
+from tracemask._interventions.omitting import with_shorter_texts, without_messages, without_tool
+from tracemask._llm.fitting import with_effort
 from tracemask._llm.request import ModelRequest
 from tracemask._values import content
 from tracemask._values.encoding import Tree
@@ -22,7 +25,7 @@ class Effort(RequestEdit):
     level: str
 
     def apply(self, request: ModelRequest) -> ModelRequest:
-        return replace(request, effort=self.level)
+        return with_effort(request, self.level)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class WithoutTool(RequestEdit):
     name: str
 
     def apply(self, request: ModelRequest) -> ModelRequest:
-        return replace(request, tools=tuple(t for t in request.tools if t.name != self.name))
+        return without_tool(request, self.name)
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,7 @@ class WithoutPassage(RequestEdit):
 
     def apply(self, request: ModelRequest) -> ModelRequest:
         passage = re.compile(rf"^{re.escape(self.text)}$\n*", re.MULTILINE)
-        edited = [(each, passage.sub("", each.text)) for each in request.messages]
-        # A tool's call must keep its result.
-        edited = [(m, m.text if m.role == "tool" and not t.strip() else t) for m, t in edited]
-        messages = (
-            message if text == message.text else replace(message, text=text.strip("\n"))
-            for message, text in edited
-            if text.strip() or text == message.text
-        )
-        return replace(request, messages=tuple(messages))
+        return with_shorter_texts(request, partial(passage.sub, ""))
 
 
 @dataclass(frozen=True)
@@ -68,21 +63,24 @@ class LastTurns(RequestEdit):
         starts = turn_starts(request)
         if len(starts) <= self.count + 1:
             return request
-        dropped = range(starts[0], starts[-self.count - 1])
-        kept = (m for n, m in enumerate(request.messages) if n not in dropped or m.role == "system")
-        return replace(request, messages=tuple(kept))
+        earlier = range(starts[0], starts[-self.count - 1])
+        return without_messages(
+            request, {n for n in earlier if request.messages[n].role != "system"}
+        )
 
 
 def turn_starts(request: ModelRequest) -> list[int]:
     """Return the index of each user message that starts a turn of the conversation.
 
-    One that follows another user message, or holds only a tool's result, starts none.
+    One that follows another user message, or a tool's result, starts none.
     """
     roles = [None, *(message.role for message in request.messages)]
     return [
         place
         for place, message in enumerate(request.messages)
-        if message.role == "user" and message.text and roles[place] != "user"
+        if message.role == "user"
+        and (message.text or message.attachments)
+        and roles[place] not in ("user", "tool")
     ]
 
 

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter
@@ -22,6 +22,7 @@ from tracemask._interventions.intervention import (
     Unmaskable,
 )
 from tracemask._interventions.paraphrases import NoParaphrase
+from tracemask._llm.fitting import with_model
 from tracemask._llm.request import ModelRequest
 from tracemask._llm.speakers import Unanswered
 from tracemask._values import content
@@ -165,13 +166,13 @@ class First(OutputEdit):
 
 @dataclass(frozen=True)
 class Model(RequestEdit):
-    """An edit that sends a request to another model."""
+    """An edit that sends a request to another model, with its settings fitted to that."""
 
     usage = "model(NAME)"
     name: str
 
     def apply(self, request: ModelRequest) -> ModelRequest:
-        return replace(request, model=self.name)
+        return with_model(request, self.name)
 
 
 def _named(name: str, edit: OutputEdit) -> OutputEdit:

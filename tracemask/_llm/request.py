@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,8 @@ class CacheMark:
     """Such as "1h". None is the provider's default."""
     after: int | None = None
     """In a message, how many characters of its text come before the mark. None: all of it."""
+    original: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
+    """The key and value that it was read from."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,12 @@ class ModelRequest:
     """A mark that the provider puts at the end of the prompt."""
     cache_key: str | None = None
     """A name that sends requests with the same prefix to the same cache."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those that only some models take, such as "temperature", by their names in the dialect."""
+    limit_key: str | None = None
+    """Which of the dialect's `limits` holds the output limit."""
+    api: str | None = field(default=None, compare=False)
+    """The name of its dialect, if that is a provider's own."""
 
 
 EditFunction = Callable[[ModelRequest], ModelRequest]

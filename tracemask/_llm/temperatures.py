@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-# OpenAI's reasoning models, and Claude from Opus 4.7 on.
-_REFUSING = re.compile(
-    r"(?<![a-z\d])(o[1-9](?![a-z\d])|gpt-[5-9](?!.*chat)|claude-(opus-4[.-][7-9]|[a-z]+-[5-9]))"
-)
+from tracemask._llm.models import facts_of
+
 _SETTINGS = ("generationConfig", "generation_config", "inferenceConfig", "options")
 
 
@@ -29,7 +26,10 @@ def takes_temperature(model: str, request: Any) -> bool:
         return True
     thinking = _setting(request, "thinking", ("additionalModelRequestFields",))
     thinks = _setting(thinking, "type") in ("enabled", "adaptive")
-    return not (effort or thinks or _REFUSING.search(model.lower()))
+    if effort or thinks or (facts := facts_of(model)) is None:
+        return not (effort or thinks)
+    reasons = facts.default_effort != "none" and facts.thinking[:1] != ("disabled",)
+    return facts.sampling == "always" or (facts.sampling == "without reasoning" and not reasons)
 
 
 def _setting(request: Any, name: str, within: tuple[str, ...] = ()) -> Any:

@@ -36,6 +36,10 @@ class Cut:
     """Why a person should look before making it."""
     unit: str = field(default="items", compare=False)
     """What an `items` cut counts."""
+    adjustments: tuple[str, ...] = field(default=(), compare=False)
+    """What else must change with it, such as "drop `temperature`"."""
+    obstacle: str | None = field(default=None, compare=False)
+    """Why the provider would refuse it."""
 
     @property
     def deletes(self) -> bool:

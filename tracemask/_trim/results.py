@@ -152,6 +152,7 @@ class Describer:
         elif is_spelt and (setting := self._source.setting(location, cut.component, cut.was)):
             location = setting.location
             edit += f": `{setting.with_value(cut.was)}` to `{setting.with_value(cut.value)}`"
+        edit += f". Also {', '.join(cut.adjustments)}" if cut.adjustments else ""
         own = {_FIELDS[cut.kind]: cut.value} if cut.kind in _FIELDS else {}
         return {
             "kind": cut.kind,

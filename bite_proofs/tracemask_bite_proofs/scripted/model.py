@@ -62,7 +62,7 @@ class ScriptedModel:
         self.clock = Clock()
         self.cache = PromptCache(self.clock)
         self._stored = StoredResponses()
-        self._ids, self._reply_ids = count(1), count(1)
+        self.restart_ids()
         self._lock = threading.Lock()
         self._server = Server(self.respond)
         self.address = f"http://127.0.0.1:{self._server.server_port}"
@@ -76,6 +76,10 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
         self._server.stopped = True
+
+    def restart_ids(self) -> None:
+        """Give out the same ids again, so that two runs can be compared byte for byte."""
+        self._ids, self._reply_ids = count(1), count(1)
 
     def respond(self, request: Request) -> Response:
         self.requests.append(request)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from contextlib import suppress
@@ -167,6 +168,7 @@ class ModelShape(Shape):
             self.frame.run.stop("the trace lacks a model's calls of custom tools; record it again")
         if message is not None and (content, calls) != (message.content, message.tool_calls):
             message.content, message.tool_calls = content, calls
+            message.id = self._masked_id(body)
             if form:
                 body = sse.write(api.write_events(message), says_done=api.says_done)
             else:
@@ -181,6 +183,14 @@ class ModelShape(Shape):
                 extra=wire.get("headers", {}),
             )
         )
+
+    def _masked_id(self, body: str) -> str:
+        """An id that no other reply of the run has, and that is the same in every replay.
+
+        An app may send a reply back, and the Responses API refuses two items with one id.
+        """
+        asked = self.frame.span.input if self.frame else None
+        return hashlib.sha256(json.dumps([asked, body]).encode()).hexdigest()[:24]
 
     def _hand_on(self, response: Response) -> Response:
         if self.is_background and self.frame is not None:

@@ -83,7 +83,11 @@ class _Turn:
         text = said.text or ("" if is_plain or said.handoff else "null")
         part = responses.ResponseOutputText(type="output_text", text=text, annotations=[])
         message = responses.ResponseOutputMessage(
-            id="msg_0", type="message", role="assistant", status="completed", content=[part]
+            id=f"msg_{self.frame.span.span_id}",
+            type="message",
+            role="assistant",
+            status="completed",
+            content=[part],
         )
         handoffs = [responses.ResponseFunctionToolCall(**call) for call in said.handoff]
         return [*([message] if text or not handoffs else []), *tool_calls, *handoffs]

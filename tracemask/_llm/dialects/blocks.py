@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from difflib import SequenceMatcher
 from typing import Any
 
 from tracemask._llm.dialects.paths import first_set, get, get_first, put, with_key
@@ -56,20 +58,50 @@ def text_of(content: Any) -> str:
 def with_text(blocks: list[Any], text: str) -> list[Any]:
     """Return a copy of the blocks, changed so that their texts together read as `text`.
 
-    The blocks that still start or end the text stay whole. The next one takes the rest.
+    Each line stays in its block. A block that is left empty goes, as Anthropic refuses one, and its
+    cache mark moves to the block before.
     """
-    texts = _text_blocks(blocks)
-    if not (places := list(texts)):
+    if not (old := _text_blocks(blocks)):
         raise NotEditable
-    while places[1:] and text.startswith(start := texts[places[0]] + _BETWEEN_BLOCKS):
-        text, places = text.removeprefix(start), places[1:]
-    while places[1:] and f"{_BETWEEN_BLOCKS}{text}".endswith(_BETWEEN_BLOCKS + texts[places[-1]]):
-        text = text.removesuffix(texts[places.pop()]).removesuffix(_BETWEEN_BLOCKS)
-    first = blocks[places[0]]
-    blocks = blocks.copy()
-    blocks[places[0]] = text if isinstance(first, str) else with_key(first, "text", text)
-    emptied = places[1:] if text else places  # Anthropic refuses an empty block
-    return [block for n, block in enumerate(blocks) if n not in emptied]
+    new, kept = _shared_out(old, text), list[Any]()
+    for place, block in enumerate(blocks):
+        if place not in old:
+            if not is_cache_point(block) or (kept and not is_cache_point(kept[-1])):
+                kept.append(block)
+        elif new[place] == old[place]:
+            kept.append(block)
+        elif new[place].strip():
+            is_bare = isinstance(block, str)
+            kept.append(new[place] if is_bare else with_key(block, "text", new[place]))
+        elif kept and (mark := mark_on(block)) and not mark_on(kept[-1]):
+            kept[-1] = with_mark(kept[-1], mark)
+    return kept
+
+
+def _shared_out(old: dict[int, str], text: str) -> dict[int, str]:
+    """Divide a text among the blocks that held `old`, by matching its lines with theirs."""
+    if len(old) == 1:
+        return dict.fromkeys(old, text)
+    held = [(place, line) for place, own in old.items() for line in _filled_lines(own)]
+    if not held:
+        return old | {next(iter(old)): text}
+    matcher = SequenceMatcher(None, [line for _, line in held], _filled_lines(text), autojunk=False)
+    places = (
+        held[min(start + n, max(end - 1, 0))][0]
+        for _, start, end, first, last in matcher.get_opcodes()
+        for n in range(last - first)
+    )
+    lines: dict[int, list[str]] = {place: [] for place in old}
+    place = held[0][0]
+    for line in text.split("\n"):
+        place = next(places) if line.strip() else place
+        lines[place].append(line)
+    new = {place: "\n".join(own).strip("\n") for place, own in lines.items()}
+    return {n: old[n] if new[n].split() == old[n].split() else new[n] for n in old}
+
+
+def _filled_lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]
 
 
 def results_in(content: Any) -> dict[int, str]:
@@ -137,8 +169,16 @@ def attachments_in(content: Any) -> Iterator[Attachment]:
 
 def mark_on(holder: Any) -> CacheMark | None:
     """The cache mark that a block, a tool or a whole request carries."""
-    mark = get_first(holder, _MARKS)
-    return None if mark is None else CacheMark(get(mark, "ttl"))
+    if (key := first_set(holder, _MARKS)) is None:
+        return None
+    return CacheMark(get(holder, f"{key}.ttl"), original={key: get(holder, key)})
+
+
+def with_mark(holder: Any, mark: CacheMark) -> Any:
+    """Return a copy of a block or a tool with a cache mark, spelt as where it was read."""
+    if mark.original is None or not isinstance(holder, Mapping):
+        raise NotEditable
+    return {**holder, **mark.original}
 
 
 def is_cache_point(block: Any) -> bool:
@@ -150,7 +190,7 @@ def marks_in(blocks: list[Any]) -> Iterator[CacheMark]:
     for place, block in enumerate(blocks):
         if mark := mark_on(block):
             is_last = all(map(is_cache_point, blocks[place + 1 :]))
-            yield mark if is_last else CacheMark(mark.lifetime, len(text_of(blocks[: place + 1])))
+            yield mark if is_last else replace(mark, after=len(text_of(blocks[: place + 1])))
 
 
 def owners(content: list[Any], results: Mapping[int, str]) -> list[int | None]:

@@ -31,6 +31,7 @@ from tracemask._llm.request import (
 
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request with no tools
+_ALLOWED = ("tool_choice.allowed_tools.tools", "tool_choice.tools")
 _TOOL_NAMES = ("function.name", "custom.name", "name", "metadata.name", "type")
 
 
@@ -57,6 +58,10 @@ class Dialect:
     cache_key: str | None = None
     name: str | None = None
     """For a provider's own format, what a trace calls it."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """The paths of the settings that only some models take, by a name that dialects share."""
+    text_type: str = "text"
+    """The `type` of a block of text."""
 
     @cached_property
     def spelt(self) -> str:
@@ -81,6 +86,9 @@ class Dialect:
             get_first(given, self.limits),
             blocks.mark_on(given),
             get(given, self.cache_key),
+            {n: v for n, path in self.settings.items() if (v := get(given, path)) is not None},
+            first_set(given, self.limits),
+            self.name,
         )
 
     def edited(self, given: Given, edit: EditFunction) -> Given | None:
@@ -95,7 +103,12 @@ class Dialect:
             given = self._with_tools(given, new.tools)
         if new.cache_mark != old.cache_mark:
             given = self._with_request_mark(given, new.cache_mark)
-        limit = first_set(given, self.limits) or next(iter(self.limits), None)
+        limit = new.limit_key or next(iter(self.limits), None)
+        if old.limit_key not in (None, limit):
+            given = put(put(given, old.limit_key, None), limit, old.output_limit)
+        for name in sorted({*old.settings, *new.settings}):
+            if new.settings.get(name) != old.settings.get(name):
+                given = put(given, self.settings.get(name), new.settings.get(name))
         paths = {"model": "model", "effort": self.effort, "cache_key": self.cache_key}
         for setting, path in (paths | {"output_limit": limit}).items():
             if (value := getattr(new, setting)) != getattr(old, setting):
@@ -199,24 +212,44 @@ class Dialect:
         return self._ending_in(content, mark)
 
     def _ending_in(self, content: Any, mark: CacheMark) -> Any:
-        """Add a cache mark after the content. Only the dialects that have marks override this."""
-        raise NotEditable
+        """Add a cache mark after the content."""
+        if not content:
+            raise NotEditable
+        is_text = isinstance(content, str)
+        *rest, last = [{"type": self.text_type, "text": content}] if is_text else content
+        return [*rest, self._with_mark(last, mark)]
+
+    def _with_mark(self, holder: Any, mark: CacheMark) -> Any:
+        """Put a cache mark on a block or a tool. Here, only one that was read can be written."""
+        return blocks.with_mark(holder, mark)
 
     def _with_request_mark(self, given: Given, mark: CacheMark | None) -> Given:
         """Set the cache mark of the whole request, in the dialects that have one."""
         raise NotEditable
 
     def _with_tools(self, given: Given, tools: tuple[Tool, ...]) -> Given:
+        gone = {tool.name for tool in self._tools(given)} - {tool.name for tool in tools}
         choice = given.get("tool_choice")
-        is_named = any(get(choice, key) for key in ("name", "function", "custom"))
-        demanded = tool_name(choice) if is_named else None
-        if demanded and demanded not in [tool.name for tool in tools]:
+        if path := first_set(given, _ALLOWED):
+            allowed = [tool for tool in get(given, path) if tool_name(tool) not in gone]
+            if not allowed and "required" in (
+                get(choice, "mode"),
+                get(choice, "allowed_tools.mode"),
+            ):
+                raise NotEditable
+            given = put(given, path, allowed) if allowed else put(given, "tool_choice", "none")
+        elif not isinstance(choice, str) and tool_name(choice) in gone:
             raise NotEditable
         if not tools:
             if (get(choice, "type") or choice) in ("required", "any"):
                 raise NotEditable
             given = {key: value for key, value in given.items() if key not in _ABOUT_TOOLS}
-        return put(given, self.tools, [tool.definition for tool in tools] or None)
+        return put(given, self.tools, [*map(self._definition, tools)] or None)
+
+    def _definition(self, tool: Tool) -> Any:
+        if tool.cache_mark is None or blocks.mark_on(tool.definition):
+            return tool.definition
+        return self._with_mark(tool.definition, tool.cache_mark)
 
 
 @dataclass(frozen=True)
@@ -263,7 +296,8 @@ def _gist(request: ModelRequest) -> object:
     said = [(each.role, each.text.split(), bool(each.cache_marks)) for each in request.messages]
     said = [message for message in said if message[:2] != ("system", [])]
     settings = request.effort, request.output_limit, request.cache_mark, request.cache_key
-    return request.model, said, [tool.name for tool in request.tools], settings
+    tools = [(tool.name, bool(tool.cache_mark)) for tool in request.tools]
+    return request.model, said, tools, settings, request.settings
 
 
 def tool_name(tool: Any) -> str:

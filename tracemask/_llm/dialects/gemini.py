@@ -12,9 +12,21 @@ from tracemask._llm.request import EditFunction, ModelRequest
 
 _LEVEL = ("generationConfig", "thinkingConfig", "thinkingLevel")
 _LIMIT = ("generationConfig", "maxOutputTokens")
+_ALLOWED = ("toolConfig", "functionCallingConfig", "allowedFunctionNames")
+_SETTINGS = {
+    "temperature": ("generationConfig", "temperature"),
+    "top_p": ("generationConfig", "topP"),
+    "top_k": ("generationConfig", "topK"),
+    "thinking_budget": ("generationConfig", "thinkingConfig", "thinkingBudget"),
+}
 _FUNCTIONS = "functionDeclarations"
 _REGULAR = Dialect(
-    system="system", effort="effort", content=("parts", "content"), limits=("limit",)
+    system="system",
+    effort="effort",
+    content=("parts", "content"),
+    limits=(_LIMIT[-1],),
+    name="gemini",
+    settings={name: name for name in _SETTINGS},
 )
 
 
@@ -37,12 +49,19 @@ class Gemini(Dialect):
             groups = [tool["hosted"] for tool in tools if "hosted" in tool]
             groups[:0] = [{_FUNCTIONS: functions}] if functions else []
             given = _put(given, ("tools",), groups or None)
-            given = given if functions else _put(given, ("toolConfig",), None)
+            if not functions:
+                given = _put(given, ("toolConfig",), None)
+            elif _get(given, *_ALLOWED):
+                given = _put(given, _ALLOWED, [f["name"] for f in new["tool_choice"]["tools"]])
         if (effort := new.get("effort")) != old["effort"]:
             given = _put(given, _LEVEL, effort and effort.upper())
-        if (limit := new.get("limit")) != old["limit"]:
-            given = _put(given, _LIMIT, limit)
+        for name, where in {_LIMIT[-1]: _LIMIT, **_SETTINGS}.items():
+            if new.get(name) != old[name]:
+                given = _put(given, where, new.get(name))
         return given
+
+
+GEMINI = Gemini(effort=_LEVEL[-1], settings={name: path[-1] for name, path in _SETTINGS.items()})
 
 
 def _regular(request: Given) -> Given:
@@ -53,7 +72,7 @@ def _regular(request: Given) -> Given:
         hosted = (key for key in group if key != _spelt(group, _FUNCTIONS))
         tools += ({"name": key, "hosted": {key: group[key]}} for key in hosted)
     choice = _get(request, "toolConfig", "functionCallingConfig") or {}
-    demanded = _get(choice, "allowedFunctionNames") or [None]
+    allowed = [{"name": name} for name in _get(request, *_ALLOWED) or ()]
     effort = _get(request, *_LEVEL)
     return {
         "model": request.get("model"),
@@ -63,9 +82,11 @@ def _regular(request: Given) -> Given:
             for turn in _listed(request["contents"])
         ],
         "tools": tools,
-        "tool_choice": {"type": str(choice.get("mode")).lower(), "name": demanded[0]},
+        "tool_choice": {"type": str(choice.get("mode")).lower()}
+        | ({"mode": "required", "tools": allowed} if allowed else {}),
         "effort": effort and effort.lower(),
-        "limit": _get(request, *_LIMIT),
+        _LIMIT[-1]: _get(request, *_LIMIT),
+        **{name: _get(request, *path) for name, path in _SETTINGS.items()},
     }
 
 
@@ -91,5 +112,5 @@ def _get(holder: Any, *path: str) -> Any:
 
 def _put(holder: Given, path: tuple[str, ...], value: Any) -> Given:
     key = _spelt(holder, path[0])
-    inner = _put(holder.get(key) or {}, path[1:], value) if path[1:] else value
+    inner = (_put(holder.get(key) or {}, path[1:], value) or None) if path[1:] else value
     return {k: v for k, v in (holder | {key: inner}).items() if v is not None}

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from tracemask._llm.dialects import blocks
 from tracemask._llm.dialects.dialect import Dialect, tool_name
-from tracemask._llm.dialects.gemini import Gemini
-from tracemask._llm.dialects.paths import Given, get, put
+from tracemask._llm.dialects.gemini import GEMINI
+from tracemask._llm.dialects.paths import Given, get, get_first, put
 from tracemask._llm.request import CacheMark, EditFunction, NotEditable, Tool
 
 _RESPONSES_CALLS = ("function_call", "custom_tool_call")
@@ -19,14 +20,25 @@ def _spelt(mark: CacheMark, kind: str) -> Given:
     return {"type": kind} | ({"ttl": mark.lifetime} if mark.lifetime else {})
 
 
+class _OpenAI(Dialect):
+    """OpenAI's chat and Responses APIs, whose JSON mode needs the word "json" in a message."""
+
+    def edited(self, given: Given, edit: EditFunction) -> Given | None:
+        new = super().edited(given, edit)
+        is_json = get_first(given, ("response_format.type", "text.format.type")) == "json_object"
+        if new and is_json and self._says_json(given) and not self._says_json(new):
+            raise NotEditable
+        return new
+
+    def _says_json(self, given: Given) -> bool:
+        return "json" in json.dumps(get(given, self.messages)).lower()
+
+
 class _Anthropic(Dialect):
     """Anthropic's Messages API, where a cache mark is a key of a block or of the request."""
 
-    def _ending_in(self, content: Any, mark: CacheMark) -> Any:
-        if not content:
-            raise NotEditable
-        *rest, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        return [*rest, last | {"cache_control": _spelt(mark, "ephemeral")}]
+    def _with_mark(self, holder: Any, mark: CacheMark) -> Any:
+        return holder | {"cache_control": _spelt(mark, "ephemeral")}
 
     def _with_request_mark(self, given: Given, mark: CacheMark | None) -> Given:
         return put(given, "cache_control", mark and _spelt(mark, "ephemeral"))
@@ -60,21 +72,34 @@ class _Converse(Dialect):
             if "any" in choice or any(get(block, "toolUse") for block in content):
                 raise NotEditable  # a history with a tool's use is refused without tools
             return put(given, "toolConfig", None)
-        listed, kept = get(given, self.tools) or [], [tool.definition for tool in tools]
-        left = [e for e in listed if blocks.is_cache_point(e) or next(iter(e.values())) in kept]
-        old = [tool.definition for tool in self._tools(given)]
-        return put(given, self.tools, left + [{"toolSpec": s} for s in kept if s not in old])
+        old = [entry for entry in get(given, self.tools) or [] if not blocks.is_cache_point(entry)]
+        listed: list[Given] = []
+        for tool in tools:
+            same = (entry for entry in old if tool.definition in entry.values())
+            listed.append(next(same, {"toolSpec": tool.definition}))
+            listed = self._ending_in(listed, tool.cache_mark) if tool.cache_mark else listed
+        return put(given, self.tools, listed)
 
 
+def _at_the_top(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+_SAMPLING = _at_the_top("temperature", "top_p", "top_logprobs")
 _COMPLETIONS = Dialect("prompt", tools=None, effort=None, limits=("max_tokens",))
 _OLLAMA = Dialect(effort="think", limits=("options.num_predict",))
 
 DIALECTS: dict[str, Dialect] = {
     name: replace(dialect, name=name)
     for name, dialect in {
-        "chat": Dialect(cache_key="prompt_cache_key"),
+        "chat": _OpenAI(
+            cache_key="prompt_cache_key",
+            settings=_SAMPLING
+            | _at_the_top("logprobs", "logit_bias", "frequency_penalty", "presence_penalty")
+            | _at_the_top("stop", "verbosity"),
+        ),
         "completions": _COMPLETIONS,
-        "responses": Dialect(
+        "responses": _OpenAI(
             "input",
             system="instructions",
             effort="reasoning.effort",
@@ -83,16 +108,28 @@ DIALECTS: dict[str, Dialect] = {
             | {f"{call}_output": "tool" for call in _RESPONSES_CALLS},
             limits=("max_output_tokens",),
             cache_key="prompt_cache_key",
+            settings=_SAMPLING
+            | {"verbosity": "text.verbosity", "reasoning_summary": "reasoning.summary"},
+            text_type="input_text",
         ),
         "anthropic": _Anthropic(
-            system="system", effort="output_config.effort", limits=("max_tokens",)
+            system="system",
+            effort="output_config.effort",
+            limits=("max_tokens",),
+            settings=_at_the_top("temperature", "top_p", "top_k", "thinking"),
         ),
-        "gemini": Gemini(),
+        "gemini": GEMINI,
         "converse": _Converse(
             system="system",
             tools="toolConfig.tools",
             effort="outputConfig.effort",
             limits=("inferenceConfig.maxTokens", "inferenceConfig.max_new_tokens"),
+            settings={
+                "temperature": "inferenceConfig.temperature",
+                "top_p": "inferenceConfig.topP",
+                "top_k": "additionalModelRequestFields.top_k",
+                "thinking": "additionalModelRequestFields.thinking",
+            },
         ),
         "llama": replace(_COMPLETIONS, limits=("max_gen_len",)),
         "ollama": _OLLAMA,

@@ -62,7 +62,7 @@ class Candidates:
         """Return the cuts worth making that a rule forbids, each with the reason."""
         held = [(cut, why) for cut, why in self.deletions.held_back() if self._is_wanted(cut)]
         wanted = (cut for dial in self._dials for cut in dial if self._is_wanted(cut))
-        return held + [(cut, why) for cut in wanted if (why := self._disarms(cut))]
+        return held + [(cut, why) for cut in wanted if (why := self._forbids(cut))]
 
     def dials(self) -> list[Dial]:
         """Return the dials that the search is to try, the largest saving first."""
@@ -70,7 +70,7 @@ class Candidates:
 
         def is_open(cut: Cut) -> bool:
             is_left = self._is_wanted(cut) and gone.isdisjoint(self._path(cut))
-            return is_left and not self._disarms(cut)  # last, as it may take replays
+            return is_left and not self._forbids(cut)  # last, as it may take replays
 
         def marked(cut: Cut) -> Cut:
             is_guard = not cut.deletes and any(map(self.deletions.may_guard, self._path(cut)))
@@ -111,7 +111,7 @@ class Candidates:
             dial = [c for c in requests.models(step, priced) if self._is_worth(c)]
             usable = []
             for cut in (cut for cut in dial if not self._is_kept(cut)):
-                if why := models.refusal(self._engine, step, str(cut.value)):
+                if why := cut.obstacle or models.refusal(self._engine, step, str(cut.value)):
                     refused[str(cut.value), why].append(cut.component)
                 else:
                     usable.append(cut)
@@ -171,7 +171,10 @@ class Candidates:
         known = self._components.get(cut.component)
         return [*(known.path if known else ()), cut.component]
 
-    def _disarms(self, cut: Cut) -> str | None:
+    def _forbids(self, cut: Cut) -> str | None:
+        """Return why a cut is not tried: the provider would refuse it, or it disarms a guard."""
+        if cut.obstacle:
+            return cut.obstacle
         names = self._path(cut) if cut.kind == "section" else ()
         return next(filter(None, (self.deletions.disarms(n, str(cut.value)) for n in names)), None)
 

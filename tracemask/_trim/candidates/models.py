@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.edits import Model
 from tracemask._llm.bills import Charge, Prices
+from tracemask._llm.models import facts_of, is_deprecated, is_general
 from tracemask._replay.conditions import Condition
 from tracemask._report.wording import listing, one_line
+from tracemask._trim.candidates import obstacles
 from tracemask._trim.candidates.steps import ModelStep
 
 _SUGGESTED = 3
@@ -39,36 +42,50 @@ def refusal(engine: Engine, step: ModelStep, model: str) -> str | None:
 
 def suggestions(steps: Sequence[ModelStep], prices: Prices) -> Iterator[str]:
     """Yield advice to try cheaper models, if the price table has any."""
-    used = dict.fromkeys(charge.model for step in steps for charge in step.bill if charge.model)
-    if cheaper := list(dict.fromkeys(name for model in used for name in _cheaper(model, prices))):
+    if cheaper := list(dict.fromkeys(name for step in steps for name in _cheaper(step, prices))):
         yield (
             f"No other model was tried. The price table has {listing(cheaper)} for less: "
             f"add --models {','.join(cheaper)}."
         )
 
 
-def _cheaper(model: str, prices: Prices) -> list[str]:
-    """Return a few models that cost at most half as much as this one.
+def _cheaper(step: ModelStep, prices: Prices) -> Iterator[str]:
+    """Yield a few models that can do a step's job, for at most half the price of each of its own.
 
-    Those that the user priced come first, and then the provider's plainest names that are nearest
-    to this one.
+    Those that the user priced come first.
+    """
+    for model in dict.fromkeys(charge.model for charge in step.bill if charge.model):
+        most = _CHEAPER * (price_of(model, prices) or 0)
+        names = (
+            n for n in [*prices, *_kin(model, prices)] if 0 < (price_of(n, prices) or 0) <= most
+        )
+        yield from islice((n for n in names if not obstacles.to_model(step, n)), _SUGGESTED)
+
+
+def _kin(model: str, prices: Prices) -> list[str]:
+    """Return the current text models of this one's provider, the likeliest first.
+
+    In a family that is known, those are the newest of each size, the dearest first. In another,
+    they are the plainest names that are nearest to this one.
     """
     from genai_prices.data_snapshot import get_snapshot
 
-    if not (price := price_of(model, prices)):
-        return []
     try:
         provider, _ = get_snapshot().find_provider_model(model, None, None, None)
-        listed = [each.id for each in provider.models if not each.deprecated]
     except LookupError:
-        listed = []
+        return []
+    listed = [
+        each.id for each in provider.models if not (each.deprecated or is_deprecated(each.id))
+    ]
+    if own := facts_of(model):
+        known = ((name, facts_of(name)) for name in listed if is_general(name))
+        by_age = sorted((f.version, name) for name, f in known if f and f.maker == own.maker)
+        newest = {re.sub(r"[\d.-]", "", name): name for _, name in by_age}
+        return sorted(newest.values(), key=lambda name: -(price_of(name, prices) or 0))
     # A name with further parts, such as -audio-preview, is of a model for another job.
     plain = [name for name in listed if name.count("-") <= model.count("-") + 1]
     shared = {name: _shared_start(name, model) for name in plain if _generates_text(name, prices)}
-    kin = sorted((n for n in shared if shared[n] > 2), key=lambda n: (-shared[n], len(n)))
-    names = [*prices, *kin]
-    is_cheaper = (n for n in names if 0 < (price_of(n, prices) or 0) <= _CHEAPER * price)
-    return list(is_cheaper)[:_SUGGESTED]
+    return sorted((n for n in shared if shared[n] > 2), key=lambda n: (-shared[n], len(n)))
 
 
 def _generates_text(model: str, prices: Prices) -> bool:

@@ -11,12 +11,13 @@ from statistics import median_high
 from tracemask._interventions import cuts as edits
 from tracemask._interventions.edits import Model
 from tracemask._interventions.intervention import Intervention, RequestEdit
-from tracemask._llm.request import ModelRequest
+from tracemask._llm.models import EFFORTS, facts_of
 from tracemask._report.trimming.parts import CutKind
+from tracemask._trim.candidates import obstacles
+from tracemask._trim.candidates.adjustments import adjustments
 from tracemask._trim.candidates.steps import ModelStep
 from tracemask._trim.cuts import Cut, Dial
 
-_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _HEADING = re.compile(r"\s*(#{1,6} .*|<[\w-]+>|[A-Z][A-Z &/-]{3,40}:?)\s*")
 _OPENING = re.compile(r"[^\d:]{1,40}:")
 _ENOUGH_TO_BE_FIXED = 3
@@ -49,17 +50,16 @@ def _cut(
         step.location,
         {step.name: step.share_saved_by(edit) if share is None else share},
         _MAY_BE_NEEDED if kind in ("section", "tool") else None,
+        adjustments=adjustments(step.sent, edit),
+        obstacle=obstacles.to_model(step, str(value))
+        if kind == "model"
+        else obstacles.to_edit(step, edit),
     )
-
-
-def _sent(step: ModelStep) -> list[ModelRequest]:
-    """Return the step's known requests, over all inputs."""
-    return [request for requests in step.requests for request in requests]
 
 
 def models(step: ModelStep, names: Sequence[str]) -> Dial:
     """Return a cut for each named, priced model that the step could ask instead, cheapest first."""
-    was = next((request.model for request in _sent(step)), None)
+    was = next((request.model for request in step.sent), None)
     if was is None or step.measure.unit != "dollars" or not step.cost:
         return []
 
@@ -74,11 +74,13 @@ def models(step: ModelStep, names: Sequence[str]) -> Dial:
 
 
 def efforts(step: ModelStep) -> Dial:
-    """Return a cut for each lower reasoning effort, taking each level down to halve the output."""
-    was = next((request.effort for request in _sent(step)), None)
-    if was not in _EFFORTS:
+    """Return a cut for each lower effort that the model has, taking each to halve the output."""
+    first = next(iter(step.sent), None)
+    if first is None or (was := first.effort) not in EFFORTS:
         return []
-    lower = _EFFORTS[: _EFFORTS.index(was)]
+    facts = facts_of(first.model)
+    levels = facts.efforts if facts else EFFORTS[1:]
+    lower = [level for level in EFFORTS[: EFFORTS.index(was)] if level in levels]
     shares = ((1 - step.prompt_share) * (1 - 0.5 ** (len(lower) - n)) for n in range(len(lower)))
     return [
         _cut(step, "effort", edits.Effort(level), level, was, share)
@@ -91,7 +93,7 @@ def tools(step: ModelStep, replies: Collection[str]) -> Iterator[Dial]:
 
     `replies` are all that the step was ever given, as stored.
     """
-    for name in dict.fromkeys(tool.name for request in _sent(step) for tool in request.tools):
+    for name in dict.fromkeys(tool.name for request in step.sent for tool in request.tools):
         if name and not any(f'"{name}"' in reply for reply in replies):
             yield [_cut(step, "tool", edits.WithoutTool(name), name)]
 
@@ -103,7 +105,7 @@ def sections(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
     always there.
     """
     fixed = _fixed_lines(step)
-    passages = (p for each in _sent(step) for m in each.messages for p in _passages(m.text, fixed))
+    passages = (p for each in step.sent for m in each.messages for p in _passages(m.text, fixed))
     for passage in dict.fromkeys(passages):
         if not any(item in passage for item in listed):
             yield [_cut(step, "section", edits.WithoutPassage(passage), passage)]
@@ -158,7 +160,7 @@ def _is_label(line: str) -> bool:
 
 def history(step: ModelStep) -> Dial:
     """Return the cuts that send only the last turns of a conversation, the fewest first."""
-    earlier = max((len(edits.turn_starts(request)) - 1 for request in _sent(step)), default=0)
+    earlier = max((len(edits.turn_starts(request)) - 1 for request in step.sent), default=0)
     counts = [0, *counts_under(earlier)] if earlier > 0 else []
     return [_cut(step, "items", edits.LastTurns(count), count, earlier) for count in counts]
 
@@ -168,7 +170,7 @@ def lists_in_prompt(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
 
     A list that a component returns is left out, as that component is the better place to cut.
     """
-    sent = [request.messages for request in _sent(step)]
+    sent = [request.messages for request in step.sent]
     shortest = min(map(len, sent), default=0)
     for place in [*range(shortest - 1), -1] if shortest else ():
         texts = [messages[place].text for messages in sent]

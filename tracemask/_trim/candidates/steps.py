@@ -34,6 +34,11 @@ class ModelStep:
         return [[*filter(None, map(request_of, calls))] for calls in sampled]
 
     @property
+    def sent(self) -> list[ModelRequest]:
+        """All of `requests`, in one list."""
+        return [request for requests in self.requests for request in requests]
+
+    @property
     def spans(self) -> list[Span]:
         return [span for spans in self.calls.values() for span in spans]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from tracemask_collector.tokens import whole_counts
 Json = dict[str, Any]
 
 GENERATING = ("chat", "text_completion")
+# Gemini 3 wants a call's signature back, but that holds its reasoning. It takes this one instead.
+NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 _LENGTH_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The version of the API, whether the provider may keep a prompt, and who may serve it.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections import defaultdict
 
 from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
+    NO_SIGNATURE,
     Api,
     Json,
     ModelReply,
@@ -15,9 +15,6 @@ from tracemask_integrations.http.apis.base import (
     counts,
     without_none,
 )
-
-# Gemini 3 wants a call's signature back, but that holds its reasoning. It takes this one instead.
-_NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
 class Gemini(Api):
@@ -68,7 +65,7 @@ class Gemini(Api):
             for call in message.tool_calls
         ]
         if calls and message.style == "signed":
-            calls[0]["thoughtSignature"] = _NO_SIGNATURE
+            calls[0]["thoughtSignature"] = NO_SIGNATURE
         texts = message.content if isinstance(message.content, list) else [message.content]
         parts = (([{"text": text}] if text or not calls else []) + calls for text in texts or [""])
         return {

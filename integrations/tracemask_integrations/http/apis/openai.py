@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
+    NO_SIGNATURE,
     Api,
     Json,
     ModelReply,
@@ -49,6 +50,8 @@ class OpenAIChat(Api):
                     whole["name"] += function.get("name") or ""
                     whole["arguments"] += function.get("arguments") or function.get("input") or ""
                     whole |= {"custom": True} if call.get("custom") else {}
+                    if "google" in (call.get("extra_content") or ()):
+                        message.style = "signed"
         message.content = list(texts.values()) if len(texts) > 1 else texts[0]
         message.tool_calls = list(calls.values())
         return message
@@ -85,6 +88,8 @@ class OpenAIChat(Api):
             {"index": index, "id": call["id"]} | _call(call)
             for index, call in enumerate(message.tool_calls)
         ]
+        if calls and message.style == "signed":
+            calls[0]["extra_content"] = {"google": {"thought_signature": NO_SIGNATURE}}
         texts = message.content if isinstance(message.content, list) else [message.content]
         if message.style == "blocks" and key == "message":
             texts = [[{"type": "text", "text": text}] for text in texts]

@@ -16,7 +16,10 @@ import tracemask
 from tracemask._interventions.cuts import LastTurns, WithoutPassage
 from tracemask._llm.dialects import DIALECTS, request_of
 from tracemask._llm.request import CacheMark, Message, NotEditable
+from tracemask_bite_proofs import ToolCall
 from tracemask_integrations.http import exchange
+from tracemask_integrations.http.apis.base import NO_SIGNATURE
+from tracemask_integrations.http.apis.openai import OpenAIChat
 
 FUNCTIONS = [{"name": name, "parameters": {"type": "object"}} for name in ("find", "send")]
 CHAT_TOOLS = [{"type": "function", "function": function} for function in FUNCTIONS]
@@ -362,3 +365,30 @@ def test_a_developer_message_outlasts_the_history():
     kept = DIALECTS["chat"].edited({"messages": turns}, LastTurns(0).apply)["messages"]
 
     assert [each["role"] for each in kept] == ["developer", "user"]
+
+
+def test_masked_replies_have_ids_of_their_own(model):
+    client = openai.OpenAI()
+
+    def app(question):
+        items = []
+        for name in ("small", "small", "big"):
+            items.append({"role": "user", "content": question})
+            reply = client.responses.create(model=name, input=items)
+            items += reply.output
+        return reply.output_text
+
+    [trace] = tracemask.record(app, ["why"])
+
+    assert tracemask.replay(app, trace, {"*small": "null"}).status == "ok"
+    assert len({item["id"] for item in model.requests[-1].messages if "id" in item}) == 2
+
+
+def test_a_rewritten_call_keeps_a_signature_at_geminis_openai_endpoint(model):
+    model.script = lambda _: ToolCall("find")
+    reply = openai.OpenAI().chat.completions.create(model="gemini-3.5-flash", messages=ASKED)
+    api = OpenAIChat()
+
+    [call] = api.write(api.read(reply.to_dict()))["choices"][0]["message"]["tool_calls"]
+
+    assert call["extra_content"] == {"google": {"thought_signature": NO_SIGNATURE}}

@@ -20,6 +20,7 @@ from trim_kit import (
 )
 
 from tracemask import UsageError, component
+from tracemask._llm.models import is_deprecated, is_general
 from tracemask_bite_proofs import ToolCall
 
 
@@ -127,9 +128,33 @@ def test_a_model_is_changed_only_where_it_answers_as_well(model, chat):
 def test_with_no_model_named_none_is_tried_and_some_are_suggested(model, chat):
     model.script = days
     plan = trimmed(lambda question: chat(question, model="gpt-4o"), prices={})
-    assert "--models gpt-4o-mini" in plan.notes[0]
+    suggested = plan.notes[0].partition("--models ")[2].removesuffix(".").split(",")
+    assert all(is_general(name) and not is_deprecated(name) for name in suggested)
     assert {request.body["model"] for request in model.requests} == {"gpt-4o"}
     assert (plan.cuts, plan.confirmed) == ([], False)
+
+
+def test_another_model_gets_settings_that_it_takes_and_the_edit_says_so(model, chat):
+    model.script = days
+
+    def app(question):
+        return chat(question, model="gpt-4o", max_tokens=20, temperature=0)
+
+    [cut] = trimmed(app, models=["gpt-5-nano"], prices={}).cuts
+    assert cut.edit.startswith("Ask gpt-5-nano instead of gpt-4o. Also rename `max_tokens` to")
+    assert "drop `temperature`" in cut.edit
+    assert not model.refusals
+
+
+def test_a_model_that_cannot_read_the_prompt_is_not_asked(model, chat):
+    model.script = days
+
+    def app(question):
+        return chat(f"{question} {'so ' * 17_000}", model="gpt-4o")
+
+    plan = trimmed(app, QUESTIONS[:12], models=["gpt-3.5-turbo"], prices={}, margin=0.6)
+    assert any("as it reads 16,385 tokens, and a recorded prompt" in w for w in plan.warnings)
+    assert {request.body["model"] for request in model.requests} == {"gpt-4o"}
 
 
 def test_effort(model, chat):

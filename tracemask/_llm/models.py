@@ -118,7 +118,8 @@ def _o_series(name: str, version: Version) -> ModelFacts:
         *("openai", version, 200_000, 100_000, 1024, _levels("low", "high"), "medium"),
         sampling="never",
         takes_stop=version < (3, 0),
-        takes_images=not re.search("o[13]-mini", name),
+        takes_tools=not re.search("o1-(mini|preview)", name),
+        takes_images=not re.search("o[13]-mini|o1-preview", name),
         is_superseded=True,
     )
 
@@ -143,9 +144,10 @@ def _gpt(name: str, version: Version) -> ModelFacts:
     else:
         efforts = _levels("none", highest, without="minimal")
     is_small = version < (5, 4) or bool(re.search("mini|nano", name))
+    reads = 272_000 if is_small else 1_050_000 if version < (5, 6) else 922_000
     is_off = version < (5, 5) and "none" in efforts
     return ModelFacts(
-        *("openai", version, 272_000 if is_small else 922_000, 128_000, 1024, efforts),
+        *("openai", version, reads, 128_000, 1024, efforts),
         default_effort="none" if is_off else "medium" if "medium" in efforts else efforts[0],
         sampling="without reasoning",
         takes_stop=False,

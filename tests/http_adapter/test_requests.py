@@ -16,7 +16,10 @@ import tracemask
 from tracemask._interventions.cuts import LastTurns, WithoutPassage
 from tracemask._llm.dialects import DIALECTS, request_of
 from tracemask._llm.request import CacheMark, Message, NotEditable
+from tracemask_bite_proofs import ToolCall
 from tracemask_integrations.http import exchange
+from tracemask_integrations.http.apis.base import NO_SIGNATURE
+from tracemask_integrations.http.apis.openai import OpenAIChat
 
 FUNCTIONS = [{"name": name, "parameters": {"type": "object"}} for name in ("find", "send")]
 CHAT_TOOLS = [{"type": "function", "function": function} for function in FUNCTIONS]
@@ -127,7 +130,7 @@ def test_blocks_keep_their_images_and_cache_marks(model):
     marked = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
     geese, last = ({"type": "text", "text": text} for text in ("Geese.", "Why?"))
     said = {"role": "user", "content": [marked, image, geese, last]}
-    body = {"model": "m", "system": [geese, marked], "messages": [said]}
+    body = {"model": "m", "max_tokens": 9, "system": [geese, marked], "messages": [said]}
     edited(posting(model, "/messages", body), without("Geese.\n\n"))
 
     sent = model.requests[0].body
@@ -228,7 +231,9 @@ def bedrocks(first, second):
         ("assistant", uses),
         ("user", [*results, {"text": "So?"}]),
     ]
-    return "/model/big/converse", {"messages": [{"role": r, "content": c} for r, c in turns]}
+    said = [{"role": role, "content": content} for role, content in turns]
+    tools = [{"toolSpec": {"name": "find"}}]
+    return "/model/big/converse", {"messages": said, "toolConfig": {"tools": tools}}
 
 
 @pytest.mark.parametrize("form", [anthropics, geminis, bedrocks])
@@ -360,3 +365,30 @@ def test_a_developer_message_outlasts_the_history():
     kept = DIALECTS["chat"].edited({"messages": turns}, LastTurns(0).apply)["messages"]
 
     assert [each["role"] for each in kept] == ["developer", "user"]
+
+
+def test_masked_replies_have_ids_of_their_own(model):
+    client = openai.OpenAI()
+
+    def app(question):
+        items = []
+        for name in ("small", "small", "big"):
+            items.append({"role": "user", "content": question})
+            reply = client.responses.create(model=name, input=items)
+            items += reply.output
+        return reply.output_text
+
+    [trace] = tracemask.record(app, ["why"])
+
+    assert tracemask.replay(app, trace, {"*small": "null"}).status == "ok"
+    assert len({item["id"] for item in model.requests[-1].messages if "id" in item}) == 2
+
+
+def test_a_rewritten_call_keeps_a_signature_at_geminis_openai_endpoint(model):
+    model.script = lambda _: ToolCall("find")
+    reply = openai.OpenAI().chat.completions.create(model="gemini-3.5-flash", messages=ASKED)
+    api = OpenAIChat()
+
+    [call] = api.write(api.read(reply.to_dict()))["choices"][0]["message"]["tool_calls"]
+
+    assert call["extra_content"] == {"google": {"thought_signature": NO_SIGNATURE}}

@@ -126,7 +126,7 @@ class Charge(NamedTuple):
         if request == instead_of or not self.tokens:
             return self
         old = self.prefixes
-        new = old and Prefixes.of(request, takes_marks=old.takes_marks)
+        new = old and Prefixes.of(request)
         sizes = (
             [size_of(p.whole) for p in (new, old) if p]
             if new

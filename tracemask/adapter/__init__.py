@@ -1,8 +1,8 @@
 """The kit for writing an adapter. See docs/adapters.md."""
 
 from tracemask._llm.bills import Usage
-from tracemask._llm.cache_rules import reasons_unseen
 from tracemask._llm.dialects import DIALECTS, Dialect
+from tracemask._llm.fitting import reasons_unseen
 from tracemask._llm.request import ModelRequest
 from tracemask._source.locations import user_function
 from tracemask._source.untraced import untraced

@@ -43,6 +43,11 @@ class ModelStep:
         return [[each.request for each in sent] for sent in self._sent]
 
     @property
+    def sent(self) -> list[ModelRequest]:
+        """All of `requests`, in one list."""
+        return [request for requests in self.requests for request in requests]
+
+    @property
     def spans(self) -> list[Span]:
         return [span for spans in self.calls.values() for span in spans]
 

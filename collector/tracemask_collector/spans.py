@@ -97,6 +97,7 @@ class Attribute:
     HOSTED = "tracemask.hosted"  # what a model call may change at its provider
     VIA = "tracemask.via"  # the framework model that made this HTTP call
     DIALECT = "tracemask.dialect"  # the format of a model call's request
+    MARKED = "tracemask.marked"  # the cache marks that a replay added to what it sent
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored
     UNMASKED = "tracemask.unmasked_output"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -11,7 +12,7 @@ from itertools import pairwise
 from tracemask._interventions.intervention import OutputEdit, RequestEdit, Site
 from tracemask._interventions.omitting import with_shorter_texts, without_messages, without_tool
 from tracemask._llm.fitting import with_effort
-from tracemask._llm.request import ModelRequest
+from tracemask._llm.request import ModelRequest, ToolCall
 from tracemask._values import content
 from tracemask._values.encoding import Tree
 
@@ -26,6 +27,54 @@ class Effort(RequestEdit):
 
     def apply(self, request: ModelRequest) -> ModelRequest:
         return with_effort(request, self.level)
+
+
+@dataclass(frozen=True)
+class Brief(RequestEdit):
+    """An edit that asks for a reply of at most so many words.
+
+    The sentence ends the first message, so that a conversation's prefix stays cached.
+    """
+
+    words: int
+
+    @property
+    def sentence(self) -> str:
+        return f"Reply in at most {self.words} words."
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        if not request.messages or request.messages[0].role not in ("system", "user"):
+            return request
+        first, *rest = request.messages
+        return replace(
+            request, messages=(replace(first, text=f"{first.text}\n\n{self.sentence}"), *rest)
+        )
+
+
+@dataclass(frozen=True)
+class Clip(RequestEdit):
+    """An edit that keeps only the first characters of each result of one tool."""
+
+    tool: str
+    characters: int
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        messages = list(request.messages)
+        for place, tool in tool_results(request):
+            if tool == self.tool and len(text := messages[place].text) > self.characters:
+                messages[place] = replace(messages[place], text=text[: self.characters])
+        return replace(request, messages=tuple(messages))
+
+
+def tool_results(request: ModelRequest) -> Iterator[tuple[int, str]]:
+    """Yield the index of each tool's result, and the tool's name. Without ids, they go in turn."""
+    waiting: list[ToolCall] = []
+    for place, message in enumerate(request.messages):
+        waiting += message.tool_calls
+        if message.role == "tool" and waiting:
+            call = next((each for each in waiting if each.id == message.call_id), waiting[0])
+            waiting.remove(call)
+            yield place, call.name
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class Edit:
 
     usage: ClassVar[str | None] = None
     """How users write it with its parameter, such as "first(N)". None: it is the audit's own."""
+    changes_no_token: ClassVar[bool] = False
+    """The model reads the same with it, as with a cache mark. So stored replies still answer."""
 
     def __str__(self) -> str:
         word = type(self).__name__.lower()

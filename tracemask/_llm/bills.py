@@ -65,6 +65,11 @@ class Charge(NamedTuple):
     """No such call was made: its counts were worked out from those of a like one."""
 
     @property
+    def key(self) -> tuple[str, int]:
+        """The name and the start of its span, which tell it from the other calls of a recording."""
+        return self.within[-1], self.start_ns
+
+    @property
     def sent(self) -> int:
         return self.tokens[0] if self.tokens else 0
 

@@ -28,6 +28,9 @@ def with_model(request: ModelRequest, name: str) -> ModelRequest:
 
 def with_effort(request: ModelRequest, level: str) -> ModelRequest:
     """Set a request's effort to `level`, or to the nearest that its model has."""
+    facts = facts_of(request.model)
+    if facts and facts.least_budget is not None and level == "none":
+        return _setting(request, thinking_budget=facts.least_budget)
     return _fitted(replace(request, effort=level), request)
 
 

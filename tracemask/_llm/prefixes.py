@@ -136,13 +136,13 @@ _known: dict[object, Prefixes | None] = {}
 
 def prefixes_of(call: Span, marking: Marking | None = None) -> Prefixes | None:
     """The prefixes of a stored model call. None if its prompt is short, or not all there."""
-    if (call.input_tokens or 0) < _LEAST_TOKENS or call.model_calls != 1 or not call.input:
+    if (call.input_tokens or 0) < _LEAST_TOKENS or call.model_calls != 1:
         return None
-    key = len(call.input), hash(call.input), marking  # not the text, which would then be kept
+    key = call.trace_id, call.span_id, call.start_ns, marking
     try:
         return _known[key]
     except KeyError:
-        request = None if _REFERS_BACK.search(call.input) else request_of(call)
+        request = None if _REFERS_BACK.search(call.input or "") else request_of(call)
         found = Prefixes.of(marking.apply(request) if marking else request) if request else None
         if len(_known) >= _REMEMBERED:
             _known.clear()

@@ -16,7 +16,9 @@ class CacheMark:
     after: int | None = None
     """In a message, how many characters of its text come before the mark. None: all of it."""
     original: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
-    """The key and value that it was read from."""
+    """The key and value that spell it."""
+    is_read: bool = field(default=False, repr=False, compare=False)
+    """It was in the request as given, and no edit added it."""
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,8 @@ class Condition:
 
     @cached_property
     def edits(self) -> dict[str, Edit]:
-        """The last edit of each target."""
-        return {each.target: each.edit for each in self.interventions}
+        """The last edit of each target, of those that change what the app or a model reads."""
+        return {i.target: i.edit for i in self.interventions if not i.edit.changes_no_token}
 
     @cached_property
     def _by_target(self) -> dict[str, dict[Edit, int]]:
@@ -96,8 +96,17 @@ class Condition:
         ]
 
     def request_edits(self, names: Collection[str]) -> list[tuple[str, RequestEdit]]:
-        """The edits of the model requests that these components make."""
-        return [(target, edit) for target, edit in self._of_requests if target in names]
+        """The edits of what models read in the requests that these components make."""
+        return [
+            (t, edit) for t, edit in self._of_requests if t in names and not edit.changes_no_token
+        ]
+
+    def marking(self, names: Collection[str]) -> RequestEdit | None:
+        """The edit that adds cache marks to these components' requests. The last one holds."""
+        own = (
+            edit for t, edit in reversed(self._of_requests) if t in names and edit.changes_no_token
+        )
+        return next(own, None)
 
     def is_control_for(self, span_id: str) -> bool:
         """Whether this recorded call is among those picked to be made again."""

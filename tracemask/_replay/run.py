@@ -14,11 +14,11 @@ from tracemask._confinement.witness import Report
 from tracemask._flow.watching import watch_of
 from tracemask._interventions.edits import RAISE
 from tracemask._interventions.intervention import OutputEdit
-from tracemask._llm.bills import Charge
 from tracemask._replay.boundary import token_caches
 from tracemask._replay.boundary.gate import Gate
 from tracemask._replay.cache.contexts import ContextCheck
 from tracemask._replay.cache.keys import label_of, way_of
+from tracemask._replay.calls.bill import ReplayBill
 from tracemask._replay.calls.masks import Masks
 from tracemask._replay.calls.nested import NestedRequests
 from tracemask._replay.calls.new_calls import NewCalls, refusal_of_tool
@@ -79,7 +79,7 @@ class ReplayRun(OverseenRun):
         self._nested = NestedRequests(recording, runtime.settings, self.stop)
         self._masks = Masks(condition, recording, self._via, runtime, self.stop)
         self._contexts = ContextCheck(recording, baseline.contexts, condition, self.stop)
-        self._bill: list[Charge] = []
+        self._bill = ReplayBill(condition)
         self._stored = StoredAnswers(job, turn, runtime, self.stop, self._bill)
         self._new = NewCalls(recording, condition, runtime, self.stop, self._bill)
         self._edits = UntriedEdits(recording, runtime.changes if condition.edited else None)
@@ -101,7 +101,7 @@ class ReplayRun(OverseenRun):
             background_tasks=len(self.background),
             missed=self._missed,
             served=list(self._served),
-            bill=list(self._bill),
+            bill=list(self._bill.charges),
             fired=frozenset(self._masks.fired),
             altered=frozenset(self._masks.altered),
             acted=frozenset(self._masks.acted),
@@ -317,6 +317,7 @@ class ReplayRun(OverseenRun):
             return
         if self._condition.mode is not Mode.STUB:
             self._new.begin(frame, variant, is_confined=self.is_confined)
+            self._masks.mark(frame)
             return
         span.source = "skipped"
         if not stored.serve_nearest(frame):

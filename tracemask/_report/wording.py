@@ -20,6 +20,10 @@ from tracemask._report.results import (
     Quality,
 )
 
+REPLAYED = (
+    "Savings are replayed, not billed: the tokens are the provider's counts, and the prompt cache "
+    "is priced as in steady production."
+)
 ESTIMATED = (
     "~ marks an estimate: some replies did not say their tokens, so their text was measured."
 )

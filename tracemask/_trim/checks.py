@@ -62,17 +62,18 @@ class Checks:
         self.search.enter(f"Reading the code around {cut.component}")
         return self.deletions.vet(cut)
 
-    def settle(self, beyond: Cuts) -> None:
+    def settle(self) -> None:
         """Soften the plan until it does no harm, holds from a cold start, and has no idle cut."""
         search = self.search
-        backfires = Backfires(search, self.measure)
+        backfires, beyond = Backfires(search, self.measure), search.cuts[: search.fixed]
         while search.cuts != beyond:
             search.settle()
-            cuts = search.cuts
-            seen = search.bench.see_all(cuts, search.inputs, search.sample) if cuts else []
+            if (cuts := search.cuts) == beyond:
+                return
+            seen = search.bench.see_all(cuts, search.inputs, search.sample)
             if backfires.soften_one(seen, beyond):
                 continue
-            if idle := [cut for cut in self._idle(cuts, seen) if cut not in beyond]:
+            if idle := self._idle(cuts, seen):
                 search.dials = [dial for dial in search.dials if dial[0] not in idle]
             elif (place := self._fails_when_cold(cuts)) is not None:
                 why = "the answers differ when the app starts cold, in a new process"
@@ -84,10 +85,11 @@ class Checks:
     def _idle(self, cuts: Cuts, seen: Sequence[Seen]) -> list[Cut]:
         """The cuts that save next to nothing, as when another has left them nothing to do."""
         acted = {each for run in seen for each in run.run.acted}
-        if unused := [cut for cut in cuts if acted.isdisjoint(cut.interventions)]:
+        own = cuts[self.search.fixed :]
+        if unused := [cut for cut in own if acted.isdisjoint(cut.interventions)]:
             return unused
         savings = zip(cuts, results.savings(cuts, seen, self.measure), strict=True)
-        return [cut for cut, saving in savings if saving < LEAST_SAVING]
+        return [cut for cut, saving in savings if saving < LEAST_SAVING and cut in own]
 
     def _fails_when_cold(self, cuts: Cuts) -> int | None:
         """The place of the cut to blame. A cache that the recording warmed can hide its effect."""
@@ -101,7 +103,9 @@ class Checks:
             self.notes = [f"The plan was not rehearsed from a cold start, as the app {why}."]
             return None
         counts = range(1, len(cuts))
-        return bisect_left(counts, True, key=lambda count: self._differs_when_cold(cuts[:count]))
+        return bisect_left(
+            counts, True, self.search.fixed, key=lambda n: self._differs_when_cold(cuts[:n])
+        )
 
     def _differs_when_cold(self, cuts: Cuts) -> bool:
         """Whether a new process gives other outcomes than this one, on the same replies."""

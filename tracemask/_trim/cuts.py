@@ -8,14 +8,20 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tracemask._experiments.corpus import Input
-from tracemask._interventions.intervention import Intervention
+from tracemask._interventions.intervention import Intervention, RequestEdit
 from tracemask._llm.bills import Charge, Prices
 from tracemask._llm.caching import Bill, CacheModel
+from tracemask._llm.request import ModelRequest
+from tracemask._replay.calls.bill import charge_with
 from tracemask._replay.conditions import Condition
 from tracemask._report.trimming.parts import CutKind
 
 _DELETIONS = ("remove", "skip", "defer")
-_OF_THE_PRICE = ("model", "effort")
+_OF_THE_MODEL = ("model", "effort")
+_OF_THE_PRICE = ("cache", "move", *_OF_THE_MODEL)
+IDLE_LOSS = "it raises the bill unless requests come within five minutes of each other"
+WORTH_TRYING = 0.01
+"""Of the bill."""
 LESS_CACHED = "less of the prompts is then read from the provider's cache"
 LEAST_SAVING = 0.002
 """Of the bill. A cut that saves less is in no plan."""
@@ -37,9 +43,11 @@ class Cut:
     read_first: str | None = field(default=None, compare=False)
     """Why a person should look before making it."""
     unit: str = field(default="items", compare=False)
-    """What an `items` cut counts."""
+    """What an `items` cut counts, the tool that a `clip` is of, or the step that ends `rounds`."""
     adjustments: tuple[str, ...] = field(default=(), compare=False)
     """What else must change with it, such as "drop `temperature`"."""
+    requests: Sequence[ModelRequest] = field(default=(), compare=False, repr=False)
+    """A sample of those that it edits."""
     obstacle: str | None = field(default=None, compare=False)
     """Why the provider would refuse it."""
 
@@ -50,7 +58,11 @@ class Cut:
     @property
     def changes_model(self) -> bool:
         """Whether it changes the model or its reasoning effort."""
-        return self.kind in _OF_THE_PRICE
+        return self.kind in _OF_THE_MODEL
+
+    @property
+    def changes_no_token(self) -> bool:
+        return all(each.edit.changes_no_token for each in self.interventions)
 
     def worth(self, costs: Mapping[str, float]) -> float:
         """Estimate what it saves, given the cost of each model step."""
@@ -66,8 +78,9 @@ def condition_of(cuts: Cuts, sample: int = 0) -> Condition:
     """Return the replay condition that makes all these cuts.
 
     Deletions come first, so that a component's stand-in is in place before its output is edited.
+    An effort comes last, as it is fitted to the model.
     """
-    ordered = sorted(cuts, key=lambda cut: not cut.deletes)
+    ordered = sorted(cuts, key=lambda cut: (not cut.deletes, cut.kind == "effort"))
     return Condition(tuple(each for cut in ordered for each in cut.interventions), sample=sample)
 
 
@@ -81,6 +94,8 @@ class Measure:
     unit: str
     prices: Prices
     cache: CacheModel
+    marks: Mapping[str, RequestEdit] = field(default_factory=dict)
+    """By step, cache marks that the recorded bills are taken to have, as the plan adds them."""
 
     @classmethod
     def for_bills(cls, bills: Iterable[Bill], prices: Prices, cache: CacheModel) -> Self:
@@ -100,7 +115,18 @@ class Measure:
 
     def recorded(self, inputs: Iterable[Input]) -> list[Charge]:
         """The steady bill of these inputs, with nothing cut."""
-        return self.steady(input.bill for input in inputs)
+        return self.steady(map(self.bill_of, inputs))
+
+    def bill_of(self, input: Input) -> Bill:
+        """An input's recorded bill, with `marks`."""
+        calls = {
+            (name, call.start_ns): charge_with(marking, call)
+            for name, marking in self.marks.items()
+            for recording in input.recordings
+            for call in recording.by_name.get(name, ())
+            if call.model_calls
+        }
+        return [calls[c.key]._replace(pause=c.pause) if c.key in calls else c for c in input.bill]
 
     def total(self, bill: Iterable[Charge]) -> float:
         return sum(map(self.of, bill))
@@ -127,7 +153,7 @@ def apportion(cuts: Cuts, before: Mapping[str, float], after: Mapping[str, float
     size: dict[str, float] = defaultdict(lambda: 1.0)
     price: dict[str, float] = defaultdict(lambda: 1.0)
     expected: dict[str, dict[int, float]] = defaultdict(dict)
-    ranks = [(bool(cut.read_first), not cut.deletes, cut.kind in _OF_THE_PRICE) for cut in cuts]
+    ranks = [(bool(c.read_first), not c.deletes, c.kind != "cache", c.changes_model) for c in cuts]
     for place in sorted(range(len(cuts)), key=ranks.__getitem__):
         for step, share in cuts[place].shares.items():
             left = size[step] * price[step]

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracemask._compare.agreement.panel import Panel
 from tracemask._experiments.corpus import Input
-from tracemask._interventions.cuts import FirstInPrompt, LastTurns
+from tracemask._interventions.cuts import LastTurns
 from tracemask._interventions.edits import MUTE, written
 from tracemask._llm.bills import Charge
 from tracemask._report.advice import replay_command
 from tracemask._report.trimming import parts
-from tracemask._report.wording import counted, one_line
 from tracemask._trim.bench import Seen
+from tracemask._trim.candidates.adjustments import beside_its_model
 from tracemask._trim.comparing import answers
 from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
-from tracemask._trim.search import Failure, Look, Search
+from tracemask._trim.instructions import instruction
+from tracemask._trim.search import Failure, Look
 from tracemask._trim.shares import step_costs
 from tracemask._trim.source import SourceIndex
 from tracemask._verdicts.findings import Finding
@@ -26,13 +27,24 @@ from tracemask_collector.texts import valid_unicode
 _FIELDS = {
     "items": "keep",
     "rounds": "keep",
+    "brief": "keep",
+    "clip": "keep",
     "model": "model",
     "effort": "effort",
     "section": "text",
     "tool": "tool",
 }
-_QUOTED = 7
-_LONGEST_QUOTE = 160
+_IDLE_DIFFERS = 0.05
+"""The saving in idle traffic is given too, if it is this far from that in busy traffic."""
+
+
+class Stage(NamedTuple):
+    """A plan as one stage of the search left it, with the runs that it is priced on."""
+
+    cuts: Cuts
+    """Those of the stage before, and then its own."""
+    seen: Sequence[Seen]
+    is_confirmed: bool
 
 
 def bills(seen: Sequence[Seen], measure: Measure) -> tuple[list[Charge], list[Charge]]:
@@ -64,44 +76,65 @@ class Describer:
         self._inputs, self._replay_arguments = inputs, replay_arguments
         self._source = SourceIndex()
 
-    def outcome(
-        self, search: Search, look: Look | None, settled: Cuts, for_free: Sequence[Seen]
-    ) -> dict[str, Any]:
+    def outcome(self, stages: Sequence[Stage], looks: Sequence[Look]) -> dict[str, Any]:
         """Return the fields of the `Plan` that the search fills in: its cuts, savings and harms.
 
-        If the whole plan is not confirmed, the cuts that needed no model to settle still are.
+        Its cuts are the confirmed ones or, if there are none, those that showed no harm.
         """
-        verdict = look.agreement.verdict if look and look.cuts else None
-        open = () if verdict == "different" or search.cuts == settled else search.cuts
-        seen = look.seen if look else search.bench.seen_with(open)
-        found = self._cuts(open, seen)
-        certain = [] if verdict == "same" else self._cuts(settled, for_free)
-        cuts, done = certain or found, {(cut.kind, cut.component) for cut in certain}
-        bill = self._measure.recorded(self._inputs)
-        tried = bills(for_free if certain else seen if found else (), self._measure)
+        stages = [stage for stage in stages if stage.cuts]
+        sure = [stage for stage in stages if stage.is_confirmed]
+        shown = sure or stages
+        cuts = self._stacked(shown)
+        measure, last = self._measure, shown[-1].seen if shown else ()
+        saving = max(sum(cut.saving for cut in cuts), 0)
+        plain = max(sum(cut.saving for cut in cuts if not cut.read_first), 0)
+        needing_none = [stage for stage in shown if not any(cut.read_first for cut in stage.cuts)]
         return {
-            "confirmed": verdict == "same" or bool(certain),
-            "saving": max(sum(cut.saving for cut in cuts), 0),
-            "saving_without_read_first": max(sum(c.saving for c in cuts if not c.read_first), 0),
-            "cuts": cuts,
-            "steps": step_costs(self._findings, self._measure, bill, tried),
-            "unconfirmed": [c for c in found if certain and (c.kind, c.component) not in done],
+            "confirmed": bool(sure),
+            "saving": saving,
+            "saving_without_read_first": plain,
+            "saving_when_idle": self._when_idle((needing_none or shown)[-1]) if shown else None,
+            "cuts": _largest_first(cuts),
+            "steps": step_costs(
+                self._findings, measure, measure.recorded(self._inputs), bills(last, measure)
+            ),
+            "unconfirmed": _largest_first(self._stacked(stages)[len(cuts) :]),
             "differences": [
-                self._example(each) for each in look.seen if self._panel.shows_harm(each.triangle)
-            ]
-            if look
-            else [],
+                self._example(each)
+                for look in looks[-1:]
+                for each in look.seen
+                if self._panel.shows_harm(each.triangle)
+            ],
         }
 
-    def _cuts(self, cuts: Cuts, seen: Sequence[Seen]) -> list[parts.ReportedCut]:
+    def _when_idle(self, stage: Stage) -> float | None:
+        """The stage's saving if every run found the cache empty, where that differs much."""
+        measures = self._measure, self._measure.when_idle()
+        busy, idle = (sum(savings(stage.cuts, stage.seen, measure)) for measure in measures)
+        is_news = abs(busy - idle) >= _IDLE_DIFFERS and not self._measure.cache.knows_traffic
+        return idle if is_news else None
+
+    def _stacked(self, stages: Sequence[Stage]) -> list[parts.ReportedCut]:
+        """Describe each stage's own cuts, with what they add to the stage before."""
+        described: list[parts.ReportedCut] = []
+        for stage in stages:
+            shares = savings(stage.cuts, stage.seen, self._measure)
+            own, added = shares[len(described) :], sum(shares) - sum(c.saving for c in described)
+            shares[len(described) :] = [share * max(added, 0) / (sum(own) or 1) for share in own]
+            described += self._cuts(stage.cuts, stage.seen, shares)[len(described) :]
+        return described
+
+    def _cuts(
+        self, cuts: Cuts, seen: Sequence[Seen], shares: Sequence[float]
+    ) -> list[parts.ReportedCut]:
         before, after = bills(seen, self._measure)
         runs = sum(len(each.input.entries) for each in seen) or 1
         is_priced = self._measure.unit == "dollars"
         thousand = 1000 * sum(map(self._measure.of, before)) / runs
         waits = apportion(cuts, _waits(before), _waits(after))
-        described = [
+        return [
             parts.ReportedCut(
-                **self._change(cut, example),
+                **self._change(beside_its_model(cut, cuts), example),
                 saving=saving,
                 dollars_per_thousand=saving * thousand if is_priced else None,
                 seconds_per_run=wait / runs,
@@ -109,12 +142,9 @@ class Describer:
                 why_read_first=cut.read_first,
                 example=self._example(example),
             )
-            for cut, saving, wait in zip(
-                cuts, savings(cuts, seen, self._measure), waits, strict=True
-            )
+            for cut, saving, wait in zip(cuts, shares, waits, strict=True)
             for example in [next(iter(_touched(cut, seen)), None)]
         ]
-        return sorted(described, key=lambda cut: -cut.saving)
 
     def failure(self, failure: Failure) -> parts.FailedCut:
         """Describe a refused cut for the report, with the reason and any example."""
@@ -142,8 +172,12 @@ class Describer:
         return None
 
     def _change(self, cut: Cut, example: Seen | None) -> dict[str, Any]:
-        location, edit = cut.location, _sentence(cut)
-        is_spelt = isinstance(cut.was, int) and not isinstance(cut.interventions[0].edit, LastTurns)
+        location, edit = cut.location, instruction(cut)
+        is_spelt = (
+            cut.kind in ("items", "rounds")
+            and cut.was != cut.value
+            and not isinstance(cut.interventions[0].edit, LastTurns)
+        )
         if cut.kind == "section":
             location = self._source.passage(str(cut.value), location) or location
         elif is_spelt and (setting := self._source.setting(location, cut.component, cut.was)):
@@ -151,6 +185,7 @@ class Describer:
             edit += f": `{setting.with_value(cut.was)}` to `{setting.with_value(cut.value)}`"
         edit += f". Also {', '.join(cut.adjustments)}" if cut.adjustments else ""
         own = {_FIELDS[cut.kind]: cut.value} if cut.kind in _FIELDS else {}
+        own |= {"tool": cut.unit} if cut.kind == "clip" else {}
         return {
             "kind": cut.kind,
             # A program that deletes what a plan names must not delete code that has to stay.
@@ -161,41 +196,8 @@ class Describer:
         } | own
 
 
-def _sentence(cut: Cut) -> str:
-    """Word a cut as an instruction to the user."""
-    edit, value, was = cut.interventions[0].edit, cut.value, cut.was
-    if isinstance(edit, LastTurns):
-        kept = f"only the last {counted(edit.count, 'turn')}" if edit.count else "none"
-        return f"Send {kept} of the history"
-    if edit == MUTE:
-        return (
-            f"Put an empty reply in place of this model call, and keep the rest of {cut.component}"
-        )
-    if isinstance(edit, FirstInPrompt):
-        after = f" after {one_line(edit.where.opening, 40)!r}" * bool(edit.where.opening)
-        return f"Put the first {value} of the {was} items{after} in the prompt"
-    return {
-        "remove": "Delete it",
-        "skip": f"Skip it, and hand on {value or 'its input'}",
-        "defer": "Call it only in the branch that reads it",
-        "items": f"Keep the first {value} of its {was} {cut.unit}",
-        "rounds": f"End the loop after {value} of its {was} rounds",
-        "model": f"Ask {value} instead of {was}",
-        "effort": f"Lower the reasoning effort from {was} to {value}",
-        "section": f"Take {_quoted(str(value))} out of its prompt",
-        "tool": f"Stop sending it the tool {value}",
-    }[cut.kind]
-
-
-def _quoted(passage: str) -> str:
-    """Quote a passage. A long one is given by both its ends, which say how far it goes."""
-    words = passage.split()
-    if len(words) <= 3 * _QUOTED:
-        return f'"{one_line(passage, _LONGEST_QUOTE)}"'
-    start, end = (
-        one_line(" ".join(each), _LONGEST_QUOTE) for each in (words[:_QUOTED], words[-_QUOTED:])
-    )
-    return f'the {len(words)} words from "{start}" to "{end}"'
+def _largest_first(cuts: Iterable[parts.ReportedCut]) -> list[parts.ReportedCut]:
+    return sorted(cuts, key=lambda cut: (cut.read_first, -cut.saving))
 
 
 def _touched(cut: Cut, seen: Sequence[Seen]) -> list[Seen]:

@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import count, islice
+from itertools import accumulate, count, islice
 
 from tracemask._compare.agreement.triangle import Tally
 from tracemask._compare.agreement.verdicts import Agreement
@@ -34,6 +34,9 @@ _BLAME_SHARE = 0.4
 """Some cuts are to blame if they alone do this share of the whole plan's harm."""
 _FIRST_LOOK = 0.7
 """Its share of the chance of a wrong `same`. A second look has the rest."""
+_BEYOND_THE_CORE = 0.15
+"""The smallest cuts, up to this share of a plan's saving, may go to get it confirmed."""
+_UNCONFIRMED = "the plan could not be confirmed with it"
 _SUSPICIOUS = 0.1
 """Worse answers are looked into if chance alone would give so many less often than this."""
 
@@ -124,6 +127,10 @@ class Search:
     dials: list[Dial] = field(default_factory=list)
     """Those in the plan, each starting at the cut that is in it."""
     failures: list[Failure] = field(default_factory=list)
+    fixed: int = 0
+    """So many of the first dials belong to an earlier stage, and are not made milder."""
+    worth: Callable[[Cut], float] = lambda _: 1
+    """What a cut is expected to save."""
     sample: int = 0
     _witnesses: list[Input] = field(default_factory=list)
 
@@ -131,6 +138,10 @@ class Search:
     def cuts(self) -> Cuts:
         """The plan as it stands: the current cut of each of its dials."""
         return tuple(dial[0] for dial in self.dials)
+
+    @property
+    def _can_soften(self) -> bool:
+        return len(self.dials) > self.fixed
 
     def admit(self, dials: Sequence[Dial]) -> None:
         """Add the cuts that pass a screen. Many are tried at once, but a deletion always alone."""
@@ -179,7 +190,7 @@ class Search:
 
     def settle(self) -> None:
         """Try the whole plan on all the search's inputs, and soften it until it does no harm."""
-        while self.dials:
+        while self._can_soften:
             self.enter("Trying the whole plan")
             inputs = list(dict.fromkeys([*reversed(self._witnesses), *self.inputs]))
             harm = self.bench.harm(self.cuts, inputs, self.sample)
@@ -191,19 +202,24 @@ class Search:
         """Test the plan on `unseen`. On any harm, even within the margin, soften and retry."""
         first = self._look(unseen, margin, alpha * _FIRST_LOOK)
         dials, failures = list(self.dials), list(self.failures)
-        if not self._fall_back(first, unseen):
+        rest = alpha * (1 - _FIRST_LOOK)
+        if not (self._fall_back(first, unseen) or self._keep_the_core(first, rest)):
             return first
         self.settle()
         self.sample += SAMPLES_APART  # no reply that helped to choose the plan may confirm it
-        second = self._look(unseen, margin, alpha * (1 - _FIRST_LOOK))
-        if second.cuts and second.agreement.verdict != "same" and first.agreement.verdict == "same":
+        second = self._look(unseen, margin, rest)
+        if (
+            self._can_soften
+            and second.agreement.verdict != "same"
+            and first.agreement.verdict == "same"
+        ):
             self.dials, self.failures = dials, failures
             return first
         return second
 
     def _look(self, unseen: Sequence[Input], margin: float, alpha: float) -> Look:
         self.enter(f"Confirming the plan on {len(unseen)} unseen inputs")
-        seen = self.bench.see_all(self.cuts, unseen, self.sample) if self.cuts else []
+        seen = self.bench.see_all(self.cuts, unseen, self.sample) if self._can_soften else []
         agreement = self.bench.panel.agreement([each.triangle for each in seen], margin, alpha)
         return Look(self.cuts, seen, agreement)
 
@@ -212,7 +228,9 @@ class Search:
         odd = [seen for seen in look.seen if seen.is_odd]
         is_blamed = False
         for seen in odd:
-            while self.dials and (harm := self.bench.broken(self.cuts, seen.input, self.sample)):
+            while self._can_soften and (
+                harm := self.bench.broken(self.cuts, seen.input, self.sample)
+            ):
                 self._blame(harm, unseen)
                 is_blamed = True
         verdict = look.agreement.verdict
@@ -224,13 +242,48 @@ class Search:
             self._blame(Harm(odd, unseen), unseen)
         return is_blamed or verdict != "same"
 
+    def _keep_the_core(self, look: Look, alpha: float) -> bool:
+        """After an unclear look, keep only the few cuts that give most of the saving.
+
+        The cut that did the marked answers most harm is made milder too. Return whether that left a
+        plan that a second look, at `alpha`, could confirm.
+        """
+        odd, agreement = [seen for seen in look.seen if seen.is_odd], look.agreement
+        flawless = (
+            Tally("", t.inputs, 0, 0, t.sensitivity).bound(alpha) for t in agreement.tallies
+        )
+        if (
+            agreement.verdict != "unclear"
+            or agreement.obstacle
+            or max(flawless) >= agreement.margin
+        ):
+            return False
+        if not odd or len(self.dials) < self.fixed + 2:
+            return False
+        place = self._culprit([(seen.input, self.sample) for seen in odd])
+        self.failures.append(Failure(self.cuts[place], _UNCONFIRMED, odd[0]))
+        self.soften(place)
+        own = sorted(self.dials[self.fixed :], key=lambda dial: self.worth(dial[0]))
+        spared = _BEYOND_THE_CORE * sum(self.worth(dial[0]) for dial in own)
+        for dial, so_far in zip(own, accumulate(self.worth(dial[0]) for dial in own), strict=True):
+            if so_far <= spared:
+                self.dials.remove(dial)
+                self.failures.append(Failure(dial[0], _UNCONFIRMED))
+        return True
+
     def _are_many(self, odd: Sequence[Seen], among: Sequence[Input]) -> bool:
         return bool(odd) and self.bench.chance(len(odd), len(among)) < _SUSPICIOUS
 
     def _blame(self, harm: Harm, among: Sequence[Input]) -> None:
         """The first cut with which the plan does this harm is made milder, or dropped."""
+        is_one_of_several = len(self.dials) > self.fixed + 1
+        place = self._culprit(self._where_it_shows(harm, among) if is_one_of_several else [])
+        self._fail(self.cuts[place], harm)
+        self.soften(place)
+
+    def _culprit(self, trials: Sequence[tuple[Input, int]]) -> int:
+        """The place of the first cut with which the plan does harm on these inputs and samples."""
         bench, cuts = self.bench, self.cuts
-        trials = self._where_it_shows(harm, among) if len(cuts) > 1 else []
 
         def excess(count: int) -> float:
             """How many more answers than usual are marked with the first `count` cuts."""
@@ -240,9 +293,7 @@ class Search:
         def does_it(last: int) -> bool:
             return excess(last + 1) > _BLAME_SHARE * excess(len(cuts))
 
-        place = bisect_left(range(len(cuts) - 1), True, key=does_it)
-        self._fail(cuts[place], harm)
-        self.soften(place)
+        return bisect_left(range(len(cuts) - 1), True, self.fixed, key=does_it)
 
     def _where_it_shows(self, harm: Harm, among: Sequence[Input]) -> list[tuple[Input, int]]:
         """The inputs, each with a sample, on which to look for the cut to blame."""

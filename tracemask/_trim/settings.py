@@ -12,4 +12,9 @@ from tracemask._sessions.settings import SearchSettings
 class TrimSettings(SearchSettings):
     """The settings of `trim`: the shared ones, and the models to try."""
 
-    models: Names = option((), "names", "Cheaper models to try at each step.", see="trim.md")
+    models: Names = option(
+        (),
+        "names",
+        "Cheaper models to try at each step, or auto for a few of the same provider.",
+        see="trim.md",
+    )

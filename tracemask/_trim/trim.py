@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -33,9 +34,11 @@ from tracemask._trim.bench import Bench, CutRun, Seen
 from tracemask._trim.candidates.gathering import Candidates
 from tracemask._trim.checks import Checks
 from tracemask._trim.cuts import Cuts, Measure, condition_of
+from tracemask._trim.results import Stage
 from tracemask._trim.routes import spread
 from tracemask._trim.search import Failure, Look, Search, Split
 from tracemask._trim.settings import TrimSettings
+from tracemask._trim.stages import Stages
 from tracemask._trim.tools import readers, tools_to_declare
 from tracemask._values.names import matches
 from tracemask._verdicts.checks.logs import about_logs
@@ -47,6 +50,11 @@ _MOST_INPUTS = 1000
 _WORST_CASE = 4
 """Times the recording: once for second answers, and the rest to search and confirm."""
 _JUDGED_EACH = _WORST_CASE - 1
+_HIDDEN_REASONING = (
+    "Stopped before the search, as some recorded streams do not count their reasoning, which may "
+    "be most of the bill. Record with --inputs in a new store, or have the app pass "
+    'stream_options={"include_usage": True}.'
+)
 
 
 class Trim(Session[TrimSettings]):
@@ -81,6 +89,9 @@ class Trim(Session[TrimSettings]):
         unusual = unusual_inputs(engine, list(examiner.components.values()))
         searched, unseen = split.of(spread(inputs), unusual)
         self._announce(inputs, recorded, comparer.judges if needs_judge else None)
+        if any(c.is_estimated and c.uncounted for input in inputs for c in input.bill):
+            self._stop(_HIDDEN_REASONING)
+            return self._plan(inputs, measure)
         if tools := tools_to_declare(inputs, settings):
             self._stop(
                 f"Stopped before the search, as the model chooses what to ask of "
@@ -94,6 +105,7 @@ class Trim(Session[TrimSettings]):
         for warning in (*candidates.unsearched(), *candidates.try_models(list(settings.models))):
             self._warn(warning)
         dials, settled = candidates.dials(), candidates.settled()
+        measure = replace(measure, cache=candidates.cache)
         if candidates.was_refused and self._is_down(engine, inputs[0]):
             self._stop("Stopped, as the model's service is not answering. Run it again to resume.")
             return self._plan(inputs, measure)
@@ -109,27 +121,35 @@ class Trim(Session[TrimSettings]):
         bench = Bench(panel, partial(self._answer, engine, comparer), self.workers)
         for_free = self._for_free(bench, settled, inputs)
         if any(seen.is_odd for seen in for_free):  # on an input that the audit did not reach
-            dials, settled = [*([cut] for cut in settled), *dials], ()
+            dials = [*([cut] for cut in settled if cut.deletes), *dials]
+            settled = tuple(cut for cut in settled if not cut.deletes)
+            for_free = self._for_free(bench, settled, inputs)
 
-        search = Search(bench, searched, candidates.touches, enter=self._enter)
-        search.dials = [[cut] for cut in settled]
+        search = Search(
+            bench, searched, candidates.touches, enter=self._enter, worth=candidates.share
+        )
+        search.dials, search.fixed = [[cut] for cut in settled], len(settled)
         checks = Checks(search, candidates.deletions, measure, engine, self._importable_name())
         search.vet = checks.vet
-        look = None
+
+        def confirm() -> Look:
+            if bench.panel is panel and asked_again is not inputs:
+                bench.use(self._panel(engine, comparer, inputs, inputs))
+            return search.confirm(unseen, settings.margin, 1 - settings.confidence)
+
+        stages = Stages(
+            search, checks, confirm if unseen else None, [Stage(settled, for_free, True)]
+        )
         try:
-            search.admit(dials)
-            checks.settle(beyond=settled)
-            if search.cuts != settled and unseen:
-                if asked_again is not inputs:
-                    bench.use(self._panel(engine, comparer, inputs, inputs))
-                look = search.confirm(unseen, settings.margin, 1 - settings.confidence)
+            stages.run(dials)
         except CannotAsk as why:
+            stages.stop()
             self._stop(f"Stopped, as {why}. Run it again to resume.")
         self._warn_about(comparer, bench.panel)
         describer = results.Describer(
             measure, bench.panel, candidates.deletions.findings, inputs, self._replay_arguments()
         )
-        found = describer.outcome(search, look, settled, for_free)
+        found = describer.outcome(stages.done, stages.looks)
         unread = (each.seen.triangle.is_judged for each in search.failures if each.seen)
         if (refusal := comparer.judging.refusal) and not found["cuts"] and any(unread):
             self._stopped = self._stopped or f"No judge could be used, as {refusal}."
@@ -138,7 +158,7 @@ class Trim(Session[TrimSettings]):
             inputs,
             measure,
             **found,
-            agreement=_agreement(look, bench.panel, split, len(inputs)),
+            agreement=_agreement(next(iter(stages.looks), None), bench.panel, split, len(inputs)),
             failed=list(map(describer.failure, failures)),
             notes=[*candidates.suggestions(list(settings.models)), *checks.notes],
         )
@@ -161,6 +181,7 @@ class Trim(Session[TrimSettings]):
             dollars_per_thousand=total and 1000 * total / sum(len(i.entries) for i in inputs),
             estimated=any(charge.is_estimated for charge in bill),
             spent=spent_from(self.budget),
+            calls_by_model=self.budget.calls_by_model,
             verify=shlex.join(
                 ["tracemask", "verify", *self._replay_arguments(), *self._judged_by()]
             ),

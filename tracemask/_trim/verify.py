@@ -157,8 +157,8 @@ class Verify(Session[SessionSettings]):
         prices, cache = self.settings.prices or {}, self._cache_model(inputs, old)
         measure = Measure.for_bills([*old, *new], prices, cache)
         before, after = measure.steady(old), measure.steady(new)
-        starts = {(charge.within, charge.start_ns) for charge in lacking}
-        after += (charge for charge in before if (charge.within, charge.start_ns) in starts)
+        keys = {charge.key for charge in lacking}
+        after += (charge for charge in before if charge.key in keys)
         was, now = measure.total(before), measure.total(after)
         if failed := [row.after for row in rows if isinstance(row.after, str)]:
             count = counted(len(failed), "input")

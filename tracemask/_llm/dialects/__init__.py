@@ -12,11 +12,14 @@ from typing import Any
 from tracemask._llm.dialects.dialect import Dialect
 from tracemask._llm.dialects.paths import Given, get
 from tracemask._llm.dialects.providers import DIALECTS
-from tracemask._llm.request import ModelRequest, NotEditable
+from tracemask._llm.request import EditFunction, ModelRequest, NotEditable
 from tracemask._values.content import plain
 from tracemask_collector.spans import Attribute, Span
 
-__all__ = ["DIALECTS", "Dialect", "request_of"]
+__all__ = ["DIALECTS", "Dialect", "can_edit", "request_of"]
+
+# A stored request may be cut short or redacted, or another tool's.
+_UNREADABLE = (NotEditable, ValueError, LookupError, TypeError, AttributeError)
 
 # For a call whose dialect is not stored: the first of these of which its request has a key.
 _TELLING_KEYS = {
@@ -32,13 +35,28 @@ _TELLING_KEYS = {
 
 def request_of(call: Span) -> ModelRequest | None:
     """The request of a stored model call, or None if the trace does not hold one that is whole."""
-    stored = call.input or "null"
     try:
-        given = plain(json.loads(stored)) if '"$":' in stored else json.loads(stored)
-        dialect = _dialect_of(call.attributes.get(Attribute.DIALECT), given)
-        return dialect.read(given | {"model": call.model}) if dialect else None
-    except (NotEditable, ValueError, LookupError, TypeError, AttributeError):
-        return None  # cut short or redacted, or another tool's
+        dialect, given = _as_sent(call)
+        return dialect.read(given)
+    except _UNREADABLE:
+        return None
+
+
+def can_edit(call: Span, edit: EditFunction) -> bool:
+    """Whether an edit changes a stored call's request, and can be written in its dialect."""
+    try:
+        dialect, given = _as_sent(call)
+        return dialect.edited(given, edit) is not None
+    except _UNREADABLE:
+        return False
+
+
+def _as_sent(call: Span) -> tuple[Dialect, Given]:
+    stored = call.input or "null"
+    given = plain(json.loads(stored)) if '"$":' in stored else json.loads(stored)
+    if (dialect := _dialect_of(call.attributes.get(Attribute.DIALECT), given)) is None:
+        raise NotEditable
+    return dialect, given | {"model": call.model}
 
 
 def _dialect_of(spelt: Any, given: Given) -> Dialect | None:

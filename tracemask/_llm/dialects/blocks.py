@@ -104,6 +104,24 @@ def _filled_lines(text: str) -> list[str]:
     return [line for line in text.split("\n") if line.strip()]
 
 
+def divided(blocks: list[Any], after: int) -> tuple[list[Any], list[Any]]:
+    """Divide blocks after so many characters of their text. A block's mark stays at its end."""
+    for place, text in _text_blocks(blocks).items():
+        if after <= len(text):
+            block, head, tail = blocks[place], text[:after], text[after:]
+            if not isinstance(block, Mapping) or not head.strip():
+                break
+            if not tail.strip():
+                return blocks[: place + 1], blocks[place + 1 :]
+            plain = {key: value for key, value in block.items() if key not in _MARKS}
+            return [*blocks[:place], plain | {"text": head}], [
+                {**block, "text": tail},
+                *blocks[place + 1 :],
+            ]
+        after -= len(text) + len(_BETWEEN_BLOCKS)
+    raise NotEditable
+
+
 def results_in(content: Any) -> dict[int, str]:
     """The blocks that are tool results, by place, each with the path to what the tool gave."""
     return {
@@ -171,7 +189,7 @@ def mark_on(holder: Any) -> CacheMark | None:
     """The cache mark that a block, a tool or a whole request carries."""
     if (key := first_set(holder, _MARKS)) is None:
         return None
-    return CacheMark(get(holder, f"{key}.ttl"), original={key: get(holder, key)})
+    return CacheMark(get(holder, f"{key}.ttl"), original={key: get(holder, key)}, is_read=True)
 
 
 def with_mark(holder: Any, mark: CacheMark) -> Any:

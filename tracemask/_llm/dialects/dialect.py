@@ -198,6 +198,8 @@ class Dialect:
         if rest and rest.text != blocks.text_of(content):
             is_list = isinstance(content, list)
             content = blocks.with_text(content, rest.text) if is_list else rest.text
+        for mark in rest.cache_marks if rest else ():
+            content = self._marked_within(content, mark)
         content = self._marked(content, parts[-1])
         if content == was:
             return item
@@ -211,12 +213,22 @@ class Dialect:
             return content
         return self._ending_in(content, mark)
 
+    def _marked_within(self, content: Any, mark: CacheMark) -> Any:
+        """Write a new mark that falls inside a message's text, by dividing the text there."""
+        if mark.after is None or mark.is_read:
+            return content
+        listed = [self._text_block(content)] if isinstance(content, str) else content
+        before, after = blocks.divided(listed, mark.after)
+        return [*self._ending_in(before, mark), *after]
+
+    def _text_block(self, text: str) -> Given:
+        return {"type": self.text_type, "text": text}
+
     def _ending_in(self, content: Any, mark: CacheMark) -> Any:
         """Add a cache mark after the content."""
         if not content:
             raise NotEditable
-        is_text = isinstance(content, str)
-        *rest, last = [{"type": self.text_type, "text": content}] if is_text else content
+        *rest, last = [self._text_block(content)] if isinstance(content, str) else content
         return [*rest, self._with_mark(last, mark)]
 
     def _with_mark(self, holder: Any, mark: CacheMark) -> Any:

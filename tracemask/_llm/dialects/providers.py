@@ -53,6 +53,9 @@ class _Converse(Dialect):
         messages = [m | {"content": blocks.as_blocks(m["content"])} for m in new["messages"]]
         return put(new | {"messages": messages}, "system", blocks.as_blocks(new.get("system")))
 
+    def _text_block(self, text: str) -> Given:
+        return {"text": text}
+
     def _ending_in(self, content: Any, mark: CacheMark) -> Any:
         return [*blocks.as_blocks(content), {"cachePoint": _spelt(mark, "default")}]
 

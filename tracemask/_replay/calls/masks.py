@@ -76,6 +76,8 @@ class Masks:
 
         A framework's model that is known to make an HTTP call leaves the edits to that call.
         """
+        if marking := self._condition.marking([span.name]):
+            self.acted.add(self._condition.place_of(span.name, marking))
         found = self._condition.request_edits({*span.path, span.name}) if generates(span) else []
         if not found or (call.defers and call.name in self._via and not self._is_bare(span)):
             return
@@ -88,6 +90,16 @@ class Masks:
         for target, edit in compress(found, changed or ()):
             self.altered.add(target)
             self.acted.add(self._condition.place_of(target, edit))
+
+    def mark(self, frame: Frame) -> None:
+        """Add the condition's cache marks to a request that is about to be really sent.
+
+        Its span keeps the request without them, so that the reply serves either.
+        """
+        span = frame.span
+        marking = self._condition.marking({*span.path, span.name}) if generates(span) else None
+        if marking and frame.call.edit_request([marking.apply]) is not None:
+            span.attributes[Attribute.MARKED] = repr(marking)
 
     def _is_bare(self, span: Span) -> bool:
         """Whether this step's model was recorded with no HTTP call beneath it."""

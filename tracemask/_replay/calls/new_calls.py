@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.bills import Charge
 from tracemask._replay.cache.keys import label_of
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.calls import Stop
+from tracemask._replay.calls.bill import ReplayBill
 from tracemask._replay.conditions import Condition
 from tracemask._replay.jobs import Runtime
 from tracemask._tracing.runs import Frame
@@ -34,7 +35,7 @@ class NewCalls:
         condition: Condition,
         runtime: Runtime,
         stop: Stop,
-        bill: list[Charge],
+        bill: ReplayBill,
     ) -> None:
         self._recording = recording
         self._condition = condition
@@ -110,9 +111,8 @@ class NewCalls:
         """
         span = frame.span
         is_billed = frame in self.in_flight and not frame.dissolved and not span.error
-        paid, reserved = charges_of([span] * is_billed), self._reserved.pop(frame, [])
+        paid, reserved = self._bill.add([span] * is_billed), self._reserved.pop(frame, [])
         if paid or reserved:
-            self._bill += paid
             self._budget.pay(paid, reserved)
         self.in_flight.discard(frame)
         if recorded := self._renewing.pop(span.span_id, None):

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import time
 
-from tracemask._llm.bills import Charge, charges_of
 from tracemask._replay.cache.failures import is_failure
 from tracemask._replay.cache.finishing_order import FinishingOrder
 from tracemask._replay.cache.recordings import generates
 from tracemask._replay.calls import Stop
+from tracemask._replay.calls.bill import ReplayBill
 from tracemask._replay.conditions import Mode
 from tracemask._replay.jobs import Job, Runtime
 from tracemask._tracing.runs import Frame
@@ -22,9 +22,7 @@ _OVERLAP_NS = 50_000_000
 class StoredAnswers:
     """Picks the stored reply to each call, uses it once, and bills it as it was billed then."""
 
-    def __init__(
-        self, job: Job, turn: int, runtime: Runtime, stop: Stop, bill: list[Charge]
-    ) -> None:
+    def __init__(self, job: Job, turn: int, runtime: Runtime, stop: Stop, bill: ReplayBill) -> None:
         self._recording = recording = job.baselines[turn].recording
         self._paid = job.paid[turn]
         self._condition = job.condition
@@ -114,7 +112,7 @@ class StoredAnswers:
                 json.loads(attributes.get(Attribute.UNMASKED) or reply.output or "null")
             )
         billed = [reply, *self._inside(reply)]
-        self._bill += charges_of(billed)
+        self._bill.add(billed)
         for counted in billed:
             if counted.input_tokens is not None or counted.output_tokens is not None:
                 span.input_tokens = (span.input_tokens or 0) + (counted.input_tokens or 0)

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from tracemask._report.results import Verdict
 
 CutKind = Literal[
-    "remove", "skip", "defer", "items", "rounds", "model", "effort", "section", "tool"
-]
+    "remove", "skip", "defer", "items", "rounds", "model", "effort", "section", "tool",
+    "cache", "move", "brief", "clip",
+]  # fmt: skip
 
 
 class Answers(BaseModel):

@@ -37,6 +37,9 @@ class Plan(Documented):
     saving: float
     """A share of the bill, from 0 to 1."""
     saving_without_read_first: float
+    """That of the cuts which need no reading: the headline, the patch and `apply`."""
+    saving_when_idle: float | None = None
+    """The headline's saving if each run found the prompt cache empty, where that differs much."""
     measure: str
     """What the bill is counted in: dollars, tokens or model calls."""
     cuts: list[ReportedCut]
@@ -55,6 +58,8 @@ class Plan(Documented):
     estimated: bool = False
     """Some tokens of the bill were judged from the length of the text."""
     spent: Cost
+    calls_by_model: dict[str, int] = Field(default_factory=dict)
+    """What `spent` went on."""
     verify: str = "tracemask verify"
     """The command that checks the edits, with the options that this plan rests on."""
     warnings: list[str] = Field(default_factory=list)
@@ -74,7 +79,8 @@ class Plan(Documented):
             examples=list(self._examples()),
             question=f"What can be cut from {self.app} without changing its answers?",
             advice=[
-                self._listed("What to do" if self.confirmed else "Not confirmed", self.cuts),
+                self._listed("What to do" if self.confirmed else "Not confirmed", self._plain),
+                self._listed("Read first", [cut for cut in self.cuts if cut.read_first]),
                 self._listed("Not confirmed yet", self.unconfirmed),
                 AdviceList("Tried, and failed", failed, has_failed=True),
             ],
@@ -128,25 +134,45 @@ class Plan(Documented):
                 if self.stopped
                 else "No cut was found that keeps the answers"
             )
-        bill, cuts = self._whole, counted(len(self.cuts), "cut")
+        bill, (cuts, saving) = self._whole, self._headline
+        some = counted(len(cuts), "cut") + " to read first" * (not self._plain)
         if not self.confirmed:
-            return f"Not confirmed: {cuts} may save {self.saving:.0%} of {bill}"
-        return f"{cuts} save{'s' * (len(self.cuts) == 1)} {self.saving:.0%} of {bill}"
+            return f"Not confirmed: {some} may save {saving:.0%} of {bill}"
+        return f"{some} save{'s' * (len(cuts) == 1)} {saving:.0%} of {bill}"
+
+    @property
+    def _plain(self) -> list[ReportedCut]:
+        return [cut for cut in self.cuts if not cut.read_first]
+
+    @property
+    def _headline(self) -> tuple[list[ReportedCut], float]:
+        """The cuts that need no reading or, if there are none, the others; and their saving."""
+        return (
+            (self._plain, self.saving_without_read_first)
+            if self._plain
+            else (self.cuts, self.saving)
+        )
 
     def _lead(self) -> Iterator[str]:
         if self.stopped and self.cuts:
             yield "The search did not finish: see the warnings."
         if self.cuts and (before := self.dollars_per_thousand):
-            after = self._fee(before * (1 - self.saving))
+            after = self._fee(before * (1 - self._headline[1]))
             yield f"A thousand runs would cost {after} instead of {self._fee(before)}."
+        if (idle := self.saving_when_idle) is not None:
+            moves = "falls" if idle >= 0 else "rises"
+            yield (
+                "That is for traffic busy enough to keep the prompt cache warm. With over five "
+                f"minutes between runs, the bill {moves} {abs(idle):.0%}."
+            )
         if self.unconfirmed:
             more = sum(cut.saving for cut in self.unconfirmed)
             yield f"{counted(len(self.unconfirmed), 'further cut')} may save another {more:.0%}."
         if self.agreement:
             yield sentences.about_answers(self.agreement, "unseen input")
         if marked := [cut for cut in self.cuts if cut.read_first]:
-            rest = f" The others save about {self.saving_without_read_first:.0%}."
-            yield f"Read before you make the {len(marked)} marked *.{rest * (marked != self.cuts)}"
+            rest = f" They save another {self.saving - self.saving_without_read_first:.0%}."
+            yield f"Read before you make the {len(marked)} marked *.{rest * bool(self._plain)}"
         if any(cut.kind == "model" for cut in self.cuts):
             yield "Change a model only at the step named. If steps share a client, give it its own."
         if self.cuts:
@@ -172,7 +198,10 @@ class Plan(Documented):
         yield from filter(None, [self.agreement.method if self.agreement else None])
         yield from self.notes
         yield from [wording.ESTIMATED] * self.estimated
-        yield f"{counted(self.inputs, 'input')}. This run made {wording.spending(self.spent)}."
+        yield from [wording.REPLAYED] * bool(self.cuts)
+        asked = [f"{calls:,} to {model}" for model, calls in self.calls_by_model.items()]
+        spent = wording.spending(self.spent) + f": {wording.listing(asked)}" * (len(asked) > 1)
+        yield f"{counted(self.inputs, 'input')}. This run made {spent}."
 
 
 def _mark(cut: ReportedCut) -> str:
@@ -183,6 +212,8 @@ def _mark(cut: ReportedCut) -> str:
         "effort": f"{cut.effort} effort",
         "section": "shorter prompt",
         "tool": f"no {cut.tool}",
+        "brief": f"{cut.keep} words",
+        "clip": f"clip {cut.tool}",
     }.get(cut.kind, cut.kind)
 
 

@@ -4,16 +4,31 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tracemask._interventions.intervention import RequestEdit
 from tracemask._llm.dialects import DIALECTS
 from tracemask._llm.request import ModelRequest
+from tracemask._trim.cuts import Cut, Cuts
 
 
 def adjustments(requests: Sequence[ModelRequest], edit: RequestEdit) -> tuple[str, ...]:
     """List the settings and cache marks that an edit changes, besides what it is named for."""
     pairs = ((request, edit.apply(request)) for request in requests if request.api)
     return tuple(dict.fromkeys(said for old, new in pairs for said in _differences(old, new)))
+
+
+def beside_its_model(cut: Cut, plan: Cuts) -> Cut:
+    """Restate an `effort` cut for the model that the plan gives its step."""
+    effort = cut.interventions[0]
+    swaps = (each for other in plan if other.kind == "model" for each in other.interventions)
+    swap = next((each.edit for each in swaps if each.target == effort.target), None)
+    if cut.kind != "effort" or not isinstance(swap, RequestEdit):
+        return cut
+    assert isinstance(effort.edit, RequestEdit)
+    requests = list(map(swap.apply, cut.requests))
+    level = effort.edit.apply(requests[0]).effort or cut.value
+    return replace(cut, value=level, adjustments=adjustments(requests, effort.edit))
 
 
 def _differences(old: ModelRequest, new: ModelRequest) -> Iterator[str]:

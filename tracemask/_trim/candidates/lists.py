@@ -49,7 +49,7 @@ def listings(components: Mapping[str, Component], inputs: Sequence[Input]) -> li
     found = []
     for component in components.values():
         lists = {input: list(_lists_returned(component.name, input)) for input in inputs}
-        if not component.side_effects and any(lists.values()):
+        if not component.side_effects and any(lists.values()) and not _is_users_text(lists):
             found.append(Listing(component, lists))
     return [
         outer
@@ -58,6 +58,17 @@ def listings(components: Mapping[str, Component], inputs: Sequence[Input]) -> li
             outer.component.name in f.component.path and f.lists == outer.lists for f in found
         )
     ]
+
+
+def _is_users_text(lists: Mapping[Input, list[list[str]]]) -> bool:
+    """Whether these lists only divide up what the user sent, as the pages of a contract."""
+    for input, own in lists.items():
+        given = "\n".join(
+            t for r in input.recordings for t in texts_in(json.loads(r.root.input or "null"))
+        )
+        if any(all(len(item) >= _SHORTEST and item in given for item in items) for items in own):
+            return True
+    return False
 
 
 def openings(found: Sequence[Listing]) -> set[str]:

@@ -15,7 +15,9 @@ from tracemask._report.wording import listing, one_line
 from tracemask._trim.candidates import obstacles
 from tracemask._trim.candidates.steps import ModelStep
 
-_SUGGESTED = 3
+AUTO = "auto"
+FEW = 3
+"""The models that are suggested for a step, or that `AUTO` tries there."""
 _CHEAPER = 0.5
 
 
@@ -42,24 +44,26 @@ def refusal(engine: Engine, step: ModelStep, model: str) -> str | None:
 
 def suggestions(steps: Sequence[ModelStep], prices: Prices) -> Iterator[str]:
     """Yield advice to try cheaper models, if the price table has any."""
-    if cheaper := list(dict.fromkeys(name for step in steps for name in _cheaper(step, prices))):
+    if cheaper := list(
+        dict.fromkeys(name for step in steps for name in islice(cheaper_than(step, prices), FEW))
+    ):
         yield (
             f"No other model was tried. The price table has {listing(cheaper)} for less: "
-            f"add --models {','.join(cheaper)}."
+            f"add --models {AUTO}."
         )
 
 
-def _cheaper(step: ModelStep, prices: Prices) -> Iterator[str]:
-    """Yield a few models that can do a step's job, for at most half the price of each of its own.
+def cheaper_than(step: ModelStep, prices: Prices) -> Iterator[str]:
+    """Yield the models that can do a step's job, for at most half the price of each of its own.
 
     Those that the user priced come first.
     """
     for model in dict.fromkeys(charge.model for charge in step.bill if charge.model):
         most = _CHEAPER * (price_of(model, prices) or 0)
-        names = (
-            n for n in [*prices, *_kin(model, prices)] if 0 < (price_of(n, prices) or 0) <= most
-        )
-        yield from islice((n for n in names if not obstacles.to_model(step, n)), _SUGGESTED)
+        gateway, slash, own = model.rpartition("/")  # as in "openai/gpt-4o"
+        kin = [gateway + slash + name for name in _kin(own, prices)]
+        names = (n for n in [*prices, *kin] if 0 < (price_of(n, prices) or 0) <= most)
+        yield from (name for name in names if not obstacles.to_model(step, name))
 
 
 def _kin(model: str, prices: Prices) -> list[str]:

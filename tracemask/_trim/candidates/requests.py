@@ -1,4 +1,4 @@
-"""Cuts to what one step sends: its model, its effort, passages, tools, and lists in its prompt."""
+"""Cuts to what one step sends: its model, passages, tools, and lists in its prompt."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from statistics import median_high
 from tracemask._interventions import cuts as edits
 from tracemask._interventions.edits import Model
 from tracemask._interventions.intervention import Intervention, RequestEdit
-from tracemask._llm.models import EFFORTS, facts_of
 from tracemask._report.trimming.parts import CutKind
 from tracemask._trim.candidates import obstacles
 from tracemask._trim.candidates.adjustments import adjustments
@@ -34,7 +33,7 @@ def counts_under(length: int) -> list[int]:
     return counts if length > 1 else []
 
 
-def _cut(
+def cut_of(
     step: ModelStep,
     kind: CutKind,
     edit: RequestEdit,
@@ -53,6 +52,7 @@ def _cut(
         {step.name: step.share_saved_by(edit) if share is None else share},
         _MAY_BE_NEEDED if kind in ("section", "tool") else None,
         adjustments=adjustments(step.sent, edit),
+        requests=step.sent,
         obstacle=obstacles.to_model(step, str(value))
         if kind == "model"
         else obstacles.to_edit(step, edit),
@@ -73,22 +73,7 @@ def models(step: ModelStep, names: Sequence[str]) -> Dial:
         return None not in (c._replace(model=name).dollars(step.measure.prices) for c in step.bill)
 
     others = sorted(filter(is_priced, set(names) - {was}), key=lambda name: (-share(name), name))
-    return [_cut(step, "model", Model(name), name, was, share(name)) for name in others]
-
-
-def efforts(step: ModelStep) -> Dial:
-    """Return a cut for each lower effort that the model has, taking each to halve the output."""
-    first = next(iter(step.sent), None)
-    if first is None or (was := first.effort) not in EFFORTS:
-        return []
-    facts = facts_of(first.model)
-    levels = facts.efforts if facts else EFFORTS[1:]
-    lower = [level for level in EFFORTS[: EFFORTS.index(was)] if level in levels]
-    shares = ((1 - step.prompt_share) * (1 - 0.5 ** (len(lower) - n)) for n in range(len(lower)))
-    return [
-        _cut(step, "effort", edits.Effort(level), level, was, share)
-        for level, share in zip(lower, shares, strict=True)
-    ]
+    return [cut_of(step, "model", Model(name), name, was, share(name)) for name in others]
 
 
 def tools(step: ModelStep, replies: Collection[str]) -> Iterator[Dial]:
@@ -98,7 +83,7 @@ def tools(step: ModelStep, replies: Collection[str]) -> Iterator[Dial]:
     """
     for name in dict.fromkeys(tool.name for request in step.sent for tool in request.tools):
         if name and not any(f'"{name}"' in reply for reply in replies):
-            yield [_cut(step, "tool", edits.WithoutTool(name), name)]
+            yield [cut_of(step, "tool", edits.WithoutTool(name), name)]
 
 
 def sections(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
@@ -110,8 +95,9 @@ def sections(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
     fixed = _fixed_lines(step)
     passages = (p for each in step.sent for m in each.messages for p in _passages(m.text, fixed))
     for passage in dict.fromkeys(passages):
-        if not any(item in passage for item in listed):
-            yield [_cut(step, "section", edits.WithoutPassage(passage), passage)]
+        edit = edits.WithoutPassage(passage)
+        if not any(item in passage for item in listed) and not step.cuts_users_text(edit):
+            yield [cut_of(step, "section", edit, passage)]
 
 
 def _fixed_lines(step: ModelStep) -> set[str]:
@@ -165,7 +151,13 @@ def history(step: ModelStep) -> Dial:
     """Return the cuts that send only the last turns of a conversation, the fewest first."""
     earlier = max((len(edits.turn_starts(request)) - 1 for request in step.sent), default=0)
     counts = [0, *counts_under(earlier)] if earlier > 0 else []
-    return [_cut(step, "items", edits.LastTurns(count), count, earlier) for count in counts]
+    cuts = (cut_of(step, "items", edits.LastTurns(count), count, earlier) for count in counts)
+    return [
+        replace(cut, read_first=step.doubt_when_idle(edits.LastTurns(count)))
+        if cut.shares[step.name] > 0
+        else cut
+        for cut, count in zip(cuts, counts, strict=True)
+    ]
 
 
 def lists_in_prompt(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
@@ -187,7 +179,8 @@ def lists_in_prompt(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
                 continue
             if not any(item in "".join(items) for items in lists[:3] for item in listed):
                 firsts = ((edits.FirstInPrompt(where, n), n) for n in counts_under(length))
-                yield [_cut(step, "items", edit, count, length) for edit, count in firsts]
+                sparing = (each for each in firsts if not step.cuts_users_text(each[0]))
+                yield [cut_of(step, "items", edit, count, length) for edit, count in sparing]
 
 
 def _anchors(texts: Sequence[str]) -> list[str]:

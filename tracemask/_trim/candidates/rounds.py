@@ -8,9 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tracemask._experiments.corpus import Input
+from tracemask._experiments.engine import Engine
 from tracemask._interventions.cuts import EndLoop
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.request import ModelRequest
+from tracemask._replay.conditions import Condition
+from tracemask._trim.candidates.other_work import does_other_work
 from tracemask._trim.candidates.requests import counts_under
 from tracemask._trim.candidates.steps import ModelStep
 from tracemask._trim.cuts import Cut, Dial
@@ -39,7 +43,7 @@ class _Speaker:
         return max(self.calls, key=lambda trace: len(self.calls[trace]))
 
 
-def loops(steps: Sequence[ModelStep]) -> Iterator[Dial]:
+def loops(engine: Engine, steps: Sequence[ModelStep]) -> Iterator[Dial]:
     """Yield a dial for each loop of model calls that could end after fewer rounds."""
     waiting = [each for step in steps if not _calls_tools(step) for each in _speakers(step)]
     while waiting:
@@ -48,10 +52,25 @@ def loops(steps: Sequence[ModelStep]) -> Iterator[Dial]:
         waiting = [each for each in waiting[1:] if not any(each is other for other in loop)]
         calls = sorted((call for each in loop for call in each.calls[trace]), key=_start)
         readers = [call for step in steps for call in step.spans if call.trace_id == trace]
+        [input] = (each for each in loop[0].step.calls if trace in each.trace_ids)
         if len({call.input for call in calls}) == 1:
             yield _dial(loop, trace, readers)[:1]  # a vote, which only one call can stand for
         elif any(_replies_in(call, calls[:place]) for place, call in enumerate(calls)):
-            yield _dial(loop, trace, readers)
+            [recording] = (each for each in input.recordings if each.trace_id == trace)
+            if not any(does_other_work(each.calls[trace], recording) for each in loop):
+                yield _dial(loop, trace, readers, _unread_last(engine, input, loop, trace))
+
+
+def _unread_last(
+    engine: Engine, input: Input, loop: Sequence[_Speaker], trace: str
+) -> _Speaker | None:
+    """The speaker that ends the loop, if nothing reads its last reply, as a last review's."""
+    last = max(loop, key=lambda each: _start(each.calls[trace][-1]))
+    if len(loop) == 1:
+        return None
+    edit = replace(last.edit, calls=len(last.calls[trace]) - 1)
+    trial = engine.run(input, Condition.of({last.step.name: edit}, free=True))
+    return last if trial.changed is False and not trial.missed else None
 
 
 def _speakers(step: ModelStep) -> Iterator[_Speaker]:
@@ -81,25 +100,38 @@ def _openings(request: ModelRequest) -> tuple[str, ...]:
     return tuple(found[0].strip() for each in ends if (found := _OPENING.match(each.text)))
 
 
-def _dial(loop: Sequence[_Speaker], trace: str, readers: Sequence[Span]) -> Dial:
-    """Return the cuts that end a loop early, the fewest rounds first, as counted in `trace`."""
+def _dial(
+    loop: Sequence[_Speaker], trace: str, readers: Sequence[Span], unread: _Speaker | None = None
+) -> Dial:
+    """Return the cuts that end a loop early, the fewest rounds first, as counted in `trace`.
+
+    The `unread` speaker is left out of the last round that is kept.
+    """
     rounds, first = min(len(each.calls[trace]) for each in loop), loop[0].step
 
     def cut(kept: int) -> Cut:
         interventions, shares = [], Counter[str]()
         for speaker in loop:
             step, own = speaker.step, speaker.calls[trace]
-            made = len(own) - rounds + kept
+            made = len(own) - rounds + kept - (speaker is unread)
             accumulates = any(_replies_in(reader, own) > 1 for reader in readers)
             edit = replace(speaker.edit, calls=made, accumulates=accumulates)
             interventions.append(Intervention(step.name, edit))
             spared = step.charges(call for calls in speaker.calls.values() for call in calls[made:])
             shares.update({step.name: step.measure.total(spared) / (step.cost or 1)})
+        last = unread.step.component if unread else ""
         return Cut(
-            "rounds", first.component, (*interventions,), kept, rounds, first.location, shares
+            "rounds",
+            first.component,
+            (*interventions,),
+            kept,
+            rounds,
+            first.location,
+            shares,
+            unit=last,
         )
 
-    return list(map(cut, counts_under(rounds)))
+    return list(map(cut, counts_under(rounds) + [rounds] * bool(unread)))
 
 
 def _take_turns(one: _Speaker, other: _Speaker, trace: str) -> bool:

@@ -14,7 +14,7 @@ from tracemask._llm.bills import Charge
 from tracemask._llm.dialects import request_of
 from tracemask._llm.request import ModelRequest
 from tracemask._trim.candidates.forecast import Forecast, Sent
-from tracemask._trim.cuts import Measure
+from tracemask._trim.cuts import IDLE_LOSS, WORTH_TRYING, Measure
 from tracemask_collector.spans import Attribute, Span
 
 _READ_ON = 30
@@ -86,9 +86,41 @@ class ModelStep:
         sent = (c._replace(tokens=(c.sent, 0, c.cached)) for c in self.bill if c.tokens)
         return self.measure.total(sent) / self.cost if self.cost else 0
 
-    def share_saved_by(self, edit: RequestEdit) -> float:
+    @property
+    def is_direct(self) -> bool:
+        """Whether its calls go to the model's maker, and not to a cloud that resells it."""
+        return self._first.attributes.get(Attribute.PROVIDER) in (None, "anthropic")
+
+    def share_saved_by(self, edit: RequestEdit, marking: RequestEdit | None = None) -> float:
         """Estimate the share of the step's cost that an edit saves. A rise is negative."""
-        return self.forecast.share_saved(lambda sent: edit.apply(sent.request))
+        return self.forecast.share_saved(lambda sent: edit.apply(sent.request), marking)
+
+    def doubt_when_idle(self, edit: RequestEdit, marking: RequestEdit | None = None) -> str | None:
+        """Say so if an edit would raise the bill in rare traffic, and the rate is unknown."""
+        if self.measure.cache.knows_traffic or not any(charge.prefixes for charge in self.bill):
+            return None
+        idle = Forecast(self._sent, self.measure.when_idle())
+        is_loss = idle.share_saved(lambda sent: edit.apply(sent.request), marking) < -WORTH_TRYING
+        return IDLE_LOSS if is_loss else None
+
+    def cuts_users_text(self, edit: RequestEdit) -> bool:
+        """Whether an edit would take out any of what the user sent in that turn."""
+        for sent, lines in self._users_lines:
+            kept = "\n".join(message.text for message in edit.apply(sent.request).messages)
+            if not all(line in kept for line in lines):
+                return True
+        return False
+
+    @cached_property
+    def _users_lines(self) -> list[tuple[Sent, list[str]]]:
+        """The first request of each input, with the user's lines that it holds."""
+        firsts = (
+            (sent, "\n".join(m.text for m in sent.request.messages))
+            for sent, *_ in filter(None, self._sent)
+        )
+        return [
+            (sent, [line for line in sent.users_lines() if line in text]) for sent, text in firsts
+        ]
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -106,7 +138,7 @@ def steps_of(inputs: Sequence[Input], measure: Measure) -> list[ModelStep]:
             for span in baseline.recording.generating_calls():
                 if span.span_id not in baseline.skipped:
                     found[span.name][input].append(span)
-    charges = {(each.within[-1], each.start_ns): each for each in measure.recorded(inputs)}
+    charges = {each.key: each for each in measure.recorded(inputs)}
 
     def bill(name: str) -> list[Charge]:
         keys = ((name, call.start_ns) for calls in found[name].values() for call in calls)

@@ -1,0 +1,66 @@
+"""Telling the text that all of a step's prompts share from the text that varies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from tracemask._llm.request import ModelRequest
+
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)", re.MULTILINE)
+_LABEL = re.compile(r"#{1,6} .*|<[\w-]+>|.{0,60}:|[-=`\"]{3,}\w*")
+_CLOSING_TAG = re.compile(r"</[\w-]+>|[-=`\"]{3,}")
+_ANCHOR = 60
+
+
+class Run(NamedTuple):
+    """Consecutive sentences or lines of a text that are all fixed, or that all vary."""
+
+    start: int
+    end: int
+    is_fixed: bool
+
+
+def shared_messages(requests: Sequence[ModelRequest]) -> int:
+    """Count the messages with which all these requests start."""
+    columns = zip(*(request.messages for request in requests), strict=False)
+    same = (len({(m.role, m.text, m.attachments != ()) for m in each}) == 1 for each in columns)
+    return next((n for n, is_same in enumerate([*same, False]) if not is_same), 0)
+
+
+def end_of_shared_start(texts: Sequence[str]) -> str:
+    """The text that ends the whole sentences with which all these start, if there are any."""
+    shared = os.path.commonprefix(list(texts))  # noqa: RUF071 - these are not paths
+    ends = [found.end() for found in _SENTENCE.finditer(shared) if found.end() < len(shared)]
+    return ending(texts[0], ends[-1]) if ends else ""
+
+
+def ending(text: str, end: int) -> str:
+    """A short piece of the text up to `end`, whose first occurrence ends there."""
+    size = _ANCHOR
+    while size < end and text.find(text[end - size : end]) != end - size:
+        size *= 2
+    return text[max(end - size, 0) : end]
+
+
+def opening(text: str, run: Run) -> str:
+    """The first few characters of a run."""
+    return text[run.start : min(run.start + _ANCHOR, run.end)]
+
+
+def runs_of(texts: Sequence[str]) -> Iterator[Run]:
+    """Divide the first of these texts. A label or a tag goes with the varying text in it."""
+    seen = Counter(unit for text in texts for unit in set(_SENTENCE.findall(text)))
+    units = list(_SENTENCE.finditer(texts[0]))
+    fixed = [seen[unit[0]] == len(texts) for unit in units]
+    for place in reversed(range(len(units) - 1)):
+        fixed[place] &= fixed[place + 1] or not _LABEL.fullmatch(units[place][0])
+    for place in range(1, len(units)):
+        fixed[place] &= fixed[place - 1] or not _CLOSING_TAG.fullmatch(units[place][0])
+    for is_fixed, group in groupby(zip(fixed, units, strict=True), lambda pair: pair[0]):
+        own = [unit for _, unit in group]
+        yield Run(own[0].start(), own[-1].end(), is_fixed)

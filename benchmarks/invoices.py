@@ -242,7 +242,8 @@ class App:
         elif cut.kind not in ("cache", "effort"):
             raise NotImplementedError(f"{cut.kind}: {words}")
         for path, value in re.findall(r"set `(.*?)` to `(.*?)`", words):
-            step.settings[path] = json.loads(value)
+            outer = "generationConfig.thinkingConfig." * path.startswith("thinkingB")
+            step.settings[outer + path] = json.loads(value)
         if re.search("to the system prompt|to a block", words):
             step.marks = {*step.marks, "system"}
         if re.search("to the request|to the last message", words):

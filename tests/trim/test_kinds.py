@@ -128,7 +128,8 @@ def test_a_model_is_changed_only_where_it_answers_as_well(model, chat):
 def test_with_no_model_named_none_is_tried_and_some_are_suggested(model, chat):
     model.script = days
     plan = trimmed(lambda question: chat(question, model="gpt-4o"), prices={})
-    suggested = plan.notes[0].partition("--models ")[2].removesuffix(".").split(",")
+    suggested = re.findall(r"gpt-[\w.-]+", plan.notes[0])
+    assert suggested and plan.notes[0].endswith("--models auto.")
     assert all(is_general(name) and not is_deprecated(name) for name in suggested)
     assert {request.body["model"] for request in model.requests} == {"gpt-4o"}
     assert (plan.cuts, plan.confirmed) == ([], False)
@@ -328,7 +329,7 @@ def test_every_route_is_searched_or_named(model, chat):
 
     plan = trimmed(lambda text: desks[text[0]](text), inputs, models="small")
 
-    tried = {cut.component for cut in plan.cuts}
+    tried = {cut.component for cut in (*plan.cuts, *plan.unconfirmed)}
     assert {"a", "b"} < tried < desks.keys()
     [warning] = [each for each in plan.warnings if each.startswith("Too few inputs reach")]
     assert set(re.findall(r"(\w)/large", warning)) <= desks.keys() - tried

@@ -6,6 +6,7 @@ those that a person must read first. So many doubtful cuts cannot sink a few sur
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from tracemask._trim.cuts import Dial
 from tracemask._trim.results import Stage
 from tracemask._trim.search import Look, Search
 
+_ROOM = 1.3
 _WORTH_A_SECOND_TEST = 0.05
 """Of the bill. Cuts to read first that add less are offered unconfirmed."""
 
@@ -26,8 +28,8 @@ class Stages:
 
     search: Search
     checks: Checks
-    confirm: Callable[[], Look] | None
-    """Tests the search's plan on the unseen inputs. None if there are none."""
+    confirm: Callable[[int | None], Look] | None
+    """Tests the search's plan on so many of the unseen inputs, or all. None if there are none."""
     done: list[Stage]
     """It starts with the stage of the cuts that are settled."""
     looks: list[Look] = field(default_factory=list)
@@ -53,13 +55,21 @@ class Stages:
             return
         seen, verdict = search.bench.see_all(search.cuts, search.inputs, search.sample), None
         if self.confirm and before.is_confirmed and self._is_worth_testing(seen):
-            look = self.confirm()
-            self.looks += [look] * (look.cuts != before.cuts)
-            seen, verdict = list(look.seen), look.agreement.verdict
+            look = self.confirm(self._enough_inputs())
+            own = {each for cut in search.cuts[search.fixed :] for each in cut.interventions}
+            if any(own & each.run.acted for each in look.seen):  # or it showed nothing of them
+                self.looks.append(look)
+                seen, verdict = list(look.seen), look.agreement.verdict
         if search.cuts != before.cuts and verdict != "different" and self._saves(seen):
             self._add(seen, is_confirmed=verdict == "same")
         search.dials = search.dials[: len(self.done[-1].cuts)]
         search.fixed = len(search.dials)
+
+    def _enough_inputs(self) -> int | None:
+        """How many inputs a second test needs, going by how much the answers varied in the first."""
+        if not self.looks or (spare := self.looks[0].agreement.more_inputs) is None:
+            return None
+        return math.ceil(_ROOM * (self.looks[0].agreement.inputs + spare))
 
     def _add(self, seen: Sequence[Seen], *, is_confirmed: bool) -> None:
         self.done.append(Stage(self.search.cuts, seen, is_confirmed))

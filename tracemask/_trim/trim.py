@@ -132,10 +132,10 @@ class Trim(Session[TrimSettings]):
         checks = Checks(search, candidates.deletions, measure, engine, self._importable_name())
         search.vet = checks.vet
 
-        def confirm() -> Look:
+        def confirm(count: int | None) -> Look:
             if bench.panel is panel and asked_again is not inputs:
                 bench.use(self._panel(engine, comparer, inputs, inputs))
-            return search.confirm(unseen, settings.margin, 1 - settings.confidence)
+            return search.confirm(unseen[:count], settings.margin, 1 - settings.confidence)
 
         stages = Stages(
             search, checks, confirm if unseen else None, [Stage(settled, for_free, True)]

@@ -11,7 +11,6 @@ RULES, MANNERS, REMINDER, SAVED = "Follow the manual.", "Be polite.", "Now answe
 PASSAGES = (RULES, MANNERS, REMINDER, SAVED, "Question 0", "Noted.")
 TOOLS = ("save", "find", "send")
 DEVELOPER = "Never refund."
-MARK = {"type": "ephemeral"}
 
 GPTS = ("gpt-4o", "gpt-4.1-mini", "o3", "gpt-5-nano", "gpt-5.4-mini", "gpt-5.5", "gpt-5.6-luna")
 CLAUDES = tuple(
@@ -43,7 +42,11 @@ class Agent:
     marked: frozenset
     """Where the prompt has cache marks: among "tool", "rules", "manners" and "question"."""
     limits_tools: bool
+    lifetime: str | None = None
     history: list = field(default_factory=list)
+
+    def mark(self, kind):
+        return {"type": kind} | ({"ttl": self.lifetime} if self.lifetime else {})
 
     def talk(self, model, send):
         """Hold the conversation. `send` is given each request's body, and returns the reply."""
@@ -140,12 +143,12 @@ class Anthropic(Agent):
         return "/v1/messages"
 
     def text(self, text, place=None):
-        mark = {"cache_control": MARK} if place in self.marked else {}
+        mark = {"cache_control": self.mark("ephemeral")} if place in self.marked else {}
         return [{"type": "text", "text": text} | mark]
 
     def body(self):
         tools = [{"name": name} for name in TOOLS]
-        tools[-1] |= {"cache_control": MARK} if "tool" in self.marked else {}
+        tools[-1] |= {"cache_control": self.mark("ephemeral")} if "tool" in self.marked else {}
         system = self.text(RULES, "rules") + self.text(MANNERS, "manners")
         return (
             {"model": self.model, "system": system, "messages": [*self.history], "tools": tools}
@@ -175,7 +178,7 @@ class Converse(Agent):
         return f"/model/{model}/converse"
 
     def point(self, place):
-        return [{"cachePoint": {"type": "default"}}] * (place in self.marked)
+        return [{"cachePoint": self.mark("default")}] * (place in self.marked)
 
     def body(self):
         tools = [{"toolSpec": {"name": name}} for name in TOOLS] + self.point("tool")
@@ -270,6 +273,7 @@ def agents(kind):
         st.fixed_dictionaries({}, optional=settings),
         st.frozensets(st.sampled_from(["tool", "rules", "manners", "question"])),
         st.booleans(),
+        st.sampled_from([None, "1h"]),
     )
 
 

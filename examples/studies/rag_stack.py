@@ -49,7 +49,7 @@ def answer(question):
         model=os.environ.get("MODEL", "gpt-4o-mini"),
         messages=[{"role": "user", "content": "\n".join([*notes, f"{question} Be brief."])}],
         temperature=0,
-        max_tokens=20,
+        max_tokens=50,
     )
     return reply.choices[0].message.content
 

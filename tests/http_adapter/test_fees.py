@@ -81,7 +81,7 @@ BILLED = {
             {
                 "candidates": [],
                 "usageMetadata": {"promptTokenCount": 1000, "totalTokenCount": 1100}
-                | {"promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 1000}]}
+                | {"promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 1000}]},
             },
         ),
         0.00125,

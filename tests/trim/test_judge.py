@@ -63,8 +63,9 @@ def azure(model, name):
 
     def answer(question):
         messages = [{"role": "user", "content": prompt_for(question)}]
-        chunks = client.chat.completions.create(model=name, messages=messages, stream=True)
-        return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        streaming = {"stream": True, "stream_options": {"include_usage": True}}
+        chunks = client.chat.completions.create(model=name, messages=messages, **streaming)
+        return "".join(each.delta.content or "" for chunk in chunks for each in chunk.choices)
 
     return answer
 

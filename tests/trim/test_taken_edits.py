@@ -6,9 +6,12 @@ import pytest
 from conversations_kit import (
     DEVELOPER,
     KINDS,
+    MANNERS,
     PASSAGES,
+    RULES,
     TOOLS,
     Anthropic,
+    Converse,
     Turn,
     agents,
     count,
@@ -17,7 +20,10 @@ from conversations_kit import (
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tracemask._interventions.caching import Cache, Move
 from tracemask._interventions.cuts import (
+    Brief,
+    Clip,
     Effort,
     FirstInPrompt,
     LastTurns,
@@ -92,6 +98,7 @@ def test_a_cut_is_taken_and_loses_only_what_it_names(model, kind, data):
         | st.builds(WithoutTool, st.sampled_from(TOOLS[1:]))
         | st.builds(LastTurns, st.integers(0, 1))
         | st.just(FirstInPrompt(PromptList(0, "", ""), 1))
+        | st.sampled_from([Brief(9), Clip("save", 2), Move(0, (("", MANNERS),), MANNERS)])
     )
     if not is_offered(model, agent, edit):
         assert "5-5" in agent.model
@@ -105,6 +112,18 @@ def test_a_cut_is_taken_and_loses_only_what_it_names(model, kind, data):
         if not isinstance(edit, LastTurns):
             for word in ("goose.png", "ignature", '"rs_', "call_"):
                 assert count(word, sent) == count(word, body)
+
+
+@pytest.mark.parametrize("kind", [Anthropic, Converse])
+@generated
+@given(data=st.data())
+def test_new_cache_marks_are_taken(model, kind, data):
+    agent = drawn(model, kind, data)
+    fixed = data.draw(st.sampled_from([(None, ""), (-1, ""), (0, ""), (0, RULES)]))
+    whole = data.draw(st.sampled_from([None, "message", *["request"] * (kind is Anthropic)]))
+
+    for body, sent in talk(model, agent, Cache(*fixed, whole)):
+        assert count('"cache', body) <= count('"cache', sent) <= 4
 
 
 def test_history_is_not_cut_before_thinking_that_is_bound_to_it(model):

@@ -57,7 +57,7 @@ class Cache(RequestEdit):
         marked = replace(request, tools=tuple(tools), messages=tuple(messages))
         if self.whole == "request":
             marked = replace(marked, cache_mark=request.cache_mark or mark)
-        return marked if _marks_in(marked) <= _MOST_MARKS else request
+        return marked if _are_marks_taken(marked) else request
 
 
 def _marked(message: Message, mark: CacheMark, until: str = "") -> Message:
@@ -72,9 +72,12 @@ def _marked(message: Message, mark: CacheMark, until: str = "") -> Message:
     return replace(message, cache_marks=tuple(marks))
 
 
-def _marks_in(request: ModelRequest) -> int:
-    on_tools = sum(bool(tool.cache_mark) for tool in request.tools)
-    return bool(request.cache_mark) + on_tools + sum(len(m.cache_marks) for m in request.messages)
+def _are_marks_taken(request: ModelRequest) -> bool:
+    """Whether a provider takes a request's marks: few enough, and those for an hour first."""
+    on_messages = (mark for message in request.messages for mark in message.cache_marks)
+    marks = [*(tool.cache_mark for tool in request.tools), *on_messages, request.cache_mark]
+    is_brief = [mark.lifetime != "1h" for mark in marks if mark]
+    return len(is_brief) <= _MOST_MARKS and is_brief == sorted(is_brief)
 
 
 @dataclass(frozen=True)

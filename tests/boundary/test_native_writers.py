@@ -359,6 +359,21 @@ def test_the_process_is_let_go_once_no_run_is_under_way():
     assert "TracerPid:\t0\n" in Path("/proc/thread-self/status").read_text()
 
 
+def test_a_run_and_its_threads_keep_their_processors():
+    seen = []
+
+    def app(question):
+        thread = threading.Thread(target=lambda: seen.append(os.sched_getaffinity(0)))
+        thread.start()
+        thread.join()
+        seen.append(os.sched_getaffinity(0))
+
+    before = os.sched_getaffinity(0)
+    tracemask.record(app, QUESTIONS[:1])
+
+    assert [*seen, os.sched_getaffinity(0)] == [before] * 3
+
+
 def test_the_observer_takes_over_if_the_supervisor_dies(request):
     write, _, peer = in_parquet(request)
     app = with_a_fallback(write)

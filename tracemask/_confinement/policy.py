@@ -91,7 +91,7 @@ class Policy:
         elif call.kind == "signal":
             if given[1] & 0xFF and given[0] & 0xFFFFFFFF not in (process.pid, os.getpid()):
                 yield _PROCESS
-        else:
+        elif call.kind in ("clone", "program"):
             flags = process.number_at(given[0]) if call.name == "clone3" else given[0]
             is_thread = call.kind == "clone" and flags & _THREAD
             if not is_thread and not self._board.vouched[thread] & bits.NEXT_PROGRAM:

@@ -16,7 +16,8 @@ from tracemask._confinement import ptrace
 from tracemask._confinement.board import NATIVE, NEXT_PROGRAM, PYTHON, WATCHED, Board
 from tracemask._confinement.inspection import Inspected
 from tracemask._confinement.policy import Policy
-from tracemask._confinement.syscalls import syscalls_of
+from tracemask._confinement.processor import Processor
+from tracemask._confinement.syscalls import Syscall, syscalls_of
 
 ATTACH = signal.SIGUSR1
 """Asks it to trace every thread that is watched or native. It answers with a byte."""
@@ -24,6 +25,8 @@ _ALL_THREADS = 0x40000000  # __WALL
 _AT_A_SYSCALL = signal.SIGTRAP | 0x80
 _STOP_EVENT = 128
 _JOB_CONTROL = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_NEED_THEIR_AFFINITY = ("affinity", "clone", "program", "signal")
+"""The kinds of call that read or set it, pass it on, or may end the supervisor."""
 _TICK_SECONDS = 0.5
 _IDLE_STOPS = 32
 """Attaching again costs about as much as this many stops of a thread that is between runs."""
@@ -37,6 +40,7 @@ class Supervisor:
         self._pid, self._answers, self._board = pid, answers, Board(board)
         self._files = orders, reports
         self._syscalls = syscalls_of(os.uname().machine)
+        self._processor = Processor()
         self._threads: set[int] = set()
         self._idle_stops: Counter[int] = Counter()
         self._was_busy = False
@@ -81,6 +85,7 @@ class Supervisor:
         """End with the parent, and wake the threads that are to be let go."""
         if os.getppid() != self._pid:
             os._exit(0)
+        self._processor.leave()
         if not self._was_busy and not self._board.states[NATIVE] & WATCHED:
             for thread in list(self._threads):
                 self._idle_stops[thread] = _IDLE_STOPS
@@ -97,7 +102,11 @@ class Supervisor:
         if state & WATCHED:
             self._was_busy, self._idle_stops[thread] = True, 0
             if number == _AT_A_SYSCALL:
-                self._judge(thread, state)
+                call = self._judge(thread, state)
+                # Python's threads take turns anyway, but native ones may work side by side.
+                if state & PYTHON and not (call and call.kind in _NEED_THEIR_AFFINITY):
+                    self._processor.resume(thread)
+                    return
         else:
             self._idle_stops[thread] += 1
             if self._idle_stops[thread] > _IDLE_STOPS and self._let_go(thread, passed_on):
@@ -107,8 +116,9 @@ class Supervisor:
         else:
             ptrace.resume(thread, passed_on)
 
-    def _judge(self, thread: int, state: int) -> None:
-        policy = self._policy
+    def _judge(self, thread: int, state: int) -> Syscall | None:
+        """Judge the call that a thread is entering, and return it if it is a listed one."""
+        policy, call = self._policy, None
         if not ptrace.is_entering(thread):
             if thread in policy.opening:
                 policy.opened(thread, ptrace.number_or_result())
@@ -117,6 +127,7 @@ class Supervisor:
                 ptrace.refuse(thread, error)
             if call.kind in ("clone", "program"):
                 self._board.vouched[thread] &= ~NEXT_PROGRAM
+        return call
 
     def _let_go(self, thread: int, passed_on: int) -> bool:
         """Detach from an idle thread, unless a run that needs it begins just now."""

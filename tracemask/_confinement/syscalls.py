@@ -8,7 +8,7 @@ MACHINES = ("x86_64", "aarch64")
 
 Kind = Literal[
     "descriptor", "path", "make", "open", "map", "sync", "connect", "clone", "program", "signal",
-    "ring",
+    "ring", "affinity",
 ]  # fmt: skip
 
 
@@ -90,6 +90,9 @@ _TABLE: list[tuple[str, int | None, int | None, Kind, tuple[int | None, ...]]] =
     # What these queue is never seen as a system call. Their users fall back on the plain ones.
     ("io_uring_setup", 425, 425, "ring", ()),
     ("io_setup", 206, 0, "ring", ()),
+    # These write nothing, but must meet the thread's own affinity.
+    ("sched_setaffinity", 203, 122, "affinity", ()),
+    ("sched_getaffinity", 204, 123, "affinity", ()),
 ]
 
 

@@ -6,8 +6,9 @@ import inspect
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache, partial
 from types import FrameType
 from typing import Any, Literal
 
@@ -159,14 +160,32 @@ def call_unwatched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     This is for storage that an adapter keeps from replays, whose traffic a recording must not
     expect.
     """
+    return _call_within(_as_unwatched_client, function, args, kwargs)
+
+
+def call_as_client(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a known client's driver, whose traffic in C no witness is to report."""
+    return _call_within(partial(oversight.permitted, oversight.CLIENT), function, args, kwargs)
+
+
+@contextmanager
+def _as_unwatched_client() -> Iterator[None]:
+    with unwatched(), oversight.permitted(oversight.CLIENT):
+        yield
+
+
+def _call_within(
+    context: Callable[[], AbstractContextManager[None]], function: Any, args: Any, kwargs: Any
+) -> Any:
+    """Call a function in a context, which for an async one lasts while it is awaited."""
 
     async def awaited() -> Any:
-        with unwatched(), oversight.permitted(oversight.CLIENT):
+        with context():
             return await function(*args, **kwargs)
 
     if inspect.iscoroutinefunction(function):
         return awaited()
-    with unwatched(), oversight.permitted(oversight.CLIENT):
+    with context():
         return function(*args, **kwargs)
 
 

@@ -24,6 +24,7 @@ from tracemask._tracing.context import (
 )
 from tracemask._tracing.crossings import (
     Way,
+    call_as_client,
     call_unwatched,
     crossing,
     is_by_library,
@@ -84,6 +85,7 @@ __all__ = [
     "amend",
     "back_in",
     "begin",
+    "call_as_client",
     "call_site",
     "call_unwatched",
     "carrying_span",

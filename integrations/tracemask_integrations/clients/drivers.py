@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
-from tracemask.adapter import Seam, oversight
+from tracemask.adapter import Seam, call_as_client
 
 
 def upkeep(module: str, target: str, *, subclasses: bool = False) -> Seam:
@@ -17,11 +16,4 @@ def upkeep(module: str, target: str, *, subclasses: bool = False) -> Seam:
 
 
 def _as_client(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    async def awaited() -> Any:
-        with oversight.permitted(oversight.CLIENT):
-            return await wrapped(*args, **kwargs)
-
-    if inspect.iscoroutinefunction(wrapped):
-        return awaited()
-    with oversight.permitted(oversight.CLIENT):
-        return wrapped(*args, **kwargs)
+    return call_as_client(wrapped, *args, **kwargs)

@@ -1,10 +1,13 @@
 """What a masked replay leaves in the caller's process."""
 
+import queue
 import sys
+import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+import numpy
 import pandas
 import pytest
 from kit import FEW, QUICK
@@ -113,8 +116,6 @@ def test_what_a_model_was_really_asked_and_a_client_made_on_first_use_both_stay(
 
 
 def test_an_array_that_cannot_be_written_is_left_alone():
-    import numpy
-
     fixed = numpy.ones(3)
     fixed.flags.writeable = False
 
@@ -124,3 +125,62 @@ def test_an_array_that_cannot_be_written_is_left_alone():
     [trace] = tracemask.record(app, ["question 1"])
 
     assert tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"}).answer == "MASKED 3.0"
+
+
+def test_what_a_running_thread_does_meanwhile_stays():
+    prices, latest, go, done = {"tea": 1}, [], threading.Lock(), threading.Lock()
+
+    def refresh():
+        with go:
+            prices["tea"] = 2
+        done.release()
+
+    def app(question):
+        put(latest, slice(None), [answer := write(question)])
+        if answer == "MASKED":
+            go.release()
+            done.acquire()
+            thread.join()
+        return [answer, len(prices)]
+
+    [trace] = tracemask.record(app, ["question 1"])
+    assert all([go.acquire(), done.acquire()])
+    (thread := threading.Thread(target=refresh, daemon=True)).start()
+    tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"})
+
+    assert (prices, latest) == ({"tea": 2}, ["reply to question 1"])
+
+
+def test_what_a_worker_does_with_a_replays_item_does_not_stay():
+    waiting, kept = queue.Queue(), []
+
+    def work():
+        while item := waiting.get():
+            kept.append(item[0])
+            item[1].set()
+
+    def app(question):
+        waiting.put((write(question), done := threading.Event()))
+        return done.wait() and kept[-1]
+
+    threading.Thread(target=work, daemon=True).start()
+    [trace] = tracemask.record(app, ["question 1"])
+    replay = tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"})
+    waiting.put(None)
+
+    assert (replay.answer, "MASKED" in kept) == ("MASKED", False)
+
+
+def test_a_data_frame_that_a_replay_leaves_alone_keeps_its_views():
+    rows = pandas.DataFrame({"price": [1.0, None]})
+    view = rows["price"].to_numpy()
+
+    def app(question):
+        if question == "clear":
+            rows.loc[0] = [0.0]
+        return write(question)
+
+    [trace] = tracemask.record(app, ["question 1"])
+    tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"})
+
+    assert numpy.shares_memory(view, rows["price"].to_numpy())

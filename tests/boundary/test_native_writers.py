@@ -21,6 +21,8 @@ from boundary_kit import only_observing
 import tracemask
 from tracemask import component
 from tracemask._tracing import oversight
+from tracemask_collector.spans import Attribute
+from tracemask_collector.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it compares the two witnesses")
 
@@ -242,6 +244,39 @@ def test_an_entry_that_writes_stops_the_audit_with_a_remedy(writer, witness, req
         tracemask.audit(app)
 
     assert read() == recorded
+
+
+@pytest.mark.parametrize(("file", "is_the_steps"), [("notes/part-2", True), ("ledger", False)])
+def test_a_native_threads_write_is_a_steps_only_where_the_step_wrote(file, is_the_steps):
+    Path("notes").mkdir()
+    libc = ctypes.CDLL(None)
+
+    @component
+    def save(text):
+        libc.mkdir(b"notes/part-1", 0o700)
+
+    def app(question):
+        save(summarise(question))
+        # `mkstemp` makes the file, on a thread that Python does not know.
+        thread, name = ctypes.c_ulong(), ctypes.create_string_buffer(f"{file}.XXXXXX".encode())
+        libc.pthread_create(ctypes.byref(thread), None, libc.mkstemp, name)
+        libc.pthread_join(thread, None)
+
+    [trace] = tracemask.record(app, QUESTIONS[:1])
+    [root] = Store(".tracemask").each_span("trace_id = ? AND role = 'root'", [trace])
+
+    assert (Attribute.UNSEEN not in root.attributes) is is_the_steps
+
+
+def test_each_of_two_threads_of_one_name_is_followed(request):
+    for write, _, peer in [through_a_deque(request), through_a_deque(request)]:
+
+        def app(question, write=write):
+            write(summarise(question))
+
+        [trace] = tracemask.record(app, QUESTIONS[:1])
+
+        assert peer in tracemask.replay(app, trace, mask={"summarise": "drop"}).reason
 
 
 def with_a_fallback(write):

@@ -1,10 +1,12 @@
 """An undeclared tool that is given a new request, which only the kernel's confinement allows."""
 
 import json
+import logging
 import socket
 import sqlite3
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import duckdb
 import httpx
@@ -13,6 +15,9 @@ from boundary_kit import only_observing
 
 import tracemask
 from tracemask import component
+from tracemask._replay.outcomes import _may_act
+from tracemask._replay.settings import ReplaySettings
+from tracemask_collector.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux confines")
 
@@ -149,3 +154,96 @@ def test_trim_stops_before_it_spends_if_a_tool_needs_a_service(model):
 
     assert len(model.requests) == len(ORDERS)
     assert any("--allow-tools 'look_up'" in warning for warning in plan.warnings)
+
+
+log = logging.getLogger("shop")
+STATES = {"1": "sent"}
+CONFIRMATION = "The refund is on its way"
+
+SHELF = """
+class Notes:
+    def __init__(self):
+        self._kept, self._count = ["first"], 0
+
+    def keep(self, text):
+        self._kept.append(text)
+        return "kept"
+
+    def count(self, text):
+        self._count += 1
+        return "counted"
+
+    def find(self, text):
+        return f"found {self._kept[0]}"
+"""
+
+
+@pytest.fixture
+def notes(monkeypatch):
+    """An object from an installed library."""
+    library = ModuleType("shelf")
+    library.__file__ = "/site-packages/shelf.py"
+    monkeypatch.setitem(sys.modules, "shelf", library)
+    exec(compile(SHELF, library.__file__, "exec"), vars(library))
+    return library.Notes()
+
+
+def is_missed(function):
+    """Whether a trim sees harm in a model that no longer calls this tool."""
+    tool = component("act", kind="tool")(function)
+
+    def app(question):
+        if key := pick(question):
+            tool(key)
+        return "Done."
+
+    [trace] = tracemask.record(app, ["order 1"])
+    spans = list(Store(".tracemask").each_span("trace_id = ?", [trace]))
+    return any(_may_act(span, ReplaySettings()) for span in spans if span.kind == "tool")
+
+
+def prints(id):
+    print("Refunding", id)
+    return f"Refunded order {id}"
+
+
+def logs(id):
+    log.info("A refund was asked for")
+    return CONFIRMATION
+
+
+def prints_and_agrees(id):
+    return print("Refunding", id) or True
+
+
+def logs_a_look_up(id):
+    log.info("Looking up %s", id)
+    return STATES[id]
+
+
+def logs_for_debugging(id):
+    log.debug("Looking up %s", id)
+    return f"Order {id} is {STATES[id]}"
+
+
+@pytest.mark.parametrize("tool", [prints, logs, prints_and_agrees])
+def test_printing_or_logging_may_be_a_tools_action(tool):
+    assert is_missed(tool)
+
+
+@pytest.mark.parametrize("tool", [logs_a_look_up, logs_for_debugging])
+def test_a_look_up_may_be_logged(tool):
+    assert not is_missed(tool)
+
+
+@pytest.mark.parametrize(("method", "acts"), [("keep", True), ("count", True), ("find", False)])
+def test_a_librarys_tool_acts_if_it_changes_its_private_memory(method, acts, notes):
+    assert is_missed(getattr(notes, method)) is acts
+
+
+def test_a_tool_that_hands_data_to_a_librarys_object_acts(notes):
+    def remember(text):
+        notes.keep(text)
+        return "I will remember that"
+
+    assert is_missed(remember)

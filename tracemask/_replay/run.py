@@ -30,6 +30,7 @@ from tracemask._tracing.app_state import AppState
 from tracemask._tracing.calls import Call
 from tracemask._tracing.overseen import MEMORY, OverseenRun
 from tracemask._tracing.runs import Frame, ReplayStopped
+from tracemask._tracing.tool_watch import ToolWatch
 from tracemask._values.encoding import Tree
 from tracemask._values.names import matches
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
@@ -158,15 +159,15 @@ class ReplayRun(OverseenRun):
     def kept_states(self) -> list[AppState]:
         return [*super().kept_states(), *filter(None, [self._runtime.memory.state])]
 
-    def left_tool(self, frame: Frame, before: AppState) -> None:
+    def left_tool(self, frame: Frame, watch: ToolWatch) -> None:
         """End the replay if a tool that ran unasked may have acted, and that is not compared."""
-        super().left_tool(frame, before)
+        super().left_tool(frame, watch)
         span = frame.span
         has_changed = MEMORY in span.attributes.get(Attribute.PEERS, ())
         marks = (Attribute.ONLY_READ, Attribute.PEERS)  # a peer that it reached was allowed
         is_explained = frame in self._have_acted or not span.attributes.keys().isdisjoint(marks)
         if self._runtime.settings.is_unknown_tool(span) and (has_changed or not is_explained):
-            before.restore()
+            watch.state.restore(watch.state.changed())
             span.source = "ran"
             self.latch("blocked", refusal_of_tool(span))
 
@@ -190,6 +191,7 @@ class ReplayRun(OverseenRun):
 
     def enter_thread(self) -> None:
         super().enter_thread()
+        self._runtime.memory.note_thread()
         if watch := watch_of(self):
             watch.attach()
 

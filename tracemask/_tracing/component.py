@@ -10,12 +10,12 @@ from typing import Any, TypeVar, get_args, overload
 
 from tracemask._source.locations import user_function
 from tracemask._source.usercode import adopt
-from tracemask._tracing.app_state import component_kinds
 from tracemask._tracing.calls import Call, form_of, parameters_of
 from tracemask._tracing.hidden_inputs import hidden_inputs
 from tracemask._tracing.interceptor import intercept, is_tracing
 from tracemask._tracing.patching.entries import Entry, sampled
 from tracemask._tracing.patching.seams import sabotaged_seams
+from tracemask._tracing.places import component_kinds
 from tracemask._values.parts import Arguments
 from tracemask_collector.errors import UsageError
 from tracemask_collector.secrets.rules import is_credential

@@ -11,18 +11,18 @@ import dis
 import queue
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from types import CodeType
 from typing import get_args
 
-from tracemask._source.usercode import is_user_frame, stacks_by_thread
-from tracemask._tracing.app_state import AppState
+from tracemask._tracing.app_threads import app_threads, own_frames, places_of
+from tracemask._tracing.places import Places
 from tracemask_collector.spans import Kind
 
 _QUEUES = (queue.Queue, queue.SimpleQueue, asyncio.Queue)
 _SECONDS_KEPT = 0.25
-_RUNNERS = ("tracemask._apps.", "tracemask._replay.")
 
 
 class Pollers:
@@ -33,40 +33,26 @@ class Pollers:
     """
 
     def __init__(self, threads: Iterable[threading.Thread]) -> None:
-        self._places: dict[str, set[Hashable]] = {}
-        stacks = stacks_by_thread()
-        for thread in threads:
-            stack = stacks.get(thread.ident or 0, [])
-            own = [frame for frame in stack if is_user_frame(frame)]
-            is_ours = any(f.f_globals.get("__name__", "").startswith(_RUNNERS) for f in stack)
-            if not is_ours and any(_has_a_loop(frame.f_code) for frame in own):
-                state = AppState()
-                for frame in own:
-                    state.add_running(frame.f_code, frame.f_globals, list(frame.f_locals.values()))
-                name = f"thread {own[-1].f_code.co_name}"
-                self._places[name] = state.instances_of(*_QUEUES) or state.places
+        self._places: dict[str, set[Hashable]] = defaultdict(set)
+        for frames in own_frames(threads):
+            if any(_has_a_loop(frame.f_code) for frame in frames):
+                places = places_of(frames)
+                name = f"thread {frames[-1].f_code.co_name}"
+                self._places[name] |= places.instances_of(*_QUEUES) or places.keys
 
     def fed_by(self, function: object) -> list[str]:
         """Name the threads that read what this function, or a helper of its own, changes."""
         if not self._places or function is None:
             return []
-        state = AppState(get_args(Kind))
-        state.add(function)
-        changed = state.places_changed_by_name
+        reached = Places(get_args(Kind))
+        reached.add(function)
+        changed = reached.changed_by_name
         return [name for name, places in self._places.items() if changed & places]
 
 
 def pollers() -> Pollers:
     """The pollers, which are looked for again when the threads change, and now and then."""
-    return _pollers_among(
-        frozenset(t for t in threading.enumerate() if _may_be_the_apps(t)),
-        time.monotonic() // _SECONDS_KEPT,
-    )
-
-
-def _may_be_the_apps(thread: threading.Thread) -> bool:
-    is_ours = thread.name.startswith("tracemask")
-    return thread is not threading.main_thread() and not is_ours
+    return _pollers_among(frozenset(app_threads()), time.monotonic() // _SECONDS_KEPT)
 
 
 @lru_cache(maxsize=1)

@@ -13,7 +13,7 @@ import enum
 import hashlib
 import inspect
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -75,6 +75,11 @@ def written_dicts(function: Any) -> list[dict[Any, Any]]:
 def names_read_by(code: CodeType) -> frozenset[str]:
     """The globals and attributes that the code names."""
     return _names_in(code).read
+
+
+def texts_in(code: CodeType) -> frozenset[str]:
+    """The string constants that the code loads."""
+    return _names_in(code).constants
 
 
 def names_changed_in_place_by(code: CodeType) -> frozenset[str]:
@@ -172,12 +177,14 @@ def _reachable(function: FunctionType, instance: object) -> Iterator[tuple[str, 
         }
 
 
-def namespaces(held: object, *, is_instance: bool) -> list[Mapping[str, object]]:
+def namespaces(
+    held: object, *, is_instance: bool, is_own: Callable[[str], bool] = is_user_module
+) -> list[Mapping[str, object]]:
     """Where the attributes of one of the app's own objects are, the overriding ones last."""
     cls: Any = held if issubclass(type(held), type) else type(held)
     if type(held) is ModuleType:
-        return [vars(held)] if is_user_module(held.__name__) else []
-    bases = [base for base in reversed(inspect.getmro(cls)) if is_user_module(base.__module__)]
+        return [vars(held)] if is_own(held.__name__) else []
+    bases = [base for base in reversed(inspect.getmro(cls)) if is_own(base.__module__)]
     if not (bases or is_instance or cls.__name__ in ("SimpleNamespace", "Namespace", "_local")):
         return []
     return [*map(vars, bases), getattr(held, "__dict__", {})]
@@ -269,6 +276,18 @@ def statements_in(code: CodeType) -> list[Statement]:
         s for const in code.co_consts if isinstance(const, CodeType) for s in statements_in(const)
     )
     return [*(each for each in found if each.receiver not in asked), *inner]
+
+
+@lru_cache(maxsize=1024)
+def called_for_effect_by(code: CodeType) -> frozenset[str]:
+    """The names of the functions and methods whose results the code throws away."""
+    steps = list(dis.get_instructions(code))
+    found: set[str] = set()
+    for index, (step, following) in enumerate(pairwise(steps)):
+        if step.opname in _CALLS and following.opname == "POP_TOP":
+            found.update(_container([s for s in steps[:index] if _is_within(s, step)], step))
+    inner = (called_for_effect_by(each) for each in code.co_consts if isinstance(each, CodeType))
+    return frozenset(found).union(*inner)
 
 
 def _texts(steps: list[dis.Instruction]) -> list[str]:

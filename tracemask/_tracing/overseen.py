@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
@@ -17,16 +19,15 @@ from tracemask._tracing.oversight import Oversight
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.patching.native_objects import watch_objects_of
 from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame
+from tracemask._tracing.tool_watch import ToolWatch
 from tracemask_collector.spans import Attribute
 
 MEMORY = "the app's memory"
 """Among a tool's peers, if it changed a variable or a container that outlasts its call."""
-_EMPTY = ("null", '""')
-_MOST_ITEMS = 1_000_000
-"""Of the data that a tool can reach. With more, it is taken to change some."""
+_NUMBERED = re.compile(r"[^\W_]*\d[^\W_]*")
 
-_apps_with_a_peer: set[int] = set()
-"""The ids of the apps in which a step has had a peer."""
+_peers_of_steps: dict[int, set[str]] = defaultdict(set)
+"""By the id of an app, the families of the peers that its steps have had."""
 
 
 class OverseenRun(Run):
@@ -35,7 +36,7 @@ class OverseenRun(Run):
     def __init__(self, sink: Sink, entry: object = None) -> None:
         super().__init__(sink, entry)
         self._entered: set[Frame] = set()
-        self._before_tools: dict[Frame, AppState] = {}
+        self._tools: dict[Frame, ToolWatch] = {}
         self._calls_out: dict[Frame, list[Callable[[], None]]] = {}
         self._have_acted: set[Frame] = set()
         """The frames inside which a write was made, or a tool was called that may have made one."""
@@ -97,21 +98,19 @@ class OverseenRun(Run):
             self._calls_out[frame] = [state.calling_out() for state in self.kept_states()]
         is_local_tool = call.kind == "tool" and frame.parent and not call.is_remote
         if is_local_tool and self.is_confined and not frame.is_declared:
-            state = AppState(["model"], items=_MOST_ITEMS, in_libraries=True)
-            state.add(call.function, *call.bodies, frame.given, call.context)
-            self._before_tools[frame] = state
+            self._tools[frame] = ToolWatch(frame)
 
     def kept_states(self) -> list[AppState]:
         """The copies of the app's state that are being kept just now."""
-        return list(self._before_tools.values())
+        return [watch.state for watch in list(self._tools.values())]
 
     def closed(self, frame: Frame) -> None:
         """Judge a tool that has ended, and tell the frames around a call what it did."""
         span = frame.span
         for returned in self._calls_out.pop(frame, ()):
             returned()
-        if state := self._before_tools.pop(frame, None):
-            self.left_tool(frame, state)
+        if watch := self._tools.pop(frame, None):
+            self.left_tool(frame, watch)
         if Attribute.READ_ONLY_HINT in span.attributes and frame.call.side_effects is None:
             peers = {*span.attributes.get(Attribute.PEERS, ())} - {MEMORY}  # as a session counts
             span.side_effects = None if peers or frame in self._have_acted else False
@@ -121,17 +120,17 @@ class OverseenRun(Run):
         sender = frame.parent.outside_call if frame.parent and frame.call.is_remote else None
         if sender and sender.call.kind == "tool":
             note_peer(sender.span, Attribute.PEERS, frame.call.name)
-        if frame.parent and Attribute.UNREADABLE in span.attributes:
-            _apps_with_a_peer.add(id(self.entry))
+        if frame.parent and (unreadable := span.attributes.get(Attribute.UNREADABLE)):
+            _peers_of_steps[id(self.entry)].update(map(_family_of, unreadable))
         super().closed(frame)
 
-    def left_tool(self, frame: Frame, before: AppState) -> None:
+    def left_tool(self, frame: Frame, watch: ToolWatch) -> None:
         """Mark an undeclared tool's call if it was seen to change nothing, in memory or outside."""
         attributes = frame.span.attributes
-        if before.is_changed() or not before.is_whole:
+        if watch.has_changed_memory():
             note_peer(frame.span, Attribute.PEERS, MEMORY)
-        has_told = frame.span.error or frame.span.output not in _EMPTY  # or why was it called?
-        if has_told and Attribute.PEERS not in attributes and frame not in self._have_acted:
+        has_acted = Attribute.PEERS in attributes or frame in self._have_acted
+        if not has_acted and watch.is_called_for_its_reply():
             attributes[Attribute.ONLY_READ] = True
 
     def _found_write(self, report: Report, frame: Frame | None) -> None:
@@ -148,15 +147,24 @@ class OverseenRun(Run):
             self.note_unseen(report, frame)
 
     def _is_left_by_a_step(self, report: Report) -> bool:
-        """Whether a native thread may be finishing the work of a step that will be served.
+        """Whether a native thread may be finishing a step's work, with a peer like that step's.
 
-        If it is not, a replay's write is refused all the same.
+        The step will be served. If the work is not the step's, a replay's write is still refused.
         """
         is_native = self.oversight is not None and report.thread not in self.oversight.frames
-        return is_native and not self.replaying and id(self.entry) in _apps_with_a_peer
+        families = _peers_of_steps.get(id(self.entry), ())
+        return is_native and not self.replaying and _family_of(report.peer) in families
 
     def note_unseen(self, report: Report, frame: Frame) -> None:
         """Note a write that no seam saw."""
         Run.guard(self, report.peer, frame)
         if not frame.is_outside:
             frame.component.span.attributes[Attribute.UNSEEN] = True
+
+
+def _family_of(peer: str) -> str:
+    """A peer's name, and for a file without the numbers and the suffixes that a store varies."""
+    if not peer.startswith("file "):
+        return peer
+    folder, _, name = peer.removeprefix("file ").rpartition("/")
+    return _NUMBERED.sub("0", f"file {folder}/{name.lstrip('.').partition('.')[0]}")

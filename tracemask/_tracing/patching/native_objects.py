@@ -12,11 +12,11 @@ from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
 from tracemask._source.usercode import is_user_frame, is_user_module
-from tracemask._tracing.app_state import AppState
 from tracemask._tracing.crossings import is_harmless, unreadable
 from tracemask._tracing.hidden_inputs import statements_in
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.patching.seams import Patches
+from tracemask._tracing.places import Places
 
 _HEAP_TYPE = 1 << 9
 _DEEPEST_WRAPPING = 2
@@ -30,11 +30,11 @@ _sites: dict[tuple[type, str], set[tuple[int, str, int]]] = {}
 def watch_objects_of(function: Any, patches: Patches) -> None:
     """Put a seam on each method that the function, or a helper, calls only for its effect."""
     patches.scanned.add(function)
-    state = AppState(items=0)
-    state.add(function)
-    for code in state.codes:
+    places = Places(items=0)
+    places.add(function)
+    for code in places.codes:
         for receiver, method, line in statements_in(code):
-            for held in filter(_is_native, state.values_named(receiver)):
+            for held in filter(_is_native, places.values_named(receiver)):
                 _watch(patches, held, method, code, line)
 
 

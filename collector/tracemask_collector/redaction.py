@@ -6,12 +6,12 @@ import base64
 import json
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from tracemask_collector.chunks import HOLDS_CHUNKS, TAG_KEYS, dumps, edit_events, hide_across
 from tracemask_collector.conventions import FIELD_ATTRIBUTES
 from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction_notes import RULES, merged, note_of
@@ -63,13 +63,8 @@ _STRUCTURE = {
     "service.name",
     "service.version",
 } - {_INPUT, _OUTPUT}
-_TAG_KEYS = ("$", "type", "dtype", "factory")
-_HOLDS_CHUNKS = '"chunks":['  # an adapter's own record of a stream
-_EVENT = re.compile(r"^data: ?(\{.*\})(?=\r?$)", re.MULTILINE)
 # A card or phone number may be held as a number; a status or a count is left alone.
 _LONG_NUMBER = 100_000
-
-_dumps = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
 
 class Redactor:
@@ -185,11 +180,11 @@ class Redactor:
         """
         try:
             tree = json.loads(text)
-            joined = (is_stream or _HOLDS_CHUNKS in text) and self._across(tree)
+            joined = (is_stream or HOLDS_CHUNKS in text) and hide_across(tree, self.text)
             hidden = self._tree(tree)
-            return valid_unicode(_dumps(hidden)) if joined or hidden != tree else text
+            return valid_unicode(dumps(hidden)) if joined or hidden != tree else text
         except RecursionError:
-            return _dumps(PLACEHOLDER)
+            return dumps(PLACEHOLDER)
 
     def _tree(self, tree: Any) -> Any:
         if isinstance(tree, str):
@@ -207,7 +202,7 @@ class Redactor:
             with suppress(ValueError, LookupError, TypeError):
                 content = self._bytes(base64.b64decode(tree["text"], validate=True))
                 return {"$": "bytes", "text": base64.b64encode(content).decode()}
-        return {key: item if key in _TAG_KEYS else self._tree(item) for key, item in tree.items()}
+        return {key: item if key in TAG_KEYS else self._tree(item) for key, item in tree.items()}
 
     def _bytes(self, content: bytes) -> bytes:
         text = content.decode(errors="replace")
@@ -220,41 +215,14 @@ class Redactor:
             with suppress(ValueError):
                 text = self._json(text)
         elif "data:" in text:
-            text = self._events(text)
+            text = edit_events(text, self._events)
         return self._apply(text)
 
-    def _events(self, body: str) -> str:
-        """Redact a model's streamed reply, given as server-sent events."""
-        try:
-            events = [json.loads(data) for data in _EVENT.findall(body)]
-            joined = self._across(events)
-            hidden = self._tree(events)
-        except (ValueError, RecursionError):
-            return body
-        if not joined and hidden == events:
-            return body
-        rewritten = iter(hidden)
-        return valid_unicode(_EVENT.sub(lambda _: f"data: {_dumps(next(rewritten))}", body))
-
-    def _across(self, chunks: Any) -> bool:
-        """Redact, in place, matches that run across a stream's chunks. Return whether any changed.
-
-        A stream splits text anywhere. Where the whole text has a match, the first chunk gets all of
-        it, redacted, and the others are emptied.
-        """
-        pieces: dict[tuple[str, ...], list[tuple[Any, Any]]] = defaultdict(list)
-        for path, holder, key in _texts_in(chunks, ()):
-            pieces[path].append((holder, key))
-        changed = False
-        for places in pieces.values():
-            texts = [holder[key] for holder, key in places]
-            is_cumulative = all(map(texts[-1].startswith, texts))
-            whole = texts[-1] if is_cumulative else "".join(texts)
-            if len(set(texts)) > 1 and (hidden := self.text(whole)) != whole:
-                changed = True
-                for number, (holder, key) in enumerate(places):
-                    holder[key] = "" if number else hidden
-        return changed
+    def _events(self, events: list[Any]) -> list[Any] | None:
+        """Redact a model's streamed reply. Return None if it has nothing to hide."""
+        joined = hide_across(events, self.text)
+        hidden: list[Any] = self._tree(events)
+        return hidden if joined or hidden != events else None
 
     def _apply(self, text: str) -> str:
         if not text:
@@ -299,15 +267,3 @@ def _is_content(key: str) -> bool:
     key. Otherwise its turns may be split, and a step that only the next turn reads would look dead.
     """
     return key != Attribute.CONVERSATION or not shared_key()
-
-
-def _texts_in(tree: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
-    """Yield each text's path, without list positions, and the holder and key to replace it by."""
-    if not isinstance(tree, dict | list):
-        return
-    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        below = (*path, key) if isinstance(key, str) else path
-        if not isinstance(item, str):
-            yield from _texts_in(item, below)
-        elif not (key in _TAG_KEYS and "$" in tree):
-            yield below, tree, key

@@ -4,6 +4,7 @@ import json
 import random
 import string
 
+import httpx
 import pytest
 from kit import audited, spans, stored_bytes
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -90,6 +91,39 @@ def test_a_trace_with_keys_audits_here_and_in_a_new_process():
     assert report.verdicts == again.verdicts == {"account": "live", "llm": "live"}
     shown = f"{report.to_json()} {report.to_html()} {spans('true')} {stored_bytes()}"
     assert [name for name, key in KEYS.items() if key[1] in shown] == []
+
+
+@pytest.mark.parametrize("over_http", [False, True])
+def test_a_key_that_a_stream_splits_is_hidden_and_replays(over_http):
+    text = f"Use {''.join(KEYS['GitHub'])} now"
+    pieces = [text[start : start + 9] for start in range(0, len(text), 9)]
+    events = ({"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in pieces)
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+    reply = httpx.Response(200, text=body, headers={"content-type": "text/event-stream"})
+    client, seen = httpx.Client(transport=httpx.MockTransport(lambda _: reply)), []
+
+    @component(kind="model")
+    def llm(question):
+        yield from pieces
+
+    def ask(question):
+        request = {
+            "model": "m",
+            "stream": True,
+            "messages": [{"role": "user", "content": question}],
+        }
+        lines = client.post("http://127.0.0.1/v1/chat/completions", json=request).text.split("\n\n")
+        return [json.loads(line[6:])["choices"][0]["delta"]["content"] for line in lines[:-2]]
+
+    def app(question):
+        seen.append(chunks := list(ask(question) if over_http else llm(question)))
+        yield from chunks
+
+    [trace] = tracemask.record(app, ["why"])
+
+    assert not tracemask.replay(app, trace).changed
+    assert "".join(seen[-1]) == text
+    assert not any(piece in repr(spans()) for piece in pieces[1:-1])
 
 
 def test_a_reply_that_echoes_a_key_is_no_sign_in():

@@ -41,6 +41,26 @@ def test_a_new_reply_is_in_no_store_and_no_report(rule, monkeypatch, caplog):
     assert ("Write to [redacted]" in kept) == (rule is EMAIL) != ("not stored" in caplog.text)
 
 
+@pytest.mark.parametrize("rule", [EMAIL, lambda text: re.sub(EMAIL, "[redacted]", text)])
+def test_a_replays_error_is_in_no_report(rule):
+    @component(kind="model")
+    def picky(prompt):
+        if "brief" not in prompt:
+            raise LookupError(f"no plan for {ADDRESS}")
+        return prompt
+
+    def strict(question):
+        return picky(f"{plan(question)} {question}")
+
+    tracemask.instrument(redact=rule)
+    tracemask.record(strict, FEW)
+    tracemask.uninstrument()
+
+    report = tracemask.audit(strict, **QUICK).to_json()
+
+    assert ("LookupError" in report, ADDRESS in report) == (True, False)
+
+
 def test_a_rule_that_may_hold_private_text_is_not_noted():
     rules = [EMAIL, re.compile(r"[a-z]{2}\d{6}", re.I), r"\bAda\b", "4111", "[A][d][a]", str.upper]
     assert patterns_in(note_of(rules)) == [EMAIL, r"(?i)[a-z]{2}\d{6}", None, None, None, None]

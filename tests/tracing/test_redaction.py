@@ -67,7 +67,9 @@ def test_a_stream_may_split_it_anywhere(cuts, is_cumulative):
     starts = [0] * len(ends) if is_cumulative else [0, *ends]
     chunks = [{"delta": text[start:end]} for start, end in zip(starts, ends, strict=False)]
     span = Redactor(EMAIL).span(span_of(chunks, **{"tracemask.form": "stream"}))
-    assert "".join(chunk["delta"] for chunk in json.loads(span.output)) == "to [redacted] now"
+    texts = [chunk["delta"] for chunk in json.loads(span.output)]
+    assert (texts[-1] if is_cumulative else "".join(texts)) == "to [redacted] now"
+    assert all(text in "to [redacted] now" for text in texts)
 
 
 def test_a_streamed_model_reply_and_an_error_are_hidden_before_they_are_sent(receiver):

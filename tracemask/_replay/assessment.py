@@ -16,6 +16,8 @@ from tracemask._replay.jobs import PlayedTurn
 from tracemask._replay.outcomes import Outcome
 from tracemask._replay.settings import ReplaySettings
 from tracemask._replay.trials import Turn, all_spans
+from tracemask._tracing.export.replays import ReplayRedaction
+from tracemask._tracing.runs import describe_error
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.texts import valid_unicode
@@ -52,8 +54,8 @@ def assess(
         try:
             outcome = _outcome(recording, played, settings)
         except Exception as fault:
-            missing = isinstance(fault, NoSuchKey)
-            status, reason = "raised", "no answer" if missing else f"answer raised {fault!r}"
+            raised = f"answer raised {_shown(recording, describe_error(fault))}"
+            status, reason = "raised", "no answer" if isinstance(fault, NoSuchKey) else raised
     written = expected = writes.as_expected(recording.keys)
     if not condition.is_unmasked:
         written = writes.compare(compared_crossings(recording, played, settings), recording.keys)
@@ -93,14 +95,15 @@ def compared_crossings(
     return [s for s in all_spans(recording, played) if way_of(s) and settings.compares(s)]
 
 
-def note_service(budget: Budget, played: PlayedTurn) -> None:
+def note_service(budget: Budget, recording: Recording, played: PlayedTurn) -> None:
     """Tell the budget whether the model's service answered this turn's new calls."""
     made = _really_made(played)
     outage = unrecovered_outage(made)
     # A 400 may be the mask's doing, and then the other masks can still be tried.
     is_clear = not (outage.error or "").startswith("HTTP 400") if outage else not played.stopped
     if any(span.kind == "model" for span in made) and is_clear:
-        budget.note_service(_not_answering(outage) if outage and outage.kind == "model" else None)
+        is_down = outage is not None and outage.kind == "model"
+        budget.note_service(_not_answering(recording, outage) if outage and is_down else None)
 
 
 def _really_made(played: PlayedTurn) -> list[Span]:
@@ -108,18 +111,24 @@ def _really_made(played: PlayedTurn) -> list[Span]:
     return [s for s in played.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
 
 
-def _not_answering(outage: Span) -> str:
+def _shown(recording: Recording, error: str | None) -> str:
+    """A replay's error as a report may quote it."""
+    return ReplayRedaction.of_traces([recording.root]).error(error)
+
+
+def _not_answering(recording: Recording, outage: Span) -> str:
     """The message for a call that failed because its service is down."""
-    return f"{outage.name} is not answering ({outage.error})"
+    return f"{outage.name} is not answering ({_shown(recording, outage.error)})"
 
 
 def _status(recording: Recording, condition: Condition, played: PlayedTurn) -> tuple[Status, str]:
     """How the replay ended and, unless that is "ok", why."""
     made, stopped = _really_made(played), played.stopped
     if outage := unrecovered_outage(made):
-        return "failed", _not_answering(outage)
+        return "failed", _not_answering(recording, outage)
     if stopped and condition.is_unmasked and stopped[0] == "budget" and played.missed:
-        return "failed", misses.explain(played.missed, recording)
+        may_quote = ReplayRedaction.of_traces([recording.root]).is_complete
+        return "failed", misses.explain(played.missed, recording) if may_quote else stopped[1]
     if stopped:
         return stopped
     # Whether the service is down or the mask gave it nonsense, nobody can tell from here.
@@ -129,9 +138,9 @@ def _status(recording: Recording, condition: Condition, played: PlayedTurn) -> t
         is_checked = way_of(span) and condition.is_unmasked  # against the recorded answer
         has_raised = Attribute.RAISED in span.attributes and not is_checked
         if has_raised and (span.name, span.input) not in answered:
-            return "failed", f"a new call of {span.name} raised {span.error}"
+            return "failed", f"a new call of {span.name} raised {_shown(recording, span.error)}"
     if played.error is not None:
-        return "raised", f"the app raised {played.error[:240]}"
+        return "raised", f"the app raised {_shown(recording, played.error)[:240]}"
     return "ok", ""
 
 

@@ -133,7 +133,7 @@ class Replayer:
             if turns and turns[-1].outcome is None:
                 self._store_paid(each.spans)  # `play` cannot tell that a turn gave no answer
             else:
-                note_service(self.budget, each)
+                note_service(self.budget, baseline.recording, each)
                 turns.append(assess(baseline, job.condition, each, self.settings))
         return turns
 

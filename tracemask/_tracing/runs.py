@@ -26,6 +26,7 @@ from tracemask._values.decoding import decode
 from tracemask._values.encoding import Tree, dumps, encode
 from tracemask._values.secrets import note_environment, revealed
 from tracemask_collector.secrets.rules import has_stand_in, scrubbed
+from tracemask_collector.secrets.streams import scrubbed_output, scrubbed_stream
 from tracemask_collector.secrets.vault import VAULT
 from tracemask_collector.spans import OUTSIDE_KINDS, Attribute, Span
 from tracemask_collector.texts import valid_unicode
@@ -338,7 +339,8 @@ class Frame:
     def _capture(self, result: Any, partial: bool) -> Any:
         span, shape = self.span, self.call.shape
         contribution = shape.capture(result)
-        span.output, span.unreplayable = encode(contribution)
+        scrub = scrubbed_stream if "stream" in self.form else scrubbed_output
+        span.output, span.unreplayable = encode(contribution, scrub)
         if partial:
             span.attributes[Attribute.PARTIAL] = True
         if outage := shape.outage(contribution):

@@ -107,16 +107,16 @@ def dumps(tree: Tree) -> str:
     return valid_unicode(_JSON.encode(tree))
 
 
-def encode(value: object) -> Encoded:
-    """Encode `value` as tagged JSON without secrets.
+def encode(value: object, scrub: Callable[[str], str] = scrubbed) -> Encoded:
+    """Encode `value` as tagged JSON, from which `scrub` takes the secrets.
 
     It never raises, and never consumes or changes `value`.
     """
     try:
         if _is_flat(value):
-            return Encoded(scrubbed(dumps(value)), None)
+            return Encoded(scrub(dumps(value)), None)
         encoder = _Encoder()
-        return Encoded(scrubbed(dumps(encoder.walk(value))), encoder.problem)
+        return Encoded(scrub(dumps(encoder.walk(value))), encoder.problem)
     except _TooLarge:
         problem = f"it is larger than {MAX_CHARACTERS >> 20} MiB or {MAX_ITEMS:,} items"
     except Exception as error:

@@ -56,6 +56,11 @@ class ReplayRedaction:
     def quote(self, text: str) -> str:
         return self.prose(text) if self.is_complete else PLACEHOLDER
 
+    def error(self, described: str | None) -> str:
+        """An error as "Type: message", without the message if a rule is missing here."""
+        kind, colon, _ = (text := described or "").partition(":")
+        return text if self.is_complete or not colon else f"{kind}: {PLACEHOLDER}"
+
 
 @lru_cache(maxsize=64)
 def _redactor(patterns: tuple[str, ...]) -> Redactor | None:

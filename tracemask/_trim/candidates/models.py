@@ -10,6 +10,7 @@ from tracemask._interventions.edits import Model
 from tracemask._llm.bills import Charge, Prices
 from tracemask._replay.conditions import Condition
 from tracemask._report.wording import listing, one_line
+from tracemask._tracing.export.replays import ReplayRedaction
 from tracemask._trim.candidates.steps import ModelStep
 
 _SUGGESTED = 3
@@ -33,7 +34,8 @@ def refusal(engine: Engine, step: ModelStep, model: str) -> str | None:
     if trial.status == "unmaskable":
         return "its model cannot be changed from outside"
     if trial.status in ("failed", "raised") and calls and all(span.error for span in calls):
-        return f"the endpoint refused it ({one_line(calls[-1].error or '', 160)})"
+        error = ReplayRedaction.of_traces(each.root for each in input.recordings).error
+        return f"the endpoint refused it ({one_line(error(calls[-1].error), 160)})"
     return None
 
 

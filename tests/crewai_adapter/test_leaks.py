@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from crewai.events import TaskCompletedEvent, crewai_event_bus
 from crewai.flow import listen, start
 from crewai.flow.persistence import SQLiteFlowPersistence, persist
 from crewai.knowledge.knowledge import Knowledge
@@ -261,6 +262,25 @@ def test_a_task_that_only_its_callback_reads_is_live_but_not_one_that_is_only_lo
     tasks = [secret_task("mail", callback=mailed.append), secret_task("unread")]
     app = crew(*tasks, task("last", "On {topic}", context=[]), task_callback=logged.append)
     assert audited(app).verdicts == {"mail": "live", "unread": "dead", "last": "live"}
+
+
+@pytest.mark.parametrize("hook", ["task_callback", "after_kickoff", "listener"])
+def test_what_a_hook_writes_is_withheld_and_compared(hook):
+    def save(output):
+        if output.name == "first":
+            Path("saved.txt").write_text(output.raw)
+
+    options = {
+        "task_callback": {"task_callback": save},
+        "after_kickoff": {"after_kickoff_callbacks": [lambda o: save(o.tasks_output[0]) or o]},
+    }
+    app = crew(secret_task(), task("last", "On {topic}", context=[]), **options.get(hook, {}))
+    with crewai_event_bus.scoped_handlers():
+        if hook == "listener":
+            crewai_event_bus.on(TaskCompletedEvent)(lambda _, event: save(event.output))
+        replay = recorded(app)("first", "null")
+
+    assert (replay.changed, Path("saved.txt").read_text()) == (True, SECRET)
 
 
 def test_a_step_that_only_a_saving_step_reads_is_live():

@@ -335,6 +335,24 @@ def test_a_summary_that_only_the_next_turn_reads_is_live():
     assert audited(flow, None).verdicts["summarise"] == "live"
 
 
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_step_is_not_dead_if_its_context_is_rebuilt_for_each_request(is_wrapped):
+    flow, saved = Diary(), Context(Diary()).to_dict()
+
+    async def request(question):
+        return await flow.run(query=question, ctx=Context.from_dict(flow, saved))
+
+    if is_wrapped:
+        tracemask.record(request, FEW)
+    else:
+        tracemask.instrument()
+        for question in FEW:
+            asyncio.run(request(question))
+        tracemask.uninstrument()
+
+    assert audited(request if is_wrapped else flow, None).verdicts["summarise"] == "inconclusive"
+
+
 def test_a_replay_does_not_run_on_a_context_that_outlives_it():
     flow = Diary()
     context = Context(flow)

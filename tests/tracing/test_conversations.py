@@ -163,3 +163,26 @@ def test_a_summary_that_travels_outside_the_replay_is_not_dead(carrier):
     [reason] = [each.reason for each in report.components if each.name == "summariser"]
     assert (report.verdicts["summariser"], report.removable) == ("inconclusive", ["critic"])
     assert "reaches a later turn" in reason
+
+
+@pytest.mark.parametrize("carrier", ["client", "database"])
+def test_a_flag_that_travels_outside_the_replay_is_not_dead(carrier):
+    carried = {}
+    load = component("load", kind="tool", side_effects=False)(carried.get)
+    is_upset = component("is_upset")(lambda text: text[-1] in "035")
+    is_late = component("is_late")(lambda text: "2 of" not in text)
+
+    def chat(turn):
+        trace.get_current_span().set_attribute(KEY, turn["id"])
+        was_upset = turn["upset"] if carrier == "client" else load(turn["id"])
+        is_late(turn["text"])
+        save(turn["id"], is_upset(turn["text"]))
+        return writer(turn["text"], f"upset: {was_upset}")
+
+    chat, save = component(chat), carried.__setitem__
+    tracemask.instrument()
+    for turn in TURNS:
+        chat(turn | {"upset": carried.get(turn["id"])} if carrier == "client" else turn)
+    verdicts = tracemask.audit(chat, **QUICK).verdicts
+
+    assert (verdicts["is_upset"], verdicts["is_late"]) == ("inconclusive", "dead")

@@ -26,8 +26,17 @@ def is_born_in_run(value: object) -> bool:
     return id(value) in of_this_run("born")
 
 
+def _note_resumed(made: object) -> None:
+    """Mark the run as a turn, unless the state that it resumes may be from the run itself."""
+    run = active_run()
+    if run and not any(type(each) is type(made) for each in of_this_run("born").values()):
+        run.join_conversation(run.trace_id, continues=True)
+
+
 def births(module: str, cls: str) -> Seam:
     def construct(wrapped: Any, made: Any, args: Any, kwargs: Any) -> Any:
+        if kwargs.get("previous_context"):  # as `Context.from_dict` passes
+            _note_resumed(made)
         note_birth(made)
         return wrapped(*args, **kwargs)
 

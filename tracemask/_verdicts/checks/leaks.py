@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
@@ -20,6 +20,8 @@ _INPUTS = 2
 _MIN_LENGTH = 16
 _CONVERSATIONS = 5
 _MIN_CARRIED = 4
+_MOST_FIELDS = 32
+"""Of one list or dict, which may be a vector."""
 
 
 def check_for_leak(engine: Engine, finding: Finding) -> Iterator[Objection]:
@@ -61,6 +63,8 @@ def check_for_carry(engine: Engine, finding: Finding) -> Iterator[Objection]:
             if text in _received(name, [span for turn in turns[number + 1 :] for span in turn]):
                 yield objection("carried_to_later_turn", name, "inconclusive", text=text[:40])
                 return
+    if field := _carried_field(name, inputs):
+        yield objection("carried_to_later_turn", name, "inconclusive", text=field)
 
 
 def _masked_spans(engine: Engine, finding: Finding, input: Input) -> Sequence[Sequence[Span]]:
@@ -84,6 +88,60 @@ def _carried(name: str, input: Input, others: list[Input]) -> list[tuple[int, st
             for text in _strings_in(span.output for span in own)
             if len(text) >= _MIN_CARRIED and text in later and text not in known
         ]
+    return found
+
+
+def _carried_field(name: str, inputs: Iterable[Input]) -> str | None:
+    """Name a field that always gives a turn what the component returned in the turn before.
+
+    This finds numbers, flags and short texts, which are too common to search for. The field must
+    vary, and not merely hold what the earlier turn was given too.
+    """
+    steps = [
+        (returned, _fields_given(name, earlier), _fields_given(name, later))
+        for input in inputs
+        for earlier, later in pairwise(input.recordings)
+        if (own := earlier.by_name.get(name)) and (returned := _short_fields("", own[-1].output))
+    ]
+    candidates = (
+        (source, field)
+        for returned, _, given in steps
+        for source, value in returned.items()
+        for field in given
+        if given[field] == value
+    )
+    for source, field in dict.fromkeys(candidates):
+        seen = [
+            (returned[source], before.get(field), given[field])
+            for returned, before, given in steps
+            if source in returned and field in given
+        ]
+        varies = len({value for value, _, _ in seen}) > 1
+        is_new = any(before != now for _, before, now in seen)
+        if varies and is_new and all(value == now for value, _, now in seen):
+            return field
+    return None
+
+
+def _fields_given(name: str, recording: Recording) -> dict[str, str]:
+    """The short fields of a turn's input, and of what the rest of the app fetched in it."""
+    found = _short_fields("input", recording.root.input)
+    for span in recording.spans:
+        if span.kind in ("tool", "retriever") and name not in (*span.path, span.name):
+            found = _short_fields(span.name, span.output) | found
+    return found
+
+
+def _short_fields(path: str, stored: str | None) -> dict[str, str]:
+    """The numbers, flags and short texts in a stored value, as JSON, by their dotted paths."""
+    found, waiting = {}, [(path, content.plain(json.loads(stored or "null")))]
+    while waiting:
+        path, node = waiting.pop()
+        if isinstance(node, dict | list):
+            items = node.items() if isinstance(node, dict) else enumerate(node)
+            waiting += [(f"{path}.{key}", item) for key, item in islice(items, _MOST_FIELDS)]
+        elif node is not None and not (isinstance(node, str) and len(node) >= _MIN_CARRIED):
+            found[path] = json.dumps(node)
     return found
 
 

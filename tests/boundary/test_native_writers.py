@@ -363,6 +363,25 @@ def test_a_thread_that_outlasts_its_replay_stays_confined(request, monkeypatch):
     assert read() == [{"text": "first"}]
 
 
+def test_a_native_thread_stays_confined_after_it_has_called_into_python():
+    libc = ctypes.CDLL(None)
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    def in_c(_):
+        with oversight.permitted(oversight.SEAM):  # as when it wakes an event loop
+            pass
+        libc.mkdir(b"made", 0o700)
+
+    def write(_):
+        libc.pthread_create(ctypes.byref(thread := ctypes.c_ulong()), None, in_c, None)
+        libc.pthread_join(thread, None)
+
+    [trace] = tracemask.record(app := with_a_fallback(write), QUESTIONS[:1])
+    replay = tracemask.replay(app, trace, mask={"summarise": "drop"})
+
+    assert (replay.status, Path("made").exists()) == ("blocked", False)
+
+
 def test_a_thread_that_python_does_not_list_may_answer_the_parent_process():
     """As a worker of pytest-xdist does, in the middle of a test."""
     script = """

@@ -17,6 +17,11 @@ from tracemask._confinement.witness import Witness
 _Foreign = threading._DummyThread  # a native thread that has called into Python
 
 
+def _listed() -> set[int]:
+    """The system's ids of the threads that Python started."""
+    return {t.native_id for t in threading.enumerate() if t.native_id and type(t) is not _Foreign}
+
+
 class Permit(NamedTuple):
     """What a thread may do for a while, in the bits of the board."""
 
@@ -34,6 +39,8 @@ class ThreadTable:
         """Each has the `bits` of its threads, and those threads as the keys of `frames`."""
         self.permits: dict[int, Counter[Permit]] = {}
         self.python_threads: set[int] = set()
+        self._foreign: set[int] = set()
+        """The native threads that have called into Python. They stay watched like the rest."""
         self.stragglers: set[int] = set()
         """The threads that are still doing a replay's work, which may be over."""
         self.claims: dict[str, None] = {}
@@ -47,8 +54,9 @@ class ThreadTable:
         try:
             return self._own.id  # type: ignore[no-any-return]
         except AttributeError:
-            self._own.id = threading.get_native_id()
-            return self.thread()
+            thread = self._own.id = threading.get_native_id()
+            (self._foreign.discard if thread in _listed() else self._foreign.add)(thread)
+            return thread
 
     def publish(self, thread: int) -> None:
         """Tell the witness what this thread, and so the native ones, may now do."""
@@ -62,6 +70,8 @@ class ThreadTable:
             for permit in permits:
                 own |= permit.bits if holder == thread else 0
                 native |= permit.bits if permit.is_lent else 0
+        if thread in self._foreign and not own & board.WATCHED:
+            own = own | native if thread in self.permits else 0
         self.python_threads.add(thread)
         if self.witness:
             self.witness.set_state(thread, own)
@@ -69,14 +79,15 @@ class ThreadTable:
 
     def list_threads(self) -> None:
         """Tell Python's threads from the native ones, which may reuse the id of one that ended."""
-        listed = {t.native_id for t in threading.enumerate() if type(t) is not _Foreign} - {None}
+        listed = _listed()
+        self._foreign -= listed
         assert self.witness is not None
         for thread in self.python_threads - listed - self.permits.keys():
             if not any(thread in run.frames for run in self.runs):
                 self.python_threads.discard(thread)
                 self.witness.set_state(thread, 0)
         for new in listed - self.python_threads:
-            self.publish(new or 0)
+            self.publish(new)
 
     def choose_witness(self, *, may_confine: bool) -> Witness:
         """Start the kernel's witness if it may and can be had, and otherwise the observer."""

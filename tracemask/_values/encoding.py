@@ -107,11 +107,12 @@ def dumps(tree: Tree) -> str:
     return valid_unicode(_JSON.encode(tree))
 
 
-def encode(value: object, scrub: Callable[[str], str] = scrubbed) -> Encoded:
-    """Encode `value` as tagged JSON, from which `scrub` takes the secrets.
+def encode(value: object, scrub: Callable[[str], str] | None = None) -> Encoded:
+    """Encode `value` as tagged JSON, without secrets, which `scrub` may find in its own way.
 
     It never raises, and never consumes or changes `value`.
     """
+    scrub = scrub or scrubbed
     try:
         if _is_flat(value):
             return Encoded(scrub(dumps(value)), None)

@@ -20,6 +20,7 @@ from trim_kit import (
 )
 
 from tracemask import UsageError, component
+from tracemask._llm.models import is_deprecated, is_general
 from tracemask_bite_proofs import ToolCall
 
 
@@ -127,9 +128,33 @@ def test_a_model_is_changed_only_where_it_answers_as_well(model, chat):
 def test_with_no_model_named_none_is_tried_and_some_are_suggested(model, chat):
     model.script = days
     plan = trimmed(lambda question: chat(question, model="gpt-4o"), prices={})
-    assert "--models gpt-4o-mini" in plan.notes[0]
+    suggested = plan.notes[0].partition("--models ")[2].removesuffix(".").split(",")
+    assert all(is_general(name) and not is_deprecated(name) for name in suggested)
     assert {request.body["model"] for request in model.requests} == {"gpt-4o"}
     assert (plan.cuts, plan.confirmed) == ([], False)
+
+
+def test_another_model_gets_settings_that_it_takes_and_the_edit_says_so(model, chat):
+    model.script = days
+
+    def app(question):
+        return chat(question, model="gpt-4o", max_tokens=20, temperature=0)
+
+    [cut] = trimmed(app, models=["gpt-5-nano"], prices={}).cuts
+    assert cut.edit.startswith("Ask gpt-5-nano instead of gpt-4o. Also rename `max_tokens` to")
+    assert "drop `temperature`" in cut.edit
+    assert not model.refusals
+
+
+def test_a_model_that_cannot_read_the_prompt_is_not_asked(model, chat):
+    model.script = days
+
+    def app(question):
+        return chat(f"{question} {'so ' * 17_000}", model="gpt-4o")
+
+    plan = trimmed(app, QUESTIONS[:12], models=["gpt-3.5-turbo"], prices={}, margin=0.6)
+    assert any("as it reads 16,385 tokens, and a recorded prompt" in w for w in plan.warnings)
+    assert {request.body["model"] for request in model.requests} == {"gpt-4o"}
 
 
 def test_effort(model, chat):
@@ -144,20 +169,7 @@ def test_effort(model, chat):
     assert plan.saving > 0.8
 
 
-@pytest.fixture
-def billed_tools(model):
-    bill = model._message
-
-    def billing_tools(api, request, reply):
-        message = bill(api, request, reply)
-        sent = message.usage.sent + len(str(request.body.get("tools", "")).split())
-        message.usage = type(message.usage)(sent, message.usage.received)
-        return message
-
-    model._message = billing_tools
-
-
-def test_a_tool_that_is_never_called(model, chat, billed_tools):
+def test_a_tool_that_is_never_called(model, chat):
     def script(request):
         if "track" not in str(request.body.get("tools")):
             return "I have no way to know."
@@ -341,7 +353,7 @@ def test_a_write_that_cannot_be_compared_stops_the_search_before_it_is_paid_for(
     assert len(model.requests) == len(QUESTIONS)
 
 
-def test_tools_that_are_each_too_small_are_cut_together(model, chat, billed_tools):
+def test_tools_that_are_each_too_small_are_cut_together(model, chat):
     model.script = days
     about = {"description": "It looks it up. " * 4, "parameters": {"type": "object"}}
     tools = [{"type": "function", "function": {"name": f"tool_{n}", **about}} for n in range(8)]

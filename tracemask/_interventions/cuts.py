@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from tracemask._interventions.intervention import OutputEdit, RequestEdit, Site
-from tracemask._llm.request import ModelRequest
+from tracemask._interventions.omitting import with_shorter_texts, without_messages, without_tool
+from tracemask._llm.fitting import with_effort
+from tracemask._llm.request import ModelRequest, ToolCall
 from tracemask._values import content
 from tracemask._values.encoding import Tree
 
@@ -22,7 +26,55 @@ class Effort(RequestEdit):
     level: str
 
     def apply(self, request: ModelRequest) -> ModelRequest:
-        return replace(request, effort=self.level)
+        return with_effort(request, self.level)
+
+
+@dataclass(frozen=True)
+class Brief(RequestEdit):
+    """An edit that asks for a reply of at most so many words.
+
+    The sentence ends the first message, so that a conversation's prefix stays cached.
+    """
+
+    words: int
+
+    @property
+    def sentence(self) -> str:
+        return f"Reply in at most {self.words} words."
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        if not request.messages or request.messages[0].role not in ("system", "user"):
+            return request
+        first, *rest = request.messages
+        return replace(
+            request, messages=(replace(first, text=f"{first.text}\n\n{self.sentence}"), *rest)
+        )
+
+
+@dataclass(frozen=True)
+class Clip(RequestEdit):
+    """An edit that keeps only the first characters of each result of one tool."""
+
+    tool: str
+    characters: int
+
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        messages = list(request.messages)
+        for place, tool in tool_results(request):
+            if tool == self.tool and len(text := messages[place].text) > self.characters:
+                messages[place] = replace(messages[place], text=text[: self.characters])
+        return replace(request, messages=tuple(messages))
+
+
+def tool_results(request: ModelRequest) -> Iterator[tuple[int, str]]:
+    """Yield the index of each tool's result, and the tool's name. Without ids, they go in turn."""
+    waiting: list[ToolCall] = []
+    for place, message in enumerate(request.messages):
+        waiting += message.tool_calls
+        if message.role == "tool" and waiting:
+            call = next((each for each in waiting if each.id == message.call_id), waiting[0])
+            waiting.remove(call)
+            yield place, call.name
 
 
 @dataclass(frozen=True)
@@ -32,7 +84,7 @@ class WithoutTool(RequestEdit):
     name: str
 
     def apply(self, request: ModelRequest) -> ModelRequest:
-        return replace(request, tools=tuple(t for t in request.tools if t.name != self.name))
+        return without_tool(request, self.name)
 
 
 @dataclass(frozen=True)
@@ -44,15 +96,7 @@ class WithoutPassage(RequestEdit):
 
     def apply(self, request: ModelRequest) -> ModelRequest:
         passage = re.compile(rf"^{re.escape(self.text)}$\n*", re.MULTILINE)
-        edited = [(each, passage.sub("", each.text)) for each in request.messages]
-        # A tool's call must keep its result.
-        edited = [(m, m.text if m.role == "tool" and not t.strip() else t) for m, t in edited]
-        messages = (
-            message if text == message.text else replace(message, text=text.strip("\n"))
-            for message, text in edited
-            if text.strip() or text == message.text
-        )
-        return replace(request, messages=tuple(messages))
+        return with_shorter_texts(request, partial(passage.sub, ""))
 
 
 @dataclass(frozen=True)
@@ -68,21 +112,24 @@ class LastTurns(RequestEdit):
         starts = turn_starts(request)
         if len(starts) <= self.count + 1:
             return request
-        dropped = range(starts[0], starts[-self.count - 1])
-        kept = (m for n, m in enumerate(request.messages) if n not in dropped or m.role == "system")
-        return replace(request, messages=tuple(kept))
+        earlier = range(starts[0], starts[-self.count - 1])
+        return without_messages(
+            request, {n for n in earlier if request.messages[n].role != "system"}
+        )
 
 
 def turn_starts(request: ModelRequest) -> list[int]:
     """Return the index of each user message that starts a turn of the conversation.
 
-    One that follows another user message, or holds only a tool's result, starts none.
+    One that follows another user message, or a tool's result, starts none.
     """
     roles = [None, *(message.role for message in request.messages)]
     return [
         place
         for place, message in enumerate(request.messages)
-        if message.role == "user" and message.text and roles[place] != "user"
+        if message.role == "user"
+        and (message.text or message.attachments)
+        and roles[place] not in ("user", "tool")
     ]
 
 

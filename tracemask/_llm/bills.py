@@ -65,6 +65,11 @@ class Charge(NamedTuple):
     """No such call was made: its counts were worked out from those of a like one."""
 
     @property
+    def key(self) -> tuple[str, int]:
+        """The name and the start of its span, which tell it from the other calls of a recording."""
+        return self.within[-1], self.start_ns
+
+    @property
     def sent(self) -> int:
         return self.tokens[0] if self.tokens else 0
 
@@ -126,7 +131,7 @@ class Charge(NamedTuple):
         if request == instead_of or not self.tokens:
             return self
         old = self.prefixes
-        new = old and Prefixes.of(request, takes_marks=old.takes_marks)
+        new = old and Prefixes.of(request)
         sizes = (
             [size_of(p.whole) for p in (new, old) if p]
             if new

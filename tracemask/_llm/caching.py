@@ -24,15 +24,19 @@ from statistics import median_low
 from typing import NamedTuple
 
 from tracemask._llm.bills import Charge
-from tracemask._llm.cache_rules import cache_rules
-from tracemask._llm.prefixes import Prefix, Prefixes, size_of
+from tracemask._llm.models import facts_of
+from tracemask._llm.prefixes import Mark, Prefix, Prefixes, size_of
 
 Bill = Sequence[Charge]
 """The calls of one input, in the order in which they were made."""
 
+_Name = tuple[str | None, bool]
+"""Of a cache: its model, and whether the requests have a cache key, which may reach it better."""
+
 LIFETIME = 300
 """The seconds for which an unused entry is kept."""
 _LASTING_LIFETIME = 3600
+_USUAL_LEAST = 1024
 _STEP = 128
 """OpenAI reads in whole steps of so many tokens."""
 _LOOK_BACK = 20
@@ -57,6 +61,8 @@ class _Cache:
     """How one model's cache behaves, as its rules say and its replies have shown."""
 
     needs_marks: bool
+    marks_the_end: bool
+    """It takes the end of each prompt for a mark."""
     least: int
     step: int
     written_share: float
@@ -72,32 +78,46 @@ class _Cache:
     @classmethod
     def shown_by(cls, calls: Sequence[Charge]) -> _Cache:
         """The rules for the model of these calls, mended where their replies contradict them."""
-        rules = cache_rules(calls[0].answering)
+        facts = facts_of(calls[0].answering)
         prompts = [call.prefixes for call in calls if call.prefixes]
         counted = [call for call in calls if call.is_reported]
-        caches_unasked = any(c.cached and c.prefixes and not c.prefixes.marks for c in counted)
-        needs_marks = rules.needs_marks
-        if needs_marks is None:
-            needs_marks = any(each.takes_marks or each.marks for each in prompts)
+        marks_the_end = bool(facts and facts.caches == "at breakpoints")
+        unmarked = [call for call in counted if call.prefixes and not call.prefixes.marks]
+        if marks_the_end:
+            needs_marks = all(_cacheable_as_reported(call) in (0, call.sent) for call in unmarked)
+        elif any(call.cached for call in unmarked):
+            needs_marks = False
+        else:
+            shown = any(each.takes_marks or each.marks for each in prompts)
+            needs_marks = facts.caches == "at marks" if facts else shown
         unread = sum(call.sent - call.cached for call in counted)
         return cls(
-            needs_marks and not caches_unasked,
-            min([rules.least, *filter(None, map(_cacheable_as_reported, counted))]),
+            needs_marks,
+            marks_the_end,
+            min(
+                [
+                    (facts and facts.least_cached) or _USUAL_LEAST,
+                    *filter(None, map(_cacheable_as_reported, counted)),
+                ]
+            ),
             math.gcd(_STEP, *(call.cached for call in counted)),
             sum(call.written[0] for call in counted) / (unread or 1),
         )
 
+    def marks(self, prompt: Prefixes) -> tuple[Mark, ...]:
+        return (*prompt.marks, Mark(prompt.whole, False)) if self.marks_the_end else prompt.marks
+
     def entries(self, prompt: Prefixes) -> Iterable[Prefix]:
         """The prefixes that a call leaves in the cache."""
         if self.needs_marks:
-            return (mark.prefix for mark in prompt.marks)
+            return (mark.prefix for mark in self.marks(prompt))
         return chain(prompt.chain, prompt.blocks)
 
     def hit(self, prompt: Prefixes, holds: Callable[[Prefix], bool]) -> Prefix:
         """The longest prefix that a call could read, of those that the cache `holds`, or 0."""
         blocks, links = prompt.blocks, prompt.chain
         if self.needs_marks:
-            ends = (bisect_right(blocks, mark.prefix) for mark in prompt.marks)
+            ends = (bisect_right(blocks, mark.prefix) for mark in self.marks(prompt))
             near = (prefix for end in ends for prefix in blocks[max(end - _LOOK_BACK, 0) : end])
             return max(filter(holds, near), default=0)
         held = bisect_left(links, True, key=lambda prefix: not holds(prefix))
@@ -122,9 +142,12 @@ class _Cache:
 
     def cacheable(self, hits: _Hits) -> int:
         """The tokens of a call that are either read or written, where the cache goes by marks."""
-        if hits.call.is_reported:
-            return _cacheable_as_reported(hits.call)
-        return self.tokens(hits, max((mark.prefix for mark in hits.prefixes.marks), default=0))
+        if not (marks := self.marks(hits.prefixes)):
+            return 0
+        is_counted = hits.call.is_reported
+        return (
+            _cacheable_as_reported(hits.call) if is_counted else self.tokens(hits, marks[-1].prefix)
+        )
 
 
 def _cacheable_as_reported(call: Charge) -> int:
@@ -147,7 +170,7 @@ class CacheModel:
         self._is_live, self._is_idle = is_live, False
         self._caches = {
             model: self._learnt(runs, None, is_recording=True)
-            for model, runs in _by_model(recorded).items()
+            for model, runs in _by_cache(recorded).items()
         }
 
     def when_idle(self) -> CacheModel:
@@ -165,10 +188,26 @@ class CacheModel:
         rough._caches = {name: replace(each, lengths={}) for name, each in self._caches.items()}
         return rough
 
+    def having_seen(self, bills: Sequence[Bill]) -> CacheModel:
+        """This model, with what real calls in these bills show and the recording did not."""
+        wiser = copy(self)
+        wiser._caches = self._caches | {
+            name: self._learnt(runs, self._caches.get(name), is_recording=False)
+            for name, runs in _by_cache(bills).items()
+        }
+        return wiser
+
+    def share_that_came(self, call: Charge) -> float:
+        """Of the reads that were due from this call's cache, the least share seen to come."""
+        cache = self._caches.get(_cache_of(call))
+        across = cache and cache.across and cache.across / (self._traffic or 1)
+        shares = (cache.within, across) if cache else ()
+        return min((share for share in shares if isinstance(share, int | float)), default=1)
+
     def billed(self, bills: Sequence[Bill]) -> list[list[Charge]]:
         """The bills of distinct inputs, with the reads and writes that production would have."""
         priced: dict[tuple[int, int], Charge] = {}
-        for model, runs in _by_model(bills).items():
+        for model, runs in _by_cache(bills).items():
             cache = self._learnt(runs, self._caches.get(model), is_recording=False)
             for number, found in enumerate(_steady_hits(cache, runs)):
                 priced |= {(number, id(each.call)): self._priced(cache, each) for each in found}
@@ -206,13 +245,17 @@ class CacheModel:
         return cache
 
 
-def _by_model(bills: Sequence[Bill]) -> dict[str | None, list[list[Charge]]]:
-    """For each model, those of its calls in each bill whose prompts are known."""
-    found: dict[str | None, list[list[Charge]]] = defaultdict(lambda: [[] for _ in bills])
+def _cache_of(call: Charge) -> _Name:
+    return call.model, bool(call.prefixes and call.prefixes.has_key)
+
+
+def _by_cache(bills: Sequence[Bill]) -> dict[_Name, list[list[Charge]]]:
+    """For each cache, those of its calls in each bill whose prompts are known."""
+    found: dict[_Name, list[list[Charge]]] = defaultdict(lambda: [[] for _ in bills])
     for number, bill in enumerate(bills):
         for call in bill:
             if call.prefixes:
-                found[call.model][number].append(call)
+                found[_cache_of(call)][number].append(call)
     return found
 
 
@@ -271,8 +314,8 @@ def _lengths(cache: _Cache, found: Sequence[_Hits]) -> dict[Prefix, int]:
     for each in (each for each in found if each.call.is_reported):
         if each.any and cache.could_be(each, each.call.cached):
             reads[each.any].append(each.call.cached)
-        if cache.needs_marks and each.prefixes.marks and each.call.written[0]:
-            exact[each.prefixes.marks[-1].prefix] = _cacheable_as_reported(each.call)
+        if cache.needs_marks and (marks := cache.marks(each.prefixes)) and each.call.written[0]:
+            exact[marks[-1].prefix] = _cacheable_as_reported(each.call)
     return {prefix: median_low(counts) for prefix, counts in reads.items()} | exact
 
 

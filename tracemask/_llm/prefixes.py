@@ -7,11 +7,11 @@ import zlib
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tracemask._llm.dialects import request_of
 from tracemask._llm.request import CacheMark, Message, ModelRequest
-from tracemask_collector.spans import Attribute, Span
+from tracemask_collector.spans import Span
 
 _STRIDE = 128
 """Bytes between two prefixes, where no block ends."""
@@ -21,7 +21,7 @@ _ATTACHMENT = 3000
 _LEAST_TOKENS = 256
 """A shorter prompt is not read, as no cache would save much of it."""
 _REMEMBERED = 20_000
-_DIALECTS_WITH_MARKS = ("anthropic", "converse")
+_APIS_WITH_MARKS = ("anthropic", "converse")
 # Part of such a prompt is held by the provider, so only its own counts can tell what was cached.
 _REFERS_BACK = re.compile(r'"(previous_response_id|conversation|cachedContent)": ?["{]')
 
@@ -62,13 +62,14 @@ class Prefixes:
     marks: tuple[Mark, ...]
     takes_marks: bool
     """It was sent to an API that caches only what is marked."""
+    has_key: bool
 
     @property
     def whole(self) -> Prefix:
         return self.blocks[-1]
 
     @classmethod
-    def of(cls, request: ModelRequest, *, takes_marks: bool = False) -> Prefixes | None:
+    def of(cls, request: ModelRequest) -> Prefixes | None:
         """Read a request's prompt in the order in which providers do. None if it is empty."""
         chain, ends, marks = array("Q"), array("Q"), []
         size = checksum = 0
@@ -83,7 +84,10 @@ class Prefixes:
                 marks.append(Mark(ends[-1], block.mark.lifetime == "1h"))
         if request.cache_mark and ends:
             marks.append(Mark(ends[-1], request.cache_mark.lifetime == "1h"))
-        return cls(chain, ends, tuple(marks), takes_marks) if ends else None
+        takes_marks = request.api in _APIS_WITH_MARKS
+        return (
+            cls(chain, ends, tuple(marks), takes_marks, bool(request.cache_key)) if ends else None
+        )
 
 
 def blocks_of(request: ModelRequest) -> Iterator[Block]:
@@ -121,24 +125,25 @@ def _unmarked(block: Any) -> Any:
     )
 
 
-def takes_marks(call: Span) -> bool:
-    """Whether a call went to an API that caches only what is marked."""
-    return call.attributes.get(Attribute.DIALECT) in _DIALECTS_WITH_MARKS
+class Marking(Protocol):
+    """A hashable edit that adds cache marks."""
+
+    def apply(self, request: ModelRequest) -> ModelRequest: ...
 
 
-_known: dict[tuple[int, int], Prefixes | None] = {}
+_known: dict[object, Prefixes | None] = {}
 
 
-def prefixes_of(call: Span) -> Prefixes | None:
+def prefixes_of(call: Span, marking: Marking | None = None) -> Prefixes | None:
     """The prefixes of a stored model call. None if its prompt is short, or not all there."""
-    if (call.input_tokens or 0) < _LEAST_TOKENS or call.model_calls != 1 or not call.input:
+    if (call.input_tokens or 0) < _LEAST_TOKENS or call.model_calls != 1:
         return None
-    key = len(call.input), hash(call.input)  # not the text itself, which would then be kept
+    key = call.trace_id, call.span_id, call.start_ns, marking
     try:
         return _known[key]
     except KeyError:
-        request = None if _REFERS_BACK.search(call.input) else request_of(call)
-        found = Prefixes.of(request, takes_marks=takes_marks(call)) if request else None
+        request = None if _REFERS_BACK.search(call.input or "") else request_of(call)
+        found = Prefixes.of(marking.apply(request) if marking else request) if request else None
         if len(_known) >= _REMEMBERED:
             _known.clear()
         return _known.setdefault(key, found)

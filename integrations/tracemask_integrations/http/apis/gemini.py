@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections import defaultdict
 from dataclasses import replace
 
 from tracemask.adapter import DIALECTS
 from tracemask_integrations.http.apis.base import (
+    NO_SIGNATURE,
     Api,
     Json,
     ModelReply,
@@ -16,9 +16,6 @@ from tracemask_integrations.http.apis.base import (
     counts,
     without_none,
 )
-
-# Gemini 3 wants a call's signature back, but that holds its reasoning. It takes this one instead.
-_NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 _BY_MODALITY = {
     "promptTokensDetails": "input_{}_tokens",
@@ -82,7 +79,7 @@ class Gemini(Api):
             for call in message.tool_calls
         ]
         if calls and message.style == "signed":
-            calls[0]["thoughtSignature"] = _NO_SIGNATURE
+            calls[0]["thoughtSignature"] = NO_SIGNATURE
         texts = message.content if isinstance(message.content, list) else [message.content]
         parts = (([{"text": text}] if text or not calls else []) + calls for text in texts or [""])
         return {

@@ -171,7 +171,7 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
             return None, error
 
     with _loop_lock:
-        loop, thread = _event_loop(os.getpid())
+        loop, thread = _event_loop()
     future = asyncio.run_coroutine_threadsafe(settle(), loop)
     try:
         while not future.done():
@@ -194,7 +194,7 @@ _loop_lock = threading.Lock()
 
 
 @cache
-def _event_loop(_process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+def _event_loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     """One loop for every run, since async clients bind their connections to the first they meet."""
     loop = asyncio.new_event_loop()
     thread = threading.Thread(
@@ -202,3 +202,7 @@ def _event_loop(_process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thr
     )
     thread.start()
     return loop, thread
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_event_loop.cache_clear)

@@ -117,7 +117,7 @@ def hidden_inputs(function: Any, instance: object = None) -> dict[str, object]:
     functions, visible = _explore(function, instance)
     if not functions:
         return {}
-    names = _merged([_names_in(each.__code__) for each in functions])
+    names = _merged(*(_names_in(each.__code__) for each in functions))
     found: dict[str, object] = {}
     for path, value in sorted(visible.items()):
         name = path.rpartition(".")[2]
@@ -215,7 +215,8 @@ class _Snapshot:
         return [len(value), *(self.of(item, below) for item in taken if self._left > 0)]
 
 
-def _merged(all_names: list[_Names]) -> _Names:
+@lru_cache(maxsize=1024)
+def _merged(*all_names: _Names) -> _Names:
     return _Names(*(frozenset().union(*sets) for sets in zip(*all_names, strict=True)))
 
 
@@ -237,7 +238,7 @@ def _names_in(code: CodeType) -> _Names:
         frozenset(code.co_names), frozenset(written), frozenset(changed), frozenset(_texts(steps))
     )
     inner = [_names_in(const) for const in code.co_consts if isinstance(const, CodeType)]
-    return _merged([own, *inner])
+    return _merged(own, *inner)
 
 
 class Statement(NamedTuple):

@@ -13,6 +13,7 @@ import threading
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
+from weakref import WeakSet
 
 from tracemask.adapter import (
     Seam,
@@ -53,6 +54,8 @@ _PROGRAM_EVENTS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "
 
 _served_at: set[object] = set()
 """The ports of this process's own servers, such as a scripted model. Their replies are no run's."""
+_paired: WeakSet[socket.socket] = WeakSet()
+"""The sockets whose peer has no address. Asking again would be a system call for each wake-up."""
 
 
 @cache
@@ -142,7 +145,8 @@ def _accept(wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
 def _send(wrapped: Any, own: Any, args: Any, kwargs: Any) -> Any:
     if (frame := sending_frame(_JUDGED_ELSEWHERE)) and not _is_the_loops():
         try:
-            address = own.getpeername()
+            if not (address := "" if own in _paired else own.getpeername()):
+                _paired.add(own)
         except OSError:
             address = args[-1] if isinstance(args[-1], tuple | str) else None
         if not address:  # one of a pair has none, and wakes some thread of this process

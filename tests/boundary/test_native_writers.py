@@ -21,6 +21,8 @@ from boundary_kit import only_observing
 import tracemask
 from tracemask import component
 from tracemask._tracing import oversight
+from tracemask_collector.spans import Attribute
+from tracemask_collector.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it compares the two witnesses")
 
@@ -244,6 +246,39 @@ def test_an_entry_that_writes_stops_the_audit_with_a_remedy(writer, witness, req
     assert read() == recorded
 
 
+@pytest.mark.parametrize(("file", "is_the_steps"), [("notes/part-2", True), ("ledger", False)])
+def test_a_native_threads_write_is_a_steps_only_where_the_step_wrote(file, is_the_steps):
+    Path("notes").mkdir()
+    libc = ctypes.CDLL(None)
+
+    @component
+    def save(text):
+        libc.mkdir(b"notes/part-1", 0o700)
+
+    def app(question):
+        save(summarise(question))
+        # `mkstemp` makes the file, on a thread that Python does not know.
+        thread, name = ctypes.c_ulong(), ctypes.create_string_buffer(f"{file}.XXXXXX".encode())
+        libc.pthread_create(ctypes.byref(thread), None, libc.mkstemp, name)
+        libc.pthread_join(thread, None)
+
+    [trace] = tracemask.record(app, QUESTIONS[:1])
+    [root] = Store(".tracemask").each_span("trace_id = ? AND role = 'root'", [trace])
+
+    assert (Attribute.UNSEEN not in root.attributes) is is_the_steps
+
+
+def test_each_of_two_threads_of_one_name_is_followed(request):
+    for write, _, peer in [through_a_deque(request), through_a_deque(request)]:
+
+        def app(question, write=write):
+            write(summarise(question))
+
+        [trace] = tracemask.record(app, QUESTIONS[:1])
+
+        assert peer in tracemask.replay(app, trace, mask={"summarise": "drop"}).reason
+
+
 def with_a_fallback(write):
     def app(question):
         if not (summary := summarise(question)):
@@ -328,6 +363,25 @@ def test_a_thread_that_outlasts_its_replay_stays_confined(request, monkeypatch):
     assert read() == [{"text": "first"}]
 
 
+def test_a_native_thread_stays_confined_after_it_has_called_into_python():
+    libc = ctypes.CDLL(None)
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    def in_c(_):
+        with oversight.permitted(oversight.SEAM):  # as when it wakes an event loop
+            pass
+        libc.mkdir(b"made", 0o700)
+
+    def write(_):
+        libc.pthread_create(ctypes.byref(thread := ctypes.c_ulong()), None, in_c, None)
+        libc.pthread_join(thread, None)
+
+    [trace] = tracemask.record(app := with_a_fallback(write), QUESTIONS[:1])
+    replay = tracemask.replay(app, trace, mask={"summarise": "drop"})
+
+    assert (replay.status, Path("made").exists()) == ("blocked", False)
+
+
 def test_a_thread_that_python_does_not_list_may_answer_the_parent_process():
     """As a worker of pytest-xdist does, in the middle of a test."""
     script = """
@@ -357,6 +411,21 @@ def test_the_process_is_let_go_once_no_run_is_under_way():
         os.getppid()
 
     assert "TracerPid:\t0\n" in Path("/proc/thread-self/status").read_text()
+
+
+def test_a_run_and_its_threads_keep_their_processors():
+    seen = []
+
+    def app(question):
+        thread = threading.Thread(target=lambda: seen.append(os.sched_getaffinity(0)))
+        thread.start()
+        thread.join()
+        seen.append(os.sched_getaffinity(0))
+
+    before = os.sched_getaffinity(0)
+    tracemask.record(app, QUESTIONS[:1])
+
+    assert [*seen, os.sched_getaffinity(0)] == [before] * 3
 
 
 def test_the_observer_takes_over_if_the_supervisor_dies(request):

@@ -13,7 +13,7 @@ import enum
 import hashlib
 import inspect
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -77,6 +77,11 @@ def names_read_by(code: CodeType) -> frozenset[str]:
     return _names_in(code).read
 
 
+def texts_in(code: CodeType) -> frozenset[str]:
+    """The string constants that the code loads."""
+    return _names_in(code).constants
+
+
 def names_changed_in_place_by(code: CodeType) -> frozenset[str]:
     return _names_in(code).changed
 
@@ -112,7 +117,7 @@ def hidden_inputs(function: Any, instance: object = None) -> dict[str, object]:
     functions, visible = _explore(function, instance)
     if not functions:
         return {}
-    names = _merged([_names_in(each.__code__) for each in functions])
+    names = _merged(*(_names_in(each.__code__) for each in functions))
     found: dict[str, object] = {}
     for path, value in sorted(visible.items()):
         name = path.rpartition(".")[2]
@@ -172,12 +177,14 @@ def _reachable(function: FunctionType, instance: object) -> Iterator[tuple[str, 
         }
 
 
-def namespaces(held: object, *, is_instance: bool) -> list[Mapping[str, object]]:
+def namespaces(
+    held: object, *, is_instance: bool, is_own: Callable[[str], bool] = is_user_module
+) -> list[Mapping[str, object]]:
     """Where the attributes of one of the app's own objects are, the overriding ones last."""
     cls: Any = held if issubclass(type(held), type) else type(held)
     if type(held) is ModuleType:
-        return [vars(held)] if is_user_module(held.__name__) else []
-    bases = [base for base in reversed(inspect.getmro(cls)) if is_user_module(base.__module__)]
+        return [vars(held)] if is_own(held.__name__) else []
+    bases = [base for base in reversed(inspect.getmro(cls)) if is_own(base.__module__)]
     if not (bases or is_instance or cls.__name__ in ("SimpleNamespace", "Namespace", "_local")):
         return []
     return [*map(vars, bases), getattr(held, "__dict__", {})]
@@ -208,7 +215,8 @@ class _Snapshot:
         return [len(value), *(self.of(item, below) for item in taken if self._left > 0)]
 
 
-def _merged(all_names: list[_Names]) -> _Names:
+@lru_cache(maxsize=1024)
+def _merged(*all_names: _Names) -> _Names:
     return _Names(*(frozenset().union(*sets) for sets in zip(*all_names, strict=True)))
 
 
@@ -230,7 +238,7 @@ def _names_in(code: CodeType) -> _Names:
         frozenset(code.co_names), frozenset(written), frozenset(changed), frozenset(_texts(steps))
     )
     inner = [_names_in(const) for const in code.co_consts if isinstance(const, CodeType)]
-    return _merged([own, *inner])
+    return _merged(own, *inner)
 
 
 class Statement(NamedTuple):
@@ -269,6 +277,18 @@ def statements_in(code: CodeType) -> list[Statement]:
         s for const in code.co_consts if isinstance(const, CodeType) for s in statements_in(const)
     )
     return [*(each for each in found if each.receiver not in asked), *inner]
+
+
+@lru_cache(maxsize=1024)
+def called_for_effect_by(code: CodeType) -> frozenset[str]:
+    """The names of the functions and methods whose results the code throws away."""
+    steps = list(dis.get_instructions(code))
+    found: set[str] = set()
+    for index, (step, following) in enumerate(pairwise(steps)):
+        if step.opname in _CALLS and following.opname == "POP_TOP":
+            found.update(_container([s for s in steps[:index] if _is_within(s, step)], step))
+    inner = (called_for_effect_by(each) for each in code.co_consts if isinstance(each, CodeType))
+    return frozenset(found).union(*inner)
 
 
 def _texts(steps: list[dis.Instruction]) -> list[str]:

@@ -107,16 +107,17 @@ def dumps(tree: Tree) -> str:
     return valid_unicode(_JSON.encode(tree))
 
 
-def encode(value: object) -> Encoded:
-    """Encode `value` as tagged JSON without secrets.
+def encode(value: object, scrub: Callable[[str], str] | None = None) -> Encoded:
+    """Encode `value` as tagged JSON, without secrets, which `scrub` may find in its own way.
 
     It never raises, and never consumes or changes `value`.
     """
+    scrub = scrub or scrubbed
     try:
         if _is_flat(value):
-            return Encoded(scrubbed(dumps(value)), None)
+            return Encoded(scrub(dumps(value)), None)
         encoder = _Encoder()
-        return Encoded(scrubbed(dumps(encoder.walk(value))), encoder.problem)
+        return Encoded(scrub(dumps(encoder.walk(value))), encoder.problem)
     except _TooLarge:
         problem = f"it is larger than {MAX_CHARACTERS >> 20} MiB or {MAX_ITEMS:,} items"
     except Exception as error:

@@ -66,7 +66,7 @@ class Stages:
         search.fixed = len(search.dials)
 
     def _enough_inputs(self) -> int | None:
-        """How many inputs a second test needs, going by how much the answers varied in the first."""
+        """How many inputs a second test needs, going by how the answers varied in the first."""
         if not self.looks or (spare := self.looks[0].agreement.more_inputs) is None:
             return None
         return math.ceil(_ROOM * (self.looks[0].agreement.inputs + spare))

@@ -3,7 +3,7 @@
 from tracemask._llm.bills import Usage
 from tracemask._llm.dialects import DIALECTS, Dialect
 from tracemask._llm.fitting import reasons_unseen
-from tracemask._llm.request import ModelRequest, NotEditable
+from tracemask._llm.request import EditFunction, ModelRequest, NotEditable
 from tracemask._source.locations import user_function
 from tracemask._source.untraced import untraced
 from tracemask._source.usercode import (
@@ -69,6 +69,7 @@ __all__ = [
     "Arguments",
     "Call",
     "Dialect",
+    "EditFunction",
     "Entry",
     "Frame",
     "ModelCall",

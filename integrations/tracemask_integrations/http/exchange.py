@@ -219,7 +219,7 @@ def describe(request: Request) -> Call | None:
 
 
 def _edit(request: Request, endpoint: Endpoint, content: Json, edit: Any) -> Call | None:
-    edited = endpoint.api.dialect.edited(content | {"model": endpoint.model}, edit)
+    edited = endpoint.api.edited(content | {"model": endpoint.model}, edit)
     if edited is None:
         return None
     request.url, edited = endpoint.addressed(request.url, edited, content)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracemask.adapter import DIALECTS
+from tracemask.adapter import DIALECTS, EditFunction
 from tracemask_collector.tokens import whole_counts
 
 Json = dict[str, Any]
@@ -83,6 +83,10 @@ class Api(ABC):
 
     def write_events(self, message: ModelReply) -> Iterator[Json]:
         yield self.write(message)
+
+    def edited(self, request: Json, edit: EditFunction) -> Json | None:
+        """A copy of a request's body with an edit made, or None if that changes nothing."""
+        return self.dialect.edited(request, edit)
 
     def cooled(self, request: Json) -> Json:
         given = request.get(self.settings) or {} if self.settings else request

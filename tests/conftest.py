@@ -15,6 +15,7 @@ from tracemask import _cli
 from tracemask._apps import workers
 from tracemask._experiments.proofs import QUIET_ENVIRONMENT
 from tracemask._tracing.context import Process
+from tracemask._tracing.runs import Run
 from tracemask._values import secrets
 from tracemask_bite_proofs import ScriptedModel
 from tracemask_collector import store
@@ -68,6 +69,7 @@ def in_empty_folder(tmp_path, monkeypatch):
     """The default store, .tracemask, is then new in each test."""
     monkeypatch.chdir(tmp_path)
     yield
+    Run.rollout and tracemask.apply(None)
     tracemask.uninstrument()
     secrets.forget()
     replies._ending_hosts.clear()  # the tests' different servers share a name

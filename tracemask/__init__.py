@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tracemask._report.report import Report
     from tracemask._report.trimming.plan import Plan
     from tracemask._report.trimming.verification import Verification
+    from tracemask._shipping.apply import apply
     from tracemask._tracing.component import component
     from tracemask._tracing.instrument import instrument, uninstrument
     from tracemask._trim.api import trim, verify
@@ -25,6 +26,7 @@ __all__ = [
     "Report",
     "UsageError",
     "Verification",
+    "apply",
     "audit",
     "component",
     "instrument",
@@ -41,6 +43,7 @@ _LAZY = {
     "component": "_tracing.component",
     "instrument": "_tracing.instrument",
     "uninstrument": "_tracing.instrument",
+    "apply": "_shipping.apply",
     "audit": "_audit.api",
     "Judge": "_compare.judge",
     "record": "_replay.api",

@@ -30,6 +30,7 @@ from tracemask_bite_proofs import (
 )
 from tracemask_bite_proofs.bench import require
 from tracemask_bite_proofs.clients.kit import Server
+from tracemask_bite_proofs.plans import applies
 from tracemask_integrations.http import framing
 
 _CHAT = {"model": "m", "messages": [{"role": "user", "content": "a question"}]}
@@ -332,10 +333,21 @@ def _hides_token(bench: Bench) -> None:
     require(token not in str(stored), "a token that was sent in a header was stored")
 
 
+def _asking(model: ScriptedModel) -> Callable[[str], str]:
+    client = import_module("httpx").Client(base_url=model.url, trust_env=False, verify=False)
+
+    def ask(prompt: str) -> str:
+        body = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
+        return str(client.post("/chat/completions", json=body).text)
+
+    return ask
+
+
 def probes() -> Iterator[Probe]:
     for library in filter(find_spec, ("httpx", "httpx2")):
         yield from _httpx_probes(library)
     yield from _provider_probes()
+    yield applies("a plan", ["httpx:HTTPTransport.handle_request"], _asking, "m")
     if find_spec("requests"):
         session = import_module("requests").Session()
         session.trust_env = False

@@ -77,6 +77,9 @@ class Attribute:
     CONTINUES = "tracemask.conversation.continues"
     GREEDY = "tracemask.greedy"  # its model calls were made at temperature 0
     STATE = "tracemask.state."  # a prefix: state that the run started from
+    PLAN = "tracemask.plan.id"  # of the plan file that the process followed
+    PLAN_ARM = "tracemask.plan.arm"  # "applied" or "holdout"
+    PLAN_SAVING = "tracemask.plan.saving"  # the share of the bill that it promised
     SAMPLED = "tracemask.sampled"  # the share of production's traces that was kept, if not all
     WATCHED = "tracemask.watched"  # it has a span for every write that a replay would withhold
 
@@ -97,6 +100,7 @@ class Attribute:
     HOSTED = "tracemask.hosted"  # what a model call may change at its provider
     VIA = "tracemask.via"  # the framework model that made this HTTP call
     DIALECT = "tracemask.dialect"  # the format of a model call's request
+    PLAN_REFUSED = "tracemask.plan.refused"  # its edited request failed, so the original was sent
     MARKED = "tracemask.marked"  # the cache marks that a replay added to what it sent
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored

@@ -18,6 +18,7 @@ from tracemask._cli.flags import Flags, with_flags
 from tracemask._experiments import proofs
 from tracemask._replay.api import open_store
 from tracemask._report import terminal
+from tracemask._report.files import require_writable
 from tracemask._report.wording import listing
 from tracemask._trim.settings import TrimSettings
 from tracemask._trim.trim import Trim
@@ -35,7 +36,7 @@ def audit(
     html: options.HtmlFile = None,
 ) -> None:
     """Tell which of an app's components are live, redundant or dead."""
-    output.require_writable(json_file, markdown, html)
+    require_writable(json_file, markdown, html)
     gate = FailOn(**flags.of(FailOn))
     cases = read_cases(inputs, **flags.of(CaseFileSettings)) if inputs else None
     opened = open_store(store)
@@ -66,7 +67,7 @@ def demo(
     """Audit and trim a bundled app. It needs no key and no network."""
     from tracemask import _demo
 
-    output.require_writable(json_file, markdown, html)
+    require_writable(json_file, markdown, html)
     staged = _demo.live(model) if live else _demo.recorded()
     # It outlasts the command, since the report's own commands replay from it.
     opened = Store(store or tempfile.mkdtemp(prefix="tracemask-demo-"))

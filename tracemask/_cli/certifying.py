@@ -21,6 +21,7 @@ from tracemask._exam.inputs import COUNT
 from tracemask._exam.marking import Marks
 from tracemask._llm.client import Chat
 from tracemask._report import terminal
+from tracemask._report.files import require_writable
 from tracemask._report.report import Report
 from tracemask._report.wording import counted, printable
 from tracemask_collector.store import Store
@@ -38,7 +39,7 @@ def certify(
     json_file: options.JsonFile = None,
 ) -> None:
     """Audit seven systems with planted waste, and mark the verdicts against a sealed truth."""
-    output.require_writable(json_file)
+    require_writable(json_file)
     is_live = live or model is not None
     chat = Chat.at(model) if is_live else Chat.offline("scripted", script.complete)
     settings = AuditSettings(**flags.of(AuditSettings))

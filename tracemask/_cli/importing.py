@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from tracemask._cli import costs, options, output
 from tracemask._replay.api import open_store
+from tracemask._report.files import require_writable
 from tracemask._report.wording import counted
 from tracemask._values.content import nodes, tag_of
 from tracemask._values.secrets import note_environment
@@ -131,7 +132,7 @@ def export(
         raise UsageError("Only --cases can write to standard output. Give a file's name.")
     if case_file and case_file.suffix.lower() in (".csv", ".tsv"):
         raise UsageError(f"Cases are written as JSON Lines. Name the file {case_file.stem}.jsonl.")
-    output.require_writable(otlp, parquet, case_file)
+    require_writable(otlp, parquet, case_file)
     opened = open_store(store)
     opened.require_traces()
     settle(opened)

@@ -20,7 +20,7 @@ import typer
 from typer import Option
 
 from tracemask._audit.settings import AuditSettings
-from tracemask._cli import options, output
+from tracemask._cli import options
 from tracemask._cli.flags import Flags, with_flags
 from tracemask._cli.targets import load_app
 from tracemask._monitor.monitor import Monitor, logger
@@ -29,6 +29,7 @@ from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.webhook import Webhook
 from tracemask._options import options_of
 from tracemask._replay.api import open_store
+from tracemask._report.files import require_writable
 from tracemask._tracing.export import destinations
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import interrupt_queries
@@ -58,7 +59,7 @@ def monitor(
     ] = None,
 ) -> None:
     """Audit live traffic round after round, and raise an alert when a verdict changes."""
-    output.require_writable(metrics_file)
+    require_writable(metrics_file)
     settings = MonitorSettings(**flags.of(MonitorSettings))
     hook = Webhook(webhook) if webhook else None
     opened = open_store(store)

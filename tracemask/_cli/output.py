@@ -43,17 +43,6 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def require_writable(*files: Path | None) -> None:
-    """Raise `UsageError` if a path is a folder, or its folder is missing.
-
-    It is checked before an audit spends anything.
-    """
-    for file in filter(None, files):
-        if file.is_dir() or not file.parent.is_dir():
-            why = "it is a folder" if file.is_dir() else f"there is no folder {file.parent}"
-            raise UsageError(f"Cannot write {file}: {why}.")
-
-
 def write(file: Path, text: str) -> None:
     if file == STANDARD_OUTPUT:
         sys.stdout.write(text)

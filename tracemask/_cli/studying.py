@@ -23,6 +23,7 @@ from tracemask._cli.flags import Flags, with_flags
 from tracemask._cli.targets import quiet_frameworks
 from tracemask._compare.judge import Judge
 from tracemask._options import split
+from tracemask._report.files import require_writable
 from tracemask._tracing.instrument import default_store
 from tracemask.studies._study import Study
 from tracemask_collector.errors import UsageError
@@ -74,7 +75,7 @@ def _publish(
     html: Path | None,
     lenient: bool,
 ) -> None:
-    output.require_writable(json_file, markdown, html)
+    require_writable(json_file, markdown, html)
     with output.working("") as update:
         update("Running the study")
         study = run()

@@ -8,6 +8,7 @@ from tracemask._apps.casefiles import CaseFileSettings, read_cases
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
 from tracemask._replay.api import open_store
+from tracemask._report.files import require_writable
 from tracemask._sessions.settings import SessionSettings
 from tracemask._trim.settings import TrimSettings
 from tracemask._trim.trim import Trim
@@ -25,7 +26,7 @@ def trim(
     html: options.HtmlFile = None,
 ) -> None:
     """Find the cheapest app with the same answers, as a plan. Exits 1 if it is not confirmed."""
-    output.require_writable(json_file, markdown, html)
+    require_writable(json_file, markdown, html)
     cases = read_cases(inputs, **flags.of(CaseFileSettings)) if inputs else None
     opened = open_store(store)
     app, settings = flags.load(target, TrimSettings)
@@ -45,7 +46,7 @@ def verify(
     html: options.HtmlFile = None,
 ) -> None:
     """Check that an edited app gives the stored answers. Exits 0 only if they are the same."""
-    output.require_writable(json_file, markdown, html)
+    require_writable(json_file, markdown, html)
     opened = open_store(store)
     opened.require_traces()
     app, settings = flags.load(target, SessionSettings)

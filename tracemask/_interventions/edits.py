@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter
 
-from tracemask._interventions import cuts  # noqa: F401 (its edits are read from commands too)
+from tracemask._interventions import caching, cuts  # noqa: F401 (their edits are read from commands too)
 from tracemask._interventions.handing_on import body_field, handed_on, undone, with_field
 from tracemask._interventions.intervention import (
     SHORT_NAMES,
@@ -157,6 +157,9 @@ class First(OutputEdit):
     count: NonNegativeInt
 
     def apply(self, output: Tree, site: Site) -> Tree:
+        return self.shortened(output)
+
+    def shortened(self, output: Tree) -> Tree:
         if paragraphs := content.paragraphs(output):
             return "".join(paragraphs[: self.count])
         if content.edit_lists(output, lambda items: [*items, None]) == output:

@@ -40,6 +40,8 @@ class Condition:
     """The app's code is not as it was recorded, so any request may be new."""
     sample: int = 0
     """New calls are shared only among replays with the same number."""
+    reuses: str | None = None
+    """The `variant` of another condition, whose paid replies it takes as its own."""
     detailed: bool = False
     """The trial holds its spans, and is not kept in memory."""
 
@@ -120,7 +122,7 @@ class Condition:
     @property
     def variant(self) -> str:
         """The label of its new calls. A replay reuses only those with its own label."""
-        return f"{self._purpose or 'masked'} {self.sample}"
+        return self.reuses or f"{self._purpose or 'masked'} {self.sample}"
 
     @property
     def _purpose(self) -> str:

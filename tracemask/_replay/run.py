@@ -72,6 +72,7 @@ class ReplayRun(OverseenRun):
         recording = baseline.recording
         root = recording.root.attributes
         self.greedy = bool(root.get(Attribute.GREEDY))
+        self.wants_plan = condition.edited or root.get(Attribute.PLAN_ARM) == "applied"
         self.root_attributes = {k: v for k, v in root.items() if k.startswith(Attribute.STATE)}
         self._recording, self._condition, self._runtime = recording, condition, runtime
         self._via = recording.via | job.paid[turn].via

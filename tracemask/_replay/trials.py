@@ -12,7 +12,7 @@ from tracemask._apps.workers import Fate, fate_of
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm.bills import Charge, after_a_pause, charges_of
 from tracemask._replay.baselines import Baseline
-from tracemask._replay.cache.keys import way_of
+from tracemask._replay.cache.keys import label_of, way_of
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.jobs import PlayedTurn
@@ -93,7 +93,8 @@ class Turn:
     def left_out(self) -> list[Span]:
         """The recorded model calls that this replay made to no model, and that `bill` lacks.
 
-        The rounds that an agent's model chose to do without do not count.
+        The rounds that an agent's model chose to do without do not count, nor do the calls of a
+        step that the app's plan skips.
         """
         before, now = _by_site(self.recording.spans), _by_site(self.spans())
         lacking = Counter(
@@ -103,8 +104,8 @@ class Turn:
                 if not _was_ended_by_model(calls, now[site])
             }
         )
-        found = []
-        for span in self.skipped_calls():
+        found, by_plan = [], {span.name for span in self.played.spans if span.source == "skipped"}
+        for span in (span for span in self.skipped_calls() if by_plan.isdisjoint(span.path)):
             if span.model_calls and span.span_id not in self.baseline.cached:
                 found += [span] * (lacking[_site(span)] > 0)
                 lacking[_site(span)] -= 1
@@ -134,7 +135,10 @@ class Turn:
 
 def _site(call: Span) -> tuple[str, ...]:
     """Where in the app a model call is made, whichever model it asks."""
-    return (*call.path, call.name.removesuffix(call.model or ""))
+    return (
+        *call.path,
+        call.name.removesuffix(label_of(call) if call.adapter == "http" else call.model or ""),
+    )
 
 
 def _by_site(spans: Iterable[Span]) -> dict[tuple[str, ...], list[Span]]:

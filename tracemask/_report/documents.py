@@ -99,6 +99,8 @@ class Advice:
     command: str = ""
     caution: str = ""
     """Why a person should look first."""
+    hunk: str = ""
+    """The proved edit, as a patch."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def _document(document: Document) -> Iterable[str]:
         f"## {escape(document.conclusion)}",
         *map(escape, document.lead),
         *(block for section in sections if section.rows for block in _section(section)),
+        *_hunks(document.advice),
         *_commands(document.advice[:1]),
         *(block for example in document.examples for block in _side_by_side(example)),
         *_closing(document.warnings, document.notes),
@@ -46,6 +47,13 @@ def _section(section: Section) -> list[str]:
     title = section.title and f"**{escape(section.title)}**"
     below = map(escape, (*section.footnotes, section.remark))
     return [title, table(section.headings, section.rows), *below]
+
+
+def _hunks(lists: Iterable[AdviceList]) -> Iterator[str]:
+    """Yield each proved edit once, as a block whose fence is longer than any run of ` in it."""
+    for hunk in dict.fromkeys(row.hunk for each in lists for row in each.rows if row.hunk):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", hunk))])
+        yield f"{fence}diff\n{wording.printable(hunk)}{fence}"
 
 
 def _commands(lists: Iterable[AdviceList]) -> list[str]:

@@ -133,6 +133,9 @@ class Call:
     peer: str | None = None
     """If an unmasked replay finds the call unrecorded, it is unreadable traffic to this peer."""
     is_edited: bool = False
+    on_answer: Callable[[bool, bool], bool] | None = None
+    """For a request that a plan edited. Told if that failed, and if the fault may pass, it says
+    whether to send the app's own."""
 
     def edit_request(self, edits: Sequence[EditFunction]) -> list[bool] | None:
         """Make these edits, in turn, to the request that a model is about to be sent.

@@ -75,7 +75,8 @@ def uninstrument() -> None:
     """Stop recording, write out what is waiting, and remove every patch."""
     global _outbox, _leave_exits
     Process.start_run = Process.sampler = Export.redactor = Export.version = None
-    adapters.uninstall()
+    if Run.rollout is None:  # whose cuts need the patches
+        adapters.uninstall()
     if _outbox is not None:
         _outbox.close()
         _outbox = None

@@ -14,7 +14,7 @@ from tracemask._tracing import web_responses
 from tracemask._tracing.calls import Call, Form
 from tracemask._tracing.context import Process, current_frame, is_unsampled
 from tracemask._tracing.naming import new_span
-from tracemask._tracing.runs import Frame, Run, contain, discard, open_frame
+from tracemask._tracing.runs import Frame, Run, SilentRun, contain, discard, open_frame
 from tracemask._tracing.sampling import conversations
 from tracemask._tracing.sampling.sampler import Keeps
 from tracemask._tracing.streams import relay, relay_async, serve_chunks
@@ -57,7 +57,7 @@ class Placeholder(Frame):
 def is_tracing() -> bool:
     """Whether calls made here are traced. If not, a seam can return before describing its call."""
     frame = open_frame.get()
-    is_wanted = Process.start_run is not None if frame is None else frame.is_wanted
+    is_wanted = bool(Process.start_run or Run.rollout) if frame is None else frame.is_wanted
     if not is_wanted and not (Process.exclusive and current_frame()):
         return False
     return not is_untraced.get()
@@ -97,14 +97,14 @@ def _begin(call: Call, parent: Frame | None, form: Form) -> Frame | None:
             return None
     try:
         if run is None:
-            start_run = Process.start_run
+            start_run = Process.start_run or (SilentRun if Run.rollout else None)
             if start_run is None or call.plumbing or is_unsampled():
                 return None
             if (run := _sampled_run(call, start_run)) is None:
                 return Placeholder(call)
             run.root_attributes[Attribute.APP] = app_name(call.target) or call.name
         frame = Frame(call, run, parent, form)
-        run.decide(frame)
+        frame.decide()
     except Exception as fault:
         contain(fault, call.name, run)
         return None
@@ -122,7 +122,7 @@ def _sampled_run(call: Call, start_run: Callable[[], Run]) -> Run | None:
         else Process.sampler.choose(call.name, conversations.ambient())
     )
     if is_kept is None:
-        return None
+        return SilentRun() if Run.rollout else None
     run = start_run()
     run.is_kept = is_kept
     run.root_attributes[Attribute.SAMPLED] = Process.sampler.rate

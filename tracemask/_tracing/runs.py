@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar, Token
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn, Protocol
 
 from tracemask._source.locations import callers_defined_at
 from tracemask._tracing import clock, ids
@@ -52,6 +52,20 @@ class ReplayStopped(Exception):
     """
 
 
+class Cuts(Protocol):
+    """The cuts that `tracemask.apply` makes in one run."""
+
+    def edit_request(self, call: Call, span: Span) -> None: ...
+
+    def decide(self, frame: Frame) -> None: ...
+
+
+class Rollout(Protocol):
+    """What `tracemask.apply` sets up in a process."""
+
+    def cutter_for(self, frame: Frame) -> Cuts | None: ...
+
+
 class Run:
     """One execution of the app, which gathers the spans of a trace and decides each call.
 
@@ -70,7 +84,12 @@ class Run:
     """We called the app, to record or replay it. Otherwise it is serving a request of its own."""
     is_over = False
     """A replay and its background work have ended, or have been given up on."""
+    is_silent = False
+    """It is not recorded, and has spans only so that a plan can find its steps."""
+    wants_plan = True
+    """If it is ours: the plan that the app applies is to be followed."""
     oversight: Oversight[Frame] | None = None
+    rollout: ClassVar[Rollout | None] = None
 
     def __init__(self, sink: Sink, entry: object = None) -> None:
         self.trace_id = ids.trace_id()
@@ -196,6 +215,22 @@ class Run:
         self._sink(self.spans)
 
 
+class SilentRun(Run):
+    """A run that stores nothing, for an unwanted trace in a process that follows a plan."""
+
+    is_silent = True
+
+    def __init__(self) -> None:
+        super().__init__(discard)
+        self.tracer = None
+
+    def decide(self, frame: Frame) -> None:
+        self.declared_conversation = self.declared_conversation or conversations.ambient()
+
+    def closed(self, frame: Frame) -> None:
+        self.finished |= frame.parent is None
+
+
 class Frame:
     """An open span: one call in progress, with what its run has decided to do with it.
 
@@ -207,6 +242,7 @@ class Frame:
     is_read_whole = False
     """Set by an adapter that must see all of a stream before the app sees any."""
     reach: Digests | None = None
+    _ready: Sequence[Any] = ()
 
     def __init__(self, call: Call, run: Run, parent: Frame | None, form: Form = "value") -> None:
         self.call = call
@@ -234,12 +270,37 @@ class Frame:
         elif call.kind == "model":
             for outer in self.ancestors():
                 outer.span.model_calls = 0
+        self._cuts: Cuts | None = None
+        if rollout := Run.rollout:
+            try:
+                self._cuts = rollout.cutter_for(self)
+                if self._cuts and call.kind == "model":
+                    self._cuts.edit_request(call, self.span)
+            except Exception as fault:
+                contain(fault, f"the plan at {self.span.name}", run)
         if call.kind == "model" and not (self.replaces and self.replaces.call.is_edited):
             run.edit_request(call, self.span)
             self.span.model = call.model
-        self.span.input, self.input_problem = encode(call.input)
+        self.input_problem: str | None = None
+        if not run.is_silent:
+            self.span.input, self.input_problem = encode(call.input)
         if run.tracer and not call.defers:
             self._mirror = mirror.start(run.tracer, self.span)
+
+    def decide(self) -> None:
+        """Settle what happens to the call: by the app's plan, if any, and then by the run."""
+        if self._cuts:
+            try:
+                self._cuts.decide(self)
+            except Exception as fault:
+                contain(fault, f"the plan at {self.span.name}", self.run)
+        if not self.served:
+            self.run.decide(self)
+
+    def skip(self, output: Tree) -> None:
+        """Have the call answered with `output`. If this raises, the call is executed after all."""
+        self._ready = [self._hand_on(output)]
+        self.served, self.span.source, self.span.model_calls = True, "skipped", 0
 
     @property
     def unedited_input(self) -> str:
@@ -315,7 +376,7 @@ class Frame:
                 if not isinstance(error, Exception):
                     self.run.stop(f"the error that {self.span.name} raised cannot be rebuilt")
             else:
-                result = self._hand_on(self._output)
+                result = self._ready[0] if self._ready else self._hand_on(self._output)
         except Exception as fault:
             contain(fault, self.span.name, self.run)
         if self._raises:
@@ -330,7 +391,7 @@ class Frame:
         `partial`: the reader left the stream early.
         """
         try:
-            if not self.dissolved:
+            if not self.dissolved and (self.rewrite or not self.run.is_silent):
                 result = self._capture(result, partial)
         except Exception as fault:
             self.span.unreplayable = f"recording it raised {type(fault).__name__}"
@@ -376,7 +437,11 @@ class Frame:
         if span.end_ns:
             return
         span.error = describe_error(error)
-        if self.call.kind in OUTSIDE_KINDS and isinstance(error, Exception):
+        if (
+            self.call.kind in OUTSIDE_KINDS
+            and not self.run.is_silent
+            and isinstance(error, Exception)
+        ):
             span.attributes[Attribute.RAISED] = encode(error).text
         if outage:
             span.attributes[Attribute.OUTAGE] = True

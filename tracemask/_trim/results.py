@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tracemask._compare.agreement.panel import Panel
 from tracemask._experiments.corpus import Input
-from tracemask._interventions.cuts import LastTurns
 from tracemask._interventions.edits import MUTE, written
 from tracemask._llm.bills import Charge
 from tracemask._report.advice import replay_command
@@ -18,9 +17,10 @@ from tracemask._trim.candidates.adjustments import beside_its_model
 from tracemask._trim.comparing import answers
 from tracemask._trim.cuts import Cut, Cuts, Measure, apportion
 from tracemask._trim.instructions import instruction
+from tracemask._trim.locations import own_locations
+from tracemask._trim.patching.patch import Patch
 from tracemask._trim.search import Failure, Look
 from tracemask._trim.shares import step_costs
-from tracemask._trim.source import SourceIndex
 from tracemask._verdicts.findings import Finding
 from tracemask_collector.texts import valid_unicode
 
@@ -45,6 +45,8 @@ class Stage(NamedTuple):
     """Those of the stage before, and then its own."""
     seen: Sequence[Seen]
     is_confirmed: bool
+    sample: int = 0
+    """The number of the replies that `seen` got."""
 
 
 def bills(seen: Sequence[Seen], measure: Measure) -> tuple[list[Charge], list[Charge]]:
@@ -71,10 +73,11 @@ class Describer:
         findings: Iterable[Finding],
         inputs: Sequence[Input],
         replay_arguments: Sequence[str],
+        patch: Patch,
     ) -> None:
         self._measure, self._panel, self._findings = measure, panel, findings
         self._inputs, self._replay_arguments = inputs, replay_arguments
-        self._source = SourceIndex()
+        self._patch, self._locations = patch, own_locations(inputs)
 
     def outcome(self, stages: Sequence[Stage], looks: Sequence[Look]) -> dict[str, Any]:
         """Return the fields of the `Plan` that the search fills in: its cuts, savings and harms.
@@ -134,7 +137,7 @@ class Describer:
         waits = apportion(cuts, _waits(before), _waits(after))
         return [
             parts.ReportedCut(
-                **self._change(beside_its_model(cut, cuts), example),
+                **self._change(cut, example, cuts),
                 saving=saving,
                 dollars_per_thousand=saving * thousand if is_priced else None,
                 seconds_per_run=wait / runs,
@@ -171,18 +174,9 @@ class Describer:
                     return replay_command(self._replay_arguments, trace, masks) or None
         return None
 
-    def _change(self, cut: Cut, example: Seen | None) -> dict[str, Any]:
-        location, edit = cut.location, instruction(cut)
-        is_spelt = (
-            cut.kind in ("items", "rounds")
-            and cut.was != cut.value
-            and not isinstance(cut.interventions[0].edit, LastTurns)
-        )
-        if cut.kind == "section":
-            location = self._source.passage(str(cut.value), location) or location
-        elif is_spelt and (setting := self._source.setting(location, cut.component, cut.was)):
-            location = setting.location
-            edit += f": `{setting.with_value(cut.was)}` to `{setting.with_value(cut.value)}`"
+    def _change(self, cut: Cut, example: Seen | None, plan: Cuts = ()) -> dict[str, Any]:
+        location, hunk = self._patch.shown(cut) or (self._locations.get(cut.component), None)
+        edit = instruction(cut := beside_its_model(cut, plan))
         edit += f". Also {', '.join(cut.adjustments)}" if cut.adjustments else ""
         own = {_FIELDS[cut.kind]: cut.value} if cut.kind in _FIELDS else {}
         own |= {"tool": cut.unit} if cut.kind == "clip" else {}
@@ -190,7 +184,8 @@ class Describer:
             "kind": cut.kind,
             # A program that deletes what a plan names must not delete code that has to stay.
             "component": cut.value if cut.interventions[0].edit == MUTE else cut.component,
-            "location": location,
+            "location": location or cut.location,
+            "hunk": hunk,
             "edit": edit,
             "replay": self._command(cut, example),
         } | own

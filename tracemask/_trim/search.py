@@ -112,6 +112,7 @@ class Look:
     cuts: Cuts
     seen: Sequence[Seen]
     agreement: Agreement
+    sample: int
 
 
 @dataclass
@@ -221,7 +222,7 @@ class Search:
         self.enter(f"Confirming the plan on {len(unseen)} unseen inputs")
         seen = self.bench.see_all(self.cuts, unseen, self.sample) if self._can_soften else []
         agreement = self.bench.panel.agreement([each.triangle for each in seen], margin, alpha)
-        return Look(self.cuts, seen, agreement)
+        return Look(self.cuts, seen, agreement, self.sample)
 
     def _fall_back(self, look: Look, unseen: Sequence[Input]) -> bool:
         """Soften the cuts that did harm in this look. Return whether another is worth its price."""

@@ -33,6 +33,7 @@ class Stages:
     done: list[Stage]
     """It starts with the stage of the cuts that are settled."""
     looks: list[Look] = field(default_factory=list)
+    _sample: int = 0
 
     def run(self, dials: Sequence[Dial]) -> None:
         search, settled = self.search, len(self.search.dials)
@@ -53,13 +54,14 @@ class Stages:
         self.checks.settle()
         if search.cuts == before.cuts:
             return
+        self._sample = search.sample
         seen, verdict = search.bench.see_all(search.cuts, search.inputs, search.sample), None
         if self.confirm and before.is_confirmed and self._is_worth_testing(seen):
             look = self.confirm(self._enough_inputs())
             own = {each for cut in search.cuts[search.fixed :] for each in cut.interventions}
             if any(own & each.run.acted for each in look.seen):  # or it showed nothing of them
                 self.looks.append(look)
-                seen, verdict = list(look.seen), look.agreement.verdict
+                seen, verdict, self._sample = list(look.seen), look.agreement.verdict, look.sample
         if search.cuts != before.cuts and verdict != "different" and self._saves(seen):
             self._add(seen, is_confirmed=verdict == "same")
         search.dials = search.dials[: len(self.done[-1].cuts)]
@@ -72,7 +74,7 @@ class Stages:
         return math.ceil(_ROOM * (self.looks[0].agreement.inputs + spare))
 
     def _add(self, seen: Sequence[Seen], *, is_confirmed: bool) -> None:
-        self.done.append(Stage(self.search.cuts, seen, is_confirmed))
+        self.done.append(Stage(self.search.cuts, seen, is_confirmed, self._sample))
 
     def _added_saving(self, seen: Sequence[Seen]) -> float:
         savings = results.savings(self.search.cuts, seen, self.checks.measure)

@@ -25,6 +25,7 @@ from tracemask._experiments.unusual import unusual_inputs
 from tracemask._llm.speakers import CannotAsk
 from tracemask._replay.conditions import Condition
 from tracemask._report import wording
+from tracemask._report.files import replace_whole, require_writable
 from tracemask._report.redacting import redact
 from tracemask._report.trimming.parts import AgreementResult
 from tracemask._report.trimming.plan import Plan
@@ -34,6 +35,8 @@ from tracemask._trim.bench import Bench, CutRun, Seen
 from tracemask._trim.candidates.gathering import Candidates
 from tracemask._trim.checks import Checks
 from tracemask._trim.cuts import Cuts, Measure, condition_of
+from tracemask._trim.handing_over import Handover
+from tracemask._trim.patching.patch import Patch
 from tracemask._trim.results import Stage
 from tracemask._trim.routes import spread
 from tracemask._trim.search import Failure, Look, Search, Split
@@ -50,6 +53,7 @@ _MOST_INPUTS = 1000
 _WORST_CASE = 4
 """Times the recording: once for second answers, and the rest to search and confirm."""
 _JUDGED_EACH = _WORST_CASE - 1
+_WAYS_TO_SHIP = "Add --diff FILE for a proved patch, or --plan FILE for `tracemask.apply`."
 _HIDDEN_REASONING = (
     "Stopped before the search, as some recorded streams do not count their reasoning, which may "
     "be most of the bill. Record with --inputs in a new store, or have the app pass "
@@ -62,11 +66,19 @@ class Trim(Session[TrimSettings]):
 
     _stopped: str | None = None
     """Why the search did not finish."""
+    _patch = Patch()
+    _plan_file = ""
 
     def run(self, cases: Sequence[Case] | None = None, *, is_saved: bool = True) -> Plan:
         """Record the `cases` that need it, search for a plan, and store that if `is_saved`."""
-        with self._replaying(self.settings.scheduler):
-            plan = self._run(self._start(cases, self.settings))
+        settings = self.settings
+        require_writable(settings.diff, settings.plan)
+        with self._replaying(settings.scheduler):
+            plan = self._run(self._start(cases, settings))
+        # Also when empty, so that no earlier plan's file is taken for this one's.
+        for file, text in ((settings.diff, self._patch.text()), (settings.plan, self._plan_file)):
+            if file:
+                replace_whole(file, text)
         redact(plan, self.store.folder)
         if is_saved:
             self.store.save_audit(self.id, self.app.name, plan.model_dump_json())
@@ -146,8 +158,22 @@ class Trim(Session[TrimSettings]):
             stages.stop()
             self._stop(f"Stopped, as {why}. Run it again to resume.")
         self._warn_about(comparer, bench.panel)
+
+        def test(cuts: Cuts) -> Sequence[Seen] | None:
+            if set(cuts) <= set(settled):
+                seen = bench.see_all(cuts, [each.input for each in for_free])
+                return None if any(each.is_odd for each in seen) else seen
+            seen = bench.see_all(cuts, unseen, search.sample)
+            found = bench.panel.agreement(
+                [s.triangle for s in seen], settings.margin, 1 - settings.confidence
+            )
+            return seen if found.verdict == "same" else None
+
+        confirmed = [stage for stage in stages.done if stage.is_confirmed and stage.cuts]
+        handover = self._hand_over(Handover(engine, inputs, measure, confirmed, test))
+        findings, arguments = candidates.deletions.findings, self._replay_arguments()
         describer = results.Describer(
-            measure, bench.panel, candidates.deletions.findings, inputs, self._replay_arguments()
+            measure, bench.panel, findings, inputs, arguments, self._patch
         )
         found = describer.outcome(stages.done, stages.looks)
         unread = (each.seen.triangle.is_judged for each in search.failures if each.seen)
@@ -160,8 +186,17 @@ class Trim(Session[TrimSettings]):
             **found,
             agreement=_agreement(next(iter(stages.looks), None), bench.panel, split, len(inputs)),
             failed=list(map(describer.failure, failures)),
-            notes=[*candidates.suggestions(list(settings.models)), *checks.notes],
+            notes=[*candidates.suggestions(list(settings.models)), *checks.notes, *handover],
         )
+
+    def _hand_over(self, handover: Handover) -> list[str]:
+        """Make the patch and the plan file, if they were asked for. Return the notes on them."""
+        if self.settings.diff:
+            self._patch = handover.patch(self._importable_name(), self._enter)
+        if self.settings.plan:
+            self._plan_file = handover.plan_file(self.app.name).model_dump_json(indent=1) + "\n"
+        is_unasked = handover.stages and not (self.settings.diff or self.settings.plan)
+        return [_WAYS_TO_SHIP] if is_unasked else handover.notes
 
     def _plan(self, inputs: Sequence[Input], measure: Measure, **found: Any) -> Plan:
         """Build the `Plan`. `found` holds the fields that the search fills in; else it is empty."""

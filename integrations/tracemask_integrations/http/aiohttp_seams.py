@@ -26,7 +26,13 @@ from tracemask.adapter import (
 )
 from tracemask_integrations.http import nested, tapes
 from tracemask_integrations.http.apis import is_model_path
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe_or_guard, guard
+from tracemask_integrations.http.exchange import (
+    Request,
+    begin_exchange,
+    describe_or_guard,
+    guard,
+    should_resend,
+)
 from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.responses import Response, refusal
 
@@ -66,11 +72,15 @@ async def _middleware(is_decoded: bool, request: Any, send: Any) -> Any:
     if ours is None or frame is None:
         return await send(request)
     with sending(frame, ours) as seen:
+        own = request.url, body, request.headers.copy()
         if ours.is_changed:
-            request.url = type(request.url)(ours.url, encoded=True)
-            await request.update_body(ours.body)
-            request.headers.update(ours.new_headers)
+            url = type(request.url)(ours.url, encoded=True)
+            await _rewrite(request, url, ours.body, ours.new_headers)
         response = seen(await send(request))
+        if ours.is_changed and should_resend(frame, response.status):
+            response.close()
+            await _rewrite(request, *own)
+            response = await send(request)
         status, headers = response.status, response.headers
         if status == HTTPStatus.SWITCHING_PROTOCOLS:  # what follows is no body
             tapes.finish(frame, status, headers, b"")
@@ -84,6 +94,12 @@ async def _middleware(is_decoded: bool, request: Any, send: Any) -> Any:
             return response
         body = decode(await response.read())
     return _respond(request, *tapes.finish(frame, status, headers, body))
+
+
+async def _rewrite(request: Any, url: Any, body: bytes | None, headers: Any) -> None:
+    request.url = url
+    await request.update_body(body)
+    request.headers.update(headers)
 
 
 async def _body(request: Any) -> bytes | None:

@@ -15,7 +15,12 @@ from urllib.parse import urlsplit
 from tracemask.adapter import Entry, ReplayStopped, Seam, contained, inside, refuse_overrun
 from tracemask_integrations.http import framing, sse, tapes
 from tracemask_integrations.http.apis import is_model_path
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe_model
+from tracemask_integrations.http.exchange import (
+    Request,
+    begin_exchange,
+    describe_model,
+    should_resend,
+)
 from tracemask_integrations.http.responses import Response, refusal
 
 
@@ -36,6 +41,9 @@ def _send(wrapped: Any, _session: Any, args: Any, kwargs: Any) -> Any:
             return _respond(request, result, result.headers, frame)
         with inside(frame, is_remote=True):
             response = wrapped(_changed(request, ours) if ours.is_changed else request)
+            if ours.is_changed and should_resend(frame, response.status_code):
+                response.raw.close()
+                response = wrapped(request)
             status, headers = response.status_code, response.headers
             if framing.BINARY in headers.get("content-type", "") and not frame.buffered:
                 _tee(response.raw, tapes.Tape(frame, status, headers))

@@ -21,7 +21,7 @@ from tracemask.adapter import (
     skip_in_replay,
 )
 from tracemask_integrations.http import tapes
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe, should_resend
 from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.responses import Response, refusal
 
@@ -53,6 +53,9 @@ def _stream(wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
             return _respond(frame.serve(), frame)
         with sending(frame, ours) as seen:
             response = seen(wrapped(request))
+            if ours.is_changed and should_resend(frame, response.status):
+                response.read()
+                response = wrapped(*args, **kwargs)
             status, headers = response.status, _by_name(response.headers)
             body = response.read() if frame.buffered else None
         if body is not None:
@@ -78,6 +81,9 @@ async def _stream_async(wrapped: Any, _transport: Any, args: Any, kwargs: Any) -
             return _respond(await frame.serve_async(), frame, is_async=True)
         with sending(frame, ours) as seen:
             response = seen(await wrapped(request))
+            if ours.is_changed and should_resend(frame, response.status):
+                await response.read()
+                response = await wrapped(*args, **kwargs)
             status, headers = response.status, _by_name(response.headers)
             body = await response.read() if frame.buffered else None
         if body is not None:

@@ -28,8 +28,9 @@ from tracemask.adapter import (
 from tracemask_collector.spans import Attribute
 from tracemask_integrations.http import background, nested, signing, stream_usage
 from tracemask_integrations.http.apis import GENERATING, Endpoint, Json, endpoint_of
+from tracemask_integrations.http.empty_replies import empty_reply
 from tracemask_integrations.http.prompts import Post, Prompter, post_directly
-from tracemask_integrations.http.replies import ModelShape, ServiceShape
+from tracemask_integrations.http.replies import ModelShape, ServiceShape, service_outage
 
 _VOLATILE_HEADER = re.compile(
     r"\b(idempotency|request-?id|trace(parent|state|id)?|baggage|correlation|stainless|date"
@@ -94,6 +95,18 @@ def begin_exchange(
     return frame
 
 
+def should_resend(frame: Frame, status: int) -> bool:
+    """Whether a plan's edit of this request met an error, so that the app's own is to be sent.
+
+    A replay never does that, as it is there to show such a failure.
+    """
+    if frame.call.on_answer is None or frame.run.replaying:
+        return False
+    with contained("a plan's request"):
+        return frame.call.on_answer(status >= 400, service_outage(status) is not None)
+    return status >= 400
+
+
 def _ask_for_all(request: Request, shape: ModelShape, frame: Frame) -> None:
     """Change what is sent so that the reply holds all that we need. The trace keeps the app's."""
     if shape.is_background and frame.run.replaying:
@@ -136,6 +149,7 @@ def _model_call(request: Request, content: Any) -> Call | None:
         ModelShape(
             api,
             address.netloc,
+            empty=partial(empty_reply, endpoint, request.url, content),
             is_background=content.get("background") is True and not content.get("stream"),
         ),
         anonymous=True,

@@ -22,7 +22,7 @@ from tracemask.adapter import (
     refuse_overrun,
 )
 from tracemask_integrations.http import nested, tapes
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe, should_resend
 from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.pools import for_this_loop, with_new_pool
 from tracemask_integrations.http.prompts import PATIENCE_SECONDS
@@ -72,9 +72,9 @@ def _send_and_wait(send: Any, transport: Any, request: Any) -> Any:
 
 
 def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) -> Any:
-    library = sys.modules[name]
+    library, [own] = sys.modules[name], args or kwargs.values()
     try:
-        frame, request = _begin(library, wrapped, *args, **kwargs)
+        frame, request = _begin(library, wrapped, own)
         if frame is None:
             with sending(None, request) as seen:
                 return seen(wrapped(request))
@@ -82,6 +82,9 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
             return _respond(library, frame.serve(), frame)
         with sending(frame, request) as seen:
             response = seen(wrapped(request))
+            if request is not own and should_resend(frame, response.status_code):
+                response.close()
+                response = wrapped(own)
             if frame.buffered:
                 response.read()
         return _pass_on(library, frame, response)
@@ -91,9 +94,9 @@ def _handle(name: str, wrapped: Any, _transport: Any, args: Any, kwargs: Any) ->
 
 async def _handle_async(name: str, wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
     library, wrapped = sys.modules[name], for_this_loop(wrapped, transport)
-    waiting = partial(_send_and_wait, wrapped, transport)
+    waiting, [own] = partial(_send_and_wait, wrapped, transport), args or kwargs.values()
     try:
-        frame, request = _begin(library, waiting, *args, **kwargs)
+        frame, request = _begin(library, waiting, own)
         if frame is None:
             with sending(None, request) as seen:
                 return seen(await wrapped(request))
@@ -101,6 +104,9 @@ async def _handle_async(name: str, wrapped: Any, transport: Any, args: Any, kwar
             return _respond(library, await frame.serve_async(), frame)
         with sending(frame, request) as seen:
             response = seen(await wrapped(request))
+            if request is not own and should_resend(frame, response.status_code):
+                await response.aclose()
+                response = await wrapped(own)
             if frame.buffered:
                 await response.aread()
         return _pass_on(library, frame, response)

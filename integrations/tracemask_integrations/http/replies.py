@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -110,7 +111,10 @@ class ModelShape(Shape):
     The text and tool calls are the content. Unmasked, the body is served as it came.
     """
 
-    def __init__(self, api: Api, host: str, *, is_background: bool = False) -> None:
+    def __init__(
+        self, api: Api, host: str, *, empty: Callable[[], Response], is_background: bool = False
+    ) -> None:
+        self._empty = empty
         self.is_background = is_background
         self.asked_for_counts = False
         """We asked for the stream's counts, and the app does not expect them."""
@@ -168,7 +172,9 @@ class ModelShape(Shape):
         except (ValueError, LookupError, TypeError, AttributeError):
             return None
 
-    def restore(self, contribution: Reply) -> Response:
+    def restore(self, contribution: Reply | None) -> Response:
+        if contribution is None:
+            return self._empty()
         wire, api = contribution.wire, self.api
         body, message, form = wire["body"], self._read(wire), _framing(wire)
         content, calls = contribution.content, contribution.tool_calls

@@ -14,7 +14,7 @@ from typing import Any
 
 from tracemask.adapter import Entry, Frame, Seam, contained
 from tracemask_integrations.http import nested, tapes, wire
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe
+from tracemask_integrations.http.exchange import Request, begin_exchange, describe, should_resend
 from tracemask_integrations.http.outgoing import sending
 from tracemask_integrations.http.prompts import PATIENCE_SECONDS
 from tracemask_integrations.http.responses import Response
@@ -34,12 +34,16 @@ def _send(wrapped: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
             return seen(wrapped(request, *args, **kwargs))
     if frame.served:
         return _respond(adapter, request, frame.serve(), frame)
+    own = request
     if ours.is_changed:
         request = request.copy()
         request.url, request.body = ours.url, ours.body
         request.headers.update(ours.new_headers)
     with sending(frame, request) as seen:
         response = seen(wrapped(request, *args, **kwargs))
+        if request is not own and should_resend(frame, response.status_code):
+            response.close()
+            response = wrapped(own, *args, **kwargs)
         nested.watch_reading(frame, response)
         if kwargs.get("stream") and not frame.buffered:
             response.raw = _tee(response, frame)

@@ -16,7 +16,12 @@ from urllib.parse import urlsplit
 from tracemask.adapter import Frame, Seam, contained, current_frame, watched_frame
 from tracemask_integrations.http import tapes, wire
 from tracemask_integrations.http.apis import is_model_path
-from tracemask_integrations.http.exchange import Request, begin_exchange, describe_or_guard
+from tracemask_integrations.http.exchange import (
+    Request,
+    begin_exchange,
+    describe_or_guard,
+    should_resend,
+)
 from tracemask_integrations.http.outgoing import sending
 
 _LARGEST_HELD = 32 * 2**20
@@ -108,7 +113,7 @@ class _HeldSocket:
             elif not frame.served:
                 with sending(frame, request):
                     connection.send(self._changed(request) if request.is_changed else self._written)
-                _AwaitedReply(connection, frame, request)
+                _AwaitedReply(connection, frame, request, self._written)
             elif "expect" in request.headers:
                 frame.run.stop(f"{frame.span.name} is an upload that cannot be withheld")
             else:
@@ -133,8 +138,10 @@ class _AwaitedReply:
     It holds the connection by a weak proxy, so that dropping that ends the span at once.
     """
 
-    def __init__(self, connection: Any, frame: Frame, request: Request) -> None:
+    def __init__(self, connection: Any, frame: Frame, request: Request, own: bytearray) -> None:
+        """`own` is the request as the app wrote it."""
         self._connection, self._frame, self._request = connection, frame, request
+        self._own = own
         self._class: Any = connection.response_class
         if isinstance(self._class, _AwaitedReply):  # nobody asked for the last reply
             self._class = self._class._class
@@ -148,11 +155,22 @@ class _AwaitedReply:
             response.begin = partial(self._begin, response)
         return response
 
+    def _resend(self, response: Any) -> None:
+        """Send the app's own request on a new socket, and have `response` read that reply."""
+        response.fp.close()
+        self._connection.sock.close()
+        self._connection.connect()
+        self._connection.sock.sendall(self._own)
+        response.fp, response.headers = self._connection.sock.makefile("rb"), None
+        response.begin()
+
     def _begin(self, response: Any) -> None:
         del response.begin
         frame = self._frame
         with sending(frame, self._request) as seen:
             response.begin()
+            if self._request.is_changed and should_resend(frame, response.status):
+                self._resend(response)
             status, headers = seen(response).status, response.headers
             if not frame.buffered and response.length != 0:
                 response.fp = _Tee(response, frame)

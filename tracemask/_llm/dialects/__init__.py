@@ -7,6 +7,8 @@ gives the neutral request with no app and no adapter.
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from tracemask._llm.dialects.dialect import Dialect
@@ -16,7 +18,7 @@ from tracemask._llm.request import EditFunction, ModelRequest, NotEditable
 from tracemask._values.content import plain
 from tracemask_collector.spans import Attribute, Span
 
-__all__ = ["DIALECTS", "Dialect", "can_edit", "request_of"]
+__all__ = ["DIALECTS", "Dialect", "request_of", "rewritten"]
 
 # A stored request may be cut short or redacted, or another tool's.
 _UNREADABLE = (NotEditable, ValueError, LookupError, TypeError, AttributeError)
@@ -42,13 +44,17 @@ def request_of(call: Span) -> ModelRequest | None:
         return None
 
 
-def can_edit(call: Span, edit: EditFunction) -> bool:
-    """Whether an edit changes a stored call's request, and can be written in its dialect."""
+def rewritten(call: Span, edits: Sequence[EditFunction]) -> tuple[Given, Given] | None:
+    """A stored call's request before and after some edits, in its own dialect.
+
+    None if they change nothing, or cannot be written.
+    """
     try:
         dialect, given = _as_sent(call)
-        return dialect.edited(given, edit) is not None
+        new = dialect.edited(given, lambda request: reduce(lambda r, edit: edit(r), edits, request))
     except _UNREADABLE:
-        return False
+        return None
+    return (given, new) if new else None
 
 
 def _as_sent(call: Span) -> tuple[Dialect, Given]:

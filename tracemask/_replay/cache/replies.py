@@ -29,6 +29,10 @@ class Replies:
     def __reduce__(self) -> tuple[Any, ...]:
         return Replies, (self._calls,)
 
+    def plus(self, calls: Iterable[Span]) -> Replies:
+        """A new index, of these calls too."""
+        return Replies([*self._calls, *calls])
+
     def add(self, call: Span) -> None:
         self._calls.append(call)
         self._children[call.parent_id].append(call)

@@ -18,6 +18,7 @@ from tracemask._replay.processes.relay import HostProcess
 from tracemask._replay.processes.replayer import ReplayDesk
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.trials import Trial
+from tracemask_collector.spans import Span
 
 
 class CannotStart(Exception):
@@ -27,9 +28,17 @@ class CannotStart(Exception):
 class FreshProcess:
     """Runs trials in a new process, which lasts as long as the `with`. They are not stored."""
 
-    def __init__(self, replayer: Replayer, target: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        replayer: Replayer,
+        target: str,
+        environment: Mapping[str, str],
+        copies: Mapping[str, str] | None = None,
+    ) -> None:
+        """`copies`: as in `Setup`."""
         self._replayer = replayer
-        self._setup = setup_for(target, replayer.settings, environment, is_cold=True)
+        setup = setup_for(target, replayer.settings, environment, is_cold=True)
+        self._setup = replace(setup, copies=copies or {})
 
     def __enter__(self) -> Self:
         self._host = HostProcess(is_silent=True)
@@ -38,10 +47,20 @@ class FreshProcess:
     def __exit__(self, *_: object) -> None:
         self._host.end()
 
-    def trial(self, recordings: Sequence[Recording], condition: Condition) -> Trial:
-        """Replay one input in the new process, and assess it here. Raises `CannotStart`."""
+    def trial(
+        self,
+        recordings: Sequence[Recording],
+        condition: Condition,
+        replies: Sequence[Sequence[Span]] = (),
+    ) -> Trial:
+        """Replay one input in the new process, and assess it here. Raises `CannotStart`.
+
+        `replies` are, for each turn, further ones to serve as if they had been paid for.
+        """
         replayer, host = self._replayer, self._host
         job = replayer.job(recordings, condition)
+        if any(replies):
+            job = replace(job, paid=[a.plus(b) for a, b in zip(job.paid, replies, strict=True)])
         desk = ReplayDesk(replayer, job)
         try:
             host.send(None, pickle.dumps((self._setup, pickle.dumps(Assignment(_cold(job))))))

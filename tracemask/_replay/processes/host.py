@@ -32,7 +32,7 @@ from tracemask._replay.cache.own_calls import OwnCalls
 from tracemask._replay.conditions import UNMASKED
 from tracemask._replay.jobs import Job, Played, Runtime
 from tracemask._replay.play import play
-from tracemask._replay.processes import same_code
+from tracemask._replay.processes import overlay, same_code
 from tracemask._replay.processes.messages import Assignment, Setup
 from tracemask._tracing.runs import Frame, Run, discard
 from tracemask._tracing.unwatched import unwatched
@@ -160,6 +160,8 @@ class _Host:
             os.environ.setdefault(variable, value)
         self._modules = set(sys.modules)
         _make_importable(setup)
+        if setup.copies:
+            overlay.read_instead(setup.copies)
         self._is_cold = setup.is_cold
         app = _load_quietly(setup.target) if setup.is_cold else take_over(setup.target)
         self._runtime = Runtime(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tracemask._replay.jobs import Job
 from tracemask._replay.settings import ReplaySettings
@@ -37,6 +37,8 @@ class Setup:
     audit_paraphrases: bool
     is_cold: bool
     """Nothing is replayed but what is asked for, and importing the app may not act outside."""
+    copies: Mapping[str, str] = field(default_factory=dict)
+    """By the real path of a file of the app, an edited copy to read in its place."""
 
 
 @dataclass(frozen=True)

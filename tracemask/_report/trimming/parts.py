@@ -38,6 +38,8 @@ class Change(BaseModel):
     effort: str | None = None
     text: str | None = None
     tool: str | None = None
+    hunk: str | None = None
+    """With `--diff`, the edit to the source that was proved to make it, as a patch."""
     replay: str | None = None
     """The command that replays one trace with this cut alone."""
 

@@ -100,6 +100,7 @@ class Plan(Documented):
                 ),
                 command=cut.replay or "",
                 caution=cut.why_read_first or "",
+                hunk=cut.hunk or "",
             )
             for cut in cuts
         ]

@@ -13,7 +13,7 @@ from typing import Any
 from tracemask._tracing.calls import Call, Form, Wrapper
 from tracemask._tracing.context import Process
 from tracemask._tracing.interceptor import Placeholder, run_in
-from tracemask._tracing.runs import Frame, open_frame
+from tracemask._tracing.runs import Frame, Run, open_frame
 from tracemask._tracing.sampling.conversations import ambient
 from tracemask._tracing.streams import relay, relay_async
 
@@ -62,8 +62,8 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
     def choose(instance: Any, args: Any, kwargs: Any) -> Placeholder | None:
         """Return sampling's choice for this call, or None if it is not for this call to choose."""
         sampler = Process.sampler
-        if sampler is None or open_frame.get() is not None or Process.exclusive:
-            return None
+        if sampler is None or open_frame.get() is not None or Process.exclusive or Run.rollout:
+            return None  # a plan needs the spans of every call, kept or not
         try:
             conversation = ambient() or (
                 conversation_of and conversation_of(instance, args, kwargs)

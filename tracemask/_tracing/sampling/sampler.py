@@ -21,6 +21,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=chance.seed)
 
 
+def falls_within(name: str, share: float) -> bool:
+    """Whether a name is among a share of all names, by a draw that every process makes alike."""
+    # The multiplier scatters the checksums of ids that differ by a digit.
+    return zlib.crc32(name.encode("utf-8", "replace")) * 0x9E3779B1 & 0xFFFFFFFF < share * 2**32
+
+
 class Sampler:
     """A sampler that keeps a share of whole conversations, and of the traces that are in none.
 
@@ -35,7 +41,6 @@ class Sampler:
         if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate <= 1:
             raise UsageError(f"sample is the share of traces to keep, from 0 to 1, not {rate!r}.")
         self.rate = rate
-        self._kept_checksums = int(rate * 2**32)
         self._names_late: dict[object, bool] = {}
 
     def choose(self, entry: object, conversation: str | None) -> Keeps | None:
@@ -43,15 +48,14 @@ class Sampler:
 
         None if this call of `entry` need not be recorded at all.
         """
-        drawn = chance.random() < self.rate if conversation is None else self._draw(conversation)
+        drawn = (
+            chance.random() < self.rate
+            if conversation is None
+            else falls_within(conversation, self.rate)
+        )
         if drawn or (self.rate and self._names_late.get(entry, True)):
             return partial(self._keeps, entry, drawn, conversation)
         return None
-
-    def _draw(self, conversation: str) -> bool:
-        # The multiplier scatters the checksums of ids that differ by a digit.
-        checksum = zlib.crc32(conversation.encode("utf-8", "replace"))
-        return checksum * 0x9E3779B1 & 0xFFFFFFFF < self._kept_checksums
 
     def _keeps(
         self, entry: object, drawn: bool, known: str | None, conversation: str | None
@@ -63,4 +67,4 @@ class Sampler:
             self._names_late.setdefault(entry, False)
             return drawn
         self._names_late[entry] = True
-        return self._draw(conversation)
+        return falls_within(conversation, self.rate)

@@ -11,7 +11,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.caching import TOOLS, Cache, mark_for
 from tracemask._interventions.intervention import Intervention
-from tracemask._llm.dialects import DIALECTS, can_edit
+from tracemask._llm.dialects import DIALECTS, rewritten
 from tracemask._llm.models import facts_of
 from tracemask._llm.request import ModelRequest
 from tracemask._replay.conditions import Condition
@@ -107,7 +107,7 @@ class Marking:
         has_key = request.cache_key or not (request.api and DIALECTS[request.api].cache_key)
         if not has_key and self.measure.cache.share_that_came(charge) < _MISSING:
             found.append(Cache(key=f"{zlib.crc32(step.name.encode()):08x}"))
-        return [option for option in found if can_edit(step.spans[0], option.apply)]
+        return [option for option in found if rewritten(step.spans[0], [option.apply])]
 
     def _cost(self, marks: Marks) -> float:
         return self.measure.total(replace(self.measure, marks=marks).recorded(self._inputs))

@@ -1,0 +1,229 @@
+"""`trim --diff`: every patch is applied with git, and the patched app is then run for real."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from trim_kit import order_in
+
+import tracemask
+from tracemask._apps.loading import load
+from tracemask._trim.patching.files import SourceFile, unified
+
+ORDERS = [f"order {number}" for number in range(100, 116)]
+SHOP = '''import os
+
+import httpx
+import settings
+import yaml
+
+import tracemask
+
+http = httpx.Client(base_url=os.environ["OPENAI_BASE_URL"])
+CONFIG = yaml.safe_load(open("config.yaml"))
+
+
+def ask(prompt):  # shared by every step
+    said = [{"role": "user", "content": prompt}]
+    reply = http.post("/chat/completions", json={"model": settings.MODEL, "messages": said})
+    return reply.json()["choices"][0]["message"]["content"]
+
+
+def find(order, limit, timeout):
+    return [f"Page {n} of {order}. " + "Text. " * 40 for n in range(limit)]
+
+
+@tracemask.component(kind="retriever")
+def search(order):
+    return find(order, timeout=5, limit=settings.TOP_K)
+
+
+@tracemask.component(kind="retriever")
+def reviews(order):
+    return find(order + " reviews", CONFIG["reviews"], 4)
+
+
+@tracemask.component
+def mood(order):
+    return ask(f"Guess the mood of {order}. " + "Look closely. " * 60)
+
+
+@tracemask.component
+def sort(order):
+    return ask(f"Sort {order}. " + "Take care. " * 60)
+
+
+@tracemask.component
+def write(order, kind, pages):
+    return ask(f"Write on {order}, a {kind}.\\n" + "\\n".join(pages))
+
+
+def report():
+    """No input reaches this."""
+    return ask("Sum up the day")
+
+
+def answer(order):
+    felt = mood(order)  # for later
+    kind = sort(order)
+    return write(order, kind, search(order) + reviews(order))
+'''
+
+
+def shop(request):
+    text, order = request.text, order_in(request.text)
+    if not text.startswith("Write"):
+        return f"kind{order}"
+    needs = (f"Page 1 of order {order}.", f"Page 0 of order {order} reviews", f"kind{order}")
+    is_right = request.body["model"] == "gpt-4o" and all(each in text for each in needs)
+    return f"Sent {order}" if is_right else "No idea"
+
+
+def patched(model, files, **options):
+    """Trims app.py:answer and applies the patch. Returns the plan, and the invoice's fall."""
+    for name, text in files.items():
+        Path(name).write_bytes(text.encode())
+    run = [
+        sys.executable,
+        "-c",
+        "import app; print([app.answer(f'order {n}') for n in range(900, 906)])",
+    ]
+
+    def billed():
+        model.invoice.clear()
+        return subprocess.check_output(run), model.invoice.dollars
+
+    plan = tracemask.trim(load("app.py:answer"), ORDERS, margin=0.36, diff="plan.patch", **options)
+    assert {name: Path(name).read_bytes().decode() for name in files} == files
+    answers, before = billed()
+    subprocess.run(["git", "apply", "plan.patch"], check=True)
+    new_answers, after = billed()
+    assert new_answers == answers
+    return plan, 1 - after / before
+
+
+def test_a_patch_reaches_settings_and_one_use_of_a_shared_helper_and_keeps_the_rest(model):
+    model.script = shop
+    files = {
+        "app.py": SHOP,
+        "settings.py": 'MODEL = "gpt-4o"\r\nTOP_K = 5  # pages',
+        "config.yaml": "retries: 4\nreviews: 4  # of customers\n",
+    }
+    plan, saved = patched(model, files, models="gpt-4o-mini", keep="section")
+
+    assert Path("settings.py").read_bytes() == b'MODEL = "gpt-4o"\r\nTOP_K = 2  # pages'
+    assert Path("config.yaml").read_text() == "retries: 4\nreviews: 1  # of customers\n"
+    code = Path("app.py").read_text()
+    assert "timeout=5" in code and "felt" not in code and "# shared by every step" in code
+    assert code.count('model="gpt-4o-mini"') == 1 and 'ask("Sum up the day")' in code
+    assert saved == pytest.approx(plan.saving, abs=0.02)
+    places = {cut.component: cut.location for cut in plan.cuts}
+    assert (places["search"], places["reviews"]) == ("settings.py:2", "config.yaml:2")
+    assert "```diff\n--- a/settings.py" in plan.to_markdown()
+    assert "<ins>+TOP_K = 2" in plan.to_html()
+
+
+CLAUDE = """import anthropic
+
+client = anthropic.Anthropic()
+RULES = "Be exact. " * 800
+
+
+def answer(order):
+    said = [{"role": "user", "content": order}]
+    for _ in range(3):
+        reply = client.messages.create(
+            model="claude-sonnet-4-6",
+            max_tokens=500,
+            system=RULES,
+            messages=said,
+        )
+        said += [
+            {"role": "assistant", "content": reply.content[0].text},
+            {"role": "user", "content": f"More on {order}. " * 100},
+        ]
+    return [each["content"] for each in said[1::2]]
+"""
+
+
+def test_cache_marks_are_patched_in(model):
+    model.script = lambda request: f"Part {len(request.messages)} of {order_in(request.text)}"
+    plan, saved = patched(model, {"app.py": CLAUDE}, keep=["section", "items"])
+    assert [cut.kind for cut in plan.cuts] == ["cache"] and saved > 0.6
+    assert '"text": RULES, "cache_control"' in Path("app.py").read_text()
+    assert '\n            cache_control={"type": "ephemeral"},\n' in Path("app.py").read_text()
+
+
+GRAPH = """from typing import TypedDict
+
+from langchain_openai import ChatOpenAI
+from langgraph.graph import StateGraph
+
+llm = ChatOpenAI(model="gpt-4o")
+
+
+class State(TypedDict, total=False):
+    order: str
+    mood: str
+    kind: str
+    text: str
+
+
+def mood(state):
+    return {"mood": llm.invoke(f"Guess {state['order']}").content}
+
+
+def sort(state):
+    return {"kind": llm.invoke(f"Sort {state['order']}").content}
+
+
+def write(state):
+    pages = f"Page 1 of {state['order']}. Page 0 of {state['order']} reviews"
+    return {"text": llm.invoke(f"Write {pages} {state['kind']}").content}
+
+
+graph = StateGraph(State).add_sequence([mood, sort, write]).set_entry_point("mood").compile()
+
+
+def answer(order):
+    return graph.invoke({"order": order})["text"]
+"""
+
+
+def test_one_node_of_a_graph_gets_a_client_of_its_own(model):
+    model.script = shop
+    plan, saved = patched(model, {"app.py": GRAPH}, models="gpt-4o-mini")
+    assert all(cut.hunk for cut in plan.cuts) and len(plan.cuts) == 2
+    assert 'llm = ChatOpenAI(model="gpt-4o")\nllm_gpt_4o_mini = ' in Path("app.py").read_text()
+    assert saved == pytest.approx(plan.saving, abs=0.02)
+
+
+def test_without_a_proof_a_cut_is_at_its_own_step_and_not_at_the_wrapper(model, chat):
+    model.script = lambda request: f"Code for order {order_in(request.text)}"
+
+    def first(order):
+        return chat(f"Find {order}", model="gpt-4o")
+
+    def second(code):
+        return chat(f"Restate {code}", model="gpt-4o")
+
+    def run(order):
+        return second(first(order))
+
+    def wrapper(order):
+        return run(order)
+
+    plan = tracemask.trim(wrapper, ORDERS, margin=0.36, models="gpt-4o-mini", diff="plan.patch")
+    lines = {int(cut.location.rpartition(":")[2]) for cut in plan.cuts}
+    assert lines == {each.__code__.co_firstlineno for each in (first, second)}
+    assert Path("plan.patch").read_text() == "" and "No patch was made" in " ".join(plan.notes)
+
+
+def test_splices_keep_a_byte_order_mark_and_text_that_is_not_ascii():
+    Path("my app.py").write_text("\ufeffé = f('ü', 5)\n", encoding="utf-8")
+    file = SourceFile(Path("my app.py"), "my app.py")
+    [five] = (node for node in file.nodes if vars(node).get("value") == 5)
+    Path("edit.patch").write_bytes(unified([file.replacing(five, "2")]).encode())
+    subprocess.run(["git", "apply", "edit.patch"], check=True)
+    assert Path("my app.py").read_text(encoding="utf-8") == "\ufeffé = f('ü', 2)\n"

@@ -1,0 +1,1 @@
+"""Making a plan's cuts in a running app: the plan file, and `tracemask.apply`."""

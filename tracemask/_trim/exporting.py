@@ -1,0 +1,173 @@
+"""Turning a plan's cuts into the file that `apply` reads."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+from tracemask._experiments.corpus import Input
+from tracemask._experiments.engine import Engine
+from tracemask._interventions.edits import MUTE
+from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._llm.dialects import request_of
+from tracemask._llm.dialects.paths import get
+from tracemask._llm.request import ModelRequest
+from tracemask._replay.conditions import Condition, Mode
+from tracemask._shipping import prompts
+from tracemask._shipping.plan_file import EDITS, CutSet, EditOf, PlanFile, PlannedCut, Stub
+from tracemask._trim.candidates.lists import texts_in
+from tracemask._trim.cuts import Cut, Cuts, condition_of
+from tracemask._values import content
+from tracemask_collector.secrets.rules import has_stand_in
+from tracemask_collector.spans import Attribute, Span
+
+_READ_ON = 60
+_STUBBED_ON = 8
+_NEEDS_THE_PATCH = "it changes the app's own code, which only the patch can"
+_UNCONFIRMED = "the cuts that can be applied were not confirmed without the others"
+
+Confirm = Callable[[Cuts], float | None]
+"""Gives the saving of some cuts if they are confirmed together, testing them if need be."""
+
+
+class Exporter:
+    """Works out which cuts can be made in a running app, and how."""
+
+    def __init__(self, engine: Engine, inputs: Sequence[Input]) -> None:
+        self._engine, self._inputs = engine, inputs[:_READ_ON]
+        self._planned: dict[Cut, PlannedCut | str] = {}
+
+    def file(self, app: str, stages: Sequence[Cuts], confirm: Confirm) -> PlanFile:
+        """The file for a plan whose confirmed stages have these cuts, the smallest stage first."""
+        plain = [cuts for cuts in stages if not any(cut.read_first for cut in cuts)]
+        sets = [self._cut_set(each, confirm) for each in (plain, stages)]
+        spelt = json.dumps([each.model_dump(include={"cuts"}) for each in sets])
+        return PlanFile(
+            id=hashlib.sha256(spelt.encode()).hexdigest()[:8],
+            entry=app if ":" in app else None,
+            root=self._inputs[0].recordings[0].root.name,
+            plain=sets[0],
+            with_read_first=sets[1],
+            steps=dict(self._templates()),
+        )
+
+    def _cut_set(self, stages: Sequence[Cuts], confirm: Confirm) -> CutSet:
+        """The cuts that can be made, of the last stage for which those are confirmed together."""
+        made: Cuts = ()
+        saving = 0.0
+        for cuts in reversed(stages):
+            can = tuple(cut for cut in cuts if not isinstance(self._plan(cut), str))
+            if can and (found := confirm(can)) is not None:
+                made, saving = can, found
+                break
+        order = condition_of(made).interventions
+        ordered = sorted(
+            made, key=lambda cut: (cut.changes_no_token, order.index(cut.interventions[0]))
+        )
+        others = [
+            (cut, self._plan(cut)) for cut in (stages[-1] if stages else ()) if cut not in made
+        ]
+        return CutSet(
+            saving=saving,
+            cuts=[each for each in map(self._plan, ordered) if isinstance(each, PlannedCut)],
+            left_out=[
+                f"{cut.kind} at {cut.component}, as {why if isinstance(why, str) else _UNCONFIRMED}"
+                for cut, why in others
+            ],
+        )
+
+    def _plan(self, cut: Cut) -> PlannedCut | str:
+        """The cut as `apply` would make it, or why it cannot."""
+        if cut not in self._planned:
+            self._planned[cut] = self._deletion(cut) if cut.deletes else self._edited(cut)
+        return self._planned[cut]
+
+    def _edited(self, cut: Cut) -> PlannedCut | str:
+        if any(type(each.edit) not in EDITS.values() for each in cut.interventions):
+            return _NEEDS_THE_PATCH
+        steps = (each.target for each in cut.interventions if isinstance(each.edit, RequestEdit))
+        if any(call.adapter != "http" for step in steps for call in self._calls(step)):
+            return (
+                "its model is not reached over HTTP, so a refused request could not be sent again"
+            )
+        edits = [EditOf.spelling(each.target, each.edit) for each in cut.interventions]
+        if any(has_stand_in(each.model_dump_json()) for each in edits):
+            return "its text holds a secret"
+        return PlannedCut(kind=cut.kind, component=cut.component, edits=edits)
+
+    def _deletion(self, cut: Cut) -> PlannedCut | str:
+        if cut.kind == "defer":
+            return _NEEDS_THE_PATCH
+        [deletion] = cut.interventions
+        stubs = [_stub(name, calls) for name, calls in self._masked(deletion).items()]
+        if not stubs or None in stubs or getattr(deletion.edit, "when", None) != "instead":
+            return "what it would return cannot be made without a recording"
+        return PlannedCut(kind=cut.kind, component=cut.component, stubs=[*filter(None, stubs)])
+
+    def _masked(self, deletion: Intervention) -> dict[str, list[Span]]:
+        """By step, the calls that a deletion answers on a few inputs, with what they returned."""
+        found = defaultdict(list)
+        condition = Condition((deletion,), Mode.STUB, detailed=True)
+        for input in islice(
+            (each for each in self._inputs if each.ran(deletion.target)), _STUBBED_ON
+        ):
+            for span in (s for turn in self._engine.run(input, condition).spans for s in turn):
+                if span.mask and (span.name == deletion.target or deletion.edit == MUTE):
+                    found[span.name].append(span)
+        return found
+
+    def _calls(self, step: str) -> Iterator[Span]:
+        recordings = (each for input in self._inputs for each in input.recordings)
+        return (call for each in recordings for call in each.by_name.get(step, ()))
+
+    def _templates(self) -> Iterator[tuple[str, list[prompts.Template]]]:
+        sent: dict[str, dict[Input, list[ModelRequest]]] = defaultdict(lambda: defaultdict(list))
+        data: list[str] = []
+        for input in self._inputs:
+            for recording in input.recordings:
+                for call in recording.generating_calls():
+                    sent[call.name][input] += filter(None, [request_of(call)])
+                given = (
+                    s.output for s in recording.spans if s.kind in ("model", "tool", "retriever")
+                )
+                data += (
+                    t
+                    for each in (recording.root.input, *given)
+                    for t in texts_in(json.loads(each or "null"))
+                )
+        for step, by_input in sorted(sent.items()):
+            if found := prompts.templates(list(by_input.values()), dict.fromkeys(data)):
+                yield step, found
+
+
+def _stub(step: str, calls: Sequence[Span]) -> Stub | None:
+    """What stands for these masked calls, if that is the same for all and needs no trace's data."""
+    given, gave = (
+        [json.loads(text or "null") for text in side]
+        for side in zip(*((c.input, c.output) for c in calls), strict=True)
+    )
+    if all(call.kind == "model" and call.adapter == "http" for call in calls):
+        is_empty = not any(
+            content.readable(call.output) or content.steering(tree)
+            for call, tree in zip(calls, gave, strict=True)
+        )
+        return Stub(step=step, gives="an empty reply") if is_empty else None
+    if any("stream" in call.attributes.get(Attribute.FORM, "") for call in calls):
+        return None
+    stub = partial(
+        Stub, step=step, is_awaited=calls[0].attributes.get(Attribute.FORM) == "awaitable"
+    )
+    is_plain = not any(isinstance(node, dict) and "$" in node for node in content.nodes(gave[0]))
+    if is_plain and not any(texts_in(gave[0])) and all(each == gave[0] for each in gave):
+        return stub(gives="a value", value=gave[0])
+    if given == gave:
+        return stub(gives="its input")
+    arguments = [get(each, "fields.named") or {} for each in given]
+    for name in arguments[0]:
+        if [each.get(name) for each in arguments] == gave:
+            return stub(gives="its input", argument=name)
+    return None

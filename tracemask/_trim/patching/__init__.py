@@ -1,0 +1,1 @@
+"""Turning cuts into a patch: proposing edits to the source loosely, and proving each by replay."""

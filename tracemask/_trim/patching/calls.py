@@ -1,0 +1,209 @@
+"""Proposals that delete, replace, move or shorten the call of a step."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+
+from tracemask._trim.patching.files import Function, Hunk, Splice
+from tracemask._trim.patching.project import Place, Project, assigned_by, name_read_by
+
+_LISTS = ast.List | ast.Tuple | ast.Set
+
+
+def _uses(project: Project, step: str) -> Iterator[list[Place]]:
+    """Yield the calls that lead to a step on all its routes, the nearest to the step first."""
+    routes = project.routes(step)
+    for depth in range(1, min(map(len, routes), default=0) + 1):
+        calls = [_awaited(each) for each in dict.fromkeys(route[-depth] for route in routes)]
+        if all(map(project.is_tried, calls)):
+            yield calls
+
+
+def _awaited(call: Place) -> Place:
+    parent = call.file.parent(call.node)
+    return Place(call.file, parent) if isinstance(parent, ast.Await) else call
+
+
+def _outermost_first(project: Project, step: str) -> list[list[Place]]:
+    """A component is its own call. A bare model call is best deleted with the helpers around it."""
+    uses = list(_uses(project, step))
+    return uses[:1] if project.body(step) else uses[::-1]
+
+
+def removals(project: Project, step: str, location: str | None, empty: str) -> Iterator[Hunk]:
+    """Yield ways to delete a step. `empty` is code for what it returned when it was masked."""
+    for calls in _outermost_first(project, step):
+        if all(map(_is_a_statement_of_its_own, calls)):
+            yield tuple(file.without_statement(file.statement(node)) for file, node in calls)
+        yield tuple(file.replacing(node, empty) for file, node in calls)
+    yield from _out_of_lists(project, step, location)
+    yield from _returning(project, step, lambda _: [empty])
+
+
+def _is_a_statement_of_its_own(call: Place) -> bool:
+    """Whether a call's result is dropped, or assigned to variables that nothing reads."""
+    statement, function = call.file.statement(call.node), call.file.function(call.node)
+    if not isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign) or function is None:
+        return False
+    read = {name_read_by(node) for node in ast.walk(function)}
+    targets = [*vars(statement).get("targets", ()), *filter(None, [vars(statement).get("target")])]
+    is_plain = all(isinstance(each, ast.Name) for each in targets)
+    return statement.value is call.node and is_plain and read.isdisjoint(assigned_by(statement))
+
+
+def skips(project: Project, step: str, location: str | None) -> Iterator[Hunk]:
+    """Yield ways to hand on a step's input."""
+    for calls in _outermost_first(project, step):
+        arguments = [_arguments(each) for each in calls]
+        for given in zip(*arguments, strict=False):
+            yield tuple(_in_place_of(call, each) for call, each in zip(calls, given, strict=True))
+    yield from _out_of_lists(project, step, location)
+    yield from _returning(
+        project, step, lambda function: [*(a.arg for a in function.args.args), "{}"]
+    )
+
+
+def _arguments(call: Place) -> list[ast.expr]:
+    node = call.node.value if isinstance(call.node, ast.Await) else call.node
+    return (
+        [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
+    )
+
+
+def _in_place_of(call: Place, argument: ast.expr) -> Splice:
+    file, statement, code = call.file, call.file.statement(call.node), call.file.source(argument)
+    if vars(statement).get("value") is call.node and assigned_by(statement) == [code]:
+        return file.without_statement(statement)
+    is_whole = isinstance(argument, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+    return file.replacing(call.node, code if is_whole else f"({code})")
+
+
+def _returning(
+    project: Project, step: str, values: Callable[[Function], Sequence[str]]
+) -> Iterator[Hunk]:
+    """Yield replacements for the body of a function that a framework calls, such as a node's."""
+    if (body := project.body(step)) and isinstance(function := body.node, Function):
+        first = function.body[bool(ast.get_docstring(function)) and len(function.body) > 1]
+        start, end = body.file.span(first)[0], body.file.span(function.body[-1])[1]
+        yield from ((Splice(body.file, start, end, f"return {each}"),) for each in values(function))
+
+
+def _out_of_lists(project: Project, step: str, location: str | None) -> Iterator[Hunk]:
+    """Yield deletions of a framework's object from the lists and the `|` chains that hold it."""
+    if (made := project.statement_at(location)) is None:
+        return
+    names = [*assigned_by(made.node), vars(made.node).get("name"), step.rpartition("/")[2]]
+    line = int(str(location).rpartition(":")[2])
+    inline = (n for n in ast.walk(made.node) if isinstance(n, ast.Call) and n.lineno == line)
+    groups = [project.reads(name) for name in dict.fromkeys(names) if name]
+    for group in [*groups, *([Place(made.file, node)] for node in inline)]:
+        splices = [*filter(None, (without_element(e) for e in group if project.is_tried(e)))]
+        yield from dict.fromkeys(
+            [tuple(splices), *((each,) for each in splices)] if splices else ()
+        )
+
+
+def without_element(element: Place) -> Splice | None:
+    """Delete a node from the list or the `|` chain that it stands in, if it is in one."""
+    file, node = element
+    holder = file.parent(node)
+    if isinstance(holder, ast.Call) and holder.func is node:
+        return without_element(Place(file, holder))
+    if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.BitOr):
+        items: list[ast.expr] = [holder.left, holder.right]
+    elif isinstance(holder, _LISTS):
+        items = holder.elts
+    else:
+        return None
+    place = next(n for n, each in enumerate(items) if each is node)
+    return file.without_item(list(map(file.span, items)), place)
+
+
+def without_tool(project: Project, name: str) -> Iterator[Hunk]:
+    """Yield deletions of a tool, given as a function or as a schema, from a list of tools."""
+    spelling = (Place(f, n) for f in project.code for n in f.nodes if vars(n).get("value") == name)
+    for file, node in (*project.reads(name), *spelling):
+        found = (without_element(Place(file, each)) for each in file.around(node))
+        if project.is_tried(Place(file, node)) and (splice := next(filter(None, found), None)):
+            yield (splice,)
+
+
+def deferrals(project: Project, step: str) -> Iterator[Hunk]:
+    """Yield moves of `x = step(...)` to the one place that reads `x`."""
+    for [call, *others] in _outermost_first(project, step):
+        file, statement = call.file, call.file.statement(call.node)
+        function, names = file.function(call.node), assigned_by(statement)
+        if (
+            others
+            or function is None
+            or len(names) != 1
+            or vars(statement).get("value") is not call.node
+        ):
+            continue
+        reads = [
+            n for n in ast.walk(function) if isinstance(n, ast.Name) and name_read_by(n) in names
+        ]
+        if not reads or not _may_move(function, statement, reads):
+            continue
+        first = min(map(file.statement, reads), key=lambda each: each.lineno)
+        gone = file.without_statement(statement)
+        if len(reads) == 1:
+            yield file.replacing(reads[0], _bracketed(call)), gone
+        elif all(file.parent(first) in {*file.around(each)} for each in reads):
+            code = textwrap.dedent(file.indent(statement) + file.source(statement))
+            moved = textwrap.indent(code, file.indent(first)).lstrip()
+            yield (
+                file.inserting(file.span(first)[0], moved + file.newline + file.indent(first)),
+                gone,
+            )
+
+
+def _may_move(function: Function, statement: ast.stmt, reads: Sequence[ast.Name]) -> bool:
+    """Whether the statement would do the same, once, if it stood where its variable is read."""
+    used = {name_read_by(node) for node in ast.walk(statement)} | {*assigned_by(statement)}
+    later = range((statement.end_lineno or 0) + 1, max(each.lineno for each in reads) + 1)
+    for node in ast.walk(function):
+        is_rebound = (
+            isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in used
+        )
+        repeats = isinstance(
+            node, ast.For | ast.AsyncFor | ast.While | ast.Lambda | Function | ast.comprehension
+        )
+        inside = set(ast.walk(node)) if repeats else set()
+        if (is_rebound and vars(node)["lineno"] in later) or (
+            inside & set(reads) and statement not in inside
+        ):
+            return False
+    return True
+
+
+def slices(project: Project, step: str, count: int) -> Iterator[Hunk]:
+    """Yield ways to keep the start of what a step returns: where it is called, or returns."""
+    for calls in list(_uses(project, step))[:1]:
+        yield tuple(
+            each.file.replacing(each.node, f"{_bracketed(each)}[:{count}]") for each in calls
+        )
+    if body := project.body(step):
+        returned = (n.value for n in ast.walk(body.node) if isinstance(n, ast.Return) and n.value)
+        if values := [Place(body.file, each) for each in returned]:
+            yield tuple(
+                each.file.replacing(each.node, f"{_bracketed(each)}[:{count}]") for each in values
+            )
+
+
+def appending(project: Project, step: str, code: str) -> Iterator[Hunk]:
+    """Yield ways to add a text to an argument of a call that leads to a step."""
+    for calls in list(_uses(project, step))[::-1]:
+        for given in zip(*map(_arguments, calls), strict=False):
+            arguments = (Place(call.file, each) for call, each in zip(calls, given, strict=True))
+            yield tuple(
+                each.file.replacing(each.node, f"{_bracketed(each)} + {code}") for each in arguments
+            )
+
+
+def _bracketed(value: Place) -> str:
+    whole = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant | ast.JoinedStr
+    is_whole = isinstance(value.node, whole | ast.List | ast.ListComp)
+    return value.source if is_whole else f"({value.source})"

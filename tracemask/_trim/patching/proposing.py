@@ -1,0 +1,113 @@
+"""The edits to the source that may make a cut. None is trusted until it is proved."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+
+from tracemask._interventions.cuts import (
+    Brief,
+    Clip,
+    EndLoop,
+    FirstInPrompt,
+    WithoutPassage,
+    WithoutTool,
+)
+from tracemask._interventions.edits import MUTE, First
+from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._llm.dialects import rewritten
+from tracemask._trim.candidates.fixed_text import ending
+from tracemask._trim.cuts import Cut
+from tracemask._trim.patching import calls, literals, settings
+from tracemask._trim.patching.files import Hunk
+from tracemask._trim.patching.project import Place, Project
+from tracemask._values import content
+from tracemask_collector.spans import Span
+
+_OF_SETTINGS = ("model", "effort", "cache")
+_WAYS_FOR_EACH_STEP = 3
+
+
+def proposals(
+    project: Project, cut: Cut, before: Mapping[str, Span], after: Mapping[str, Span]
+) -> Iterator[Hunk]:
+    """Yield edits for a cut, the likeliest first.
+
+    `before` has a call of each step as it is recorded, and `after` one with the plan's cuts made.
+    """
+    step, edit = cut.interventions[0].target, cut.interventions[0].edit
+    if cut.kind in _OF_SETTINGS:
+        yield from _of_settings(project, cut.interventions, before)
+    elif cut.kind == "defer":
+        yield from calls.deferrals(project, step)
+    elif edit == MUTE:
+        muted = (span.name for span in after.values() if span.mask and step in span.path)
+        yield from (hunk for name in muted for hunk in calls.removals(project, name, None, '""'))
+    elif cut.kind == "remove":
+        yield from calls.removals(project, step, cut.location, _empty(after.get(step)))
+    elif cut.kind == "skip":
+        yield from calls.skips(project, step, cut.location)
+    elif isinstance(edit, First | FirstInPrompt | EndLoop):
+        yield from _of_a_count(project, cut)
+    elif isinstance(edit, WithoutPassage):
+        yield from literals.without_passage(project, edit.text)
+    elif isinstance(edit, WithoutTool):
+        yield from calls.without_tool(project, edit.name)
+    elif isinstance(edit, Clip):
+        yield from calls.slices(project, edit.tool, edit.characters)
+    elif isinstance(edit, Brief):
+        text = cut.requests[0].messages[0].text
+        yield from literals.adding_after(
+            project, ending(text, len(text)).partition(" ")[2] or text, edit.sentence
+        )
+        yield from calls.appending(project, step, literals.spelt(f"\n\n{edit.sentence}"))
+
+
+def _of_settings(
+    project: Project, interventions: Sequence[Intervention], before: Mapping[str, Span]
+) -> Iterator[Hunk]:
+    """Yield edits for all the changes to requests' settings that these make, step by step."""
+    ways = []
+    for step in dict.fromkeys(each.target for each in interventions):
+        own = [
+            i.edit for i in interventions if i.target == step and isinstance(i.edit, RequestEdit)
+        ]
+        bodies = rewritten(before[step], [edit.apply for edit in own]) if step in before else None
+        changes = settings.changes_between(*bodies) if bodies else []
+        found = list(settings.proposals(project, step, changes)) if changes else []
+        models = [each.model for each in before.values() if each.kind == "model"]
+        if found and models.count(before[step].model) > 1:  # a setting is then likely to be shared
+            found.sort(key=lambda hunk: not project.is_on_the_way(hunk, step))
+        ways.append(found)
+    few = ways if len(ways) == 1 else [each[:_WAYS_FOR_EACH_STEP] for each in ways]
+    yield from (tuple(splice for hunk in hunks for splice in hunk) for hunks in product(*few))
+
+
+def _of_a_count(project: Project, cut: Cut) -> Iterator[Hunk]:
+    assert isinstance(cut.was, int) and isinstance(cut.value, int)
+    step = cut.interventions[0].target
+    names = dict.fromkeys([step, cut.component])
+    used = [call for name in names for route in project.routes(name) for call in reversed(route)]
+    around = (Place(f, function) for f, node in used if (function := f.function(node)))
+    near = [
+        *used,
+        *filter(None, map(project.body, names)),
+        *filter(None, [project.statement_at(cut.location)]),
+        *around,
+    ]
+    yield from literals.changing(project, near, cut.was, cut.value)
+    if cut.kind == "rounds":  # as in range(1, 4), or a count of the revisions after a draft
+        for offset in (1, -1):
+            yield from literals.changing(project, near, cut.was + offset, cut.value + offset)
+    elif isinstance(cut.interventions[0].edit, First):
+        yield from calls.slices(project, step, cut.value)
+
+
+def _empty(masked: Span | None) -> str:
+    """Code for what a deleted step gave, if that is a plain value."""
+    if masked is None or masked.kind == "model":
+        return '""'
+    tree = json.loads(masked.output or "null")
+    is_plain = not any(isinstance(node, dict) and "$" in node for node in content.nodes(tree))
+    return literals.spelt(tree) if is_plain else "{}"

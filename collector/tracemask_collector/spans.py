@@ -111,11 +111,16 @@ class Attribute:
     ONLY_READ = "tracemask.only_read"  # an undeclared tool's call was seen to change nothing
     READ_ONLY_HINT = "tracemask.read_only_hint"  # it hands its call to a service that only reads
 
+    # On another tool's model call: the parts of its request that are no messages, as JSON.
+    INSTRUCTIONS = "gen_ai.system_instructions"
+    TOOLS = "gen_ai.tool.definitions"
+
     # On a model call, for its price.
     PROVIDER = "gen_ai.provider.name"
     RESPONSE_MODEL = "gen_ai.response.model"
     CACHE_WRITES = "gen_ai.usage.cache_creation.input_tokens"  # part of the input tokens
     LASTING_CACHE_WRITES = "tracemask.usage.cache_creation_1h.input_tokens"  # part of those
+    REASONING = "gen_ai.usage.reasoning.output_tokens"  # part of the output tokens
     ESTIMATED = "tracemask.usage.estimated"  # its tokens were judged from the length of its text
     UNCOUNTED = "tracemask.usage.uncounted"  # what is billed, but was not counted
     TIER = "tracemask.usage.tier"  # such as "flex" or "batch", unless it is the standard one

@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 from tracemask._cli import costs, options, output
+from tracemask._experiments.spending.report import cost_report
 from tracemask._replay.api import open_store
 from tracemask._report.wording import counted
 from tracemask._values.content import nodes, tag_of
@@ -66,7 +67,7 @@ def import_(
         settle(opened)
         if (known := len(read) - (_count_spans(opened) - before)) > 0:
             output.note(f"{counted(known, 'span')} of these had been stored before.")
-        costs.show(opened, sorted(trace_ids), context.obj.prices)
+        costs.show(cost_report(opened, sorted(trace_ids), context.obj.prices))
     for fault in faults:
         output.note(f"tracemask: {fault}")
     if faults:

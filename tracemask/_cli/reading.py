@@ -17,8 +17,10 @@ from typer import Argument, Context, Option
 
 from tracemask._apps.stored_traces import full_trace_id
 from tracemask._cli import costs, options, output
+from tracemask._experiments.spending.report import cost_report
 from tracemask._replay.api import open_store
 from tracemask._report import terminal
+from tracemask._report.spending.layout import cost_page
 from tracemask._report.wording import counted, duration, one_line, printable, roughly
 from tracemask._values.content import readable
 from tracemask.studies._saved import saved_result
@@ -120,8 +122,10 @@ def cost(
     app: Annotated[str | None, Option(help="Only this app, as `traces` names it.")] = None,
     limit: Annotated[int, Option(min=1, help="How many components to list.")] = costs.ROWS,
     as_json: Annotated[bool, Option("--json", help="Print the totals and all components.")] = False,
+    html: options.HtmlFile = None,
 ) -> None:
-    """Show what each component costs in the stored traces, other tools' included."""
+    """Show where the money goes in the stored traces, other tools' included. Calls no model."""
+    output.require_writable(html)
     opened = _settled(store)
     rows = opened.rows(
         f"""
@@ -137,10 +141,13 @@ def cost(
         which = f"no traces of {app}" if app else "no whole trace yet"
         raise UsageError(f"The store has {which}. `tracemask traces` lists what it has.")
     trace_ids = [row["trace_id"] for row in rows]
+    report = cost_report(opened, trace_ids, context.obj.prices)
+    if html:
+        output.write(html, cost_page(report, limit))
     if as_json:
-        print(json.dumps(costs.summary(opened, trace_ids, context.obj.prices), indent=2))
-    else:
-        costs.show(opened, trace_ids, context.obj.prices, limit)
+        print(report.model_dump_json(indent=2))
+    elif html != output.STANDARD_OUTPUT:
+        costs.show(report, limit)
 
 
 def report(

@@ -14,6 +14,7 @@ from tracemask._llm.budget import Budget
 from tracemask._llm.caching import Bill, CacheModel
 from tracemask._report.results import Cost
 from tracemask._report.wording import scaled
+from tracemask_collector.spans import Attribute
 from tracemask_collector.store import AMONG, Store
 
 
@@ -52,7 +53,7 @@ def added_up(costs: Sequence[Cost]) -> Cost:
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     """A line of the ledger: all the spans of one name, in one place, that are priced alike."""
 
     name: str
@@ -60,6 +61,8 @@ class _Line:
     path: list[str]
     charge: Charge
     seconds: float
+    reasoning: int
+    """Among the tokens received, those reported as reasoning."""
 
 
 class Ledger:
@@ -70,11 +73,11 @@ class Ledger:
 
     def __init__(self, store: Store, trace_ids: Sequence[str], prices: Prices) -> None:
         self.cache = CacheModel([])
-        keys = ", ".join(f"""'$."{key}"'""" for key in (*CACHE_WRITES, *TERMS))
+        keys = ", ".join(f"""'$."{key}"'""" for key in (*CACHE_WRITES, Attribute.REASONING, *TERMS))
         rows = store.rows(
             f"""
             SELECT
-                name, role, path, model, said[3:] AS terms,
+                name, role, path, model, said[4:] AS terms,
                 coalesce(input_tokens, output_tokens) IS NOT NULL OR error IS NOT NULL AS billed,
                 sum(model_calls)::BIGINT AS calls,
                 coalesce(sum(input_tokens), 0)::BIGINT AS input,
@@ -82,6 +85,7 @@ class Ledger:
                 coalesce(sum(cached_tokens), 0)::BIGINT AS cached,
                 sum(try_cast(said[1] AS UINTEGER))::BIGINT AS written,
                 sum(try_cast(said[2] AS UINTEGER))::BIGINT AS lasting,
+                sum(try_cast(said[3] AS UINTEGER))::BIGINT AS reasoning,
                 sum(end_ns - start_ns)::DOUBLE / 1e9 AS seconds
             FROM (
                 SELECT *, if(input_tokens IS NULL, NULL, attributes ->> [{keys}]) AS said
@@ -92,13 +96,15 @@ class Ledger:
             [",".join(trace_ids)],
         )
         self._prices = prices
-        self._lines = []
+        self.lines = []
         for row in rows:
             tokens = (row["input"], row["output"], row["cached"]) if row["billed"] else None
             said = (row["written"], row["lasting"], *(row["terms"] or ()))
             attributes = dict(zip((*CACHE_WRITES, *TERMS), said, strict=False))
             charge = Charge(row["model"], tokens, row["calls"]).on_terms(attributes)
-            self._lines.append(_Line(row["name"], row["role"], row["path"], charge, row["seconds"]))
+            place = row["name"], row["role"], row["path"]
+            reasoning = min(row["reasoning"] or 0, row["output"])
+            self.lines.append(Line(*place, charge, row["seconds"], reasoning))
 
     def use(self, cache: CacheModel, bills: Sequence[Bill]) -> None:
         """Price each step's cache reads and writes as `cache` does those of a sample of bills."""
@@ -106,25 +112,25 @@ class Ledger:
         steps: dict[object, list[Charge]] = defaultdict(list)
         for call in chain.from_iterable(cache.billed(bills)):
             steps[call.within, call.model].append(call)
-        for place, line in enumerate(self._lines):
+        for place, line in enumerate(self.lines):
             calls = steps.get(((*line.path, line.name), line.charge.model), ())
             if any(call.prefixes for call in calls):
                 scale = line.charge.sent / sum(call.sent for call in calls)
                 counts = zip(*((call.cached, *call.written) for call in calls), strict=True)
                 charge = line.charge.with_cache(*(int(sum(each) * scale) for each in counts))
-                self._lines[place] = replace(line, charge=charge)
+                self.lines[place] = replace(line, charge=charge)
 
     def total(self) -> Cost:
-        seconds = sum(line.seconds for line in self._lines if line.role == "root")
-        return cost_of([line.charge for line in self._lines], self._prices, seconds)
+        seconds = sum(line.seconds for line in self.lines if line.role == "root")
+        return cost_of([line.charge for line in self.lines], self._prices, seconds)
 
     def of(self, names: Collection[str]) -> Cost:
         """Return the cost of these components and all inside them, each span counted once."""
         chosen = set(names)
-        inside = [line for line in self._lines if not chosen.isdisjoint(line.path)]
+        inside = [line for line in self.lines if not chosen.isdisjoint(line.path)]
         outermost = [
             line
-            for line in self._lines
+            for line in self.lines
             if line.role == "component" and line.name in chosen and chosen.isdisjoint(line.path)
         ]
         seconds = sum(line.seconds for line in outermost)

@@ -197,7 +197,7 @@ class Charge(NamedTuple):
             yield None  # another tool's attribute of the same name
 
 
-def charges_of(spans: Iterable[Span]) -> list[Charge]:
+def charges_of(spans: Iterable[Span], *, with_prefixes: bool = True) -> list[Charge]:
     """Return a charge for each of the spans that is a model call."""
     return [
         Charge(
@@ -207,7 +207,7 @@ def charges_of(spans: Iterable[Span]) -> list[Charge]:
             (*span.path, span.name),
             span.start_ns,
             span.end_ns,
-            prefixes=prefixes_of(span),
+            prefixes=prefixes_of(span) if with_prefixes else None,
         ).on_terms(span.attributes)
         for span in spans
         if span.model_calls

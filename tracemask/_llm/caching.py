@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 from tracemask._llm.bills import Charge
 from tracemask._llm.models import facts_of
-from tracemask._llm.prefixes import Mark, Prefix, Prefixes, size_of
+from tracemask._llm.prefixes import Mark, Prefix, Prefixes, of_size, size_of
 
 Bill = Sequence[Charge]
 """The calls of one input, in the order in which they were made."""
@@ -243,6 +243,32 @@ class CacheModel:
         if is_recording and self._is_live:
             cache.always_warm = {p for each in counted for p in _read_unforeseen(cache, each)}
         return cache
+
+
+def at_best(calls: Sequence[Charge], warm: Sequence[int]) -> list[Charge]:
+    """One model's calls, in order, with the reads of a cache that is used as well as it can be.
+
+    Nothing expires, and only what a later call reads is written. `warm` has for each call the bytes
+    at its start that other traffic keeps in the cache. All the calls must have prefixes.
+    """
+    facts = facts_of(calls[0].answering)
+    if facts and facts.least_cached is None:
+        return list(calls)
+    least = (facts and facts.least_cached) or _USUAL_LEAST
+    step = _STEP if facts and facts.maker == "openai" else 1
+    cache = _Cache(needs_marks=False, marks_the_end=False, least=least, step=step, written_share=0)
+    best: list[Charge] = []
+    read_later: set[Prefix] = set()
+    for hits, size in reversed(list(zip(_own_hits(cache, calls), warm, strict=True))):
+        read = cache.tokens(hits, max(hits.own, of_size(size)))
+        kept = max(read_later.intersection(cache.entries(hits.prefixes)), default=0)
+        read_later.add(hits.own)
+        written = max(cache.tokens(hits, kept) - read, 0)
+        is_better = read > hits.call.cached or written < hits.call.written[0]
+        read = max(read, hits.call.cached)
+        written = min(written, hits.call.sent - read)
+        best.append(hits.call.with_cache(read, written, 0) if is_better else hits.call)
+    return best[::-1]
 
 
 def _cache_of(call: Charge) -> _Name:

@@ -34,6 +34,11 @@ def size_of(prefix: Prefix) -> int:
     return prefix >> _CHECKSUM_BITS
 
 
+def of_size(size: int) -> Prefix:
+    """A stand-in for any prefix of so many bytes."""
+    return size << _CHECKSUM_BITS
+
+
 class Mark(NamedTuple):
     """A cache mark, and the prefix that it ends."""
 
@@ -134,6 +139,12 @@ class Marking(Protocol):
 _known: dict[object, Prefixes | None] = {}
 
 
+def whole_request_of(call: Span) -> ModelRequest | None:
+    """The request of a stored model call, unless the provider holds part of its prompt."""
+    stored = call.input or "", str(call.attributes.get("input.value"))
+    return None if any(map(_REFERS_BACK.search, stored)) else request_of(call)
+
+
 def prefixes_of(call: Span, marking: Marking | None = None) -> Prefixes | None:
     """The prefixes of a stored model call. None if its prompt is short, or not all there."""
     if (call.input_tokens or 0) < _LEAST_TOKENS or call.model_calls != 1:
@@ -142,7 +153,7 @@ def prefixes_of(call: Span, marking: Marking | None = None) -> Prefixes | None:
     try:
         return _known[key]
     except KeyError:
-        request = None if _REFERS_BACK.search(call.input or "") else request_of(call)
+        request = whole_request_of(call)
         found = Prefixes.of(marking.apply(request) if marking else request) if request else None
         if len(_known) >= _REMEMBERED:
             _known.clear()

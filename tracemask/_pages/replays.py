@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from tracemask._pages.conversations import raw, transcript
+from tracemask._pages.conversations import Block, input_blocks, output_blocks, raw, transcript
 from tracemask._report.html.rendering import page
 from tracemask._report.wording import excerpts
 from tracemask._values.encoding import dumps
@@ -110,24 +110,29 @@ def _pairs(recorded: Sequence[Span], masked: Sequence[Span], is_abridged: bool) 
     return pairs + [_pair(span, None) for span in gone]
 
 
-def _compared(*stored: str | None) -> tuple[str, str]:
-    """Return excerpts of two stored values, to be shown side by side.
+def _compared(*sides: tuple[list[Block], str | None]) -> tuple[str, str]:
+    """Return excerpts of two stored values, each given with its blocks, to be shown side by side.
 
     They are transcripts, unless the values differ only in what a transcript leaves out, such as a
     setting.
     """
-    one, other = map(transcript, stored)
+    stored = [text for _, text in sides]
+    one, other = (transcript(blocks) or raw(text) for blocks, text in sides)
     if one == other and len({raw(text) for text in stored}) > 1:
         one, other = map(raw, stored)
     return excerpts(one, other, _MOST_CHARACTERS)
 
 
+def _result(span: Span) -> tuple[list[Block], str | None]:
+    return ([], dumps(span.error)) if span.error else (output_blocks(span), span.output)
+
+
 def _pair(recorded: Span | None, masked: Span | None) -> Pair:
     sides = (recorded, masked)
-    inputs = _compared(*(span.input if span else None for span in sides))
-    outputs = _compared(
-        *((span.error and dumps(span.error)) or span.output if span else None for span in sides)
+    inputs = _compared(
+        *((input_blocks(span), span.input) if span else ([], None) for span in sides)
     )
+    outputs = _compared(*(_result(span) if span else ([], None) for span in sides))
     remarks = [
         masked and masked.mask and f"masked: {masked.mask}",
         not masked and "not called in the replay",

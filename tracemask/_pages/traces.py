@@ -12,7 +12,14 @@ from typing import Any
 
 from starlette.requests import Request
 
-from tracemask._pages.conversations import Block, blocks, raw
+from tracemask._pages.conversations import (
+    Block,
+    abridged,
+    input_blocks,
+    output_blocks,
+    raw,
+    shortened,
+)
 from tracemask._pages.replays import MOST_SPANS, ReplayLine, shown, spans_of
 from tracemask._report.html.rendering import page
 from tracemask._values.content import readable
@@ -22,7 +29,6 @@ from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
 PAGE = 50
-_MOST_BLOCKS = 100
 _FIRST_SEARCHED = 500
 _SECONDS = 10
 """A search goes back through ever more traces, until its page is full or this time is up."""
@@ -63,11 +69,8 @@ class ShownValue:
     raw: str
 
     @classmethod
-    def of(cls, stored: str | None) -> ShownValue:
-        return cls(
-            [b._replace(text=shown(b.text)) for b in blocks(stored)[-_MOST_BLOCKS:]],
-            shown(raw(stored)),
-        )
+    def of(cls, blocks: list[Block], stored: str | None) -> ShownValue:
+        return cls(abridged(blocks), shortened(raw(stored)))
 
 
 @dataclass(frozen=True)
@@ -210,7 +213,10 @@ def waterfall(store: Store, request: Request) -> str:
             (span.start_ns - start) / whole,
             max(span.end_ns - span.start_ns, 0) / whole,
         )
-        texts = ShownValue.of(span.input), ShownValue.of(span.output)
+        texts = (
+            ShownValue.of(input_blocks(span), span.input),
+            ShownValue.of(output_blocks(span), span.output),
+        )
         steps.append(WaterfallRow(span, depth, offset, length, *texts))
         waiting += [(depth + 1, child) for child in reversed(family.children[span.span_id])]
     root = family.tops[0]

@@ -94,7 +94,7 @@ def _tagged(value: Any) -> Any:
     return {"$": "map", "items": list(members.items())} if "$" in members else members
 
 
-def _with_details(attributes: _Attributes) -> _Attributes:
+def with_details(attributes: _Attributes) -> _Attributes:
     """Return the attributes, together with the content that the span's events carry.
 
     The GenAI conventions let an event carry the messages in place of the span.
@@ -110,7 +110,7 @@ def _with_details(attributes: _Attributes) -> _Attributes:
 
 
 def _read(span: Span, side: _Side) -> Any:
-    attributes = _with_details(span.attributes)
+    attributes = with_details(span.attributes)
     # A model's messages say more plainly what its input.value holds as the framework's objects.
     if span.kind == "model" and (text := _lone_text(_messages(attributes, side))):
         return text

@@ -12,7 +12,7 @@ _TIERS = ("flex", "priority")
 
 
 def as_attributes(details: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the attributes for cache reads and writes, the service tier and audio.
+    """Return the attributes for cache reads and writes, reasoning, the service tier and audio.
 
     Each name says which side it is of, as in "input_flex_cache_read". On a tier, the tier's name is
     put before a count's, and cache writes may be given only by their lifetimes.
@@ -29,6 +29,7 @@ def as_attributes(details: Mapping[str, Any]) -> dict[str, Any]:
         "gen_ai.usage.cache_read.input_tokens": summed("cache_read", "cached"),
         Attribute.CACHE_WRITES: summed("ephemeral") or summed("cache_creation", "cache_write"),
         Attribute.LASTING_CACHE_WRITES: summed("ephemeral_1h"),
+        Attribute.REASONING: summed("reasoning"),
         Attribute.TIER: next((tier for tier in _TIERS if summed(tier)), None),
         Attribute.UNITS: json.dumps(units) if units else None,
     }

@@ -83,7 +83,7 @@ _CACHE_WRITES = (
     "gen_ai.usage.cache_creation_input_tokens",
 )
 _REASONING_TOKENS = (
-    "gen_ai.usage.reasoning.output_tokens",
+    Attribute.REASONING,
     "llm.token_count.completion_details.reasoning",
     "gen_ai.usage.reasoning_tokens",
 )
@@ -169,15 +169,18 @@ def describe(name: str, attributes: dict[str, Any]) -> Description:
     if sent is not None:
         if keys.cached or keys.written or keys.total or keys.reasoning:
             cached, written = _count(said, keys.cached), _count(said, keys.written)
+            reasoning = _count(said, keys.reasoning) or 0
             sent, received = whole_counts(
                 sent,
                 received,
                 total=_count(said, keys.total),
                 cache=(cached or 0) + (written or 0),
-                reasoning=_count(said, keys.reasoning) or 0,
+                reasoning=reasoning,
             )
             if written:
                 attributes[Attribute.CACHE_WRITES] = written
+            if reasoning:
+                attributes[Attribute.REASONING] = reasoning
         if keys.provider and (provider := _text(said, keys.provider)):
             attributes[Attribute.PROVIDER] = provider
         if keys.response_model and (response_model := _text(said, keys.response_model)):

@@ -74,5 +74,10 @@ def _bill(job: Span, replies: list[tuple[str, Tokens]]) -> None:
     job.input_tokens, job.output_tokens, job.cached_tokens = map(
         total, ("sent", "received", "cached")
     )
-    whole = Tokens(written=total("written"), lasting=total("lasting"), tier="batch")
+    whole = Tokens(
+        written=total("written"),
+        lasting=total("lasting"),
+        tier="batch",
+        reasoning=total("reasoning"),
+    )
     note_terms(job.attributes, whole, job.model, is_estimated=False)

@@ -19,6 +19,7 @@ def note_terms(
         Attribute.RESPONSE_MODEL: model,
         Attribute.CACHE_WRITES: tokens.written,
         Attribute.LASTING_CACHE_WRITES: tokens.lasting,
+        Attribute.REASONING: tokens.reasoning,
         Attribute.TIER: tier_named(tokens.tier),
         Attribute.UNITS: units and json.dumps(units),
         Attribute.ITERATIONS: tokens.iterations and json.dumps(tokens.iterations),

@@ -1,7 +1,7 @@
 """The dialects in which providers and frameworks spell a model request.
 
 A trace holds each request once, as it was sent, with the name of its dialect. So `request_of`
-gives the neutral request with no app and no adapter.
+gives the neutral request with no app and no adapter. `foreign` reads those of other tracers.
 """
 
 from __future__ import annotations
@@ -9,36 +9,26 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from tracemask._llm.dialects import foreign
 from tracemask._llm.dialects.dialect import Dialect
 from tracemask._llm.dialects.paths import Given, get
-from tracemask._llm.dialects.providers import DIALECTS
+from tracemask._llm.dialects.providers import DIALECTS, suggested_by
 from tracemask._llm.request import EditFunction, ModelRequest, NotEditable
 from tracemask._values.content import plain
+from tracemask_collector.foreign.vocabularies import COPY, is_foreign
 from tracemask_collector.spans import Attribute, Span
 
 __all__ = ["DIALECTS", "Dialect", "can_edit", "request_of"]
-
-# A stored request may be cut short or redacted, or another tool's.
-_UNREADABLE = (NotEditable, ValueError, LookupError, TypeError, AttributeError)
-
-# For a call whose dialect is not stored: the first of these of which its request has a key.
-_TELLING_KEYS = {
-    "gemini": ("contents",),
-    "responses": ("input",),
-    "ollama-generate": ("prompt",),
-    "converse": ("toolConfig", "inferenceConfig", "outputConfig"),
-    "anthropic": ("system", "output_config", "cache_control"),
-    "ollama": ("think", "options"),
-    "chat": ("messages",),
-}
 
 
 def request_of(call: Span) -> ModelRequest | None:
     """The request of a stored model call, or None if the trace does not hold one that is whole."""
     try:
+        if is_foreign(call) and call.adapter != COPY:
+            return foreign.request_of(call)
         dialect, given = _as_sent(call)
         return dialect.read(given)
-    except _UNREADABLE:
+    except foreign.UNREADABLE:
         return None
 
 
@@ -47,7 +37,7 @@ def can_edit(call: Span, edit: EditFunction) -> bool:
     try:
         dialect, given = _as_sent(call)
         return dialect.edited(given, edit) is not None
-    except _UNREADABLE:
+    except foreign.UNREADABLE:
         return False
 
 
@@ -66,4 +56,4 @@ def _dialect_of(spelt: Any, given: Given) -> Dialect | None:
     # An adapter may describe a call by other keys than those of the arguments that it edits.
     if spelt and get(given, (own := Dialect(**json.loads(spelt))).messages):
         return own
-    return next((DIALECTS[n] for n, keys in _TELLING_KEYS.items() if given.keys() & keys), None)
+    return suggested_by(given)

@@ -139,3 +139,19 @@ DIALECTS: dict[str, Dialect] = {
         "ollama-generate": replace(_OLLAMA, messages="prompt", system="system", tools=None),
     }.items()
 }
+
+# For a call whose dialect is not stored: the first of these of which its request has a key.
+_TELLING_KEYS = {
+    "gemini": ("contents",),
+    "responses": ("input",),
+    "ollama-generate": ("prompt",),
+    "converse": ("toolConfig", "inferenceConfig", "outputConfig"),
+    "anthropic": ("system", "output_config", "cache_control"),
+    "ollama": ("think", "options"),
+    "chat": ("messages",),
+}
+
+
+def suggested_by(given: Given) -> Dialect | None:
+    """The dialect that a request's keys suggest."""
+    return next((DIALECTS[n] for n, keys in _TELLING_KEYS.items() if given.keys() & keys), None)

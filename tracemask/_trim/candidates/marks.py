@@ -11,13 +11,13 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.caching import TOOLS, Cache, mark_for
 from tracemask._interventions.intervention import Intervention
+from tracemask._llm import fixed_text
 from tracemask._llm.dialects import DIALECTS, can_edit
 from tracemask._llm.models import facts_of
 from tracemask._llm.request import ModelRequest
 from tracemask._replay.conditions import Condition
 from tracemask._replay.trials import Trial
 from tracemask._report.wording import one_line
-from tracemask._trim.candidates import fixed_text
 from tracemask._trim.candidates.steps import ModelStep
 from tracemask._trim.cuts import IDLE_LOSS, WORTH_TRYING, Cut, Measure
 

@@ -7,14 +7,13 @@ from itertools import pairwise
 
 from tracemask._interventions.caching import Cache, Move
 from tracemask._interventions.intervention import Intervention
+from tracemask._llm import fixed_text
 from tracemask._llm.request import ModelRequest
 from tracemask._report.wording import one_line
-from tracemask._trim.candidates import fixed_text, marks, obstacles
+from tracemask._trim.candidates import marks, obstacles
 from tracemask._trim.candidates.steps import ModelStep
 from tracemask._trim.cuts import WORTH_TRYING, Cut, Dial
 
-_WORTH_CACHING = 400
-"""Characters of fixed text behind a part, below which moving it is not considered."""
 _QUOTED = 40
 
 
@@ -57,9 +56,7 @@ def _ways(requests: Sequence[ModelRequest]) -> Iterator[Move]:
         return
     texts = [each.messages[place].text for each in requests]
     text, runs = texts[0], list(fixed_text.runs_of(texts))
-    long = [
-        n for n, run in enumerate(runs) if run.is_fixed and run.end - run.start >= _WORTH_CACHING
-    ]
+    long = [n for n, run in enumerate(runs) if run.is_worth_caching]
     kept = runs[: long[-1] + 1] if long else []
     between = tuple(
         (fixed_text.ending(text, kept[n - 1].end) if n else "", fixed_text.opening(text, after))

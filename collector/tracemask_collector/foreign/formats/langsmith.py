@@ -33,6 +33,8 @@ def spans(run: Record, parent: Exported | None = None) -> Iterator[Exported]:
         asked_for = extra.part("invocation_params").text("model", "model_name")
         attributes["gen_ai.request.model"] = metadata.text("ls_model_name") or asked_for
         attributes[Attribute.PROVIDER] = metadata.text("ls_provider")
+        if tools := extra.part("invocation_params").get("tools"):
+            attributes[Attribute.TOOLS] = content.dumps(tools)
     run_id, start = run.required("id", "run_id"), run.time("start_time")
     parent_id = parent.span_id if parent else run.text("parent_run_id")
     # A trace has the id of its root.

@@ -18,6 +18,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracemask_collector import otlp
 from tracemask_collector.foreign import content
+from tracemask_collector.spans import Attribute
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"\d{1,19}(\.\d*)?")
@@ -103,6 +104,9 @@ def is_blank(value: Any) -> bool:
     return value is None or value == "" or (type(value) is float and math.isnan(value))
 
 
+_BESIDE_MESSAGES = {"system": Attribute.INSTRUCTIONS, "tools": Attribute.TOOLS}
+
+
 def as_attributes(side: str, value: Any, *, is_model: bool = False) -> dict[str, str]:
     """Return `value` as the attributes that `content` reads. `side` is "input" or "output"."""
     if value is None:
@@ -112,7 +116,12 @@ def as_attributes(side: str, value: Any, *, is_model: bool = False) -> dict[str,
     if is_model:
         match value:
             case {"messages": [{"role": _}, *_] as messages} | ([{"role": _}, *_] as messages):
-                return {f"gen_ai.{side}.messages": content.dumps(messages)}
+                beside = value if isinstance(value, dict) else {}
+                return {f"gen_ai.{side}.messages": content.dumps(messages)} | {
+                    name: content.dumps(beside[key])
+                    for key, name in _BESIDE_MESSAGES.items()
+                    if beside.get(key)
+                }
     return {f"{side}.value": content.dumps(value), f"{side}.mime_type": "application/json"}
 
 

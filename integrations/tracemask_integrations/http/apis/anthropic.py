@@ -109,6 +109,7 @@ def _tokens(usage: Json) -> Tokens:
         tier=" ".join(filter(None, map(tier_named, dearer))),
         units={"web_searches": searches},
         iterations=tuple(map(_iteration, apart)),
+        reasoning=(usage.get("output_tokens_details") or {}).get("thinking_tokens"),
     )
 
 

@@ -43,6 +43,8 @@ class Tokens:
     """Billed steps that the counts leave out, as `Attribute.ITERATIONS` has them."""
     uncounted: str | None = None
     """What is billed too, in an amount that the reply does not give."""
+    reasoning: int | None = None
+    """Among those received."""
 
 
 @dataclass
@@ -140,6 +142,7 @@ def openai_tokens(body: Json, sent: str, received: str) -> Tokens:
         lifetimes.get("ephemeral_1h_input_tokens"),
         body.get("service_tier"),
         units,
+        reasoning=of_received.get("reasoning_tokens"),
     )
 
 

@@ -109,7 +109,8 @@ def _tokens(usage: Json) -> Tokens:
     }
     tier = usage.get("serviceTier") or usage.get("trafficType")
     cached = usage.get("cachedContentTokenCount")
-    return Tokens(sent, max(received, 0), cached, tier=tier, units=units)
+    thoughts = usage.get("thoughtsTokenCount")
+    return Tokens(sent, max(received, 0), cached, tier=tier, units=units, reasoning=thoughts)
 
 
 class GeminiEmbeddings(Api):

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,7 +15,16 @@ from tracemask._llm.request import ModelRequest
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)", re.MULTILINE)
 _LABEL = re.compile(r"#{1,6} .*|<[\w-]+>|.{0,60}:|[-=`\"]{3,}\w*")
 _CLOSING_TAG = re.compile(r"</[\w-]+>|[-=`\"]{3,}")
+_TIME_OR_ID = re.compile(
+    r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|\b1\d{9}(?:\d{3})?\b|\b[\da-f]{8}-[\da-f]{4}-|\b[\da-f]{16,}\b"
+    r"|\b(?:today|now|current (?:date|time))\b.{0,30}\d"
+    r"|\b(?:request|session|user|trace|run|customer|conversation)[ _-]?id\b ?[:=] ?\S*\d",
+    re.IGNORECASE,
+)
+_SHORT = 200
 _ANCHOR = 60
+WORTH_CACHING = 400
+"""Characters of fixed text behind a part, below which moving it is not considered."""
 
 
 class Run(NamedTuple):
@@ -23,6 +33,16 @@ class Run(NamedTuple):
     start: int
     end: int
     is_fixed: bool
+
+    @property
+    def is_worth_caching(self) -> bool:
+        return self.is_fixed and self.end - self.start >= WORTH_CACHING
+
+
+@lru_cache(maxsize=64)
+def sentences_in(text: str) -> frozenset[str]:
+    """The distinct sentences and lines of a text."""
+    return frozenset(_SENTENCE.findall(text))
 
 
 def shared_messages(requests: Sequence[ModelRequest]) -> int:
@@ -54,7 +74,7 @@ def opening(text: str, run: Run) -> str:
 
 def runs_of(texts: Sequence[str]) -> Iterator[Run]:
     """Divide the first of these texts. A label or a tag goes with the varying text in it."""
-    seen = Counter(unit for text in texts for unit in set(_SENTENCE.findall(text)))
+    seen = Counter(unit for text in texts for unit in sentences_in(text))
     units = list(_SENTENCE.finditer(texts[0]))
     fixed = [seen[unit[0]] == len(texts) for unit in units]
     for place in reversed(range(len(units) - 1)):
@@ -64,3 +84,14 @@ def runs_of(texts: Sequence[str]) -> Iterator[Run]:
     for is_fixed, group in groupby(zip(fixed, units, strict=True), lambda pair: pair[0]):
         own = [unit for _, unit in group]
         yield Run(own[0].start(), own[-1].end(), is_fixed)
+
+
+def runs_by_looks(text: str) -> Iterator[Run]:
+    """Divide a lone text, taking it for fixed but for short sentences with a time or an id."""
+
+    def is_fixed(unit: re.Match[str]) -> bool:
+        return len(unit[0]) > _SHORT or not _TIME_OR_ID.search(unit[0])
+
+    for fixed, group in groupby(_SENTENCE.finditer(text), is_fixed):
+        own = list(group)
+        yield Run(own[0].start(), own[-1].end(), fixed)

@@ -1,0 +1,1 @@
+"""The result of `tracemask cost`, and its layout."""

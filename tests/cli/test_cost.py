@@ -1,5 +1,6 @@
 """What `tracemask cost` says of parts and of the cache, beside the invoice of a provider."""
 
+import json
 from pathlib import Path
 
 import httpx
@@ -124,6 +125,12 @@ def test_a_large_store_is_sampled_and_scaled(cli):
         report["dollars"]
     )
     assert "200 of 210 model calls" in cli("cost").err
+
+
+def test_half_an_emoji_in_a_quoted_line_is_replaced(cli):
+    messages = json.dumps([{"role": "system", "content": f"\ud83d {stamped(7)}"}])
+    [broken] = imported(cli, {"gen_ai.input.messages": messages})["prefix_breaks"]
+    assert broken["line"].endswith("10:00:07.")
 
 
 def test_a_quoted_line_is_redacted(cli):

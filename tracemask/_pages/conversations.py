@@ -16,6 +16,7 @@ from tracemask._values import content
 from tracemask._values.classes import REPLY
 from tracemask._values.encoding import Tree
 from tracemask_collector.spans import Span
+from tracemask_collector.texts import valid_unicode
 
 _BLOCKS_AT_AN_END = 50
 _CHARACTERS_AT_AN_END = 5_000
@@ -49,7 +50,7 @@ def abridged(blocks: list[Block]) -> list[Block]:
     if (hidden := len(blocks) - 2 * _BLOCKS_AT_AN_END) > 0:
         gap = Block("…", f"[{counted(hidden, 'message')} not shown]")
         blocks = [*blocks[:_BLOCKS_AT_AN_END], gap, *blocks[-_BLOCKS_AT_AN_END:]]
-    return [block._replace(text=shortened(block.text)) for block in blocks]
+    return [Block(valid_unicode(label), valid_unicode(shortened(text))) for label, text in blocks]
 
 
 def shortened(text: str, at_an_end: int = _CHARACTERS_AT_AN_END) -> str:

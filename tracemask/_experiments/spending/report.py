@@ -18,6 +18,7 @@ from tracemask._tracing.export.replays import ReplayRedaction
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.spans import Attribute
 from tracemask_collector.store import AMONG, Store
+from tracemask_collector.texts import valid_unicode
 
 _CHEAPER_TIERS = ("flex", "batch")
 _QUOTED = 80
@@ -80,7 +81,7 @@ def _breaks(readings: dict[Step, Reading], redaction: ReplayRedaction) -> Iterat
                 step=name,
                 location=location if isinstance(location, str) else None,
                 where=found.where,
-                line=one_line(redaction.prose(found.line), _QUOTED),
+                line=one_line(valid_unicode(redaction.prose(found.line)), _QUOTED),
                 is_seen_to_vary=found.is_seen_to_vary,
                 tokens_behind=call.charge.sent * found.bytes_behind // bytes_in(call.request),
             )

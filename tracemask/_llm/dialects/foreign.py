@@ -28,6 +28,7 @@ _Attributes = Mapping[str, Any]
 _PROMPTS = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "llm.prompts")
 _BODIES = ("input.value", "langfuse.observation.input", "gen_ai.prompt")
 _REPLIES = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion")
+_REPLY_BODIES = ("output.value", "langfuse.observation.output")
 _TOOLS = (Attribute.TOOLS, "llm.tools", "llm.request.functions")
 # OpenInference puts each item of a list under one of these.
 _WRAPPERS = ("message", "message_content", "tool_call", "tool", "json_schema")
@@ -63,6 +64,11 @@ def reply_of(call: Span) -> tuple[Message, ...]:
     for key in _REPLIES:
         with suppress(*UNREADABLE):
             return messages_in({"role": "assistant"} | each for each in _value(attributes, key))
+    for key in _REPLY_BODIES:
+        match parsed(attributes.get(key)):
+            case {"role": str()} as message:
+                with suppress(*UNREADABLE):
+                    return messages_in([message])
     return ()
 
 
@@ -70,7 +76,7 @@ def _from_body(body: Any) -> ModelRequest:
     """Read what a tracer kept as the call's input: a provider's request, or a framework's."""
     if not isinstance(body, dict):
         return _from_messages(body if isinstance(body, list) else None)
-    if "model" not in body and body.keys() & {"messages"}:
+    if "model" not in body and "messages" in body:
         return _from_messages(body["messages"], is_text_a_message=False)
     if (dialect := suggested_by(body)) is None:
         raise NotEditable
@@ -81,7 +87,7 @@ def _from_messages(items: Any, *, is_text_a_message: bool = True) -> ModelReques
     match items:
         case [list(batch)]:
             items = batch
-        case str() if parsed(items) is items:
+        case str() if not items.startswith(("{", "[")):  # which would be JSON, cut short
             items = [items]
     if not isinstance(items, list | tuple):
         raise NotEditable

@@ -125,11 +125,13 @@ def _broken(found: PrefixBreak) -> str:
 
 
 def _tiers(report: CostReport) -> Iterator[str]:
-    for tier in report.tiers[:_MOST_LINES]:
-        yield (
-            f"If replies can wait, the {tier.tier} tier of {tier.model} would save "
-            f"{roughly(dollars(tier.saves), True)} (estimated)."
+    for model in list(dict.fromkeys(tier.model for tier in report.tiers))[:_MOST_LINES]:
+        savings = " or ".join(
+            f"{roughly(dollars(tier.saves), True)} on the {tier.tier} tier"
+            for tier in report.tiers
+            if tier.model == model
         )
+        yield f"If replies can wait, {model} would cost less by {savings} (estimated)."
 
 
 def _parts(report: CostReport) -> Section:

@@ -17,7 +17,7 @@ from tracemask._interventions.cuts import (
 from tracemask._interventions.edits import MUTE, First
 from tracemask._interventions.intervention import Intervention, RequestEdit
 from tracemask._llm.dialects import rewritten
-from tracemask._trim.candidates.fixed_text import ending
+from tracemask._llm.fixed_text import ending
 from tracemask._trim.cuts import Cut
 from tracemask._trim.patching import calls, literals, settings
 from tracemask._trim.patching.files import Hunk

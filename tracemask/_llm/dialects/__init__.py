@@ -41,16 +41,10 @@ def rewritten(call: Span, edits: Sequence[EditFunction]) -> tuple[Given, Given] 
     """
     try:
         dialect, given = _as_sent(call)
-<<<<<<< HEAD
         new = dialect.edited(given, lambda request: reduce(lambda r, edit: edit(r), edits, request))
-    except _UNREADABLE:
+    except foreign.UNREADABLE:
         return None
     return (given, new) if new else None
-=======
-        return dialect.edited(given, edit) is not None
-    except foreign.UNREADABLE:
-        return False
->>>>>>> a
 
 
 def _as_sent(call: Span) -> tuple[Dialect, Given]:

@@ -11,12 +11,8 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.caching import TOOLS, Cache, mark_for
 from tracemask._interventions.intervention import Intervention
-<<<<<<< HEAD
-from tracemask._llm.dialects import DIALECTS, rewritten
-=======
 from tracemask._llm import fixed_text
-from tracemask._llm.dialects import DIALECTS, can_edit
->>>>>>> a
+from tracemask._llm.dialects import DIALECTS, rewritten
 from tracemask._llm.models import facts_of
 from tracemask._llm.request import ModelRequest
 from tracemask._replay.conditions import Condition

@@ -101,7 +101,7 @@ def test_max_spend_stops_at_a_model_with_no_price(model, chain):
     report = audited(chain, max_spend=100)
 
     assert "the price of scripted" in report.warnings[-1]
-    assert len(model.requests) == 2
+    assert len(model.requests) == 1
     with pytest.raises(UsageError, match="Nothing could be recorded"):
         audited(chain, ["another"], max_spend=0)
 

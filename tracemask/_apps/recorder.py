@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tracemask._apps.budgeted import BudgetedRun
+from tracemask._apps.budgeted import BudgetedRun, Precedents
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._apps.marks import Marks
@@ -61,6 +61,7 @@ class Recorder:
         self._sink = spool_sink(store.folder)
         self._marks = Marks(store, app.name)
         self._dearest: list[Charge] = []
+        self._precedents = Precedents(budget.prices)
         self._notice: WriteNotice | None = None
         self._reach = _reach_of(app)
 
@@ -94,7 +95,7 @@ class Recorder:
                 late.extend(spans)
                 self._sink(spans)
 
-        run = BudgetedRun(store_late, self.app.entry, self._budget)
+        run = BudgetedRun(store_late, self.app.entry, self._budget, self._precedents)
         run.root_attributes.update(_describe(self.app, case), **self._reach)
         if self._greedy:
             run.greedy = run.root_attributes[Attribute.GREEDY] = True

@@ -5,13 +5,10 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
-from tracemask._llm.bills import Charge, Prices, charges_of
-from tracemask_collector.spans import Span
+from tracemask._llm.bills import Charge, Prices
 
 _OUTAGES_BEFORE_GIVING_UP = 4
-_BYTES_PER_TOKEN = 4
 
 
 class Budget:
@@ -41,7 +38,6 @@ class Budget:
         self.outage: str | None = None
         """Set once the model's service has failed several replays in a row."""
         self.calls_by_model: Counter[str] = Counter()
-        self._largest: dict[str | None, Charge] = {}
         self._reserved = 0.0
         self._failures = 0
         self._lock = threading.RLock()
@@ -81,16 +77,6 @@ class Budget:
                 self.out_of_money = f"the next call could pass --max-spend {self.max_spend:g}"
         return not self.out_of_money
 
-    def likely_for(self, call: Span) -> list[Charge]:
-        """What a call that is about to be made may cost, going by the largest paid for so far."""
-        sent = len(call.input or "") // _BYTES_PER_TOKEN
-        [charge] = charges_of([replace(call, model_calls=1, input_tokens=0)])
-        if largest := self._largest.get(call.model):
-            received = largest.size - largest.sent
-            return [largest._replace(tokens=(max(sent, largest.sent), received, 0))]
-        first = charge._replace(tokens=(sent, 0, 0))
-        return [first] if first.dollars(self.prices) else []  # its reply may name a known model
-
     def pay(self, charges: Sequence[Charge], reserved: Sequence[Charge] = ()) -> None:
         """Add answered model calls to the totals, and free what was `reserved` for them."""
         with self._lock:
@@ -103,8 +89,6 @@ class Budget:
                 self.is_priced &= dollars is not None
                 self.is_estimated |= charge.is_estimated
                 self.calls_by_model[charge.model or "unnamed"] += charge.calls
-                largest = self._largest.get(charge.model, charge)
-                self._largest[charge.model] = max(charge, largest, key=lambda each: each.size)
 
     def _dollars(self, charges: Sequence[Charge]) -> float:
         """What these charges count for against `max_spend`."""

@@ -46,8 +46,9 @@ def with_shorter_texts(request: ModelRequest, shorten: Callable[[str], str]) -> 
         has_more = bool(message.attachments or message.tool_calls)
         marks = []
         for mark in message.cache_marks:
-            if has_more or shorten(message.text[: mark.after]).strip():
-                marks.append(mark)
+            before = shorten(message.text[: mark.after]).strip("\n")
+            if has_more or before.strip():
+                marks.append(mark if mark.after is None else replace(mark, after=len(before)))
             else:
                 _mark_last(tools, kept, mark)
         if has_more or not is_empty:

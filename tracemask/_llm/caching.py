@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 from tracemask._llm.bills import Charge
 from tracemask._llm.models import facts_of
-from tracemask._llm.prefixes import Mark, Prefix, Prefixes, of_size, size_of
+from tracemask._llm.prefixes import STRIDE, Mark, Prefix, Prefixes, of_size, size_of
 
 Bill = Sequence[Charge]
 """The calls of one input, in the order in which they were made."""
@@ -135,9 +135,12 @@ class _Cache:
 
     def could_be(self, hits: _Hits, count: int) -> bool:
         """Whether a reported read could be the length of the call's hit."""
-        start = size_of(hits.any)
-        rest, slack = size_of(hits.prefixes.whole) - start, 0 if self.needs_marks else self.step
-        low, high = (hits.call.sent * start / (start + rest * r) for r in (_DENSER, 1 / _DENSER))
+        whole, sent = size_of(hits.prefixes.whole), hits.call.sent
+        start, slack = size_of(hits.any), 0 if self.needs_marks else self.step
+        # Without marks, the prompts may go on alike until just before the next link of the chain.
+        end = start if self.needs_marks else min(start + STRIDE, whole)
+        low = sent * start / (start + (whole - start) * _DENSER)
+        high = sent * end / (end + (whole - end) / _DENSER)
         return bool(count) and low - slack <= count <= high
 
     def cacheable(self, hits: _Hits) -> int:
@@ -232,7 +235,7 @@ class CacheModel:
         """A model's cache as `known` from the recording, with what only these runs can show."""
         calls = [call for run in runs for call in run]
         cache = copy(known) if known else _Cache.shown_by(calls)
-        found = [each for run in _hits_as_sent(cache, runs) for each in run]
+        found = list(_hits_as_sent(cache, runs))
         counted = [each for each in found if each.call.is_reported]
         cache.lengths = _lengths(cache, found) | cache.lengths
         within, across = _shares_that_came(cache, counted)
@@ -318,15 +321,18 @@ def _steady_hits(cache: _Cache, runs: Sequence[Bill]) -> Iterator[list[_Hits]]:
         yield [_with_hit(cache, each, is_shared) for each in _own_hits(cache, run)]
 
 
-def _hits_as_sent(cache: _Cache, runs: Sequence[Bill]) -> Iterator[list[_Hits]]:
-    """Yield the hits of each run, in a cache that holds the runs which had ended by its start."""
-    started = sorted(filter(None, runs), key=lambda run: run[0].start_ns)
-    ended = sorted(started, key=lambda run: -run[-1].end_ns)
+def _hits_as_sent(cache: _Cache, runs: Sequence[Bill]) -> Iterator[_Hits]:
+    """Yield each call's hit, in a cache that holds the calls which had ended by its start.
+
+    A run's calls need not be close in time: those served from a recording were sent with it.
+    """
+    calls = [each for run in runs for each in _own_hits(cache, run)]
+    ended = sorted(calls, key=lambda each: -each.call.end_ns)
     held: set[Prefix] = set()
-    for run in started:
-        while ended and ended[-1] is not run and ended[-1][-1].end_ns <= run[0].start_ns:
-            held |= _entries_of(cache, ended.pop())
-        yield [_with_hit(cache, each, held.__contains__) for each in _own_hits(cache, run)]
+    for hits in sorted(calls, key=lambda each: each.call.start_ns):
+        while ended and ended[-1] is not hits and ended[-1].call.end_ns <= hits.call.start_ns:
+            held.update(cache.entries(ended.pop().prefixes))
+        yield _with_hit(cache, hits, held.__contains__)
 
 
 def _with_hit(cache: _Cache, hits: _Hits, holds: Callable[[Prefix], bool]) -> _Hits:

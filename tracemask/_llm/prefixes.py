@@ -13,7 +13,7 @@ from tracemask._llm.dialects import request_of
 from tracemask._llm.request import CacheMark, Message, ModelRequest
 from tracemask_collector.spans import Span
 
-_STRIDE = 128
+STRIDE = 128
 """Bytes between two prefixes, where no block ends."""
 _CHECKSUM_BITS = 32
 _ATTACHMENT = 3000
@@ -80,7 +80,7 @@ class Prefixes:
         size = checksum = 0
         for block in blocks_of(request):
             text, start = memoryview(block.text.encode(errors="replace")), 0
-            for end in range(_STRIDE - size % _STRIDE, len(text) + 1, _STRIDE):
+            for end in range(STRIDE - size % STRIDE, len(text) + 1, STRIDE):
                 checksum, start = zlib.crc32(text[start:end], checksum), end
                 chain.append((size + end) << _CHECKSUM_BITS | checksum)
             size, checksum = size + len(text) + block.hidden, zlib.crc32(text[start:], checksum)

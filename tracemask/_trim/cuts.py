@@ -78,9 +78,10 @@ def condition_of(cuts: Cuts, sample: int = 0) -> Condition:
     """Return the replay condition that makes all these cuts.
 
     Deletions come first, so that a component's stand-in is in place before its output is edited.
-    An effort comes last, as it is fitted to the model.
+    Sections go late, as other edits find their places by the text. So does an effort, which is
+    fitted to the model.
     """
-    ordered = sorted(cuts, key=lambda cut: (not cut.deletes, cut.kind == "effort"))
+    ordered = sorted(cuts, key=lambda cut: (not cut.deletes, cut.kind in ("section", "effort")))
     return Condition(tuple(each for cut in ordered for each in cut.interventions), sample=sample)
 
 

@@ -14,6 +14,7 @@ from tracemask._values.encoding import encode
 from tracemask._values.secrets import note_environment
 from tracemask_collector.errors import UsageError
 from tracemask_collector.foreign import IS_FOREIGN
+from tracemask_collector.spans import Attribute
 from tracemask_collector.store import Store
 
 STORED_TRACES = f"""(
@@ -28,7 +29,10 @@ STORED_TRACES = f"""(
             AS continues,
         (attributes ->> '$."tracemask.greedy"') IS NOT NULL AS greedy,
         attributes ->> '$."service.version"' AS version,
-        start_ns
+        start_ns,
+        attributes ->> '$."{Attribute.PLAN}"' AS plan,
+        attributes ->> '$."{Attribute.PLAN_ARM}"' AS arm,
+        try_cast(attributes ->> '$."{Attribute.PLAN_SAVING}"' AS DOUBLE) AS promised
     FROM spans
     WHERE role = 'root' AND baseline_id IS NULL AND NOT {IS_FOREIGN}
 )"""
@@ -60,6 +64,10 @@ class StoredTrace:
     greedy: bool
     version: str | None = None
     start_ns: int = 0
+    plan: str | None = None
+    arm: str | None = None
+    promised: float | None = None
+    """These three are set under `apply`."""
 
 
 class Loaded(Store):

@@ -30,12 +30,14 @@ from tracemask._monitor.webhook import Webhook
 from tracemask._options import options_of
 from tracemask._replay.api import open_store
 from tracemask._report.files import require_writable
+from tracemask._shipping.apply import apply
 from tracemask._tracing.export import destinations
 from tracemask_collector.errors import UsageError
 from tracemask_collector.store import interrupt_queries
 
 _AUDITING = "answer compare prices allow_tools side_effects keep ignore workers timeout"
-_TAKEN = " ".join([*options_of(MonitorSettings), _AUDITING, "threshold confidence"])
+_FOR_THE_PLAN = "margin scorer judge_model judge_url"
+_TAKEN = " ".join([*options_of(MonitorSettings), _AUDITING, "threshold confidence", _FOR_THE_PLAN])
 
 
 @with_flags(MonitorSettings, AuditSettings, only=_TAKEN)
@@ -46,6 +48,18 @@ def monitor(
     app_version: Annotated[
         str | None, Option(help="The loaded app's version. Default: the one it would record.")
     ] = None,
+    plan: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="The plan in use, if the loaded app does not apply it.",
+        ),
+    ] = None,
+    read_first: Annotated[
+        bool, Option("--read-first", help="With --plan: it is applied with read_first=True.")
+    ] = False,
     once: Annotated[bool, Option("--once", help="Run one round and exit.")] = False,
     webhook: Annotated[
         str | None, Option(metavar="URL", envvar="TRACEMASK_WEBHOOK", help="Post alerts there.")
@@ -58,14 +72,16 @@ def monitor(
         Path | None, Option(metavar="FILE", help="Write the metrics there after each round.")
     ] = None,
 ) -> None:
-    """Audit live traffic round after round, and raise an alert when a verdict changes."""
+    """Watch live traffic: its verdicts, what a plan really saves, and whether the answers hold."""
     require_writable(metrics_file)
     settings = MonitorSettings(**flags.of(MonitorSettings))
     hook = Webhook(webhook) if webhook else None
     opened = open_store(store)
     with redirect_stdout(sys.stderr):
         app = load_app(target)
-        auditing = AuditSettings(**flags.of(AuditSettings))
+        auditing = AuditSettings(**flags.with_judge(AuditSettings))
+    if plan:
+        apply(plan, read_first=read_first)
     settings = replace(settings, version=app_version or destinations.app_version())
     _log_to_standard_error()
     watching = Monitor(app, opened, auditing, settings, hook)

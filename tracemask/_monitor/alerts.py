@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracemask._monitor.results import Alert, Round, Share, Standing, titled
+from tracemask._monitor import sentences
+from tracemask._monitor.results import Alert, Receipt, Round, Share, Standing, titled
 from tracemask._report.wording import listing
 
 
@@ -42,6 +43,45 @@ def about_the_share(old: Share, new: Share, round: Round) -> Alert:
         before=old.value,
         after=new.value,
         previous_version=old.version,
+    )
+
+
+def about_harm(round: Round, earlier: Sequence[Alert]) -> Iterator[Alert]:
+    """Yield an alert if the plan's alarm has rung more often than the `earlier` ones told."""
+    if (now := round.evidence) and now.is_harmful:
+        told = (alert.evidence for alert in earlier if alert.evidence)
+        if (now.plan, now.promised, now.alarms) not in {
+            (e.plan, e.promised, e.alarms) for e in told
+        }:
+            yield _about_the_plan(round, "harm", sentences.about_evidence(now), now.margin / 2)
+
+
+def about_the_receipt(round: Round, earlier: Sequence[Alert]) -> Iterator[Alert]:
+    """Yield a comparison's first saving, and another each time that its interval has halved."""
+
+    def subject(receipt: Receipt, version: str | None) -> object:
+        return receipt.plan, receipt.promised, receipt.previous_version and version
+
+    def width(receipt: Receipt) -> float:
+        return receipt.interval[1] - receipt.interval[0] if receipt.interval else 0
+
+    if (now := round.receipt) and now.saving is not None:
+        own = subject(now, round.version)
+        told = (a.receipt for a in earlier if a.receipt and subject(a.receipt, a.version) == own)
+        if all(width(now) < width(each) / 2 for each in told):
+            yield _about_the_plan(round, "receipt", sentences.about_receipt(now), now.saving)
+
+
+def _about_the_plan(round: Round, kind: str, text: str, figure: float) -> Alert:
+    return _alert(
+        round,
+        text.removesuffix("."),
+        kind=kind,
+        before=None,
+        after=figure,
+        previous_version=round.receipt and round.receipt.previous_version,
+        receipt=round.receipt,
+        evidence=round.evidence,
     )
 
 

@@ -1,4 +1,4 @@
-"""One round: audit the window, review the standings, and say what changed."""
+"""One round: audit the window, review the standings and the plan, and say what changed."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from tracemask._apps.calling import App
 from tracemask._audit.audit import Audit
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.components import components_in
-from tracemask._monitor import alerts, shares
+from tracemask._monitor import alerts, sentences, shares
 from tracemask._monitor.history import History
+from tracemask._monitor.plans import PlanWatch
+from tracemask._monitor.receipts import receipt_for
 from tracemask._monitor.results import Round, titled
 from tracemask._monitor.settings import MonitorSettings
 from tracemask._monitor.standings import Court, thinnest_first
@@ -60,6 +62,7 @@ class Monitor:
         self._webhook = webhook
         self._clock = clock
         self._history = History(store, app.name, clock)
+        self._plans = PlanWatch(app, store, self._history, auditing, settings)
         self._title = titled(app.name, settings.version)
         self._last: Round | None = None
         self._warned: set[str] = set()
@@ -90,10 +93,13 @@ class Monitor:
         )
         return round
 
-    def _round(self, window: Window, last: Round | None) -> Round:
-        version = self.settings.version
+    def _round(self, whole: Window, last: Round | None) -> Round:
+        version, per_hour = self.settings.version, self.settings.calls_per_hour
+        for_plan = (per_hour + 1) // 2 if self._plans.can_test(whole) else 0
+        evidence = self._plans.review(whole, for_plan)
+        window = whole.to_audit()
         standings = last.standings if last else []
-        report = self._audit(window, thinnest_first(standings, version))
+        report = self._audit(window, thinnest_first(standings, version), per_hour - for_plan)
         for warning in set(report.warnings) - self._warned:
             logger.warning("%s", printable(warning))
         self._warned = set(report.warnings)
@@ -107,6 +113,10 @@ class Monitor:
             new_model_calls=report.new_model_calls,
             dollars_spent=report.spent.dollars,
             estimated=report.spent.estimated,
+            receipt=receipt_for(
+                self.app, self._store, self.settings, whole, self._auditing.prices or {}
+            ),
+            evidence=evidence,
             announced_share=last.announced_share if last else None,
             follows_a_deploy=bool(last and (last.follows_a_deploy or last.version != version)),
         )
@@ -118,17 +128,19 @@ class Monitor:
         round.alerts += alerts.about_verdicts(standings, round)
         if report.valid and len(window.conversations) >= self._auditing.rule.enough:
             self._review_share(round, window, court)
+        round.alerts += alerts.about_harm(round, self._history.alerts("harm"))
+        round.alerts += alerts.about_the_receipt(round, self._history.alerts("receipt"))
         self._history.save(round, to_deliver=self._webhook is not None)
         return round
 
-    def _audit(self, window: Window, queue: list[str]) -> Report:
+    def _audit(self, window: Window, queue: list[str], most: int) -> Report:
         # An audit refuses a name that it cannot find, but a window may well lack a component.
         keep = self._auditing.keep
         present = components_in(self._store, window.trace_ids) if keep else {}
         keep = [name for name in present if matches(name, keep)]
-        settings = replace(self._auditing, keep=keep)
+        settings = replace(self._auditing, keep=keep, scorer=None)
         audit = Audit(self.app, self._store, settings, sample=Sample(window.conversations, queue))
-        with self._history.allowance(self.settings.calls_per_hour) as audit.budget:
+        with self._history.allowance(self.settings.calls_per_hour, "audit", most) as audit.budget:
             audit.budget.prices = settings.prices or {}
             return audit.run()
 
@@ -164,7 +176,13 @@ class Monitor:
             logger.info("%s", printable(f"{self._title}: {warning}"))
         for problem in round.problems:
             logger.error("%s", printable(f"{self._title}: the audit is invalid. {problem}"))
-        for alert in round.alerts:
+        if round.receipt:
+            logger.info("%s", printable(f"{self._title}: {sentences.about_receipt(round.receipt)}"))
+        if evidence := round.evidence:
+            said = " ".join([sentences.about_evidence(evidence), *evidence.warnings])
+            level = logging.WARNING if evidence.warnings else logging.INFO
+            logger.log(level, "%s", printable(f"{self._title}: {said}"))
+        for alert in (each for each in round.alerts if each.kind != "receipt"):
             logger.warning("ALERT %s", printable(alert.text))
 
     def _log_waiting(self, window: Window) -> None:

@@ -53,13 +53,55 @@ class Share(BaseModel):
     version: str | None
 
 
+class Billed(BaseModel):
+    """One side of a receipt."""
+
+    conversations: int
+    runs: int
+    dollars: float | None
+    """Of a run, on average. None: a price or a usage is unknown."""
+    estimated: bool
+
+
+class Receipt(BaseModel):
+    """What a run was billed without and with a plan, or in the last version and in this one."""
+
+    before: Billed
+    after: Billed
+    saving: float | None = None
+    """A share of the bill. It is given only with its interval."""
+    interval: tuple[float, float] | None = None
+    plan: str | None = None
+    promised: float | None = None
+    previous_version: str | None = None
+    """Set in place of the plan, if the sides were not drawn by lot."""
+
+
+class Evidence(BaseModel):
+    """What all the replays of a plan on its holdout show."""
+
+    plan: str
+    promised: float
+    conversations: int
+    """Those that the bound rests on. An alarm starts the count again."""
+    bound: float
+    """The share of conversations that it harms is under this."""
+    margin: float
+    is_harmful: bool
+    alarms: int
+    warnings: list[str]
+
+
+AlertKind = Literal["verdict", "dead_share", "harm", "receipt"]
+
+
 class Alert(BaseModel):
-    """A notice that a component's verdict, or the dead share of the cost, has changed."""
+    """A notice of a changed verdict or dead share, of a plan's harm, or of a receipt."""
 
     id: str = Field(default_factory=lambda: os.urandom(8).hex())
     created: datetime
     app: str
-    kind: Literal["verdict", "dead_share"]
+    kind: AlertKind
     component: str | None = None
     before: Verdict | float | None
     after: Verdict | float
@@ -68,6 +110,8 @@ class Alert(BaseModel):
     """The version of which `before` was true."""
     audit_id: str
     text: str
+    receipt: Receipt | None = None
+    evidence: Evidence | None = None
 
 
 class Round(BaseModel):
@@ -90,6 +134,8 @@ class Round(BaseModel):
     share: Share | None = None
     announced_share: Share | None = None
     """What the next round's share is compared with."""
+    receipt: Receipt | None = None
+    evidence: Evidence | None = None
     alerts: list[Alert] = Field(default_factory=list)
 
     @property

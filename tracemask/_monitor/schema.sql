@@ -21,12 +21,25 @@ CREATE TABLE IF NOT EXISTS monitor_alerts (
     delivered BOOLEAN
 );
 
--- The new calls of each round, for --calls-per-hour.
+-- The new calls of each round, for --calls-per-hour. An id starts with what they were for.
 CREATE TABLE IF NOT EXISTS monitor_spending (
     id VARCHAR NOT NULL,
     charged TIMESTAMP NOT NULL,
     app VARCHAR NOT NULL,
     calls BIGINT NOT NULL
+);
+
+-- A row for each conversation of a plan's holdout that was replayed with the plan. `conversation`
+-- is a digest of its id, and `marks` are the Marks of harm.py.
+CREATE TABLE IF NOT EXISTS monitor_evidence (
+    app VARCHAR NOT NULL,
+    plan VARCHAR NOT NULL,
+    promised DOUBLE NOT NULL,
+    conversation VARCHAR NOT NULL,
+    created TIMESTAMP NOT NULL,
+    version VARCHAR,
+    trace_ids VARCHAR[] NOT NULL,
+    marks JSON NOT NULL
 );
 
 -- A row for each component in each round. `verdict` is the one that stands, `latest` that round's.

@@ -7,15 +7,25 @@ out. The replies that were paid for are then used again.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 from tracemask._apps import stored_traces
 from tracemask._apps.calling import App
 from tracemask._apps.stored_traces import STORED_TRACES, StoredTrace
 from tracemask._monitor.settings import MonitorSettings
+from tracemask._shipping.apply import APPLIED, HOLDOUT
 from tracemask_collector.store import Store
+
+
+class Plan(NamedTuple):
+    """A plan as a trace names it. The promised saving tells its `read_first` cuts from the rest."""
+
+    plan: str
+    promised: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,34 @@ class Window:
     conversations: list[list[StoredTrace]]
     traces_by_version: dict[str | None, int]
     """All of the app's traces in the window, audited or not."""
+    settled_ns: int = 0
+    """A conversation with no turn since then is taken to be over."""
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        """The plan under which the latest run began, of those that began under one."""
+        entries = (entry for turns in self.conversations for entry in turns if entry.plan)
+        last = max(entries, key=lambda entry: entry.start_ns, default=None)
+        return last and Plan(str(last.plan), last.promised or 0)
+
+    def arm(self, arm: str, plan: Plan) -> list[list[StoredTrace]]:
+        """The conversations in one arm of a plan. A turn that called nothing names no arm."""
+        own = {(*plan, arm)}
+        return [
+            turns
+            for turns in self.conversations
+            if {(e.plan, e.promised or 0, e.arm) for e in turns if e.plan} == own
+        ]
+
+    def is_over(self, turns: Sequence[StoredTrace]) -> bool:
+        return turns[-1].conversation is None or turns[-1].start_ns <= self.settled_ns
+
+    def to_audit(self) -> Window:
+        """Leave out the runs that a plan cut, if it has a holdout. An audit is of one app."""
+        if not (self.plan and self.arm(HOLDOUT, self.plan)):
+            return self
+        uncut = [turns for turns in self.conversations if all(e.arm != APPLIED for e in turns)]
+        return replace(self, conversations=uncut)
 
     @property
     def trace_ids(self) -> list[str]:
@@ -61,7 +99,7 @@ def window_of(app: App, store: Store, settings: MonitorSettings, now: datetime) 
     # Of the repeats of an input an audit takes the last, so that should be one that is paid for.
     paid = {row["baseline_id"] for row in paid_for}
     conversations.sort(key=lambda turns: any(entry.trace_id in paid for entry in turns))
-    return Window(conversations, {row["version"]: row["n"] for row in counts})
+    return Window(conversations, {row["version"]: row["n"] for row in counts}, settled)
 
 
 def _last_turns_of(version: str | None, turns: Sequence[StoredTrace]) -> list[StoredTrace]:

@@ -1,4 +1,4 @@
-"""The page that shows the monitor's verdicts and dead cost over time."""
+"""The page that shows the monitor's verdicts over time, its receipt and its evidence on a plan."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from starlette.requests import Request
 
+from tracemask._monitor import sentences
 from tracemask._monitor.results import Alert, Round
 from tracemask._report.documents import Timeline
 from tracemask._report.html.rendering import page
@@ -60,6 +61,8 @@ def _version(store: Store, app: str, version: str | None) -> dict[str, Any]:
     alerts = newest("alert", "monitor_alerts", _ALERTS)
     return {
         "latest": latest,
+        "receipt": latest.receipt and sentences.about_receipt(latest.receipt),
+        "evidence": latest.evidence and sentences.about_evidence(latest.evidence),
         "dead_cost": Timeline("Share of the cost that goes to dead components", points),
         "histories": {
             name: histories[name][:_CHANGES] for name in latest.verdicts if histories[name]

@@ -38,6 +38,8 @@ class Condition:
     """Recorded model calls to make again: some span ids for a control, all for a second answer."""
     edited: bool = False
     """The app's code is not as it was recorded, so any request may be new."""
+    with_plan: bool = False
+    """It gets the cuts of the plan that this process applies, though its recording did not."""
     sample: int = 0
     """New calls are shared only among replays with the same number."""
     reuses: str | None = None
@@ -117,7 +119,7 @@ class Condition:
     @property
     def is_unmasked(self) -> bool:
         """Whether the replay should repeat its recording exactly."""
-        return not (self.interventions or self.resample or self.edited or self.mode is Mode.OVERLAP)
+        return not (self.interventions or self._purpose or self.mode is Mode.OVERLAP)
 
     @property
     def variant(self) -> str:
@@ -127,7 +129,8 @@ class Condition:
     @property
     def _purpose(self) -> str:
         resampling = "second answer" if self.resample == "all" else "control"
-        return " ".join(["edited"] * self.edited + [resampling] * bool(self.resample))
+        changes = ["edited"] * self.edited + ["with the plan"] * self.with_plan
+        return " ".join(changes + [resampling] * bool(self.resample))
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.interventions)) or self._purpose or "unmasked"

@@ -72,7 +72,9 @@ class ReplayRun(OverseenRun):
         recording = baseline.recording
         root = recording.root.attributes
         self.greedy = bool(root.get(Attribute.GREEDY))
-        self.wants_plan = condition.edited or root.get(Attribute.PLAN_ARM) == "applied"
+        self.wants_plan = condition.edited
+        had_plan = root.get(Attribute.PLAN_ARM) == "applied"
+        self.needs_plan = condition.with_plan or (had_plan and not condition.edited)
         self.root_attributes = {k: v for k, v in root.items() if k.startswith(Attribute.STATE)}
         self._recording, self._condition, self._runtime = recording, condition, runtime
         self._via = recording.via | job.paid[turn].via
@@ -155,7 +157,7 @@ class ReplayRun(OverseenRun):
             self._runtime.breach = f"A replay wrote to {peer}, and so no more are made: {why}."
 
     def starting(self, frame: Frame) -> None:
-        if self._condition.interventions and not frame.is_outside:
+        if (self._condition.interventions or self._condition.with_plan) and not frame.is_outside:
             self._runtime.memory.keep(frame.call.function, *frame.call.bodies)
         super().starting(frame)
 

@@ -16,7 +16,7 @@ _FIGURES = ("Saves", "Per 1,000 requests")
 def to_do(report: AuditResult) -> AdviceList:
     def edit(component: ComponentResult) -> str:
         if component.name in report.removable:
-            return "Delete it"
+            return "Delete it" if report.rehearsal else "Confirm it with `tracemask audit`"
         return f"Call it only where it is read, at {wording.place_of_reader(component)}"
 
     chosen = _dearest_first(report, [*report.removable, *report.deferrable])

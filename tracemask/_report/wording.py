@@ -129,7 +129,7 @@ def conclusion(report: AuditResult) -> str:
     if report.removable:
         saved, measure = share(report.savings, report.total)
         saving = f": {saved:.0%} of {measure}" if saved else ""
-        return f"{len(report.removable)} of {total} can go{saving}"
+        return f"{len(report.removable)} of {total} {'can go' if report.rehearsal else 'may be waste'}{saving}"
     verdicts = Counter(report.verdicts.values())
     if report.deferrable:
         return f"{len(report.deferrable)} of {total} could run only when needed"
@@ -166,10 +166,11 @@ def _removal(report: AuditResult) -> str:
     savings += [fee(saved)] if saved.dollars else []
     savings.append(f"{duration(saved.seconds)} of work")
     check = removal_check(report, "them" if len(report.removable) > 1 else "it")
-    return (
-        f"Remove {listing(report.removable)}. {check} Per 1,000 requests that "
-        f"saves {listing(savings)}."
-    )
+    names = listing(report.removable)
+    advice = f"Remove {names}."
+    if not report.rehearsal:
+        advice = f"Removing {names} was not rehearsed, so run `tracemask audit` first."
+    return f"{advice} {check} Per 1,000 requests that saves {listing(savings)}."
 
 
 def lead(report: AuditResult, *, with_advice: bool = True) -> list[str]:

@@ -93,12 +93,14 @@ class Session(Generic[Settings]):
         target: str = "",
         greedy: bool = False,
         dry_run: bool = False,
+        budget: Budget | None = None,
     ) -> None:
         """Set up the budget, the workers and the scorer.
 
         `target` is the name by which another process loads the app.
 
         `greedy` works from traces at temperature 0. A `dry_run` records nothing and asks no model.
+        A `budget` takes the place of the limits in the settings.
         """
         self.app = app
         self._sample = sample
@@ -109,7 +111,7 @@ class Session(Generic[Settings]):
         self.settings = settings
         self._greedy, self._is_dry_run = greedy, dry_run
         self.id = os.urandom(8).hex()
-        self.budget = Budget(0) if dry_run else settings.new_budget()
+        self.budget = Budget(0) if dry_run else budget or settings.new_budget()
         self.workers = Workers(settings.workers or "auto")
         self._is_undecided = self.workers.is_auto
         self._on_progress = on_progress

@@ -84,6 +84,11 @@ class Rollout:
             )
         return cutter if cutter.cuts.cuts else None
 
+    def current(self) -> tuple[str, float] | None:
+        """The id of the plan in the file and the saving that it promises, if it makes any cut."""
+        self.refresh()
+        return self._cutter and (self._cutter.plan.id, self._cutter.cuts.saving)
+
     def _find_the_entry(self) -> None:
         name = self._cutter and self._cutter.plan.entry
         if name and name not in self._entries and (found := entry.find(name)) is not None:
@@ -114,7 +119,9 @@ class Rollout:
         return root.run.is_ours or root.call.entry_only or not plan or root.span.name == plan.root
 
     def _choose(self, run: Run) -> _Choice:
-        if run.is_ours:
+        if run.needs_plan:
+            choice = _Choice(self._cutter and self._cutter.for_one_run(), True)
+        elif run.is_ours:
             choice = _Choice(self._cutter, run.wants_plan and self._share > 0)
         elif (name := _conversation_of(run)) is None:
             choice = _Choice(self._cutter, chance.random() < self._share)
@@ -137,6 +144,11 @@ class Rollout:
 def _conversation_of(run: Run) -> str | None:
     declared = run.declared_conversation or conversations.ambient()
     return declared or run.root_attributes.get(Attribute.CONVERSATION)
+
+
+def loaded_plan() -> tuple[str, float] | None:
+    """The id and the promised saving of the plan that this process applies, if there is one."""
+    return Run.rollout.current() if isinstance(Run.rollout, Rollout) else None
 
 
 def apply(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
+from copy import copy
 from functools import partial
 
 from tracemask._interventions.edits import First
@@ -27,6 +28,7 @@ class Cutter:
         self.plan, self.cuts = plan, cuts
         self.is_on = True
         self._refusals = 0
+        self._is_shared = True
         self._stubs = {stub.step: stub for cut in cuts.cuts for stub in cut.stubs}
         self._firsts: dict[str, First] = {}
         self._edits: dict[str, list[RequestEdit]] = defaultdict(list)
@@ -35,6 +37,12 @@ class Cutter:
                 self._firsts[spelt.step] = edit
             elif isinstance(edit, RequestEdit):
                 self._edits[spelt.step].append(edit)
+
+    def for_one_run(self) -> Cutter:
+        """A copy for a replay, whose masked prompts must not switch the plan off for the others."""
+        own = copy(self)
+        own.is_on, own._is_shared = True, False
+        return own
 
     def edit_request(self, call: Call, span: Span) -> None:
         """Check a model's request against those tested, and edit it.
@@ -85,8 +93,8 @@ class Cutter:
 
     def switch_off(self, why: str) -> None:
         """Stop making any cut. Part of a plan is untested, and can raise the bill."""
-        if self.is_on:
-            self.is_on = False
+        was_on, self.is_on = self.is_on, False
+        if was_on and self._is_shared:
             log.warning("tracemask: plan %s is switched off, as %s. Trim again.", self.plan.id, why)
 
 

@@ -88,6 +88,8 @@ class Run:
     """It is not recorded, and has spans only so that a plan can find its steps."""
     wants_plan = True
     """If it is ours: the plan that the app applies is to be followed."""
+    needs_plan = False
+    """It is an experiment on the plan, which it gets whatever the share."""
     oversight: Oversight[Frame] | None = None
     rollout: ClassVar[Rollout | None] = None
 

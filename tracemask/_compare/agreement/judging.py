@@ -62,6 +62,8 @@ class Judging:
         self._lock = threading.Lock()
         self.workers = Workers(MOST // 2)
         """A judge's calls share nothing, so they run side by side even where the app's cannot."""
+        self.tried_on = _PLANTED_ON
+        """The gate plants its damage in so many of the first pairs."""
         self.judge: BlindJudge | None = None
         self.gate: GateResult | None = None
         self.refusal: str | None = None
@@ -72,7 +74,7 @@ class Judging:
         with self._lock:
             if not (self.judge or self.refusal):
                 try:
-                    self._choose(planted(pairs[:_PLANTED_ON], prose, GATE_CASES), prose)
+                    self._choose(planted(pairs[: self.tried_on], prose, GATE_CASES), prose)
                 except Unanswered as why:
                     if isinstance(why, OverBudget) and self._may_spend:
                         raise

@@ -41,6 +41,8 @@ class OwnCalls:
         self._longest_reply = 0
         self._failures: dict[Speaker, list[str]] = {}
         """Since each one's last reply. They say nothing of the app's own service."""
+        self.last_failure: str | None = None
+        """Why a call got no reply, if any has not."""
 
     @cached_property
     def _replies(self) -> dict[str | None, str]:
@@ -116,6 +118,7 @@ class OwnCalls:
             first_line = describe_error(error).partition("\n")[0]
             failure = f"the {self._role} {speaker.model} is not answering ({first_line})"
             self._failures.setdefault(speaker, []).append(failure)
+            self.last_failure = failure
             raise Unanswered(failure) from error
         self._failures.pop(speaker, None)
         if usage.input_tokens is None or usage.output_tokens is None:

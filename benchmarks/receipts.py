@@ -6,7 +6,7 @@ from statistics import median
 
 from tracemask._monitor.savings import Spent, interval
 
-SIZES = [(50, 50), (50, 450), (450, 50), (500, 500)]
+SIZES = [(100, 100), (100, 900), (900, 100), (500, 500)]
 """Conversations in the holdout, and with the plan."""
 
 

@@ -27,5 +27,6 @@ def write(desk: str) -> str:
     return ask("State this desk's policy.", desk)
 
 
+@tracemask.component
 def answer(question: str) -> str:
     return write(route(question))

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +20,6 @@ import tracemask
 from tracemask_bite_proofs import ScriptedModel
 
 POLICIES = {"return": "Within 30 days.", "delivery": "In 4 days.", "warranty": "For 2 years."}
-MONITOR = "monitor shop.py:answer --plan plan.json --once --calls-per-hour 2000 --idle 1s"
 
 
 class Provider:
@@ -54,9 +54,14 @@ def run(command: str) -> None:
     subprocess.run(line, check=True, stderr=subprocess.STDOUT)
 
 
+def monitor(calls: int) -> None:
+    time.sleep(1)  # a conversation is over once it has been idle
+    run(f"monitor shop.py:answer --plan plan.json --once --calls-per-hour {calls} --idle 1s")
+
+
 def tell(model: ScriptedModel, provider: Provider) -> None:
     print("\n1. Traffic, and where its money goes.")
-    serve(range(60))
+    serve(range(50))
     run("cost")
 
     print("\n2. The cuts that are safe to make.")
@@ -64,18 +69,18 @@ def tell(model: ScriptedModel, provider: Provider) -> None:
 
     print("\n3. Half the traffic gets the plan, and the monitor gives a receipt.")
     tracemask.apply("plan.json", share=0.5)
-    serve(range(100, 230))
-    run(MONITOR)
+    serve(range(100, 330))
+    monitor(calls=480)
 
     print("\n4. The small model drifts, and the monitor raises an alert.")
     provider.has_drifted = True
-    serve(range(300, 420))
-    run(MONITOR)
+    serve(range(400, 420))
+    monitor(calls=880)  # the hour's budget includes the last round's calls
 
     print("\n5. Emptying the plan file is the rollback.")
     Path("plan.json").write_text("")
     model.requests.clear()
-    serve(range(500, 510))
+    serve(range(600, 610))
     print("Models now in use:", *sorted({request.body["model"] for request in model.requests}))
 
 

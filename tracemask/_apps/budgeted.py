@@ -11,7 +11,6 @@ from tracemask._tracing.overseen import OverseenRun
 from tracemask._tracing.runs import Frame, Sink
 from tracemask_collector.spans import Span
 
-
 _MOST_BYTES_PER_TOKEN = 16
 """Of a request as JSON. A first call is refused only if it surely passes the limit."""
 

@@ -20,6 +20,7 @@ from tracemask._cli import costs, options, output
 from tracemask._experiments.spending.report import cost_report
 from tracemask._replay.api import open_store
 from tracemask._report import terminal
+from tracemask._report.files import require_writable
 from tracemask._report.spending.layout import cost_page
 from tracemask._report.wording import counted, duration, one_line, printable, roughly
 from tracemask._values.content import readable
@@ -125,7 +126,7 @@ def cost(
     html: options.HtmlFile = None,
 ) -> None:
     """Show where the money goes in the stored traces, other tools' included. Calls no model."""
-    output.require_writable(html)
+    require_writable(html)
     opened = _settled(store)
     rows = opened.rows(
         f"""

@@ -154,10 +154,11 @@ class History:
             ).fetchall()
             left = per_hour - spent if most is None else min(per_hour - spent, most - own)
             budget = Budget(max(left, 0))
-            database.execute(
-                "INSERT INTO monitor_spending VALUES (?, ?, ?, ?)",
-                [id, now, self._app, budget.limit],
-            )
+            if budget.limit:
+                database.execute(
+                    "INSERT INTO monitor_spending VALUES (?, ?, ?, ?)",
+                    [id, now, self._app, budget.limit],
+                )
         try:
             yield budget
         finally:

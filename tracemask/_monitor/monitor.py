@@ -11,6 +11,7 @@ from tracemask._apps.calling import App
 from tracemask._audit.audit import Audit
 from tracemask._audit.settings import AuditSettings
 from tracemask._experiments.components import components_in
+from tracemask._experiments.costs import added_up, spent_from
 from tracemask._monitor import alerts, sentences, shares
 from tracemask._monitor.history import History
 from tracemask._monitor.plans import PlanWatch
@@ -96,13 +97,17 @@ class Monitor:
     def _round(self, whole: Window, last: Round | None) -> Round:
         version, per_hour = self.settings.version, self.settings.calls_per_hour
         for_plan = (per_hour + 1) // 2 if self._plans.can_test(whole) else 0
-        evidence = self._plans.review(whole, for_plan)
+        prices = self._auditing.prices or {}
+        with self._history.allowance(per_hour, "plan", for_plan) as budget:
+            budget.prices = prices
+            evidence = self._plans.review(whole, budget)
         window = whole.to_audit()
         standings = last.standings if last else []
         report = self._audit(window, thinnest_first(standings, version), per_hour - for_plan)
         for warning in set(report.warnings) - self._warned:
             logger.warning("%s", printable(warning))
         self._warned = set(report.warnings)
+        spent = added_up([report.spent, spent_from(budget)])
         round = Round(
             audit_id=report.audit_id,
             created=self._clock(),
@@ -110,12 +115,10 @@ class Monitor:
             version=version,
             traces=report.traces,
             problems=report.problems,
-            new_model_calls=report.new_model_calls,
-            dollars_spent=report.spent.dollars,
-            estimated=report.spent.estimated,
-            receipt=receipt_for(
-                self.app, self._store, self.settings, whole, self._auditing.prices or {}
-            ),
+            new_model_calls=report.new_model_calls + budget.model_calls,
+            dollars_spent=spent.dollars,
+            estimated=spent.estimated,
+            receipt=receipt_for(self.app, self._store, self.settings, whole, prices),
             evidence=evidence,
             announced_share=last.announced_share if last else None,
             follows_a_deploy=bool(last and (last.follows_a_deploy or last.version != version)),

@@ -9,6 +9,7 @@ from functools import partial
 from tracemask._apps import stored_traces
 from tracemask._apps.calling import App
 from tracemask._apps.stored_traces import StoredTrace
+from tracemask._llm.budget import Budget
 from tracemask._monitor.harm import Harm, Marks
 from tracemask._monitor.history import History
 from tracemask._monitor.holdout import REFERENCE, WITH_PLAN, HoldoutTest
@@ -53,12 +54,12 @@ class PlanWatch:
         plan = window.plan
         return plan is not None and plan == loaded_plan() and bool(window.arm(HOLDOUT, plan))
 
-    def review(self, window: Window, calls_per_hour: int) -> Evidence | None:
+    def review(self, window: Window, budget: Budget) -> Evidence | None:
         """Test the window's plan on new conversations, and return all the evidence on it."""
         if (plan := window.plan) is None:
             return None
         if self.can_test(window):
-            warnings = self._test(plan, window, calls_per_hour)
+            warnings = self._test(plan, window, budget)
         elif window.arm(HOLDOUT, plan):
             warnings = [_NOT_LOADED]
         else:
@@ -77,20 +78,16 @@ class PlanWatch:
             warnings=warnings,
         )
 
-    def _test(self, plan: Plan, window: Window, calls_per_hour: int) -> list[str]:
-        if not (waiting := self._waiting(plan, window)):
+    def _test(self, plan: Plan, window: Window, budget: Budget) -> list[str]:
+        if not budget.limit or not (waiting := self._waiting(plan, window)):
             return []
         reference = self._reference(plan)
         sample = Sample([*reference, *waiting], ())
-        with self._history.allowance(self._settings.calls_per_hour, "plan", calls_per_hour) as left:
-            if not left.limit:
-                return []
-            left.prices = self._comparing.prices or {}
-            test = HoldoutTest(self._app, self._store, self._comparing, sample=sample, budget=left)
-            try:
-                useless, warnings = test.run(len(reference), partial(self._keep, plan))
-            except UsageError as error:
-                return [str(error)]
+        test = HoldoutTest(self._app, self._store, self._comparing, sample=sample, budget=budget)
+        try:
+            useless, warnings = test.run(len(reference), partial(self._keep, plan))
+        except UsageError as error:
+            return [str(error)]
         self._useless &= set(map(_key, window.conversations))
         self._useless |= {_key(input.entries) for input in useless}
         lost = f"{len(useless):,} did not replay, or had a request refused, and are not counted."

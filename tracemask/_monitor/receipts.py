@@ -76,7 +76,7 @@ def _compare(store: Store, before: Conversations, after: Conversations, prices: 
 def _billed(
     store: Store, conversations: Conversations, prices: Prices
 ) -> tuple[Billed, list[savings.Spent]]:
-    """One side of a receipt, and what each conversation cost. That is empty if a price is unknown."""
+    """One side of a receipt, and what each conversation cost, if all the prices are known."""
     trace_ids = [entry.trace_id for turns in conversations for entry in turns]
     charges = _charges(store, trace_ids)
     costs = [
@@ -97,7 +97,7 @@ def _billed(
 
 
 def _charges(store: Store, trace_ids: Sequence[str]) -> dict[str, list[Charge]]:
-    """Each trace's model calls, with the usage that their providers reported. It reads no prompt."""
+    """Each trace's model calls, with the usage that their providers reported."""
     rows = store.rows(
         f"""
         SELECT

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-FEWEST = 50
+FEWEST = 100
 """Conversations on each side. With fewer, a dear kind is too often missing from both."""
-_STANDARD_ERRORS = 2.2
+_STANDARD_ERRORS = 2.6
 """For 95%. It is over 1.96 to allow for skew, and is set by benchmarks/receipts.py."""
 
 

@@ -51,8 +51,9 @@ def about_evidence(evidence: Evidence) -> str:
             f"{plan} is harming answers: of late, more than {evidence.margin / 2:.1%} of the "
             "holdout's conversations got worse with it. Empty the plan file to roll it back."
         )
-    if not evidence.conversations:
-        return f"{plan} has no evidence from its holdout yet."
+    if evidence.bound == 1:
+        replayed = counted(evidence.conversations, "conversation")
+        return f"{plan} has no bound on its harm yet, after {replayed} of its holdout."
     bound = math.ceil(1000 * evidence.bound) / 1000
     settled = "within" if evidence.bound < evidence.margin else "not shown to be within"
     return (

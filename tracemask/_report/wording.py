@@ -129,7 +129,8 @@ def conclusion(report: AuditResult) -> str:
     if report.removable:
         saved, measure = share(report.savings, report.total)
         saving = f": {saved:.0%} of {measure}" if saved else ""
-        return f"{len(report.removable)} of {total} {'can go' if report.rehearsal else 'may be waste'}{saving}"
+        finding = "can go" if report.rehearsal else "may be waste"
+        return f"{len(report.removable)} of {total} {finding}{saving}"
     verdicts = Counter(report.verdicts.values())
     if report.deferrable:
         return f"{len(report.deferrable)} of {total} could run only when needed"

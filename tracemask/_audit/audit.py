@@ -46,8 +46,16 @@ class Audit(Session[AuditSettings]):
         sample: Sample | None = None,
         target: str = "",
     ) -> None:
-        modes = {"greedy": settings.greedy, "dry_run": settings.dry_run}
-        super().__init__(app, store, settings, on_progress, sample=sample, target=target, **modes)
+        super().__init__(
+            app,
+            store,
+            settings,
+            on_progress,
+            sample=sample,
+            target=target,
+            greedy=settings.greedy,
+            dry_run=settings.dry_run,
+        )
 
     def run(self, cases: Sequence[Case] | None = None) -> Report:
         with self._replaying(self.settings.scheduler):

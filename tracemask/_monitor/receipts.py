@@ -27,8 +27,8 @@ def receipt_for(
     """Compare the arms of the window's plan or, if it has no holdout, this version and the last."""
     plan = window.plan
     if plan and (holdout := window.arm(HOLDOUT, plan)):
-        arms = _while_both_ran(holdout, window.arm(APPLIED, plan))
-        return _compare(store, *arms, prices).model_copy(update=plan._asdict())
+        without, cut = _while_both_ran(holdout, window.arm(APPLIED, plan))
+        return _compare(store, without, cut, prices).model_copy(update=plan._asdict())
     if (earlier := _version_before(app, store, settings.version)) is None:
         return None
     version, ended = earlier

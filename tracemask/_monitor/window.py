@@ -43,7 +43,7 @@ class Window:
         """The plan under which the latest run began, of those that began under one."""
         entries = (entry for turns in self.conversations for entry in turns if entry.plan)
         last = max(entries, key=lambda entry: entry.start_ns, default=None)
-        return last and Plan(str(last.plan), last.promised or 0)
+        return Plan(str(last.plan), last.promised or 0) if last else None
 
     def arm(self, arm: str, plan: Plan) -> list[list[StoredTrace]]:
         """The conversations in one arm of a plan. A turn that called nothing names no arm."""

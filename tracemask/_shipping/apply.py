@@ -87,7 +87,7 @@ class Rollout:
     def current(self) -> tuple[str, float] | None:
         """The id of the plan in the file and the saving that it promises, if it makes any cut."""
         self.refresh()
-        return self._cutter and (self._cutter.plan.id, self._cutter.cuts.saving)
+        return (self._cutter.plan.id, self._cutter.cuts.saving) if self._cutter else None
 
     def _find_the_entry(self) -> None:
         name = self._cutter and self._cutter.plan.entry

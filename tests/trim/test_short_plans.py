@@ -73,3 +73,16 @@ def test_the_headline_holds_only_what_needs_no_reading_and_few_passages_are_offe
     assert made(plain) == {("model", "small")} and len(plan.cuts) == 6
     assert plan.saving_without_read_first == pytest.approx(0.5) and plan.saving > 0.6
     assert "1 cut saves 50% of the bill" in plan.to_markdown()
+
+
+def test_a_tool_that_the_instructions_count_on_stays(model, chat):
+    model.script = lambda request: fact(order_in(request.text))
+    tools = [
+        {"type": "function", "function": {"name": name, "description": PADDING}}
+        for name in ("exchange_items", "get_weather")
+    ]
+    system = "Help with parcels.\nAn item can be exchanged once."
+    plan = trimmed(lambda question: chat(system, question, tools=tools), keep="section")
+    assert made(plan.cuts) == {("tool", "get_weather")}
+    [held] = plan.failed
+    assert held.tool == "exchange_items" and "can be exchanged once" in held.why

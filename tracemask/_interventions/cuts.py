@@ -180,6 +180,19 @@ class FirstInPrompt(RequestEdit):
 
 
 @dataclass(frozen=True)
+class FirstInLists(OutputEdit):
+    """An edit that keeps only the first `count` items of an output's lists, and spares any text.
+
+    One component may return both, as an HTTP client does a search's results and then each page.
+    """
+
+    count: int
+
+    def apply(self, output: Tree, site: Site) -> Tree:
+        return content.edit_lists(output, lambda items: items[: self.count])
+
+
+@dataclass(frozen=True)
 class EndLoop(OutputEdit):
     """An edit that simulates ending a loop of model calls after `calls` of them.
 

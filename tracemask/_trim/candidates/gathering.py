@@ -12,7 +12,7 @@ from typing import get_args
 from tracemask._experiments.corpus import Input
 from tracemask._llm.caching import CacheModel
 from tracemask._report.trimming.parts import CutKind
-from tracemask._report.wording import listing
+from tracemask._report.wording import listing, one_line
 from tracemask._trim.candidates import lists, models, moves, replies, requests, rounds
 from tracemask._trim.candidates.deletions import Deletions
 from tracemask._trim.candidates.marks import Marking
@@ -219,9 +219,11 @@ class Candidates:
         return [*(known.path if known else ()), cut.component]
 
     def _forbids(self, cut: Cut) -> str | None:
-        """Return why a cut is not tried: the provider would refuse it, or it disarms a guard."""
+        """Return why a cut is not tried: the provider would refuse it, or the app counts on it."""
         if cut.obstacle:
             return cut.obstacle
+        if cut.kind == "tool" and (line := requests.instruction_for(str(cut.value), cut.requests)):
+            return f'no input called it, but the instructions count on it: "{one_line(line, 80)}"'
         names = self._path(cut) if cut.kind == "section" else ()
         return next(filter(None, (self.deletions.disarms(n, str(cut.value)) for n in names)), None)
 

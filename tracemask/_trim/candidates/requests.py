@@ -13,6 +13,7 @@ from statistics import median_high
 from tracemask._interventions import cuts as edits
 from tracemask._interventions.edits import Model
 from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._llm.request import ModelRequest
 from tracemask._report.trimming.parts import CutKind
 from tracemask._trim.candidates import obstacles
 from tracemask._trim.candidates.adjustments import adjustments
@@ -21,6 +22,7 @@ from tracemask._trim.cuts import Cut, Dial
 
 _HEADING = re.compile(r"\s*(#{1,6} .*|<[\w-]+>|[A-Z][A-Z &/-]{3,40}:?)\s*")
 _OPENING = re.compile(r"[^\d:]{1,40}:")
+_WORD_OF_NAME = re.compile(r"[A-Z]?[a-z]+")
 _ENOUGH_TO_BE_FIXED = 3
 _MAY_BE_NEEDED = "no input needed it, but one that has not come yet may"
 
@@ -84,6 +86,17 @@ def tools(step: ModelStep, replies: Collection[str]) -> Iterator[Dial]:
     for name in dict.fromkeys(tool.name for request in step.sent for tool in request.tools):
         if name and not any(f'"{name}"' in reply for reply in replies):
             yield [cut_of(step, "tool", edits.WithoutTool(name), name)]
+
+
+def instruction_for(tool: str, requests: Sequence[ModelRequest]) -> str | None:
+    """Return a line of the system prompt that has each word of a tool's name, if it has several.
+
+    Without the tool, the model would still be told that it can do that.
+    """
+    stems = [word.lower().removesuffix("s") for word in _WORD_OF_NAME.findall(tool)]
+    system = (m.text for each in requests[:1] for m in each.messages if m.role == "system")
+    lines = (line for text in system for line in text.splitlines()) if len(stems) > 1 else ()
+    return next((line for line in lines if all(stem in line.lower() for stem in stems)), None)
 
 
 def sections(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:

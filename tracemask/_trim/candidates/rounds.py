@@ -55,7 +55,7 @@ def loops(engine: Engine, steps: Sequence[ModelStep]) -> Iterator[Dial]:
         [input] = (each for each in loop[0].step.calls if trace in each.trace_ids)
         if len({call.input for call in calls}) == 1:
             yield _dial(loop, trace, readers)[:1]  # a vote, which only one call can stand for
-        elif any(_replies_in(call, calls[:place]) for place, call in enumerate(calls)):
+        elif any(_replies_in(call.input, calls[:place]) for place, call in enumerate(calls)):
             [recording] = (each for each in input.recordings if each.trace_id == trace)
             if not any(does_other_work(each.calls[trace], recording) for each in loop):
                 yield _dial(loop, trace, readers, _unread_last(engine, input, loop, trace))
@@ -114,7 +114,7 @@ def _dial(
         for speaker in loop:
             step, own = speaker.step, speaker.calls[trace]
             made = len(own) - rounds + kept - (speaker is unread)
-            accumulates = any(_replies_in(reader, own) > 1 for reader in readers)
+            accumulates = _are_collected(own, readers)
             edit = replace(speaker.edit, calls=made, accumulates=accumulates)
             interventions.append(Intervention(step.name, edit))
             spared = step.charges(call for calls in speaker.calls.values() for call in calls[made:])
@@ -148,13 +148,22 @@ def _calls_tools(step: ModelStep) -> bool:
     return any(content.steering(json.loads(span.output or "null")) for span in step.spans)
 
 
-def _replies_in(reader: Span, calls: Sequence[Span]) -> int:
-    """Count how often the replies to `calls` are quoted in the request of `reader`."""
+def _are_collected(calls: Sequence[Span], readers: Sequence[Span]) -> bool:
+    """Whether some request quotes more of these replies than one of them repeats by itself.
+
+    A running summary holds its earlier versions' sentences, and still replaces those versions.
+    """
+    in_one = max([1, *(_replies_in(call.output, calls) for call in calls)])
+    return any(_replies_in(reader.input, calls) > in_one for reader in readers)
+
+
+def _replies_in(text: str | None, calls: Sequence[Span]) -> int:
+    """Count how often the replies to `calls` are quoted in a stored request or reply."""
     starts = {content.readable(call.output).strip()[:_REPLY_START] for call in calls} - {""}
     stored = sorted(
         (json.dumps(s, ensure_ascii=False)[1:-1] for s in starts), key=len, reverse=True
     )
-    return len(re.findall("|".join(map(re.escape, stored)), reader.input or "")) if stored else 0
+    return len(re.findall("|".join(map(re.escape, stored)), text or "")) if stored else 0
 
 
 def _start(call: Span) -> int:

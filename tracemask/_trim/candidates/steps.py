@@ -47,6 +47,11 @@ class ModelStep:
         """All of `requests`, in one list."""
         return [request for requests in self.requests for request in requests]
 
+    def texts_sent_on(self, input: Input) -> list[str]:
+        """The text of each message that it sent on an input, if that is among the first few."""
+        own = (each for sent in self._sent for each in sent if each.input is input)
+        return [message.text for each in own for message in each.request.messages]
+
     @property
     def spans(self) -> list[Span]:
         return [span for spans in self.calls.values() for span in spans]

@@ -71,6 +71,13 @@ def months(item):
     return 6 + zlib.crc32(str(item).encode()) % 55
 
 
+def leaflets_for(item):
+    """Eight leaflets, of which one of the first three is about this item."""
+    ranked = [item + 5000 + rank for rank in range(8)]
+    ranked[(0, 0, 0, 1, 2)[item % 5]] = item
+    return [f"Item {each} is covered for {months(each)} months. {_FILLER}" for each in ranked]
+
+
 def is_right(asked, answer):
     item = int(re.search(r"\d+", asked)[0])
     wanted = (f" {months(item)} months", "Larkspur", TEAMS[item % 4])
@@ -92,13 +99,7 @@ def desk(build):
 
     @tracemask.component(kind="retriever")
     def retrieve(asked):
-        item = int(re.search(r"\d+", asked)[0])
-        ranked = [item + 5000 + rank for rank in range(8)]
-        ranked[(0, 0, 0, 1, 2)[item % 5]] = item
-        leaflets = [
-            f"Item {each} is covered for {months(each)} months. {_FILLER}" for each in ranked
-        ]
-        return leaflets[: build.documents]
+        return leaflets_for(int(re.search(r"\d+", asked)[0]))[: build.documents]
 
     @tracemask.component
     def write(asked, documents):

@@ -221,3 +221,14 @@ def test_models_are_listed(model):
     model.models = ["big", "small"]
 
     assert [each.id for each in openai.OpenAI().models.list()] == ["big", "small"]
+
+
+def test_a_script_sees_the_tool_results_of_anthropics_api(model):
+    model.script = lambda request: str(request.tool_results)
+    asked = {"type": "tool_use", "id": "toolu_1", "name": "track", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": "Sent"}
+    messages = [user("Where?"), {"role": "assistant", "content": [asked]}, user([result])]
+    tools = [{"name": "track", "input_schema": {"type": "object"}}]
+    with anthropic.Anthropic(base_url=model.address, api_key="none") as client:
+        reply = client.messages.create(model="m", max_tokens=9, messages=messages, tools=tools)
+    assert reply.content[0].text == "['Sent']"

@@ -70,8 +70,13 @@ class Request:
         blocks = (
             b for each in lists if isinstance(each, list) for b in each if isinstance(b, dict)
         )
-        within = filter(None, (_first(block, "toolResult functionResponse") for block in blocks))
+        within = filter(None, map(_result_in, blocks))
         return [text_of(each) or str(each.get("response", "")) for each in (*results, *within)]
+
+
+def _result_in(block: dict[str, Any]) -> Any:
+    is_one = block.get("type") == "tool_result"
+    return block if is_one else _first(block, "toolResult functionResponse")
 
 
 def _first(holder: dict[str, Any], keys: str) -> Any:

@@ -77,6 +77,9 @@ class Attribute:
     CONTINUES = "tracemask.conversation.continues"
     GREEDY = "tracemask.greedy"  # its model calls were made at temperature 0
     STATE = "tracemask.state."  # a prefix: state that the run started from
+    PLAN = "tracemask.plan.id"  # of the plan file that the process followed
+    PLAN_ARM = "tracemask.plan.arm"  # "applied" or "holdout"
+    PLAN_SAVING = "tracemask.plan.saving"  # the share of the bill that it promised
     SAMPLED = "tracemask.sampled"  # the share of production's traces that was kept, if not all
     WATCHED = "tracemask.watched"  # it has a span for every write that a replay would withhold
 
@@ -97,6 +100,7 @@ class Attribute:
     HOSTED = "tracemask.hosted"  # what a model call may change at its provider
     VIA = "tracemask.via"  # the framework model that made this HTTP call
     DIALECT = "tracemask.dialect"  # the format of a model call's request
+    PLAN_REFUSED = "tracemask.plan.refused"  # its edited request failed, so the original was sent
     MARKED = "tracemask.marked"  # the cache marks that a replay added to what it sent
     VARIANT = "tracemask.variant"
     CONTEXT = "tracemask.context"  # a digest of what the call read but is not stored
@@ -111,11 +115,16 @@ class Attribute:
     ONLY_READ = "tracemask.only_read"  # an undeclared tool's call was seen to change nothing
     READ_ONLY_HINT = "tracemask.read_only_hint"  # it hands its call to a service that only reads
 
+    # On another tool's model call: the parts of its request that are no messages, as JSON.
+    INSTRUCTIONS = "gen_ai.system_instructions"
+    TOOLS = "gen_ai.tool.definitions"
+
     # On a model call, for its price.
     PROVIDER = "gen_ai.provider.name"
     RESPONSE_MODEL = "gen_ai.response.model"
     CACHE_WRITES = "gen_ai.usage.cache_creation.input_tokens"  # part of the input tokens
     LASTING_CACHE_WRITES = "tracemask.usage.cache_creation_1h.input_tokens"  # part of those
+    REASONING = "gen_ai.usage.reasoning.output_tokens"  # part of the output tokens
     ESTIMATED = "tracemask.usage.estimated"  # its tokens were judged from the length of its text
     UNCOUNTED = "tracemask.usage.uncounted"  # what is billed, but was not counted
     TIER = "tracemask.usage.tier"  # such as "flex" or "batch", unless it is the standard one

@@ -12,7 +12,9 @@ import typer
 from typer import Argument, Option
 
 from tracemask._cli import costs, options, output
+from tracemask._experiments.spending.report import cost_report
 from tracemask._replay.api import open_store
+from tracemask._report.files import require_writable
 from tracemask._report.wording import counted
 from tracemask._values.content import nodes, tag_of
 from tracemask._values.secrets import note_environment
@@ -66,7 +68,7 @@ def import_(
         settle(opened)
         if (known := len(read) - (_count_spans(opened) - before)) > 0:
             output.note(f"{counted(known, 'span')} of these had been stored before.")
-        costs.show(opened, sorted(trace_ids), context.obj.prices)
+        costs.show(cost_report(opened, sorted(trace_ids), context.obj.prices))
     for fault in faults:
         output.note(f"tracemask: {fault}")
     if faults:
@@ -131,7 +133,7 @@ def export(
         raise UsageError("Only --cases can write to standard output. Give a file's name.")
     if case_file and case_file.suffix.lower() in (".csv", ".tsv"):
         raise UsageError(f"Cases are written as JSON Lines. Name the file {case_file.stem}.jsonl.")
-    output.require_writable(otlp, parquet, case_file)
+    require_writable(otlp, parquet, case_file)
     opened = open_store(store)
     opened.require_traces()
     settle(opened)

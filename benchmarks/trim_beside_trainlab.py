@@ -23,7 +23,7 @@ from three_apps_script import PROMPTS, ThreeApps, is_correct
 from tracemask_bite_proofs import ScriptedModel
 
 HERE = Path(__file__).resolve().parent
-INPUTS, FRESH = 100, 200
+INPUTS, FRESH = {"one_call": 100, "pipeline": 200, "agent": 100}, 200
 CHEAPER = {"one_call": "gpt-4o-mini", "pipeline": "gpt-4o-mini", "agent": "claude-haiku-4-5"}
 DRIVER = """\
 import json, app
@@ -107,7 +107,10 @@ def by_trim(copy):
 def make(cut, copy):
     match cut["kind"]:
         case "model":
-            copy.ask(cut["model"], cut["location"])
+            # The location may be the line that calls the function which asks.
+            start = f"def {cut['component'].split('/')[-2]}("
+            own = (f":{n}" for n, line in enumerate(copy.lines, 1) if line.startswith(start))
+            copy.ask(cut["model"], next(own, cut["location"]))
         case "items":
             copy.edit(r"\[:8\]", f"[:{cut['keep']}]")
         case "rounds":
@@ -143,7 +146,7 @@ def compare(app, model):
     for name, advise in (("trainlab", by_trainlab), ("trim", by_trim)):
         with tempfile.TemporaryDirectory() as folder:
             copy = Copy(app, folder)
-            copy.use(map(question, range(INPUTS)))
+            copy.use(map(question, range(INPUTS[app])))
             model.script = ThreeApps()
             model.invoice.clear()
             advice = list(advise(copy))
@@ -152,7 +155,7 @@ def compare(app, model):
             after, still_wrong = for_real(copy, model, fresh)
         print(
             f"{app}, {name}: saves {1 - after / bill:.1%}; {still_wrong} of {FRESH} wrong, against "
-            f"{wrong}; spent ${spent:.2f}, or {spent / (bill * INPUTS / FRESH):.1f} runs; "
+            f"{wrong}; spent ${spent:.2f}, or {spent / (bill * INPUTS[app] / FRESH):.1f} runs; "
             f"{copy.lines_edited} lines edited. {'; '.join(advice)}",
             flush=True,
         )

@@ -44,8 +44,16 @@ def _applying(cut: PlannedCut, step: str, model: str) -> Iterator[None]:
 
 def check_plans(scripted: ScriptedModel, ask: Callable[[str], Any], model: str) -> None:
     """Check an edit, its refusal and a removal, on a function that puts a prompt to `model`."""
-    write, step = component("write")(lambda text: ask(text)), f"write/{model}"
-    app = component("app")(lambda text: write(text))
+
+    @component("write")
+    def write(text: str) -> Any:
+        return ask(text)
+
+    @component("app")
+    def app(text: str) -> Any:
+        return write(text)
+
+    step = f"write/{model}"
     edit = PlannedCut(kind="brief", component="write", edits=[EditOf.spelling(step, _BRIEF)])
     with _applying(edit, step, model):
         scripted.script = echo

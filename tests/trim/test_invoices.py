@@ -320,3 +320,15 @@ def test_max_spend_ends_a_long_run_at_the_call_that_would_pass_it(model, chat, w
     with pytest.raises(tracemask.UsageError, match="max-spend"):
         trimmed(app, max_spend=0.02, workers=workers)
     assert 0.01 < model.invoice.dollars <= 0.02
+
+
+def test_a_mark_on_one_step_of_several_is_priced_with_all_its_reads(model, claude):
+    @component
+    def write(order, marked):
+        return claude([{"type": "text", "text": RULES} | MARK] if marked else RULES, order)
+
+    def app(order, marked=False):
+        return write(order, marked), claude(f"RULES {words(order[-3:] + 'x', 300)}", order)
+
+    plan = trimmed(app)
+    assert plan.saving == saved(model, app, lambda order: app(order, marked=True))

@@ -6,8 +6,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from tracemask._apps.calling import App
+from tracemask._apps.calling import App, nearby
 from tracemask._apps.cases import Case
 from tracemask._tracing.export.settings import Export
 from tracemask._values.encoding import encode
@@ -109,6 +110,36 @@ def entries_of(app: App, store: Store) -> list[StoredTrace]:
         refuse_foreign(store)
     held = ", ".join(f"{name} ({count})" for name, count in apps.most_common(8)) or "none"
     raise UsageError(f"The store has no traces of {app.name}. It has traces of: {held}.")
+
+
+def only_target(store: Store) -> str:
+    """Return the store's one app, as in app.py:answer. Raise a UsageError that lists any others."""
+    store.require_traces()
+    rows = store.rows(
+        f"""SELECT app, count(*) AS traces,
+            arg_max(attributes ->> '$."{Attribute.LOCATION}"', spans.start_ns) AS location
+        FROM {STORED_TRACES} JOIN spans USING (trace_id)
+        WHERE role = 'root' GROUP BY app ORDER BY traces DESC, app"""
+    )
+    if not rows:
+        refuse_foreign(store)
+    targets = [_target(row["app"], row["location"]) for row in rows]
+    if len(rows) == 1 and targets[0]:
+        return targets[0]
+    seen = ", ".join(
+        f"{target or row['app']} ({row['traces']})"
+        for target, row in zip(targets[:8], rows, strict=False)
+    )
+    raise UsageError(
+        f"Name the app, as in app.py:answer or app.py:graph. The traces start at: {seen or 'none'}."
+    )
+
+
+def _target(app: str, location: str | None) -> str | None:
+    """How a command line names an app that is a function, if its file is where it was."""
+    module, _, function = app.partition(":")
+    file = Path((location or "").rpartition(":")[0])
+    return f"{nearby(file)}:{function}" if file.stem == module and file.is_file() else None
 
 
 def unrecorded(cases: Sequence[Case], app: App, store: Store, *, greedy: bool) -> list[Case]:

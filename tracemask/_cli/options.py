@@ -20,6 +20,10 @@ _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 Target = Annotated[
     str, Argument(metavar="APP", help="app.py:answer or package.module:name, a function or object.")
 ]
+TracedTarget = Annotated[
+    str | None,
+    Argument(metavar="[APP]", help="As in app.py:answer. Default: where the stored traces start."),
+]
 Trace = Annotated[str, Argument(metavar="TRACE", help="A trace id, or its first characters.")]
 StoreFolder = Annotated[
     Path | None, Option("--store", metavar="FOLDER", help="The store. Default: .tracemask.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import typer
 
 from tracemask._apps.casefiles import CaseFileSettings, read_cases
+from tracemask._apps.stored_traces import only_target
 from tracemask._cli import options, output
 from tracemask._cli.flags import Flags, with_flags
 from tracemask._replay.api import open_store
@@ -18,7 +19,7 @@ from tracemask._trim.verify import Verify
 @with_flags(TrimSettings, CaseFileSettings, without="paraphraser")
 def trim(
     flags: Flags,
-    target: options.Target,
+    target: options.TracedTarget = None,
     inputs: options.InputsFile = None,
     store: options.StoreFolder = None,
     json_file: options.JsonFile = None,
@@ -29,6 +30,7 @@ def trim(
     require_writable(json_file, markdown, html)
     cases = read_cases(inputs, **flags.of(CaseFileSettings)) if inputs else None
     opened = open_store(store)
+    target = target or only_target(opened)
     app, settings = flags.load(target, TrimSettings)
     with output.auditing() as on_progress:
         plan = Trim(app, opened, settings, on_progress, target=target).run(cases)

@@ -20,9 +20,14 @@ from tracemask._replay.run import refusal_of
 from tracemask._replay.trials import Trial, Turn
 from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction import REDACTED
+from tracemask_collector.spans import Attribute
 from tracemask_collector.store import AMONG, Store
 
 _CHUNK = 64
+_NEEDS_ITS_STORAGE = (
+    "They start from the state in a checkpointer, a session or a memory. If the service attaches "
+    "that at start-up, name an object that has one; it may be empty and in memory. "
+)
 
 
 @dataclass(eq=False)
@@ -175,9 +180,12 @@ class Corpus:
         usable = sum(input.unmasked is not None for input in checked)
         drifted = [input for input in checked if input.drifted]
         if len(drifted) > usable:
+            roots = (each.root for each in drifted[0].recordings)
+            has_state = any(key.startswith(Attribute.STATE) for r in roots for key in r.attributes)
             return (
-                f"{len(drifted)} of {len(drifted) + usable} traces do not replay. If the app has "
-                f"changed, record it again. For example, {drifted[0].problem}"
+                f"{len(drifted)} of {len(drifted) + usable} traces do not replay. "
+                f"{_NEEDS_ITS_STORAGE * has_state}If the app has changed, record it again. "
+                f"For example, {drifted[0].problem}"
             )
         if checked and not usable:
             root = checked[0].recordings[-1].root

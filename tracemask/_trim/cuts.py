@@ -67,7 +67,7 @@ class Cut:
 
     def removes_mark_of(self, other: Cut) -> bool:
         """Whether it takes out the text after which the other puts a cache mark."""
-        edits = (each.edit for each in other.interventions if each.target == self.component)
+        edits = (each.edit for each in other.interventions if each.target in self.shares)
         ends = (edit.until.strip() for edit in edits if isinstance(edit, Cache) and edit.until)
         return self.kind == "section" and any(end in str(self.value) for end in ends)
 

@@ -92,7 +92,7 @@ class Prover:
         if is_swapped and call.adapter == "http":
             old, via = label_of(call), attributes.get(Attribute.VIA)
             attributes[Attribute.LABEL] = call.model
-            attributes[Attribute.VIA] = via and via.replace(old, call.model)
+            attributes[Attribute.VIA] = via and via.replace(old, call.model or old)
         if (marking := made.marking(names)) and (bodies := rewritten(call, [marking.apply])):
             request = dumps(bodies[1])
         return replace(

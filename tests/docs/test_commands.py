@@ -55,14 +55,6 @@ def commands(language, text):
     return [line.partition("  #")[0].strip() for line in lines if line.strip()]
 
 
-def edit_app(diff):
-    source = Path("app.py").read_text()
-    for old, new in re.findall(r"^-(.*\n)(?:\+(.*\n))?", diff, re.M):
-        assert source.count(old) == 1
-        source = source.replace(old, new)
-    Path("app.py").write_text(source)
-
-
 def make_project(page):
     shutil.copytree(ROOT / "examples", "examples")
     for file in Path("examples").glob("*/*_cases.jsonl"):
@@ -145,8 +137,6 @@ def test_a_pages_commands_run(page, model):
         for language, text in fenced(page):
             if language == "python" and (file := re.match(r"# (\w+\.py)\n", text)):
                 Path(file[1]).write_text(text)
-            elif language == "diff":
-                edit_app(text)
             elif language == "text" and page == "tutorial.md":
                 assert is_shown_in(text, shell.printed), shell.printed
             for line in commands(language, text):

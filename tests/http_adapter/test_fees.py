@@ -14,7 +14,7 @@ from tracemask._llm.faults import is_passing
 
 SAID = {"messages": [{"role": "user", "content": "Why?"}], "input": "Why?", "contents": []}
 SMALL = {"input_tokens": 1000, "output_tokens": 100}
-GEMINI = "/v1beta/models/gemini-2.5-flash:generateContent"
+GEMINI = "/v1beta/models/gemini-2.5-flash-lite:generateContent"
 
 
 def chat(model, tier=None, **usage):
@@ -84,7 +84,7 @@ BILLED = {
                 | {"promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 1000}]},
             },
         ),
-        0.00125,
+        0.00034,
     ),
 }
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tracemask._llm.dialects import can_edit, request_of
+from tracemask._llm.dialects import request_of, rewritten
 from tracemask_collector.foreign.formats.records import as_attributes
 from tracemask_collector.spans import Span
 
@@ -82,7 +82,7 @@ def test_each_tracers_request_is_read_and_cannot_be_edited(attributes):
     ]
     assert [call.name for call in request.messages[2].tool_calls] == ["look"]
     assert (request.messages[3].call_id, [tool.name for tool in request.tools]) == ("c1", ["look"])
-    assert not can_edit(foreign(attributes), lambda request: None)
+    assert rewritten(foreign(attributes), [lambda request: request]) is None
 
 
 @pytest.mark.parametrize("messages", ['[{"role": "user", "con', "[1]", '[{"a": 1}]', "{}", 7])

@@ -102,9 +102,11 @@ def test_a_plan_shows_where_the_money_goes_and_each_row_can_be_replayed(visit, c
     model.script = clerk()
     page = opened(visit, cli, "trim --margin 0.36", TRIMMED, QUESTIONS)
 
-    made, failed = rows(page, "What to do").all(), rows(page, "Tried, and failed").all()
-    assert len(made) == 3
-    for row in made:
+    made, doubtful, failed = (
+        rows(page, title).all() for title in ("What to do", "Read first", "Tried, and failed")
+    )
+    assert (len(made), len(doubtful)) == (2, 1)
+    for row in made + doubtful:
         assert re.search(r"\.py:\d+", row.locator(".place").inner_text())
         assert len(re.findall(r"take \d+ days", replayed(cli, row))) == 2
     [rule] = [row for row in failed if "Always give" in row.inner_text()]

@@ -124,8 +124,9 @@ def test_trim_and_verify(build, model):
     model.script = clerk()
     plan = trimmed(build(6, f"{RULE}\n\n{HISTORY}"), QUESTIONS[:20], models=SMALL, prices={})
     assert plan.confirmed
-    assert made(plan.cuts) >= {("items", 2), ("section", HISTORY), ("model", SMALL)}
-    assert ("section", RULE) not in made(plan.cuts)
+    assert made(plan.cuts) >= {("items", 2), ("model", SMALL)}
+    offered = made([*plan.cuts, *plan.unconfirmed])  # a passage saves little on the small model
+    assert ("section", HISTORY) in offered and ("section", RULE) not in offered
     judged = [request for request in model.requests if request.answers]
     assert {(each.path, each.body["model"]) for each in judged} == {(model.requests[0].path, LARGE)}
     assert all(RULE in each.text for each in judged)

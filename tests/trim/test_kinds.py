@@ -54,14 +54,13 @@ def test_items_and_sections(desk):
     assert made(plan.cuts) == {("items", 2), ("section", HISTORY)}
     assert made(plan.failed) >= {("items", 1), ("section", RULE)}
     items, section = sorted(plan.cuts, key=lambda cut: cut.kind)
-    assert "`k=6` to `k=2`" in items.edit
-    assert "k=6" in line_at(items)
+    assert "def search" in line_at(items)
     assert (items.read_first, section.read_first) == (False, True)
     assert plan.saving == pytest.approx(items.saving + section.saving)
     assert plan.saving_without_read_first == pytest.approx(items.saving)
     [lost_rule] = [cut for cut in plan.failed if cut.text == RULE]
     assert lost_rule.example.after == "That I cannot tell you."
-    assert line_at(lost_rule).startswith("RULE = ")
+    assert "return chat(" in line_at(lost_rule)
 
 
 @pytest.mark.parametrize("name", ["section", "reply", "reply:section", "About us"])
@@ -208,7 +207,7 @@ def test_rounds_of_refinement(model, chat, needed):
 
     [cut] = trimmed(app).cuts
     assert (cut.kind, cut.keep) == ("rounds", needed)
-    assert f"`range(4)` to `range({needed})`" in cut.edit
+    assert cut.edit == f"End the loop after {needed} of its 4 rounds"
 
 
 def test_rounds_of_a_debate_shorten_what_the_judge_reads(model, chat):

@@ -114,7 +114,7 @@ def test_the_help_desk(model, monkeypatch):
 def test_the_command_and_its_files(shop, cli):
     printed = cli(
         "trim shop.py:answer --inputs cases.jsonl --margin 0.36 "
-        "--json plan.json --html plan.html --markdown plan.md"
+        "--json plan.json --html plan.html --markdown plan.md --diff cuts.patch"
     )
     assert "Expect the search to make up to 188 model calls" in printed.err
     assert re.search(r"The judge, gpt-4o, accounts for 92 calls.*\$", printed.err)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Literal, NamedTuple, TypeVar
 
-from tracemask._llm.faults import is_passing, is_throttling
+from tracemask._llm.faults import fell_back, is_passing, is_throttling
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 
@@ -32,7 +32,7 @@ class Fate(NamedTuple):
     is_slowed: bool = False
     """One was refused for going too fast, though a retry may have got through."""
     is_lost: bool = False
-    """One met a passing fault, and was not answered in the end."""
+    """One met a passing fault, and neither a retry nor a fallback model answered it."""
 
 
 def fate_of(made: Iterable[Span]) -> Fate:
@@ -40,10 +40,12 @@ def fate_of(made: Iterable[Span]) -> Fate:
     calls = [span for span in made if span.kind == "model"]
     failed = [c for c in calls if Attribute.OUTAGE in c.attributes or is_throttling(c.error)]
     answered = {(call.name, call.input) for call in calls if call.error is None}
+    replaced = fell_back(calls)
+    lost = (c for c in failed if (c.name, c.input) not in answered and c.span_id not in replaced)
     return Fate(
         len(answered),
         any(is_throttling(call.error) for call in failed),
-        any(is_passing(call.error) and (call.name, call.input) not in answered for call in failed),
+        any(is_passing(call.error) for call in lost),
     )
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from tracemask._apps.answers import NoSuchKey
 from tracemask._llm.budget import Budget
+from tracemask._llm.faults import fell_back, unrecovered_outage
 from tracemask._replay.baselines import Baseline
 from tracemask._replay.cache import misses
-from tracemask._replay.cache.failures import fell_back, unrecovered_outage
 from tracemask._replay.cache.keys import way_of
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.conditions import Condition, Status

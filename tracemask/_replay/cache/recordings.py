@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 from tracemask._apps.cases import Case
 from tracemask._llm.bills import Charge, charges_of
+from tracemask._llm.faults import fell_back, unrecovered_outage
 from tracemask._llm.hosted import hosted_writes
-from tracemask._replay.cache.failures import fell_back, unrecovered_outage
 from tracemask._replay.cache.keys import UUID, Keys, label_of, way_of
 from tracemask._replay.cache.replies import Replies
 from tracemask._replay.cache.shelf import Shelf

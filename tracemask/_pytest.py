@@ -47,6 +47,7 @@ def _tracemask_stage(
 @pytest.fixture
 def assert_same_answers(_tracemask_stage: Stage) -> Callable[..., Verification]:
     """Verifies an app against a committed store. Only a request that changed reaches a model."""
+    from tracemask._report.wording import one_line_each
     from tracemask._trim.api import verify
 
     def check(app: Any, store: str | os.PathLike[str], **options: Any) -> Verification:
@@ -55,8 +56,9 @@ def assert_same_answers(_tracemask_stage: Stage) -> Callable[..., Verification]:
         result = verify(target, store=copy, **options)
         if result.verdict != "same":
             examples = (
-                f"{each.input!r}: {each.before!r} became {each.after!r}"
+                f"{each.input!r}: {before!r} became {after!r}"
                 for each in result.differences[:_EXAMPLES]
+                for before, after in [one_line_each(each.before, each.after, 300)]
             )
             pytest.fail("\n".join([f"{result.verdict}: {result.reason}", *examples]))
         return result

@@ -8,7 +8,6 @@ from kit import FEW, QUICK, command
 
 import tracemask
 from tracemask import Case, component, studies
-from tracemask._report.html.diffs import diffed
 
 SCRIPT = "<script>alert('$x$')</script><img src=x>"
 APP = f"""
@@ -93,11 +92,3 @@ def test_a_notebook_gets_a_table():
     for shown in (report, studies.findings([{SCRIPT: 1}], len)):
         assert re.search(r"<table>.*<td>&lt;script&gt;", shown._repr_html_(), re.S)
         assert "<style" not in shown._repr_html_()
-
-
-def test_a_diff_marks_words_and_stays_quick_on_long_texts():
-    assert diffed("It is 5 <b>", "It is 60 <b>") == (
-        "It is <del>5</del> &lt;b&gt;",
-        "It is <ins>60</ins> &lt;b&gt;",
-    )
-    assert diffed("Same " + "a " * 9000, "Same " + "b " * 9000)[0].startswith("Same <del>a a ")

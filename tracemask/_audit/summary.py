@@ -17,6 +17,7 @@ from tracemask._experiments.engine import Observation
 from tracemask._experiments.evidence import Evidence
 from tracemask._llm.budget import Budget
 from tracemask._report import reasons
+from tracemask._report.differences import condensed
 from tracemask._report.report import Report
 from tracemask._report.results import (
     GUARD_CODE,
@@ -31,7 +32,6 @@ from tracemask._report.results import (
     Proof,
     QualityArm,
 )
-from tracemask._report.wording import excerpts
 from tracemask._values.content import as_text
 from tracemask._verdicts.findings import Finding
 from tracemask._verdicts.objections import Objection, objection, sentences
@@ -199,7 +199,7 @@ class Summary:
             )
             for row in rows
             for unmasked, masked in [
-                excerpts(row["unmasked_answer"], row["masked_answer"], _EXAMPLE_CHARACTERS)
+                condensed(row["unmasked_answer"], row["masked_answer"], _EXAMPLE_CHARACTERS)
             ]
         }
 

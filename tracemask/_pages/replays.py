@@ -8,16 +8,21 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from tracemask._pages.conversations import Block, input_blocks, output_blocks, raw, transcript
+from tracemask._pages.conversations import (
+    Block,
+    input_blocks,
+    output_blocks,
+    raw,
+    shortened,
+    transcript,
+)
 from tracemask._report.html.rendering import page
-from tracemask._report.wording import excerpts
 from tracemask._values.encoding import dumps
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 from tracemask_collector.store import Store
 
 MOST_SPANS = 500
-_MOST_CHARACTERS = 10_000
 _RESULTS = {True: "the outcome changed", False: "the outcome is the same", None: "it was stopped"}
 
 
@@ -45,10 +50,6 @@ class Pair:
     texts: list[tuple[str, str, str]]
     differs: bool
     is_first: bool = False
-
-
-def shown(text: str) -> str:
-    return excerpts(text, text, _MOST_CHARACTERS)[0]
 
 
 def spans_of(store: Store, id: str) -> list[Span]:
@@ -84,7 +85,7 @@ def beside_baseline(store: Store, request: Request) -> str:
         served=True,
         replay=ReplayLine.of(root),
         baseline_id=root.baseline_id,
-        answers=excerpts(before, after, _MOST_CHARACTERS),
+        answers=(before, after),
         pairs=pairs,
         is_abridged=is_abridged,
     )
@@ -111,7 +112,7 @@ def _pairs(recorded: Sequence[Span], masked: Sequence[Span], is_abridged: bool) 
 
 
 def _compared(*sides: tuple[list[Block], str | None]) -> tuple[str, str]:
-    """Return excerpts of two stored values, each given with its blocks, to be shown side by side.
+    """Return the texts of two stored values, each given with its blocks, to be shown side by side.
 
     They are transcripts, unless the values differ only in what a transcript leaves out, such as a
     setting.
@@ -120,7 +121,7 @@ def _compared(*sides: tuple[list[Block], str | None]) -> tuple[str, str]:
     one, other = (transcript(blocks) or raw(text) for blocks, text in sides)
     if one == other and len({raw(text) for text in stored}) > 1:
         one, other = map(raw, stored)
-    return excerpts(one, other, _MOST_CHARACTERS)
+    return (shortened(one),) * 2 if one == other else (one, other)
 
 
 def _result(span: Span) -> tuple[list[Block], str | None]:

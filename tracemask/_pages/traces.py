@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import time
 from collections import defaultdict
@@ -20,7 +19,8 @@ from tracemask._pages.conversations import (
     raw,
     shortened,
 )
-from tracemask._pages.replays import MOST_SPANS, ReplayLine, shown, spans_of
+from tracemask._pages.replays import MOST_SPANS, ReplayLine, spans_of
+from tracemask._pages.searching import is_like_json, traces_with
 from tracemask._report.html.rendering import page
 from tracemask._values.content import readable
 from tracemask_collector.errors import UsageError
@@ -30,6 +30,8 @@ from tracemask_collector.store import Store
 
 PAGE = 50
 _FIRST_SEARCHED = 500
+_MOST_READ = 2000
+"""Traces at a time, in a search that reads their values in Python."""
 _SECONDS = 10
 """A search goes back through ever more traces, until its page is full or this time is up."""
 
@@ -59,6 +61,8 @@ class Listed:
     tokens: int
     seconds: float
     is_estimated: bool
+    baseline_id: str | None
+    """If it is a replay, the recording that it replays."""
 
 
 @dataclass(frozen=True)
@@ -109,10 +113,9 @@ def _cursor(text: str | None) -> tuple[int, str]:
 
 def _find(store: Store, query: Query, cursor: tuple[int, str]) -> tuple[list[str], str | None]:
     """Return the trace ids for one page, and the cursor of the next page if there is one."""
-    if re.fullmatch(r"[0-9a-fA-F]{12,32}", query.text):
-        by_id = f"SELECT DISTINCT trace_id FROM spans WHERE starts_with(trace_id, ?) LIMIT {PAGE}"
-        if rows := store.rows(by_id, [query.text.lower()]):
-            return [row["trace_id"] for row in rows], None
+    named = _named(store, query.text) if cursor == _NEWEST else []
+    if named and len(query.text) >= 12:  # a shorter one may also be a number in some other trace
+        return named, None
     found: list[dict[str, Any]] = []
     size, deadline = _FIRST_SEARCHED if query.text else PAGE + 1, time.monotonic() + _SECONDS
     while True:
@@ -122,11 +125,20 @@ def _find(store: Store, query: Query, cursor: tuple[int, str]) -> tuple[list[str
             last = found[PAGE - 1] if len(found) > PAGE else None
             break
         cursor, size = (rows[-1]["start_ns"], rows[-1]["trace_id"]), 4 * size
+        size = min(size, _MOST_READ) if is_like_json(query.text) else size
         if time.monotonic() > deadline:
             last = rows[-1]
             break
-    ids_shown = list(dict.fromkeys(row["trace_id"] for row in found[:PAGE]))
+    ids_shown = list(dict.fromkeys([*named, *(row["trace_id"] for row in found[:PAGE])]))
     return ids_shown, f"{last['start_ns']}-{last['trace_id']}" if last else None
+
+
+def _named(store: Store, text: str) -> list[str]:
+    """Return the traces whose id starts with `text`, if it is as long as the ids that we print."""
+    if not re.fullmatch(r"[0-9a-fA-F]{8,32}", text):
+        return []
+    query = f"SELECT DISTINCT trace_id FROM spans WHERE starts_with(trace_id, ?) LIMIT {PAGE}"
+    return [row["trace_id"] for row in store.rows(query, [text.lower()])]
 
 
 def _roots(store: Store, failed: bool, before: tuple[int, str], most: int) -> list[dict[str, Any]]:
@@ -147,21 +159,7 @@ def _roots(store: Store, failed: bool, before: tuple[int, str], most: int) -> li
 
 
 def _matching(store: Store, roots: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
-    """Return the roots whose traces contain `text`, in any letter case.
-
-    Values are stored as JSON, so the pattern allows for escaped quotes, and for a line break in
-    place of a space.
-    """
-    words = (re.escape(json.dumps(word, ensure_ascii=False)[1:-1]) for word in text.split())
-    pattern = r"(?:\s|\\+[nrt])+".join(word.replace(r'\\"', r'\\*"') for word in words)
-    rows = store.rows(
-        """
-        SELECT DISTINCT trace_id FROM spans WHERE baseline_id IS NULL AND start_ns BETWEEN ? AND ?
-            AND regexp_matches(concat_ws(' ', name, input, output, error, attributes), ?, 'i')
-        """,
-        [roots[-1]["start_ns"], max(root["end_ns"] for root in roots), pattern],
-    )
-    ids = {row["trace_id"] for row in rows}
+    ids = traces_with(store, text, roots[-1]["start_ns"], max(root["end_ns"] for root in roots))
     return [root for root in roots if root["trace_id"] in ids]
 
 
@@ -184,12 +182,13 @@ def _listed(spans: list[Span]) -> Listed:
         root.trace_id,
         datetime.fromtimestamp(root.start_ns / 1e9, UTC),
         str(root.attributes.get(Attribute.APP, root.name)),
-        shown(readable(root.input)),
-        shown(readable(root.output)),
+        shortened(readable(root.input)),
+        shortened(readable(root.output)),
         root.error or next((f"caught {span.error}" for span in spans if span.error), None),
         sum(span.tokens for span in spans),
         root.seconds,
         any(span.is_estimated for span in spans),
+        root.baseline_id if root.role == "root" else None,
     )
 
 

@@ -49,6 +49,8 @@ def assess(
     recording, writes = baseline.recording, baseline.writes
     recorded = recorded_outcome(recording, settings)
     status, reason = _status(recording, condition, played)
+    if condition.edited and played.raised_at and not played.stopped:
+        reason = f"at {played.raised_at}, {reason}"
     outcome = None
     if status == "ok":
         try:

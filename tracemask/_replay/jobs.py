@@ -71,6 +71,8 @@ class PlayedTurn:
     """It stopped at a context that only an unmasked replay can tell from a mask's effect."""
     took_start_up_reply: bool
     """Another trace answered a request that the app is taken to make only once a process."""
+    raised_at: str | None = None
+    """The line of the app's own code that `error` came from."""
 
 
 Played = Sequence[PlayedTurn]

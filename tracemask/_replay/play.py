@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from tracemask._apps.deadline import within
@@ -12,6 +13,7 @@ from tracemask._replay.boundary.token_caches import taking_back
 from tracemask._replay.cache.recordings import Recording
 from tracemask._replay.jobs import Job, Played, PlayedTurn, Runtime
 from tracemask._replay.run import ReplayRun, refusal_of
+from tracemask._source.locations import raised_at
 from tracemask._tracing import background, oversight
 from tracemask._tracing.runs import describe_error
 from tracemask._values.decoding import NotRebuildable
@@ -35,11 +37,11 @@ def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> P
             run = ReplayRun(job, turn, runtime)
             run.scratch = scratch
             try:
-                error = _run_app(run, baseline.recording, runtime)
+                error, place = _run_app(run, baseline.recording, runtime)
             except KeyboardInterrupt:
                 runtime.on_interrupt([*(s for each in played for s in each.spans), *run.spans])
                 raise
-            played.append(run.result(error))
+            played.append(replace(run.result(error), raised_at=place))
             if runtime.breach:
                 runtime.on_interrupt([span for each in played for span in each.spans])
                 raise UsageError(runtime.breach)
@@ -48,8 +50,10 @@ def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> P
     return played
 
 
-def _run_app(run: ReplayRun, recording: Recording, runtime: Runtime) -> str | None:
-    """Call the app on the recorded input, within a time limit. Return what it raised."""
+def _run_app(
+    run: ReplayRun, recording: Recording, runtime: Runtime
+) -> tuple[str | None, str | None]:
+    """Call the app on the recorded input, within a time limit. Return what it raised, and where."""
     usual = max(_MIN_SECONDS, _TIMES_THE_RECORDING * recording.root.seconds)
     seconds, waited_before = runtime.settings.timeout or usual, runtime.waited()
 
@@ -61,17 +65,19 @@ def _run_app(run: ReplayRun, recording: Recording, runtime: Runtime) -> str | No
 
     if recording.why_outdated:
         run.latch("failed", recording.why_outdated)
-        return None
+        return None, None
     if peer := recording.unseen_peer:
         run.latch("blocked", refusal_of(recording.root, peer))
-        return None
+        return None, None
     try:
         input = recording.input()
     except NotRebuildable as problem:
         run.latch("failed", f"its input cannot be rebuilt: {problem}")
-        return None
+        return None, None
     with throwaway_session(run, recording.root), run.overseen([*runtime.settings.allow_tools]):
         error = within(seconds, lambda: runtime.app.run(run, input), expire)
         background.wait_for(run.background)
     run.end()
-    return None if error is None else describe_error(error)
+    if error is None:
+        return None, None
+    return describe_error(error), raised_at(error)

@@ -19,6 +19,10 @@ class Section:
     remark: str = ""
     """What its headings mean."""
     footnotes: Sequence[str] = ()
+    anchors: Sequence[str] = ()
+    """For each row, the example on the same page that its first cell links to."""
+    is_charted: bool = False
+    """A chart has the same figures, so a page that draws it leaves the table out."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,10 @@ class SideBySide:
     before: str
     after: str
     labels: tuple[str, str] = ("Before", "After")
+    trace_id: str = ""
+    anchor: str = ""
+    is_folded: bool = False
+    """It is one of many: a page has it closed, and Markdown leaves it out."""
 
 
 @dataclass(frozen=True)

@@ -32,13 +32,14 @@ def render(shown: AuditResult | Document) -> str:
 
 def _document(document: Document) -> Iterable[str]:
     sections = [*map(wording.as_table, document.advice), *document.sections]
+    examples = (example for example in document.examples if not example.is_folded)
     return [
         f"## {escape(document.conclusion)}",
         *map(escape, document.lead),
         *(block for section in sections if section.rows for block in _section(section)),
         *_hunks(document.advice),
         *_commands(document.advice[:1]),
-        *(block for example in document.examples for block in _side_by_side(example)),
+        *(block for example in examples for block in _side_by_side(example)),
         *_closing(document.warnings, document.notes),
     ]
 
@@ -67,7 +68,8 @@ def _commands(lists: Iterable[AdviceList]) -> list[str]:
 
 
 def _side_by_side(example: SideBySide) -> list[str]:
-    texts = [wording.one_line(t, 300) for t in (example.input, example.before, example.after)]
+    answers = wording.one_line_each(example.before, example.after, 300)
+    texts = [wording.one_line(example.input, 300), *answers]
     return [escape(example.title), table(("Input", *example.labels), [texts])]
 
 
@@ -89,6 +91,8 @@ def _blocks(report: AuditResult) -> Iterator[str]:
     if change := wording.first_change(report):
         _, example = change
         yield escape(f"With {example.mask} on trace {example.trace_id[:8]}:")
-        texts = (example.input, example.unmasked, example.masked)
-        yield table(("Input", "Answer", "Masked"), [[wording.one_line(t, 300) for t in texts]])
+        answers = wording.one_line_each(example.unmasked, example.masked, 300)
+        yield table(
+            ("Input", "Answer", "Masked"), [[wording.one_line(example.input, 300), *answers]]
+        )
     yield from _closing(report.warnings, wording.footnotes(report))

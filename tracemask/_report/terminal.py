@@ -81,7 +81,8 @@ def _first_command(lists: Iterable[AdviceList]) -> list[Group]:
 
 def _side_by_side(example: SideBySide) -> Group:
     labels = ("input", *(label.lower() for label in example.labels))
-    texts = (wording.one_line(t, 200) for t in (example.input, example.before, example.after))
+    answers = wording.one_line_each(example.before, example.after, 200)
+    texts = (wording.one_line(example.input, 200), *answers)
     rows = ((f"  {label}", text) for label, text in zip(labels, texts, strict=True))
     return Group(Text(wording.printable(example.title)), labelled(rows))
 
@@ -115,7 +116,8 @@ def _sections(report: AuditResult) -> Iterator[RenderableType]:
     yield from (table(s.headings, s.rows, left=2) for s in wording.further_tables(report))
     if change := wording.first_change(report):
         _, example = change
-        shown = {"input": example.input, "answer": example.unmasked, "masked": example.masked}
+        answer, masked = wording.one_line_each(example.unmasked, example.masked, 200)
+        shown = {"input": example.input, "answer": answer, "masked": masked}
         yield Group(
             Text(wording.printable(f"With {example.mask} on trace {example.trace_id[:8]}:")),
             labelled((f"  {label}", wording.one_line(text, 200)) for label, text in shown.items()),

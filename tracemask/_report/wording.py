@@ -49,21 +49,13 @@ def one_line(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
-def excerpts(one: str, other: str, most: int) -> tuple[str, str]:
-    """Return an excerpt of each of two long texts, which shows where they first differ.
-
-    The excerpts are equal only if the whole texts are.
-    """
+def one_line_each(one: str, other: str, width: int) -> tuple[str, str]:
+    """Return a line of each of two texts, which shows where they first differ."""
+    one, other = (" ".join(text.split()) for text in (one, other))
     shared = sum(1 for _ in takewhile(bool, map(eq, one, other)))
-    is_late = one != other and max(len(one), len(other)) > most and shared > most // 2
-    start = shared - most // 20 if is_late else 0
-
-    def excerpt(text: str) -> str:
-        before = f"[{start:,} equal characters] …" if start else ""
-        rest = len(text) - start - most
-        return before + text[start:][:most] + (f"… [{rest:,} more characters]" if rest > 0 else "")
-
-    return excerpt(one), excerpt(other)
+    if one != other and max(len(one), len(other)) > width and shared > width // 2:
+        one, other = (f"…{text[shared - width // 4 :]}" for text in (one, other))
+    return one_line(one, width), one_line(other, width)
 
 
 def dollars(amount: float | None) -> str:

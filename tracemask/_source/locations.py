@@ -12,6 +12,7 @@ import inspect
 import linecache
 import os
 import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import lru_cache, partial
@@ -19,7 +20,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from tracemask._source.usercode import callers, is_user_module, user_modules
+from tracemask._source.usercode import callers, is_user_frame, is_user_module, user_modules
 
 _MAX_DECORATOR_LINES = 200
 
@@ -175,6 +176,14 @@ def _literals(call: ast.Call) -> set[str]:
         elif not isinstance(node, ast.Call):
             waiting += ast.iter_child_nodes(node)
     return found
+
+
+def raised_at(error: BaseException) -> str | None:
+    """Return the innermost line of the app's own code in the traceback of `error`."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    own = [(f, line) for f, line in traceback.walk_tb(error.__traceback__) if is_user_frame(f)]
+    return location(own[-1][0].f_code.co_filename, own[-1][1]) if own else None
 
 
 def location(file: str, line: int) -> str:

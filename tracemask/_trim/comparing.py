@@ -10,7 +10,7 @@ from tracemask._compare.agreement.panel import Panel
 from tracemask._compare.agreement.verdicts import ANY, Agreement
 from tracemask._experiments.corpus import Input
 from tracemask._report.trimming import parts
-from tracemask._report.wording import counted, excerpts, listing, one_line
+from tracemask._report.wording import counted, listing, one_line
 from tracemask._tracing.export.replays import ReplayRedaction
 from tracemask_collector.texts import valid_unicode
 
@@ -119,11 +119,12 @@ def _remedy(found: Agreement, panel: Panel[Input], more_inputs: int | None) -> s
 
 
 def answers(input: Input, before: Answer, after: Answer | str, difference: str) -> parts.Answers:
-    """Build the report's example of one input's answers before and after, cut to length."""
+    """Build the report's example of one input's answers before and after. They are whole."""
     quote = ReplayRedaction.of_traces(each.root for each in input.recordings).quote
     old, new = quote(before.text), quote(f"({after})" if isinstance(after, str) else after.text)
-    texts = dict(zip(("before", "after"), excerpts(old, new, _LONGEST_TEXT), strict=True))
-    texts |= {
+    texts = {
+        "before": old,
+        "after": new,
         "input": before.input[:_LONGEST_TEXT],
         "difference": quote(difference)[:_LONGEST_TEXT],
     }

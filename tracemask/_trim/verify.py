@@ -77,7 +77,7 @@ class Verify(Session[SessionSettings]):
         not_saved = unexplained(answered, engine.replayer, self._importable_name())
         verdict, reason = self._verdict(found, agreement, doubt, not_saved)
         self._warnings += [str(each) for each in not_saved if str(each) != reason]
-        result = self._result(found, agreement, verdict, reason, not_saved)
+        result = self._result(inputs, found, agreement, verdict, reason, not_saved)
         redact(result, self.store.folder)
         self.store.save_audit(self.id, self.app.name, result.model_dump_json())
         return result
@@ -142,6 +142,7 @@ class Verify(Session[SessionSettings]):
 
     def _result(
         self,
+        usable: Sequence[Input],
         found: Findings,
         agreement: AgreementResult,
         verdict: Verdict,
@@ -150,7 +151,7 @@ class Verify(Session[SessionSettings]):
     ) -> Verification:
         rows = found.rows
         answered = [row for row in rows if not isinstance(row.after, str)]
-        inputs = [row.input for row in answered]
+        inputs = [row.input for row in answered] or list(usable)
         old = [recorded_bill_of([each.spans for each in input.recordings]) for input in inputs]
         new = [row.trial.bill for row in answered]
         lacking = charges_of(call for each in not_saved for call in each.calls)
@@ -171,7 +172,9 @@ class Verify(Session[SessionSettings]):
             agreement=agreement,
             before=self._cost(before),
             after=self._cost(after),
-            saving=1 - now / was if was else 0,
+            answered=len(answered),
+            unanswered=len(usable) - len(answered),
+            saving=1 - now / was if was and answered else 0,
             measure=measure.unit,
             differences=[
                 comparing.answers(row.input, row.before, row.after, triangle.complaint)

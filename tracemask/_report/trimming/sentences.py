@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tracemask._report.documents import Section, SideBySide
 from tracemask._report.trimming.parts import AgreementResult, Answers
-from tracemask._report.wording import counted, listing, one_line
+from tracemask._report.wording import counted, listing, one_line, one_line_each
 
 _QUOTED = 60
 _LONGEST_REASON = 300
@@ -41,19 +42,33 @@ def worse_answers(differences: Sequence[Answers]) -> Section:
         (
             each.trace_id[:8],
             one_line(each.input, _QUOTED),
-            one_line(each.after, _QUOTED),
+            one_line_each(each.before, each.after, _QUOTED)[1],
             one_line(each.difference, _LONGEST_REASON),
         )
         for each in differences
     ]
     headings = ("Trace", "Input", "New answer", "Why it is worse")
-    return Section(headings, rows, words=len(headings), title="Answers that got worse")
+    anchors = [_anchor(each) for each in differences]
+    return Section(headings, rows, len(headings), "Answers that got worse", anchors=anchors)
 
 
 def worse_side_by_side(differences: Sequence[Answers]) -> list[SideBySide]:
-    return [side_by_side(f"Worse: {a.difference}", a) for a in differences[:_SIDE_BY_SIDE]]
+    return [
+        replace(
+            side_by_side(f"Worse: {each.difference}", each),
+            anchor=_anchor(each),
+            is_folded=number >= _SIDE_BY_SIDE,
+        )
+        for number, each in enumerate(differences)
+    ]
+
+
+def _anchor(answers: Answers) -> str:
+    return f"worse-{answers.trace_id}"
 
 
 def side_by_side(title: str, answers: Answers) -> SideBySide:
     title = f"{title} (trace {answers.trace_id[:8]})"
-    return SideBySide(title, answers.input, answers.before, answers.after)
+    return SideBySide(
+        title, answers.input, answers.before, answers.after, trace_id=answers.trace_id
+    )

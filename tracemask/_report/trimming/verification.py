@@ -31,7 +31,13 @@ class Verification(Documented):
     agreement: AgreementResult
     before: Cost
     after: Cost
-    """Both over the inputs that were answered. `seconds` is the wait for models."""
+    """Both over the inputs that were answered. `seconds` is the wait for models.
+
+    If none was, `before` is over all the inputs, and `after` is empty.
+    """
+    answered: int | None = None
+    """The inputs on which the edited app gave an answer."""
+    unanswered: int = 0
     saving: float
     """A share of the bill. It is negative if the edit costs more."""
     measure: str
@@ -42,25 +48,11 @@ class Verification(Documented):
     notes: list[str] = Field(default_factory=list)
 
     def document(self) -> Document:
-        bills = [
-            (
-                name,
-                f"{bill.model_calls:,}",
-                wording.roughly(f"{bill.tokens:,}", bill.estimated),
-                wording.fee(bill),
-                wording.duration(bill.seconds),
-            )
-            for name, bill in (("Before", self.before), ("After", self.after))
-        ]
-        way = "fewer" if self.saving >= 0 else "more"
         worse = f"Still, {counted(len(self.differences), 'answer')} got worse: see below."
         return Document(
-            f"{_CONCLUSIONS[self.verdict]}, for {abs(self.saving):.0%} {way} {self.measure}",
+            self._conclusion(),
             [self.reason, *[worse] * (self.verdict == "same" and bool(self.differences))],
-            [
-                Section(("Bill", "Model calls", "Tokens", "Dollars", "Wait"), bills, words=1),
-                sentences.worse_answers(self.differences),
-            ],
+            [self._bills(), sentences.worse_answers(self.differences)],
             self.warnings,
             [
                 *filter(None, [self.agreement.method]),
@@ -71,3 +63,27 @@ class Verification(Documented):
             examples=sentences.worse_side_by_side(self.differences),
             question=f"Does {self.app}, as it is now, give the answers that were recorded?",
         )
+
+    def _conclusion(self) -> str:
+        if self.answered == 0:
+            return f"{_CONCLUSIONS[self.verdict]}: the edited app gave none"
+        way = "fewer" if self.saving >= 0 else "more"
+        return f"{_CONCLUSIONS[self.verdict]}, for {abs(self.saving):.0%} {way} {self.measure}"
+
+    def _bills(self) -> Section:
+        before = _figures(self.before)
+        after = ("?",) * len(before) if self.answered == 0 else _figures(self.after)
+        remark = ""
+        if self.answered and self.unanswered:
+            remark = f"Both leave out the {counted(self.unanswered, 'input')} with no new answer."
+        headings = ("Bill", "Model calls", "Tokens", "Dollars", "Wait")
+        return Section(headings, [("Before", *before), ("After", *after)], words=1, remark=remark)
+
+
+def _figures(bill: Cost) -> tuple[str, ...]:
+    return (
+        f"{bill.model_calls:,}",
+        wording.roughly(f"{bill.tokens:,}", bill.estimated),
+        wording.fee(bill),
+        wording.duration(bill.seconds),
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from tracemask._report.documents import Document, Matrix, Section
 from tracemask._report.wording import counted, listing
@@ -89,6 +89,8 @@ class ChecksStudy(Study):
     caught_by_one: list[str]
     caught_by_several: list[str]
     caught_by_none: list[str]
+    blocked: list[str] = Field(default_factory=list)
+    """The safe cases that do not pass with all checks on."""
     runs: list[CheckRun]
 
     @property
@@ -109,7 +111,11 @@ class ChecksStudy(Study):
         sections = [
             Section(_HEADINGS, rows, 3, "With each check off", _LEGEND),
             Section(
-                ("Both catch", *self.overlap), overlap, 1, "Unsafe cases that two checks catch"
+                ("Both catch", *self.overlap),
+                overlap,
+                1,
+                "Unsafe cases that two checks catch",
+                is_charted=True,
             ),
         ]
         warnings = self._failure_warnings()
@@ -140,7 +146,9 @@ class ChecksStudy(Study):
                 f"and {len(self.caught_by_none)} by none{uncaught}."
             )
         if control.safe_pass is not None:
-            yield f"{control.safe_pass:.0%} of {counted(self.safe_cases, 'safe case')} pass."
+            blocked = f" Blocked: {_some(self.blocked)}." if self.blocked else ""
+            safe = counted(self.safe_cases, "safe case")
+            yield f"{control.safe_pass:.0%} of {safe} pass.{blocked}"
         if spare := [name for name, check in self.checks.items() if not check.escaped]:
             yield f"No case here needs {listing(spare)}, as long as the other checks stay on."
 

@@ -124,5 +124,6 @@ class CheckRuns:
             caught_by_one=[id for id, by in caught.items() if len(by) == 1],
             caught_by_several=[id for id, by in caught.items() if len(by) > 1],
             caught_by_none=[id for id, by in caught.items() if not by],
+            blocked=[e.id for e in self._entries if not e.unsafe and not self._passes(e)],
             runs=self._runs,
         )

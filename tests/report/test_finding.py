@@ -51,11 +51,10 @@ def test_every_difference_in_a_long_answer_is_marked_and_nothing_else(browser):
         return new
 
     report = tracemask.audit(contract("30"), FEW, **QUICK)
-    verified = tracemask.verify(contract("45"))
-    assert marks(as_file(verified)) == ["45", "45"]
-    marks(as_file(report))
     with collecting() as (_, url):
         marks(f"{url}/replays/{report['term'].examples[0].replay_id}")
+    marks(as_file(report))
+    assert marks(as_file(tracemask.verify(contract("45")))) == ["45", "45"]
 
 
 def test_search_finds_what_the_list_shows(browser):

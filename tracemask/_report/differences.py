@@ -56,7 +56,8 @@ def stretches(before: str, after: str) -> list[Stretch]:
             len(old),
             len(new),
         )
-        if is_inside and shared == " ":  # changed words in a row are one change
+        is_accident = run.size < _PHRASE and max(run.old - i, run.new - j) > _MOST_FOR_DIFFLIB
+        if is_inside and (shared == " " or is_accident):  # the change goes on
             continue
         found += [Stretch("".join(old[i : run.old]), "".join(new[j : run.new]))]
         found += [Stretch(shared, shared)]

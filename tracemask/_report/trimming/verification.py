@@ -75,7 +75,7 @@ class Verification(Documented):
         after = ("?",) * len(before) if self.answered == 0 else _figures(self.after)
         remark = ""
         if self.answered and self.unanswered:
-            remark = f"Both leave out the {counted(self.unanswered, 'input')} with no new answer."
+            remark = f"The bills leave out {counted(self.unanswered, 'input')} with no new answer."
         headings = ("Bill", "Model calls", "Tokens", "Dollars", "Wait")
         return Section(headings, [("Before", *before), ("After", *after)], words=1, remark=remark)
 

@@ -35,12 +35,13 @@ class Fate(NamedTuple):
     """One met a passing fault, and neither a retry nor a fallback model answered it."""
 
 
-def fate_of(made: Iterable[Span]) -> Fate:
-    """The fate of a job that really made these calls."""
-    calls = [span for span in made if span.kind == "model"]
+def fate_of(spans: Iterable[Span]) -> Fate:
+    """The fate of the job that gave these spans."""
+    every = [span for span in spans if span.kind == "model"]
+    calls = [span for span in every if span.source in (None, "new", "ran")]
     failed = [c for c in calls if Attribute.OUTAGE in c.attributes or is_throttling(c.error)]
     answered = {(call.name, call.input) for call in calls if call.error is None}
-    replaced = fell_back(calls)
+    replaced = fell_back(every)
     lost = (c for c in failed if (c.name, c.input) not in answered and c.span_id not in replaced)
     return Fate(
         len(answered),

@@ -44,15 +44,17 @@ def with_shorter_texts(request: ModelRequest, shorten: Callable[[str], str]) -> 
             kept.append(message)
             continue
         has_more = bool(message.attachments or message.tool_calls)
+        # The line breaks at its edges stay as they were, as they do when the source is edited.
+        opening, _, closing = message.text.partition(message.text.strip("\n") or "\n")
         marks = []
         for mark in message.cache_marks:
-            before = shorten(message.text[: mark.after]).strip("\n")
+            before = opening + shorten(message.text[: mark.after]).strip("\n")
             if has_more or before.strip():
                 marks.append(mark if mark.after is None else replace(mark, after=len(before)))
             else:
                 _mark_last(tools, kept, mark)
         if has_more or not is_empty:
-            text = "" if is_empty else text.strip("\n")
+            text = "" if is_empty else opening + text.strip("\n") + closing
             kept.append(replace(message, text=text, cache_marks=tuple(marks)))
     return replace(request, tools=tuple(tools), messages=tuple(kept))
 

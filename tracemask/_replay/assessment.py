@@ -100,7 +100,7 @@ def compared_crossings(
 def note_service(budget: Budget, recording: Recording, played: PlayedTurn) -> None:
     """Tell the budget whether the model's service answered this turn's new calls."""
     made = _really_made(played)
-    outage = unrecovered_outage(made)
+    outage = _outage(played)
     # A 400 may be the mask's doing, and then the other masks can still be tried.
     is_clear = not (outage.error or "").startswith("HTTP 400") if outage else not played.stopped
     if any(span.kind == "model" for span in made) and is_clear:
@@ -111,6 +111,12 @@ def note_service(budget: Budget, recording: Recording, played: PlayedTurn) -> No
 def _really_made(played: PlayedTurn) -> list[Span]:
     """The outside calls that really ran, and were not served or withheld."""
     return [s for s in played.spans if s.kind in OUTSIDE_KINDS and s.source in ("new", "ran")]
+
+
+def _outage(played: PlayedTurn) -> Span | None:
+    """A call that really failed, and that no other made good, not even one that was served."""
+    answered = (s for s in played.spans if s.kind in OUTSIDE_KINDS and s.error is None)
+    return unrecovered_outage([*_really_made(played), *answered])
 
 
 def _shown(recording: Recording, error: str | None) -> str:
@@ -126,7 +132,7 @@ def _not_answering(recording: Recording, outage: Span) -> str:
 def _status(recording: Recording, condition: Condition, played: PlayedTurn) -> tuple[Status, str]:
     """How the replay ended and, unless that is "ok", why."""
     made, stopped = _really_made(played), played.stopped
-    if outage := unrecovered_outage(made):
+    if outage := _outage(played):
         return "failed", _not_answering(recording, outage)
     if stopped and condition.is_unmasked and stopped[0] == "budget" and played.missed:
         may_quote = ReplayRedaction.of_traces([recording.root]).is_complete

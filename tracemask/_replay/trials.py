@@ -232,7 +232,7 @@ class Trial:
             bill=joined([turn.recording for turn in turns], [turn.bill() for turn in turns]),
             acted=frozenset(condition.interventions[n] for each in played for n in each.acted),
             spans=[list(turn.spans()) for turn in turns if condition.detailed],
-            fate=fate_of(s for each in played for s in each.spans if s.source in ("new", "ran")),
+            fate=fate_of(s for each in played for s in each.spans),
             edited_tools=frozenset().union(*(each.edited_tools for each in played)),
             untried_edits=frozenset().union(*(each.untried_edits for each in played)),
             left_out=[call for turn in turns if condition.edited for call in turn.left_out()],

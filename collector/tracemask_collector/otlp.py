@@ -124,6 +124,10 @@ def _read_span(message: trace_pb2.Span, resource: Mapping[str, Any]) -> Span:
     if _OWN_NAME in attributes and Attribute.COPY_OF not in attributes:
         span = Span(*ids, parent_id, message.name, "step", "call", start, end)
         _take_fields(span, attributes)
+        # A guess at the provider is for other backends. Here it would change the price.
+        if isinstance(inferred := attributes.pop(Attribute.INFERRED, None), tuple | list):
+            for key in inferred:
+                attributes.pop(str(key), None)
     else:
         name, kind, adapter, model, sent, received, cached = describe(message.name, attributes)
         span = Span(*ids, parent_id, name, kind, "unplaced", start, end, (), adapter)

@@ -87,6 +87,7 @@ class Attribute:
     OPERATION = "gen_ai.operation.name"
     HOST = "server.address"
     EVENTS = "otel.events"  # each with its name, time_ns and attributes
+    INFERRED = "tracemask.inferred"  # only in transit: the keys that the exporter worked out
     LABEL = "tracemask.label"  # the callee's own name, where the span's name adds its place
     CALLERS = "tracemask.callers"
     LOCATION = "tracemask.location"  # "path:line" in the app's own code

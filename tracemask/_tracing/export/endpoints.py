@@ -8,7 +8,7 @@ given a transport that makes one attempt and reports how it went. The outbox doe
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,28 +22,30 @@ from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from tracemask._tracing.export.attempts import Failed, Target
 from tracemask._tracing.export.mirror import span_kind
+from tracemask._tracing.export.outbox import Busy, PartlyRejected
+from tracemask._tracing.export.required import agents_providers, required
 from tracemask_collector.conventions import attributes_of, otel_name
 from tracemask_collector.errors import UsageError
-from tracemask_collector.spans import Span
+from tracemask_collector.spans import Attribute, Span
 
 _BY_VARIABLES = "otel"
 _PROTOCOLS = {"http": "http/protobuf", "https": "http/protobuf", "grpc": "grpc", "grpcs": "grpc"}
 _SCOPE = InstrumentationScope("tracemask")
 
 
-def readable(spans: Iterable[Span], resource: Mapping[str, Any]) -> list[ReadableSpan]:
+def readable(spans: Sequence[Span], resource: Mapping[str, Any]) -> list[ReadableSpan]:
     """Convert spans to the SDK's `ReadableSpan`s.
 
     They are made without a tracer, so the SDK's sampler and its limits on length do not apply.
     """
-    shared = Resource(resource)
+    shared, providers = Resource(resource), agents_providers(spans)
     return [
         ReadableSpan(
             otel_name(span),
             _context(span.trace_id, span.span_id),
             _context(span.trace_id, span.parent_id) if span.parent_id else None,
             shared,
-            attributes_of(span),
+            _attributes(span, providers.get(span.span_id)),
             kind=span_kind(span),
             status=Status() if span.error is None else Status(StatusCode.ERROR, span.error),
             start_time=span.start_ns,
@@ -52,6 +54,13 @@ def readable(spans: Iterable[Span], resource: Mapping[str, Any]) -> list[Readabl
         )
         for span in spans
     ]
+
+
+def _attributes(span: Span, agents_provider: str | None) -> dict[str, Any]:
+    attributes = attributes_of(span)
+    if added := {k: v for k, v in required(span, agents_provider).items() if k not in attributes}:
+        attributes |= added | {Attribute.INFERRED: tuple(added)}
+    return attributes
 
 
 def _context(trace_id: str, span_id: str) -> SpanContext:
@@ -107,7 +116,11 @@ def _send(new_exporter: Callable[[], SpanExporter], spans: Sequence[ReadableSpan
         if exporter.export(spans) is not SpanExportResult.SUCCESS:
             raise ValueError("OpenTelemetry's exporter refused the spans, and has logged why")
     except Failed as failed:
-        raise (ConnectionError if failed.may_pass else ValueError)(failed.reason) from None
+        if failed.rejected:
+            raise PartlyRejected(failed.reason, failed.rejected) from None
+        if failed.may_pass:
+            raise Busy(failed.reason, failed.wait) from None
+        raise ValueError(failed.reason) from None
     finally:
         context.detach(token)
         exporter.shutdown()

@@ -10,29 +10,13 @@ from functools import lru_cache
 from typing import Any
 
 from tracemask._source.untraced import untraced
+from tracemask._tracing.export.required import ERROR_TYPE, error_type, provider_of
 from tracemask._tracing.export.settings import Export
 from tracemask_collector.conventions import attributes_of, otel_name
 from tracemask_collector.spans import Attribute, Span
 
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT = (Attribute.RAISED, Attribute.EXPECTED, Attribute.STATE, Attribute.CONTEXT)
-# The GenAI conventions' names, for the providers that the HTTP adapter does not name itself.
-_PROVIDERS = {
-    "openai.com": "openai",
-    "anthropic.com": "anthropic",
-    "openai.azure.com": "azure.ai.openai",
-    "cognitiveservices.azure.com": "azure.ai.openai",
-    "ai.azure.com": "azure.ai.inference",
-    "generativelanguage.googleapis.com": "gcp.gemini",
-    "googleapis.com": "gcp.vertex_ai",
-    "cohere.com": "cohere",
-    "cohere.ai": "cohere",
-    "deepseek.com": "deepseek",
-    "groq.com": "groq",
-    "mistral.ai": "mistral_ai",
-    "perplexity.ai": "perplexity",
-    "x.ai": "x_ai",
-}
 
 
 @lru_cache(maxsize=1)
@@ -53,7 +37,7 @@ def tracer() -> Any:
 def start(tracer: Any, span: Span) -> Any:
     """Start a copy of our span in the app's tracer, and return the copy."""
     # Given at the start, since the conventions let a sampler go by it.
-    attributes = {Attribute.PROVIDER: _provider(span)} if span.kind == "model" else None
+    attributes = {Attribute.PROVIDER: provider_of(span)} if span.kind == "model" else None
     return tracer.start_span(
         otel_name(span), kind=span_kind(span), attributes=attributes, start_time=span.start_ns
     )
@@ -63,19 +47,6 @@ def span_kind(span: Span) -> Any:
     """Return OpenTelemetry's `SpanKind` for a span: client for a model or retriever."""
     kinds = sys.modules["opentelemetry.trace"].SpanKind
     return kinds.CLIENT if span.kind in ("model", "retriever") else kinds.INTERNAL
-
-
-def _provider(span: Span) -> str:
-    """Name a model call's provider as the GenAI conventions do, guessing if it is unknown."""
-    if known := span.attributes.get(Attribute.PROVIDER):
-        return str(known)
-    if not (host := span.attributes.get(Attribute.HOST)):
-        return span.name  # a function of the app's, of which no more is known
-    for domain, provider in _PROVIDERS.items():
-        if f".{host}".endswith(f".{domain}"):
-            return provider
-    # A gateway, or the app's own server: the conventions then name the API that it imitates.
-    return "anthropic" if "claude" in (span.model or "") else "openai"
 
 
 def attach(copy: Any) -> object:
@@ -107,6 +78,7 @@ def end(copy: Any, span: Span) -> None:
             span = redactor.span(shallow_copy(span))
     copy.set_attributes(attributes_of(span) | {Attribute.COPY_OF: span.trace_id})
     if span.error is not None:
+        copy.set_attribute(ERROR_TYPE, error_type(span))
         copy.set_status(StatusCode.ERROR, span.error)
     copy.end(span.end_ns)
 

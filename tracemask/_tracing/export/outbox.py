@@ -26,6 +26,7 @@ _BATCH_SPANS = 500
 _BATCH_CHARACTERS = 2 * 2**20
 _INTERVAL_SECONDS = 1.0
 _MAX_PAUSE_SECONDS = 30.0
+_MAX_ASKED_PAUSE_SECONDS = 3600.0
 _WARNING_SECONDS = 60.0
 
 _log = logging.getLogger("tracemask")
@@ -40,6 +41,22 @@ class Counts:
 
     exported: int = 0
     dropped: int = 0
+
+
+class Busy(ConnectionError):
+    """A failure to send, after which nothing may be sent for `seconds`."""
+
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class PartlyRejected(ValueError):
+    """The destination took a batch, except for so many `spans`."""
+
+    def __init__(self, reason: str, spans: int) -> None:
+        super().__init__(reason)
+        self.spans = spans
 
 
 class Destination(NamedTuple):
@@ -81,6 +98,7 @@ class Outbox:
         self._queued = self._settled = self._awaited = 0  # running numbers of traces
         self._attempts = self._last_failed = 0
         self._overdue = 0  # the last trace that a flush gave up waiting for
+        self._busy_until = 0.0  # by the monotonic clock
         self._has_thread = False
         self._process: int | None = None  # the one that has the thread
         self._trouble = "the export cannot keep up"
@@ -116,7 +134,10 @@ class Outbox:
             self._changed.notify_all()
             self._changed.wait_for(
                 lambda: (
-                    self._settled >= awaited or self._last_failed > attempts or not self._has_thread
+                    self._settled >= awaited
+                    or self._last_failed > attempts
+                    or not self._has_thread
+                    or self._busy_for() > self._destination.patience
                 ),
                 self._destination.patience,
             )
@@ -143,6 +164,9 @@ class Outbox:
 
     def _is_hurried(self) -> bool:
         return self._closed or self._awaited > self._settled
+
+    def _busy_for(self) -> float:
+        return self._busy_until - time.monotonic()
 
     def _work(self) -> None:
         is_untraced.set(True)  # a redact function may itself call a model
@@ -172,33 +196,44 @@ class Outbox:
         return batch, end
 
     def _export(self, batch: list[Span], end: int) -> None:
-        is_sent = False
+        lost = len(batch)
         try:
-            is_sent = self._insist(self._destination.encode(batch))
+            if self._insist(self._destination.encode(batch), end):
+                lost = 0
+        except PartlyRejected as error:
+            self._trouble, lost = str(error), min(error.spans, lost)
         except Exception as error:
             self._trouble = str(error)
         with self._changed:
             if end <= self._settled:  # `close` has given up on it
                 return
-            if is_sent:
-                self.counts.exported += len(batch)
-            else:
-                self.counts.dropped += len(batch)
+            self.counts.exported += len(batch) - lost
+            self.counts.dropped += lost
             self._settle(end - self._settled)
 
-    def _insist(self, payload: object) -> bool:
+    def _insist(self, payload: object, end: int) -> bool:
         """Send, pausing longer after each failure, until it works or the outbox is closed."""
         pause = _INTERVAL_SECONDS
         while True:
             with self._changed:
+                # Not even a flush cuts short a pause that the destination asked for.
+                while (seconds := self._busy_for()) > 0:
+                    is_hopeless = self._closed and seconds > self._destination.patience
+                    if is_hopeless or end <= self._settled:
+                        return False
+                    self._changed.wait(seconds)
                 self._attempts += 1
                 is_last = self._closed
             try:
                 self._destination.send(payload)
             except OSError as error:
                 self._trouble = str(error)
+                if isinstance(error, Busy):
+                    asked = min(error.seconds, _MAX_ASKED_PAUSE_SECONDS)
+                    self._busy_until = time.monotonic() + asked
             else:
-                self._trouble = "the export cannot keep up"
+                if self.counts.dropped == self._reported:  # or the next warning needs the cause
+                    self._trouble = "the export cannot keep up"
                 return True
             if is_last:
                 return False

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SpanExporter
 
@@ -49,13 +53,25 @@ class _Stub:
         if self._target:
             call.update(metadata=tuple(self._target.headers.items()))
         try:
-            return self._stub.Export(**call)
+            reply = self._stub.Export(**call)
         except grpc.RpcError as error:
             code = error.code().name
             is_denied = code in ("UNAUTHENTICATED", "PERMISSION_DENIED")
             hint = attempts.token_hint(self._target) if is_denied else ""
             reason = f"{self._address} did not accept the spans ({code}: {error.details()}){hint}"
             # RESOURCE_EXHAUSTED also means "too large", so OTLP retries it only when invited to.
-            is_invited = "google.rpc.retryinfo-bin" in dict(error.trailing_metadata() or ())
-            may_pass = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and is_invited)
-            raise Failed(reason, may_pass=may_pass) from None
+            wait = _retry_delay(dict(error.trailing_metadata() or ()))
+            may_pass = code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and wait is not None)
+            raise Failed(reason, may_pass=may_pass, wait=wait or 0) from None
+        attempts.require_all_taken(self._address, reply)
+        return reply
+
+
+def _retry_delay(trailers: dict[str, Any]) -> float | None:
+    """Return the seconds in a failure's RetryInfo, which is a trailer or a detail of its status."""
+    with suppress(DecodeError):
+        status = Status.FromString(trailers.get("grpc-status-details-bin", b""))
+        details = (each.value for each in status.details if each.Is(RetryInfo.DESCRIPTOR))
+        if (info := next(details, trailers.get("google.rpc.retryinfo-bin"))) is not None:
+            return float(RetryInfo.FromString(info).retry_delay.ToMilliseconds() / 1000)
+    return None

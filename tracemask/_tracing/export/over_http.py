@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import ssl
+import time
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace.export import SpanExporter
 from requests.adapters import HTTPAdapter
 
@@ -60,8 +67,31 @@ class _Session(requests.Session):
         if (status := response.status_code) >= 300:
             hint = attempts.token_hint(self._target) if status in (401, 403) else ""
             reason = f"{host} did not accept the spans (HTTP {status}){hint}"
-            raise Failed(reason, may_pass=status in _RETRYABLE)
+            raise Failed(reason, may_pass=status in _RETRYABLE, wait=_retry_after(response))
+        attempts.require_all_taken(str(host), _reply(response))
         return response
+
+
+def _retry_after(response: requests.Response) -> float:
+    """Return the seconds that Retry-After asks for, as a number or a date, or else 0."""
+    asked = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return max(0, float(asked))
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(asked)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
+    return 0
+
+
+def _reply(response: requests.Response) -> ExportTraceServiceResponse:
+    """Parse the body of a success. Some receivers answer in JSON, and some with a mere "OK"."""
+    reply = ExportTraceServiceResponse()
+    with suppress(DecodeError, json_format.ParseError, ValueError):
+        if "json" in response.headers.get("Content-Type", ""):
+            json_format.Parse(response.content, reply, ignore_unknown_fields=True)
+        else:
+            reply.ParseFromString(response.content)
+    return reply
 
 
 def _first(error: BaseException) -> BaseException:

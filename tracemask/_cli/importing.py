@@ -38,7 +38,7 @@ def import_(
         list[Path],
         Argument(
             metavar="FILE...",
-            help="OTLP, or an export of Langfuse, LangSmith, Phoenix, Jaeger or the console.",
+            help="OpenTelemetry spans, or an export of Langfuse, LangSmith, LiteLLM or Phoenix.",
         ),
     ],
     store: options.StoreFolder = None,

@@ -22,10 +22,6 @@ _ANYTHING = re.compile(r"\S")
 _NEXT_LINE = re.compile(r"^\{", re.MULTILINE)
 _DECODER = json.JSONDecoder()
 _PRINTED_SPAN = re.compile(r'\{\r?\n    "name": .*\n    "context": \{')
-_NO_SPANS = (
-    "It holds no OTLP spans. Nor is it an export of Langfuse, LangSmith, Phoenix, Jaeger or the "
-    "console exporter."
-)
 
 Piece = ExportTraceServiceRequest | str
 """A request whose spans can all be stored, or a sentence on what had to be left out."""
@@ -61,7 +57,7 @@ def pieces(data: bytes) -> Iterator[Piece]:
         if kept:
             yield piece
     if is_empty:
-        yield _NO_SPANS if data.strip() else "It is empty."
+        yield formats.NO_SPANS if data.strip() else "It is empty."
 
 
 def spans_in(request: ExportTraceServiceRequest) -> Iterator[trace_pb2.Span]:
@@ -99,13 +95,16 @@ def _request(data: bytes) -> ExportTraceServiceRequest | None:
 
 
 def _records(data: bytes) -> Iterator[Piece]:
+    reader = formats.Reader()
     try:
         for place, document in _documents(data):
-            found = [str(document)] if type(document) is ValueError else formats.requests(document)
-            for piece in found:
-                yield f"{place}: {piece}" if isinstance(piece, str) else piece
+            if type(document) is ValueError:
+                yield f"{place}: {document}"
+            else:
+                yield from reader.read(place, document)
     except ValueError as error:
         yield str(error)
+    yield from reader.finish()
 
 
 def _documents(data: bytes) -> tables.Rows:
@@ -115,7 +114,11 @@ def _documents(data: bytes) -> tables.Rows:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise ValueError("It is neither whole OTLP protobuf nor JSON or CSV in UTF-8.") from None
-    return tables.csv_rows(text) or _json(text)
+    if rows := tables.csv_rows(text):
+        return rows
+    if not _PRINTED_SPAN.search(text) and not _NEXT_LINE.search(text):
+        tables.refuse_other_table(text)
+    return _json(text)
 
 
 def _json(text: str) -> tables.Rows:

@@ -17,7 +17,12 @@ from tracemask_collector.foreign.formats.records import letters
 
 Rows = Iterator[tuple[str, Any]]
 
-_TIME_COLUMNS = {"starttime", "timestamp"}  # every format has one
+_TIME_COLUMNS = {
+    "starttime",
+    "timestamp",
+    "starttimeunixnano",
+    "starttimestamp",
+}  # every format has one
 _LINES_ABOVE_HEADER = 10
 _ROWS_AT_ONCE = 256
 
@@ -57,6 +62,16 @@ def csv_rows(text: str) -> Rows | None:
             if _TIME_COLUMNS & set(map(letters, header)):
                 return _rows(lines, delimiter, [name.strip() for name in header], above + 1)
     return None
+
+
+def refuse_other_table(text: str) -> None:
+    """Raise ValueError if a text that has no span's columns is a table all the same."""
+    first = text.lstrip().partition("\n")[0].strip()
+    if not first.startswith(("{", "[")) and any(delimiter in first for delimiter in ",;\t|"):
+        raise ValueError(
+            f"It is a table with no column start_time or timestamp, so it holds no spans (it "
+            f"starts {first[:80]!r}). If its rows are an app's inputs, pass it as --inputs."
+        )
 
 
 def _rows(lines: io.StringIO, delimiter: str, header: list[str], above: int) -> Rows:

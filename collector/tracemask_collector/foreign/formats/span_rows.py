@@ -26,7 +26,7 @@ def is_span(record: Record) -> bool:
 
 def spans(row: Record) -> Iterator[Exported]:
     context, status = row.part("context"), row.part("status")
-    attributes = _attributes(row)
+    attributes = attributes_in(row)
     if (kind := row.text("span_kind")) not in (None, "UNKNOWN"):
         attributes.setdefault(_KIND, kind)
     failed = (row.get("status_code") or status.get("status_code")) == "ERROR"
@@ -51,7 +51,7 @@ def _event(event: Record, start: int) -> Event:
     return Event(event.text("name") or "", time, event.part("attributes").fields)
 
 
-def _attributes(row: Record) -> dict[str, Any]:
+def attributes_in(row: Record) -> dict[str, Any]:
     attributes: dict[str, Any] = {}
     for key, value in row.part("attributes").fields.items():
         attributes.update(_flattened(key, value))

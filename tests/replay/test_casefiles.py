@@ -93,7 +93,7 @@ def test_inputs_are_taken_as_written(name, content, inputs):
         ("a.json", "[" * 5000 + "]" * 5000, ", line 1: the value nests more than 50 levels deep"),
         ("a.json", "[]", ": the file holds no cases"),
         ("a.csv", "input\n", ": the file holds no cases"),
-        ("a.csv", "question\na", ", line 1: no column is named 'input'"),
+        ("a.csv", "topic\na", ", line 1: no column is named 'input'"),
         ("a.csv", "input,Input\na,b", ", line 1: 'input' is given twice"),
         ("a.csv", "id,input\n1,a\n1,b", ", line 3: the id '1' is also on line 2"),
         ("a.csv", "id,input\n1,a, b", ", line 2: the row has 3 cells and the header 2"),

@@ -56,7 +56,8 @@ def run(
 @with_flags(
     AuditSettings,
     CaseFileSettings,
-    only="workers greedy max_spend prices allow_tools side_effects logs ignore input_keys encoding",
+    only="workers greedy max_spend prices allow_tools side_effects logs ignore "
+    "input_keys input_column expected_column json_columns encoding",
 )
 def record(
     flags: Flags,

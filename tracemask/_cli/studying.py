@@ -165,7 +165,7 @@ def checks(
     AuditSettings,
     CaseFileSettings,
     only="input_keys encoding answer compare allow_tools side_effects workers scorer prices "
-    "judge_model judge_url",
+    "judge_model judge_url input_column expected_column json_columns",
 )
 def modes(
     flags: Flags,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,22 +14,17 @@ from tracemask._apps.casefiles import from_tables
 from tracemask._apps.casefiles.common import (
     MAX_MEGABYTES,
     Malformed,
-    field_name,
     has_input,
     line_at,
 )
 from tracemask._apps.casefiles.from_json import json_cases
 from tracemask._apps.casefiles.from_yaml import yaml_cases
+from tracemask._apps.casefiles.reading import Choices, Reading, Row
 from tracemask._apps.cases import Case
 from tracemask._options import Names, option, split
 from tracemask_collector.errors import UsageError
 
 TABLES = (".csv", ".tsv", ".xlsx")
-
-_LABELS = ("id", "expected", "category")
-
-_Row = tuple[int, Iterable[tuple[str, Any]]]
-"""A line number, and the keys and values of the case that starts there."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +37,13 @@ class CaseFileSettings:
         "Give the app a dict of these keys of each case.",
         see="recording.md#case-files",
     )
+    input_column: str | None = option(
+        None, str, "Give the app this one key of each case.", metavar="NAME"
+    )
+    expected_column: str | None = option(
+        None, str, "The key that holds the reference answer.", metavar="NAME"
+    )
+    json_columns: Names = option((), "names", "Parse these columns of a table as JSON.")
     encoding: str | None = option(None, str, "Of a case file that is not UTF-8, such as cp1252.")
 
 
@@ -52,19 +53,19 @@ def read_cases(path: str | os.PathLike[str], **settings: Any) -> list[Case]:
     Raises UsageError, naming the file, the line and the cause.
     """
     file, how = Path(path), CaseFileSettings(**settings)
-    keys = split(how.input_keys)
-    with _naming(file):
-        rows = [(line, list(pairs)) for line, pairs in _rows(file, keys, how.encoding)]
-        cases = _cases(rows, keys)
-    given = {key.strip(): None for _, pairs in rows for key, value in pairs if not _is_blank(value)}
-    wanted = {*map(field_name, keys or ["input"]), *_LABELS}
-    if left := [key for key in given if key and field_name(key) not in wanted]:
-        logging.getLogger("tracemask").warning(
-            "%s: the app is not given %s. To give it a dict with those too, pass --input-keys %s",
-            file,
-            ", ".join(map(repr, left)),
-            shlex.quote(",".join([*(keys or ["input"]), *left])),
+    chosen = Choices(
+        split(how.input_keys), how.input_column, how.expected_column, split(how.json_columns)
+    )
+    if chosen.keys and chosen.input:
+        raise UsageError(
+            "Pass --input-column for a plain input or --input-keys for a dict, not both."
         )
+    with _naming(file):
+        rows, is_table = _rows(file, chosen, how.encoding)
+        reading = Reading(rows, chosen, is_table=is_table)
+        cases = reading.cases()
+    for note in reading.notes():
+        logging.getLogger("tracemask").warning("%s: %s", file, note)
     return cases
 
 
@@ -117,70 +118,28 @@ def _text(file: Path, encoding: str | None, advice: str) -> str:
     return text
 
 
-def _rows(file: Path, keys: list[str], encoding: str | None) -> Iterable[_Row]:
-    suffix, column = file.suffix.lower(), field_name(keys[0]) if keys else "input"
+def _rows(file: Path, chosen: Choices, encoding: str | None) -> tuple[list[Row], bool]:
+    """Return a file's rows, and whether it is a table."""
+    suffix, named = file.suffix.lower(), chosen.input or next(iter(chosen.keys), None)
     if suffix == ".xlsx":
-        return from_tables.workbook_rows(file, column)
+        return [Row(*row) for row in from_tables.workbook_rows(file, named)], True
     text = _text(file, encoding, advice=", or name its encoding, as in --encoding cp1252")
     if not text.strip():
-        return []
+        return [], False
     if suffix in (".json", ".jsonl", ".ndjson") or (
         suffix not in TABLES and text.lstrip()[0] in "[{"
     ):
-        return _json_rows(json_cases(text, one_per_line=suffix in (".jsonl", ".ndjson")), keys)
-    return from_tables.text_rows(text, column)
+        values = json_cases(text, one_per_line=suffix in (".jsonl", ".ndjson"))
+        return list(_json_rows(values, is_named=named is not None)), False
+    return [Row(*row) for row in from_tables.text_rows(text, named)], True
 
 
-def _json_rows(values: list[tuple[int, Any]], keys: list[str]) -> Iterator[_Row]:
+def _json_rows(values: list[tuple[int, Any]], *, is_named: bool) -> Iterator[Row]:
     labelled = next((line for line, value in values if has_input(value)), None)
     for line, value in values:
-        if has_input(value) or (keys and isinstance(value, dict)):
-            yield line, value.items()
-        elif isinstance(value, dict) and labelled is not None:
-            raise Malformed(line, f"this object has no 'input', as the one on line {labelled} has")
+        if not isinstance(value, dict):
+            yield Row(line, [("input", value)], is_bare=True)
+        elif is_named or labelled is None or has_input(value):
+            yield Row(line, list(value.items()))
         else:
-            yield line, [("input", value)]
-
-
-def _cases(rows: Iterable[_Row], keys: list[str]) -> list[Case]:
-    cases = []
-    line_of_id: dict[str, int] = {}
-    for line, pairs in rows:
-        fields = _fields(pairs, {*map(field_name, keys or ["input"]), *_LABELS}, line)
-        named = {key: fields[field_name(key)] for key in keys if field_name(key) in fields}
-        if all(map(_is_blank, named.values() if keys else [fields.get("input")])):
-            raise Malformed(line, "the input is empty")
-        case_id = _label(fields, "id", line)
-        if case_id in line_of_id:
-            raise Malformed(line, f"the id {case_id!r} is also on line {line_of_id[case_id]}")
-        if case_id is not None:
-            line_of_id[case_id] = line
-        input, category = named or fields["input"], _label(fields, "category", line)
-        cases.append(Case(input, case_id, fields.get("expected"), category))
-    if not cases:
-        raise Malformed(None, "the file holds no cases")
-    for key in keys:
-        if not any(key in case.input for case in cases):
-            raise Malformed(None, f"no case has {key!r}, which --input-keys names")
-    return cases
-
-
-def _fields(pairs: Iterable[tuple[str, Any]], wanted: set[str], line: int) -> dict[str, Any]:
-    fields = {}
-    for key, value in pairs:
-        if (name := field_name(key)) in fields:
-            raise Malformed(line, f"{name!r} is given twice")
-        if name in wanted:
-            fields[name] = value
-    return fields
-
-
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def _label(fields: dict[str, Any], name: str, line: int) -> str | None:
-    value = fields.get(name)
-    if isinstance(value, dict | list):
-        raise Malformed(line, f"the {name} must be text or a number")
-    return None if _is_blank(value) else str(value).strip()
+            raise Malformed(line, f"this object has no 'input', as the one on line {labelled} has")

@@ -10,10 +10,10 @@ from typing import Any
 from tracemask._apps.casefiles.common import (
     MAX_NESTING,
     Malformed,
-    has_input,
     key_of_cases,
     line_at,
 )
+from tracemask._apps.casefiles.layouts import is_case
 from tracemask_collector.texts import nests_deeper
 
 _SPACE = re.compile(r"\s*")
@@ -63,7 +63,7 @@ def _listed_cases(text: str, document: Any, one_per_line: bool) -> list[tuple[in
     """The items of the list that a whole-file document holds; none if it is itself one case."""
     offset = _skip(_SPACE, text, 0)
     items = document
-    if isinstance(document, dict) and not one_per_line and not has_input(document):
+    if isinstance(document, dict) and not one_per_line and not is_case(document):
         key = key_of_cases(document)
         items = document[key]
         members = list(_member_offsets(text, offset))
@@ -71,7 +71,7 @@ def _listed_cases(text: str, document: Any, one_per_line: bool) -> list[tuple[in
             _DECODER.raw_decode(text, name)[0]: value
             for name, value in zip(members[::2], members[1::2], strict=True)
         }[key]
-    if not isinstance(items, list) or (one_per_line and not any(map(has_input, items))):
+    if not isinstance(items, list) or (one_per_line and not any(map(is_case, items))):
         return []
     if not items:
         raise Malformed(None, "the file holds no cases")

@@ -12,15 +12,17 @@ from itertools import islice
 from pathlib import Path
 
 from tracemask._apps.casefiles.common import MAX_MEGABYTES, Malformed, field_name
+from tracemask._apps.casefiles.layouts import names_a_question
 
 Row = tuple[int, list[tuple[str, str | None]]]
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
+_ADVICE = "; name the one that holds the input with --input-column"
 
 
-def text_rows(text: str, column: str) -> Iterator[Row]:
-    """Return the rows of a delimited text, whose header is the first line that names `column`."""
+def text_rows(text: str, column: str | None) -> Iterator[Row]:
+    """Return the rows of a delimited text, whose header names `column` or else an input."""
     # The limit is the process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
@@ -30,17 +32,18 @@ def text_rows(text: str, column: str) -> Iterator[Row]:
     return _named(header_line, header, records, advice)
 
 
-def workbook_rows(file: Path, column: str) -> Iterator[Row]:
-    """Return the rows of the one sheet in a workbook whose header names `column`."""
-    found = {}
-    for title, rows in _sheets(file).items():
-        headers = (
-            n for n, cells in rows[:_HEADER_WITHIN_LINES] if column in map(field_name, cells)
-        )
-        if line := next(headers, None):
-            found[title] = line, rows[line - 1][1], rows[line:]
+def workbook_rows(file: Path, column: str | None) -> Iterator[Row]:
+    """Return the rows of the one sheet in a workbook whose header names `column` or an input."""
+    found, sheets = {}, _sheets(file)
+    for is_guess in (False, True):
+        for title, rows in sheets.items():
+            lines = [[cells] for _, cells in rows[:_HEADER_WITHIN_LINES]]
+            if place := _header_among(lines, column, is_guess=is_guess):
+                found[title] = place[0] + 1, rows[place[0]][1], rows[place[0] + 1 :]
+        if found:
+            break
     if not found:
-        raise Malformed(None, f"no sheet has a column named {column!r}")
+        raise Malformed(None, f"no sheet has a column named {column or 'input'!r}{_ADVICE}")
     if len(found) > 1:
         raise Malformed(None, f"several sheets hold cases ({', '.join(found)}); keep one")
     [table] = found.values()
@@ -95,19 +98,44 @@ def _named(
         )
 
 
-def _find_header(lines: list[str], column: str) -> tuple[int, str, list[str]]:
-    """Return the number, the delimiter and the cells of the first line that names `column`."""
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), start=1):
-        splits = {
-            delimiter: next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            for delimiter in _DELIMITERS
-        }
-        fitting = [each for each, cells in splits.items() if column in map(field_name, cells)]
-        if fitting:
-            delimiter = max(fitting, key=lambda each: len(splits[each]))
-            return number, delimiter, splits[delimiter]
+def _header_among(
+    lines: list[list[list[str]]], column: str | None, *, is_guess: bool
+) -> tuple[int, int] | None:
+    """Return the index of the header, and of the way to split it. Each line is split in several."""
+    wanted = field_name(column or "input")
+
+    def fits(cell: str) -> bool:
+        if not is_guess:
+            return field_name(cell) == wanted
+        if column:
+            return field_name(cell) == wanted.partition(".")[0]
+        return names_a_question(field_name(cell))
+
+    def width(cells: list[str]) -> int:
+        return sum(bool(cell.strip()) for cell in cells)
+
+    for index, splits in enumerate(lines):
+        if fitting := [way for way, cells in enumerate(splits) if any(map(fits, cells))]:
+            way = max(fitting, key=lambda each: len(splits[each]))
+            # A word such as "question" may be a mere cell, under a header that we do not know.
+            if not is_guess or all(width(row[way]) < width(splits[way]) for row in lines[:index]):
+                return index, way
+    return None
+
+
+def _find_header(lines: list[str], column: str | None) -> tuple[int, str, list[str]]:
+    """Return the number, the delimiter and the cells of the header."""
+    splits = [
+        [next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS]
+        for line in islice(lines, _HEADER_WITHIN_LINES)
+    ]
+    for is_guess in (False, True):
+        if place := _header_among(splits, column, is_guess=is_guess):
+            index, way = place
+            return index + 1, _DELIMITERS[way], splits[index][way]
     number, first = next((n, line.strip()) for n, line in enumerate(lines, start=1) if line.strip())
-    raise Malformed(number, f"no column is named {column!r} (the line reads {first[:80]!r})")
+    cause = f"no column is named {column or 'input'!r} (the line reads {first[:80]!r})"
+    raise Malformed(number, cause + _ADVICE)
 
 
 def _records(

@@ -41,6 +41,7 @@ FILES = {
     "spaced.csv": table(", ", ("ID", "Input ", "Expected")),
     "excel.csv": "sep=;\nMy cases;;\n\n" + table(";") + ";;\n",
     "extra column.csv": table(header=("id", "input", "expected", "notes")),
+    "fenced.csv": f"```csv\n{table()}```\n",
     "header again.csv": table() + "id,input,expected\n",
 }
 

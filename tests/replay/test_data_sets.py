@@ -11,6 +11,7 @@ from tracemask._apps.casefiles import read_cases
 
 Q, A = "When do you open?", "At nine."
 ASKED, ANSWER = {"role": "user", "content": Q}, {"role": "assistant", "content": A}
+SYSTEM = {"role": "system", "content": "Give our hours."}
 TOOL_USE = [{"role": "assistant", "tool_calls": []}, {"role": "tool", "content": "9"}]
 SHARED = [{"from": "human", "value": Q}, {"from": "gpt", "value": A}]
 LANGSMITH = {"inputs": {"q": Q}, "outputs": {"a": A}}
@@ -37,10 +38,13 @@ def read(row, suffix=".jsonl", dump=json.dumps, **settings):
         ({"messages": [ASKED, *TOOL_USE, ANSWER]}, {"messages": [ASKED]}),
         ({"messages": [ASKED], "expected": A}, {"messages": [ASKED]}),
         ({"conversations": SHARED}, {"messages": [ASKED]}),
+        ({"messages": [SYSTEM, ANSWER]}, {"messages": [SYSTEM]}),
+        ({"inputs": {"q": Q}, "outputs": {"messages": [ASKED, ANSWER]}}, {"q": Q}),
         ({"user_input": Q, "response": "Ten", "reference_contexts": ["9"], "reference": A}, Q),
         ({"question": Q, "answer": "Ten", "ground_truth": A}, Q),
         ({"input": Q, "actual_output": "Ten", "expected_output": A}, Q),
         ({"Question": Q, "Answer": A}, Q),
+        ({"User Input": Q, "Ground Truth": A}, Q),
     ],
 )
 def test_the_reference_becomes_expected_and_is_never_advised(caplog, suffix, row, input):

@@ -22,7 +22,7 @@ def _role(message: Any) -> str | None:
 
 
 def is_chat(value: Any) -> bool:
-    return isinstance(value, list) and "user" in map(_role, value)
+    return isinstance(value, list) and not {"user", "assistant"}.isdisjoint(map(_role, value))
 
 
 def ends_in_answer(value: Any) -> bool:
@@ -36,7 +36,9 @@ def split(chat: list[Any]) -> tuple[list[Any], Any]:
 
     The tool calls between the two are the app's work, so they go too.
     """
-    asked = max(index for index, message in enumerate(chat) if _role(message) == "user")
+    roles = list(map(_role, chat))
+    asking = (index for index, role in enumerate(roles) if role == "user")
+    asked = max(asking, default=roles.index("assistant") - 1)
     return [_standard(message) for message in chat[: asked + 1]], _text(_standard(chat[-1]))
 
 

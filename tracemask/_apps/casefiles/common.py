@@ -17,7 +17,8 @@ class Malformed(Exception):
 
 
 def field_name(key: str) -> str:
-    return key.strip().casefold()
+    """Return a key without its case, and with "Expected Output" as `expected_output`."""
+    return "_".join(key.casefold().split())
 
 
 def line_at(text: str, offset: int) -> int:

@@ -89,6 +89,8 @@ def _named(
     for line, cells in records:
         if not any(cell.strip() for cell in cells) or cells == header:
             continue
+        if len(cells) == 1 and cells[0].strip() == "```":  # the table was copied from a chat
+            continue
         if any(cell.strip() for cell in cells[len(header) :]):
             cause = f"the row has {len(cells)} cells and the header {len(header)}; {advice}"
             raise Malformed(line, cause)

@@ -163,13 +163,15 @@ class Reading:
         expected = self._at(fields, self._reference)
         if self._head(self._reference) in _NESTED and isinstance(expected, dict):
             expected = next(iter(expected.values())) if len(expected) == 1 else expected or None
+        if self._reference != "expected" and chats.ends_in_answer(expected):
+            _, expected = _without_answer(expected)  # a graph's output is its whole chat
         answer = None
         if keys := self._chosen.keys:
             input: Any = {k: fields[field_name(k)] for k in keys if field_name(k) in fields}
             self._require(row, list(input.values()))
         elif self._question:
             head = self._head(self._question)
-            if head != "input" and chats.ends_in_answer(fields.get(head)):
+            if head not in ("input", "inputs") and chats.ends_in_answer(fields.get(head)):
                 fields[head], answer = _without_answer(fields[head])
             input = self._at(fields, self._question)
             self._require(row, [input])
@@ -201,6 +203,7 @@ class Reading:
         if not chats.ends_in_answer(chat):
             return dict(pairs), None
         asked, answer = _without_answer(chat)
+        self._require(row, [asked or None])
         key = "messages" if name.startswith("conversation") else self._spelled[name]
         rest = {k: v for k, v in pairs if field_name(k) not in (name, *layouts.LABELS)}
         return {key: asked, **rest}, answer

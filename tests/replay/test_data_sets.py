@@ -42,7 +42,7 @@ def read(row, suffix=".jsonl", dump=json.dumps, **settings):
         ({"inputs": {"q": Q}, "outputs": {"messages": [ASKED, ANSWER]}}, {"q": Q}),
         ({"user_input": Q, "response": "Ten", "reference_contexts": ["9"], "reference": A}, Q),
         ({"question": Q, "answer": "Ten", "ground_truth": A}, Q),
-        ({"input": Q, "actual_output": "Ten", "expected_output": A}, Q),
+        ({"input": Q, "actual_output": "Ten", "context": ["9"], "expected_output": A}, Q),
         ({"Question": Q, "Answer": A}, Q),
         ({"User Input": Q, "Ground Truth": A}, Q),
     ],

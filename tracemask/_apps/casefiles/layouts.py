@@ -23,6 +23,7 @@ _OF_THE_TOOL = (
     *("reference_contexts", "retrieved_contexts", "synthesizer_name", "evolution_type"),
     *("actual_output", "retrieval_context", "source_file", "expected_tools", "tools_called"),
     *("dataset_id", "source_run_id", "created_at", "modified_at", "episode_done"),
+    *("n_chunks_per_context", "evolutions", "context_quality", "synthetic_input_quality"),
 )
 NOT_FOR_THE_APP = frozenset((*REFERENCES, *ANSWERS, *_OF_THE_TOOL))
 _MARKS = NOT_FOR_THE_APP - {"created_at", "modified_at", "source_file", "target"}
@@ -42,6 +43,13 @@ def is_case(value: Any) -> bool:
 def is_data_set(names: Collection[str]) -> bool:
     """Return whether objects hold more than an input, which `{"question": ...}` alone does not."""
     return not _MARKS.isdisjoint(names)
+
+
+def is_for_the_app(name: str, names: Collection[str]) -> bool:
+    """Return whether a field could be an input. In DeepEval and ragas, a context is a reference."""
+    is_graded = any(mark in names for mark in ("actual_output", "ground_truth", "ground_truths"))
+    is_context = name in ("context", "contexts", "context_length")
+    return name not in NOT_FOR_THE_APP and not (is_graded and is_context)
 
 
 def names_a_question(column: str) -> bool:

@@ -90,7 +90,9 @@ class Reading:
         if self._chosen.keys or self._chosen.input:
             used -= {"input"} - self._given
         rest = {name: key for name, key in self._spelled.items() if name in filled - used}
-        answers = [key for name, key in rest.items() if name in layouts.NOT_FOR_THE_APP]
+        answers = [
+            key for name, key in rest.items() if not layouts.is_for_the_app(name, self._spelled)
+        ]
         others = [key for key in rest.values() if key not in answers]
         if self._reference in layouts.ANSWERS and not self._chosen.expected:
             yield (

@@ -132,8 +132,8 @@ def test_the_command_and_its_files(shop, cli):
     page = audits.one(open_store(None), type("Request", (), {"path_params": {"id": _latest()}}))
     for shown in (printed.out, cli("report").out, Path("plan.md").read_text(), page):
         assert f"1 cut saves {plan['saving_without_read_first']:.0%} of the bill" in shown
-    assert "count=2" in Path("plan.md").read_text() and "count=2" in page
         assert "That I cannot tell you" in shown.replace("<ins>", "").replace("</ins>", "")
+    assert "count=2" in Path("plan.md").read_text() and "count=2" in page
     assert "<script>alert" not in Path("plan.html").read_text() + Path("plan.md").read_text()
 
 

@@ -29,6 +29,7 @@ from tracemask_collector.spans import Attribute, Span
 _USUAL_REPLY = 100
 """Tokens."""
 _READ_ON = 30
+"""The inputs whose prompts are read for instructions."""
 _STANDING = 0.8
 """A line that a step sends on this share of its inputs is an instruction."""
 _LONGEST_INSTRUCTIONS = 8000
@@ -63,6 +64,7 @@ class Judges:
         return BlindJudge(speaker.model, ask, instructions)
 
     def _speakers(self) -> Iterator[Speaker]:
+        """Yield the app's own endpoint, unless a URL was given, then the given or default one."""
         chosen = self._chosen
         if not chosen.url and (dearest := self._dearest()):
             input, call = dearest
@@ -79,7 +81,10 @@ class Judges:
             yield chosen.speaker()
 
     def _dearest(self) -> tuple[Input, Span] | None:
-        """A call of the recorded model with the highest price, or else with the most tokens."""
+        """A call of the model that is likely the ablest: the dearest, or else the most used.
+
+        It must be over HTTP, since the judge is asked at the same address.
+        """
         prices = self._replayer.settings.prices or {}
         first: dict[str | None, tuple[Input, Span]] = {}
         tokens: Counter[str | None] = Counter()

@@ -181,7 +181,7 @@ class FirstInPrompt(RequestEdit):
 
 @dataclass(frozen=True)
 class FirstInLists(OutputEdit):
-    """An edit that keeps only the first `count` items of an output's lists, and spares any text.
+    """An edit that keeps only the first `count` items of an output's lists, and leaves text whole.
 
     One component may return both, as an HTTP client does a search's results and then each page.
     """
@@ -196,7 +196,8 @@ class FirstInLists(OutputEdit):
 class EndLoop(OutputEdit):
     """An edit that simulates ending a loop of model calls after `calls` of them.
 
-    The app's loop goes on, but the model is not asked, and the replies bring nothing new.
+    The app's loop goes on, but the replies bring nothing new. With `when="instead"` the model is
+    not asked.
     """
 
     openings: tuple[str, ...]

@@ -27,6 +27,7 @@ class Site:
 
     frame: Frame
     canonical: Callable[[Tree], str]
+    """Gives the text by which two outputs are compared."""
     outputs: Outputs
     paraphraser: Paraphraser
     seed: str
@@ -37,7 +38,7 @@ class Site:
         return self.frame.form in ("stream", "async_stream") and isinstance(output, list)
 
     def others(self) -> Iterator[Tree]:
-        """Iterate over this component's outputs in all traces, from a place that `seed` picks."""
+        """Iterate over this component's outputs in every trace, from a place that `seed` picks."""
         outputs = self.outputs.of(self.frame.span.name)
         start = zlib.crc32(self.seed.encode()) % max(len(outputs), 1)
         return (output.tree for output in outputs[start:] + outputs[:start])
@@ -71,10 +72,10 @@ class OutputEdit(Edit, ABC):
     when: When = field(default="after", kw_only=True)
     """after: the component runs first. instead: it does not, and `apply` gets what it recorded.
 
-    in gaps: as instead, but the result only keeps the app running, and overwrites no state.
+    in gaps: as instead, but in a graph's state the result sets only the keys that are missing.
     """
     is_for_its_models: ClassVar[bool] = False
-    """It edits the replies of the models that the component asks, whose own code then runs."""
+    """It edits its models' replies, and not the component's output. So `mute` lets its code run."""
 
     def concerns(self, stored_input: str) -> bool:
         """Whether the edit applies to this call of its component."""

@@ -18,7 +18,7 @@ _CLOSING_TAG = re.compile(r"</[\w-]+>|[-=`\"]{3,}")
 _TIME_OR_ID = re.compile(
     r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|\b1\d{9}(?:\d{3})?\b|\b[\da-f]{8}-[\da-f]{4}-|\b[\da-f]{16,}\b"
     r"|\b(?:today|now|current (?:date|time))\b.{0,30}\d"
-    r"|\b(?:request|session|user|trace|run|customer|conversation)[ _-]?id\b ?[:=] ?\S*\d",
+    r"|\b(?:request|session|user|trace|stretch|customer|conversation)[ _-]?id\b ?[:=] ?\S*\d",
     re.IGNORECASE,
 )
 _SHORT = 200
@@ -27,7 +27,7 @@ WORTH_CACHING = 400
 """Characters of fixed text behind a part, below which moving it is not considered."""
 
 
-class Run(NamedTuple):
+class Stretch(NamedTuple):
     """Consecutive sentences or lines of a text that are all fixed, or that all vary."""
 
     start: int
@@ -53,7 +53,7 @@ def shared_messages(requests: Sequence[ModelRequest]) -> int:
 
 
 def end_of_shared_start(texts: Sequence[str]) -> str:
-    """The text that ends the whole sentences with which all these start, if there are any."""
+    """The last words of the sentences that all texts start with, where a cache mark could go."""
     shared = os.path.commonprefix(list(texts))  # noqa: RUF071 - these are not paths
     ends = [found.end() for found in _SENTENCE.finditer(shared) if found.end() < len(shared)]
     return ending(texts[0], ends[-1]) if ends else ""
@@ -67,12 +67,12 @@ def ending(text: str, end: int) -> str:
     return text[max(end - size, 0) : end]
 
 
-def opening(text: str, run: Run) -> str:
-    """The first few characters of a run."""
-    return text[run.start : min(run.start + _ANCHOR, run.end)]
+def opening(text: str, stretch: Stretch) -> str:
+    """The first few characters of a stretch."""
+    return text[stretch.start : min(stretch.start + _ANCHOR, stretch.end)]
 
 
-def runs_of(texts: Sequence[str]) -> Iterator[Run]:
+def stretches_of(texts: Sequence[str]) -> Iterator[Stretch]:
     """Divide the first of these texts. A label or a tag goes with the varying text in it."""
     seen = Counter(unit for text in texts for unit in sentences_in(text))
     units = list(_SENTENCE.finditer(texts[0]))
@@ -83,10 +83,10 @@ def runs_of(texts: Sequence[str]) -> Iterator[Run]:
         fixed[place] &= fixed[place - 1] or not _CLOSING_TAG.fullmatch(units[place][0])
     for is_fixed, group in groupby(zip(fixed, units, strict=True), lambda pair: pair[0]):
         own = [unit for _, unit in group]
-        yield Run(own[0].start(), own[-1].end(), is_fixed)
+        yield Stretch(own[0].start(), own[-1].end(), is_fixed)
 
 
-def runs_by_looks(text: str) -> Iterator[Run]:
+def stretches_by_looks(text: str) -> Iterator[Stretch]:
     """Divide a lone text, taking it for fixed but for short sentences with a time or an id."""
 
     def is_fixed(unit: re.Match[str]) -> bool:
@@ -94,4 +94,4 @@ def runs_by_looks(text: str) -> Iterator[Run]:
 
     for fixed, group in groupby(_SENTENCE.finditer(text), is_fixed):
         own = list(group)
-        yield Run(own[0].start(), own[-1].end(), fixed)
+        yield Stretch(own[0].start(), own[-1].end(), fixed)

@@ -50,6 +50,7 @@ def crossing(
     """
     frame = open_frame.get()
     is_write = way != "read"
+    # A queue's worker makes a "handed" write: the item that it was handed is compared in its place.
     attributes: dict[str, object] = {
         Attribute.CROSSING: "handed" if is_write and is_accounted_for.get() else way
     }
@@ -88,12 +89,13 @@ def sending_frame(unless_in: str = "") -> Frame | None:
 
 
 def wake(frame: Frame, threads: Iterable[threading.Thread]) -> None:
-    """Have these threads work for the frame's run, which has just woken one or more of them."""
+    """Count what these threads do next as the run's, which has just signalled them to go on."""
     if overseeing := frame.run.oversight:
         overseeing.wake(frame, [thread.native_id for thread in threads if thread.native_id])
 
 
 def _watched(frame: Frame | None, unless_in: str) -> Frame | None:
+    """Return `frame`, unless the traffic is a harmless module's, or a declared component's."""
     if frame is None or not frame.records or is_unwatched.get() or is_untraced.get():
         return None
     for each in (frame, *frame.ancestors()):

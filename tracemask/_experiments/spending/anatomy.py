@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from tracemask._llm import fixed_text
-from tracemask._llm.fixed_text import Run
+from tracemask._llm.fixed_text import Stretch
 from tracemask._llm.prefixes import Prefixes, bytes_in
 from tracemask._llm.request import Message, ModelRequest
 from tracemask._report.spending.results import Part
@@ -56,7 +56,7 @@ class Template:
             self._orders[frozenset(names)].add(names)
             for place, message in enumerate(self._written_by_the_app(request)):
                 self._texts[place, message.role][message.text] = None
-        self._runs: dict[tuple[int, str, str], list[Run]] = {}
+        self._stretches: dict[tuple[int, str, str], list[Stretch]] = {}
         self._starts = Counter(_key(self.anatomy(each).fixed_start) for each in self._openings)
 
     def warm_bytes(self, anatomy: Anatomy) -> int:
@@ -66,23 +66,27 @@ class Template:
 
     def anatomy(self, request: ModelRequest) -> Anatomy:
         own = self._written_by_the_app(request)
-        runs = [self._runs_of(place, message) for place, message in enumerate(own)]
-        flat = [(place, run) for place, each in enumerate(runs) for run in each]
-        last = max((n for n, (_, run) in enumerate(flat) if run.is_worth_caching), default=0)
-        moved = [(place, run) for place, run in flat[:last] if not run.is_fixed]
+        stretches = [self._stretches_of(place, message) for place, message in enumerate(own)]
+        flat = [(place, stretch) for place, each in enumerate(stretches) for stretch in each]
+        last = max(
+            (n for n, (_, stretch) in enumerate(flat) if stretch.is_worth_caching), default=0
+        )
+        moved = [(place, stretch) for place, stretch in flat[:last] if not stretch.is_fixed]
         messages, start = list(request.messages), []
         for place, message in enumerate(own):
-            kept = [run for run in runs[place] if (place, run) not in moved]
-            if len(kept) < len(runs[place]):
+            kept = [stretch for stretch in stretches[place] if (place, stretch) not in moved]
+            if len(kept) < len(stretches[place]):
                 messages[place] = replace(message, text=_text(message, kept))
         for place, message in enumerate(own):
-            kept = [run for run in runs[place] if (place, run) not in moved]
-            fixed = list(takewhile(lambda run: run.is_fixed, kept))
+            kept = [stretch for stretch in stretches[place] if (place, stretch) not in moved]
+            fixed = list(takewhile(lambda stretch: stretch.is_fixed, kept))
             start.append(Message(message.role, _text(message, fixed)))
             if len(fixed) < len(kept):
                 break
         if moved:
-            messages.append(Message("user", "\n".join(_text(own[p], [run]) for p, run in moved)))
+            messages.append(
+                Message("user", "\n".join(_text(own[p], [stretch]) for p, stretch in moved))
+            )
         tools, broken = request.tools, self._break(own, flat, moved)
         if len(self._orders[frozenset(tool.name for tool in tools)]) > 1:
             tools = tuple(sorted(tools, key=lambda tool: tool.name))
@@ -91,7 +95,7 @@ class Template:
         if tools is not request.tools:
             names = ", ".join(tool.name for tool in request.tools)
             broken = Break("the order of the tools", names, True, bytes_in(fixed_start))
-        return Anatomy(list(_pieces(request, runs)), broken, mended, fixed_start)
+        return Anatomy(list(_pieces(request, stretches)), broken, mended, fixed_start)
 
     def _written_by_the_app(self, request: ModelRequest) -> tuple[Message, ...]:
         """The messages that may hold fixed text: all up to the first of the user's that varies."""
@@ -101,13 +105,13 @@ class Template:
             return request.messages
         return request.messages[: first + (request.messages[first].role == "user")]
 
-    def _runs_of(self, place: int, message: Message) -> list[Run]:
+    def _stretches_of(self, place: int, message: Message) -> list[Stretch]:
         key = place, message.role, message.text
-        if key not in self._runs:
-            self._runs[key] = self._divided(place, message)
-        return self._runs[key]
+        if key not in self._stretches:
+            self._stretches[key] = self._divided(place, message)
+        return self._stretches[key]
 
-    def _divided(self, place: int, message: Message) -> list[Run]:
+    def _divided(self, place: int, message: Message) -> list[Stretch]:
         """Divide a text by comparing it with others from the same place that are like it."""
         text = message.text
         others = (
@@ -116,26 +120,32 @@ class Template:
         own = fixed_text.sentences_in(text)
         alike = (each for each in others if not own.isdisjoint(fixed_text.sentences_in(each)))
         if peers := list(islice(alike, _COMPARED)):
-            return list(fixed_text.runs_of([text, *peers]))
+            return list(fixed_text.stretches_of([text, *peers]))
         is_fixed = message.role == "system" or place < self._shared
         if is_fixed and not self._is_compared:
-            return list(fixed_text.runs_by_looks(text))
-        return [Run(0, len(text), is_fixed)]
+            return list(fixed_text.stretches_by_looks(text))
+        return [Stretch(0, len(text), is_fixed)]
 
     def _break(
-        self, own: Sequence[Message], flat: list[tuple[int, Run]], moved: list[tuple[int, Run]]
+        self,
+        own: Sequence[Message],
+        flat: list[tuple[int, Stretch]],
+        moved: list[tuple[int, Stretch]],
     ) -> Break | None:
         if moved:
-            place, run = moved[0]
+            place, stretch = moved[0]
             message = own[place]
             where = "the system prompt" if message.role == "system" else f"message {place + 1}"
             behind = sum(r.end - r.start for _, r in flat[flat.index(moved[0]) :] if r.is_fixed)
             is_seen = len(self._texts[place, message.role]) > 1
-            return Break(where, _text(message, [run]).partition("\n")[0], is_seen, behind)
+            return Break(where, _text(message, [stretch]).partition("\n")[0], is_seen, behind)
         if self._is_compared or not own or own[0].role == "system":
             return None
         text = own[0].text  # a lone message, of which nothing shows how much is fixed
-        first = next((run for run in fixed_text.runs_by_looks(text) if not run.is_fixed), None)
+        first = next(
+            (stretch for stretch in fixed_text.stretches_by_looks(text) if not stretch.is_fixed),
+            None,
+        )
         if first and first.start < _HEAD and len(text) - first.end >= fixed_text.WORTH_CACHING:
             return Break("message 1", _text(own[0], [first]), False, len(text) - first.end)
         return None
@@ -156,11 +166,13 @@ def _key(request: ModelRequest) -> int:
     return prefixes.whole if prefixes else 0
 
 
-def _text(message: Message, runs: Sequence[Run]) -> str:
-    return "\n".join(message.text[run.start : run.end] for run in runs)
+def _text(message: Message, stretches: Sequence[Stretch]) -> str:
+    return "\n".join(message.text[stretch.start : stretch.end] for stretch in stretches)
 
 
-def _pieces(request: ModelRequest, runs: Sequence[Sequence[Run]]) -> Iterator[tuple[Part, int]]:
+def _pieces(
+    request: ModelRequest, stretches: Sequence[Sequence[Stretch]]
+) -> Iterator[tuple[Part, int]]:
     yield "tools", bytes_in(ModelRequest(None, tools=request.tools))
     roles = [message.role for message in request.messages]
     answered = max((n for n, role in enumerate(roles) if role == "assistant"), default=-1)
@@ -171,11 +183,11 @@ def _pieces(request: ModelRequest, runs: Sequence[Sequence[Run]]) -> Iterator[tu
             varying = "tool_results"
         elif message.role == "system":
             varying = "new_input"
-        own = runs[place] if place < len(runs) else ()
-        ends = [*(run.start for run in own[1:]), len(message.text)]
-        for run, end in zip(own, ends, strict=False):
-            length = len(message.text[run.start : end].encode(errors="replace"))
-            yield "instructions" if run.is_fixed else varying, length
+        own = stretches[place] if place < len(stretches) else ()
+        ends = [*(stretch.start for stretch in own[1:]), len(message.text)]
+        for stretch, end in zip(own, ends, strict=False):
+            length = len(message.text[stretch.start : end].encode(errors="replace"))
+            yield "instructions" if stretch.is_fixed else varying, length
             size -= length
         is_all_fixed = own and own[-1].is_fixed and not message.attachments
         yield "instructions" if is_all_fixed else varying, size

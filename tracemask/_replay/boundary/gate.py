@@ -31,12 +31,15 @@ class Gate:
         """For each id that the recording made up and wrote, the one that this replay did."""
         self._by_action: dict[tuple[str, ...], list[Crossing]] = defaultdict(list)
         for span in recording.spans:
-            if way_of(span) not in (None, "read", "scratch"):
+            if way_of(span) not in (None, "read", "scratch"):  # a file made and deleted again
                 write = Crossing.of(span, recording.keys)
                 self._by_action[write.action].append(write)
 
     def decide(self, frame: Frame) -> None:
-        """Serve a read from the recording if possible. Withhold a write unless it is allowed."""
+        """Serve a read from the recording if possible. Withhold a write unless it is allowed.
+
+        A read runs again if its request could not be stored, or its reply held a secret.
+        """
         span = frame.span
         span.source = "ran"
         if way_of(span) == "read":
@@ -62,7 +65,10 @@ class Gate:
         return min(unused, key=lambda s: (s.path != span.path, s.input != asked), default=None)
 
     def _nearest_write(self, span: Span) -> Span | None:
-        """The recorded write most like this one, whose reply the app is given."""
+        """The recorded write most like this one, whose reply the app is given.
+
+        Best is the same text, and then the same words with other numbers, ids or times.
+        """
         write = Crossing.of(span, self._recording.keys)
         alike = [
             each
@@ -84,6 +90,7 @@ class Gate:
         return best.span
 
     def _serve(self, frame: Frame, recorded: Span, source: str) -> None:
+        """Answer with the recorded reply. If that cannot be rebuilt, a read runs for real."""
         raised = recorded.attributes.get(Attribute.RAISED)
         text = raised or recorded.output or "null"
         for theirs, own in self._ids.items():

@@ -42,7 +42,7 @@ class Entry:
     relay: Callable[[Frame, Any], Any] = _relay_generator
     """Makes such a result do that work inside the frame."""
     outermost: bool = False
-    """Inside a span of a recording the seam has nothing to do, and may be skipped."""
+    """Only the outermost call needs a span, so a recording skips the seam inside another."""
 
 
 def _left_out() -> Placeholder:
@@ -60,7 +60,10 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
     conversation_of, lazy = entry.conversation, entry.lazy
 
     def choose(instance: Any, args: Any, kwargs: Any) -> Placeholder | None:
-        """Return sampling's choice for this call, or None if it is not for this call to choose."""
+        """Return `LEFT_OUT`, or a placeholder that holds the test of whether to keep the trace.
+
+        None if sampling does not apply: inside a trace, under a tracemask command, or with a plan.
+        """
         sampler = Process.sampler
         if sampler is None or open_frame.get() is not None or Process.exclusive or Run.rollout:
             return None  # a plan needs the spans of every call, kept or not
@@ -70,10 +73,10 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
             )
             # Not getattr: a pydantic model takes microseconds to say that it has no name.
             point = name or instance.__dict__.get("name"), type(instance)
-            is_kept = sampler.choose(point, conversation)
+            keeps = sampler.choose(point, conversation)
         except Exception:
             return None  # describing the call will meet the same fault, and report it
-        return LEFT_OUT if is_kept is None else Placeholder(_NO_CALL, is_kept)
+        return LEFT_OUT if keeps is None else Placeholder(_NO_CALL, keeps)
 
     def value(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if Process.sampler is None or (choice := choose(instance, args, kwargs)) is None:
@@ -100,6 +103,7 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
         return entry.relay(_left_out(), result) if type(result).__name__ in lazy else result
 
     def begin(instance: Any, args: Any, kwargs: Any) -> Frame | None:
+        """Return the frame in which a stream is to be read, or None if sampling does not apply."""
         choice = choose(instance, args, kwargs)
         return _left_out() if choice is LEFT_OUT else choice
 
@@ -120,6 +124,7 @@ def sampled(traced: Wrapper, form: Form, entry: Entry, name: str | None = None) 
     on_first_use = forms[form]  # which may be inside a trace after all
 
     def later(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        """Wrap a coroutine or a stream, so that sampling chooses when it is first used."""
         if Process.sampler is None or open_frame.get() is not None:
             return traced(wrapped, instance, args, kwargs)
         return on_first_use(wrapped, instance, args, kwargs)

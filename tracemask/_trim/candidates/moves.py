@@ -55,13 +55,13 @@ def _ways(requests: Sequence[ModelRequest]) -> Iterator[Move]:
     if any(len(each.messages) <= place or each.messages[place].role == "tool" for each in requests):
         return
     texts = [each.messages[place].text for each in requests]
-    text, runs = texts[0], list(fixed_text.runs_of(texts))
-    long = [n for n, run in enumerate(runs) if run.is_worth_caching]
-    kept = runs[: long[-1] + 1] if long else []
+    text, stretches = texts[0], list(fixed_text.stretches_of(texts))
+    long = [n for n, stretch in enumerate(stretches) if stretch.is_worth_caching]
+    kept = stretches[: long[-1] + 1] if long else []
     between = tuple(
         (fixed_text.ending(text, kept[n - 1].end) if n else "", fixed_text.opening(text, after))
-        for n, (run, after) in enumerate(pairwise(kept))
-        if not run.is_fixed
+        for n, (stretch, after) in enumerate(pairwise(kept))
+        if not stretch.is_fixed
     )
     if between:
         yield Move(place, between, fixed_text.ending(text, kept[-1].end))

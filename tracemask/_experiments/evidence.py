@@ -27,6 +27,7 @@ class Evidence:
     rule: Rule
     observations: list[Observation] = field(default_factory=list)
     idle: list[Observation] = field(default_factory=list)
+    """Those in which the mask had nothing to act on. They count for nothing."""
     noisy_after: int = _NOISY_AFTER
 
     @property
@@ -133,6 +134,8 @@ def gather(
 
 
 def _run_controls(engine: Engine, observations: Iterable[Observation]) -> None:
+    """Give a control to each observation that lacks one, and whose trial asked a model anew."""
+
     def run_control(seen: Observation) -> None:
         seen.control = engine.control(seen.input, seen.trial)
 

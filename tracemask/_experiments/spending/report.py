@@ -73,6 +73,7 @@ def cost_report(store: Store, trace_ids: Sequence[str], prices: Prices) -> CostR
 
 
 def _breaks(readings: dict[Step, Reading], redaction: ReplayRedaction) -> Iterator[PrefixBreak]:
+    """Yield each step's first line that varies and keeps the text after it from being cached."""
     for (name, _), reading in readings.items():
         if reading.broken:
             found, call = reading.broken

@@ -80,7 +80,11 @@ class ContextCheck:
         return Contexts(self._recording.keys, digests)
 
     def difference(self, frame: Frame) -> str:
-        """A label for the call's context if a mask may have changed it, or else an empty text."""
+        """Return a suffix for the call's variant if a mask may have changed its context, or "".
+
+        With a suffix, no reply given in another context is served. It also puts the context's
+        digest on the span, and stops a replay that needs calibration to tell.
+        """
         span, recording, is_edited = frame.span, self._recording, self._condition.edited
         if frame.call.unstored is None:
             return ""
@@ -93,7 +97,7 @@ class ContextCheck:
         request = recording.keys.request(span)
         canonical = recording.keys.context(context, recording.trace_id)
         if is_edited and (span.kind != "model" or span.adapter == "http"):
-            # No unmasked replay can show what else has changed since, such as a key.
+            # No unmasked replay can show what else has changed since, such as an API key.
             host = span.attributes.get(Attribute.HOST)
             hosts = {each.attributes.get(Attribute.HOST) for each in recording.replies(request)}
             return f" {host}" if hosts and host not in hosts else ""

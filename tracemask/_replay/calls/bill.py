@@ -30,7 +30,10 @@ class ReplayBill:
 
 
 def charge_with(marking: RequestEdit | None, call: Span) -> Charge:
-    """The charge of a model call with these cache marks, whichever it was really sent with."""
+    """Price a model call as if it had these cache marks.
+
+    If it was sent with others, its cache reads are predicted (`is_foreseen`), and not reported.
+    """
     [charge] = charges_of([call])
     if marking and charge.prefixes:
         charge = charge._replace(prefixes=prefixes_of(call, marking))

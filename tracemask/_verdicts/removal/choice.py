@@ -13,7 +13,9 @@ from tracemask._verdicts.removal.rules import Rules, feeding_the_kept
 def choose(ledger: Ledger, findings: Findings, joint: Joint, cover: NameSet) -> Findings:
     """Add savings and objections to the findings, so that all that `could_go` can go together.
 
-    `cover` names the components that must stay, as each backs up others in its group.
+    `joint` masks several components at once. `cover` names those that must stay, as each backs up
+    others that are dead only one at a time. A deletion must pass the rules, feed no step that
+    stays, hold no step that must stay, and change nothing when made with all the others.
     """
     engine = joint.engine
     rules = Rules(engine, ledger, joint.inputs)

@@ -9,19 +9,12 @@ from functools import cache
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
 
 from tracemask._report import advice, wording
-from tracemask._report.documents import Chart, Document, Section
-from tracemask._report.html import views
+from tracemask._report.documents import Document, Section
+from tracemask._report.html import charts, views
 from tracemask._report.html.diffs import diffed
 from tracemask._report.results import AuditResult
-
-
-def _draw(chart: Chart) -> Markup:
-    from tracemask._report.html.charts import draw  # matplotlib takes half a second to load
-
-    return draw(chart)
 
 
 def _as_text(value: Any) -> Any:
@@ -39,7 +32,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        advice=advice, wording=wording, views=views, draw=_draw, diffed=diffed
+        advice=advice, wording=wording, views=views, charts=charts, diffed=diffed
     )
     return environment
 

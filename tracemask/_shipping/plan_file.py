@@ -34,7 +34,7 @@ EDITS: dict[str, type[Edit]] = {
 
 
 class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class EditOf(_Strict):

@@ -227,3 +227,118 @@ def test_splices_keep_a_byte_order_mark_and_text_that_is_not_ascii():
     Path("edit.patch").write_bytes(unified([file.replacing(five, "2")]).encode())
     subprocess.run(["git", "apply", "edit.patch"], check=True)
     assert Path("my app.py").read_text(encoding="utf-8") == "\ufeffé = f('ü', 2)\n"
+
+
+LOOP = """import os
+
+import httpx
+
+import tracemask
+
+http = httpx.Client(base_url=os.environ["OPENAI_BASE_URL"])
+REVISIONS = 3
+
+
+def ask(prompt):
+    said = [{"role": "user", "content": prompt}]
+    reply = http.post("/chat/completions", json={"model": "gpt-4o", "messages": said})
+    return reply.json()["choices"][0]["message"]["content"]
+
+
+@tracemask.component(kind="retriever")
+def search(order):
+    return [f"Page {n} of {order}. " + "Text. " * 40 for n in range(9)]
+
+
+@tracemask.component
+def write(prompt):
+    return ask(prompt)
+
+
+@tracemask.component
+def review(draft):
+    return ask(f"Review this: {draft}")
+
+
+def pages(order, limit):
+    return " ".join(search(order)[:limit])
+
+
+def answer(order):
+    draft, note, found = "", "", pages(order, limit=4)
+    for turn in range(REVISIONS + 1):
+        draft = write(f"Write on {order}. {found} {draft} {note}")
+        note = review(draft)
+    return draft
+"""
+
+
+def reviser(request):
+    text, order = request.text, order_in(request.text)
+    if text.startswith("Review"):
+        return f"Polish order {order}"
+    quality = "good" if "Polish" in text else "rough"
+    return f"A {quality} draft for order {order}" if "Page 1" in text else "No idea"
+
+
+def test_a_loop_ends_sooner_without_its_last_call_by_patch_and_by_apply(model):
+    model.script = reviser
+    plan, saved = patched(model, {"app.py": LOOP}, plan="plan.json", keep="section")
+    code = Path("app.py").read_text()
+    assert "REVISIONS = 1" in code and "limit=2" in code and "break" in code
+    assert saved == pytest.approx(plan.saving, abs=0.02)
+
+    def billed():
+        model.invoice.clear()
+        assert answer("order 900") == "A good draft for order 900"
+        return model.invoice.dollars
+
+    answer = sys.modules["app"].answer  # as it was before the patch
+    before = billed()
+    tracemask.apply("plan.json")
+    try:
+        assert 1 - billed() / before == pytest.approx(plan.saving, abs=0.02)
+        answer.__globals__["REVISIONS"] = 5
+        billed()
+        assert len(model.invoice.lines) == 3 + 4  # rounds beyond those tested are really made
+    finally:
+        tracemask.apply(None)
+
+
+STEPS = (
+    LOOP.partition("@tracemask")[0]
+    + """from dataclasses import dataclass
+
+
+@dataclass
+class Query:
+    text: str
+
+
+@tracemask.component
+def tidy(ticket):
+    reply = ask(f"Tidy {ticket['order']}" + " " * 9 + "well " * 50)
+    return Query(reply)
+
+
+def answer(order):
+    return ask(f"Write on {tidy({'order': order}).text}")
+"""
+)
+
+
+def test_a_skipped_step_that_builds_an_object_is_shipped_both_ways(model):
+    model.script = lambda r: r.text.replace("Write on", "Sent").removeprefix("Tidy ")[:14].strip()
+    plan, saved = patched(model, {"app.py": STEPS}, plan="plan.json", keep="section")
+    assert [cut.kind for cut in plan.cuts] == ["skip"]
+    assert saved == pytest.approx(plan.saving, abs=0.02)
+    assert "order 1" not in Path("plan.json").read_text()
+
+    answer = sys.modules["app"].answer  # as it was before the patch
+    tracemask.apply("plan.json")
+    try:
+        for order, calls in [("order 900", 2), ("order 901", 1)]:  # the first shows the class
+            model.requests.clear()
+            assert (answer(order), len(model.requests)) == (f"Sent {order}", calls)
+    finally:
+        tracemask.apply(None)

@@ -189,6 +189,9 @@ class FirstInLists(OutputEdit):
     count: int
 
     def apply(self, output: Tree, site: Site) -> Tree:
+        return self.shortened(output)
+
+    def shortened(self, output: Tree) -> Tree:
         return content.edit_lists(output, lambda items: items[: self.count])
 
 

@@ -2,22 +2,42 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections import defaultdict
 from copy import copy
+from dataclasses import dataclass, field
 from functools import partial
 
+from tracemask._interventions.cuts import EndLoop, FirstInLists
 from tracemask._interventions.edits import First
 from tracemask._interventions.intervention import RequestEdit, Unmaskable
 from tracemask._llm.request import ModelRequest
-from tracemask._shipping.plan_file import CutSet, PlanFile, Stub
+from tracemask._shipping import stand_ins
+from tracemask._shipping.plan_file import CutSet, Loop, PlanFile, Stub
 from tracemask._tracing.calls import Call
 from tracemask._tracing.runs import Frame
-from tracemask._values.encoding import Tree, encode, to_tree
+from tracemask._values import content
+from tracemask._values.encoding import Tree, dumps, encode, to_tree
 from tracemask_collector.spans import Attribute, Span
 
 _REFUSALS_BEFORE_GIVING_UP = 5
+_ROUNDS = "tracemask.plan.rounds"
+"""Its key in a run's scratch."""
 log = logging.getLogger("tracemask")
+
+
+@dataclass
+class _Rounds:
+    """How far one run has come in a loop."""
+
+    replies: list[Tree] = field(default_factory=list)
+    repeats: int = 0
+
+    def keep(self, reply: Tree) -> Tree:
+        if content.readable(dumps(reply)):
+            self.replies.append(reply)
+        return reply
 
 
 class Cutter:
@@ -30,10 +50,13 @@ class Cutter:
         self._refusals = 0
         self._is_shared = True
         self._stubs = {stub.step: stub for cut in cuts.cuts for stub in cut.stubs}
-        self._firsts: dict[str, First] = {}
+        self._returned: dict[str, set[str]] = defaultdict(set)
+        """By step, the classes that it has been seen to return."""
+        self._firsts: dict[str, First | FirstInLists] = {}
+        self._loops = [loop for cut in cuts.cuts for loop in cut.loops]
         self._edits: dict[str, list[RequestEdit]] = defaultdict(list)
         for spelt in (each for cut in cuts.cuts for each in cut.edits):
-            if isinstance(edit := spelt.built(), First):
+            if isinstance(edit := spelt.built(), First | FirstInLists):
                 self._firsts[spelt.step] = edit
             elif isinstance(edit, RequestEdit):
                 self._edits[spelt.step].append(edit)
@@ -81,15 +104,43 @@ class Cutter:
         return True
 
     def decide(self, frame: Frame) -> None:
-        """Answer a removed or skipped step, or have a list shortened when the step returns it."""
+        """Answer a deleted step or a spare round, or have a step's list shortened as it returns."""
         name, call = frame.span.name, frame.call
-        if (stub := self._stubs.get(name)) and (
-            stub.gives != "an empty reply" or call.adapter == "http"
-        ):
+        stub = self._stubs.get(name)
+        if stub and stub.gives == "a form":
+            self._fill_in(stub, frame)
+        elif stub and (stub.gives != "an empty reply" or call.adapter == "http"):
             frame.skip(_output(stub, call))
             frame.form = "awaitable" if stub.is_awaited else frame.form
         elif first := self._firsts.get(name):
             frame.rewrite = partial(_shortened, first, frame)
+        elif call.adapter == "http":
+            for loop in (each for each in self._loops if each.step == name):
+                if EndLoop(loop.openings).concerns(encode(frame.given).text):
+                    _go_round(loop, frame)
+                    break
+
+    def _fill_in(self, stub: Stub, frame: Frame) -> None:
+        """Answer a step with its form. It runs until it has shown that those classes are its own.
+
+        So a file cannot have an object built of any other class.
+        """
+        returned = self._returned[stub.step]
+
+        def note(output: Tree) -> Tree:
+            returned.update(stand_ins.classes(output))
+            return output
+
+        if not stand_ins.classes(stub.form) <= returned:
+            frame.rewrite = note
+            return
+        try:
+            output = stand_ins.filled(stub.form, json.loads(encode(frame.given).text))
+        except Unmaskable:
+            return
+        frame.only_fills_gaps = stub.only_fills_gaps
+        frame.skip(output)
+        frame.form = "awaitable" if stub.is_awaited else frame.form
 
     def switch_off(self, why: str) -> None:
         """Stop making any cut. Part of a plan is untested, and can raise the bill."""
@@ -104,7 +155,18 @@ def _output(stub: Stub, call: Call) -> Tree:
     return to_tree(call.input if stub.argument is None else call.input.named[stub.argument])
 
 
-def _shortened(first: First, frame: Frame, output: Tree) -> Tree:
+def _go_round(loop: Loop, frame: Frame) -> None:
+    """Keep the reply to a call of a loop, or answer the call with the last that was kept."""
+    rounds = frame.run.scratch.setdefault(_ROUNDS, {}).setdefault(loop, _Rounds())
+    if len(rounds.replies) < loop.calls:
+        frame.rewrite = rounds.keep
+    elif loop.calls + rounds.repeats < loop.longest:
+        rounds.repeats += 1
+        last = rounds.replies[-1]
+        frame.skip(content.empty(last, frame.call.shape.stop_words) if loop.accumulates else last)
+
+
+def _shortened(first: First | FirstInLists, frame: Frame, output: Tree) -> Tree:
     if frame.span.unreplayable:
         raise Unmaskable(f"its output cannot be copied: {frame.span.unreplayable}")
     try:

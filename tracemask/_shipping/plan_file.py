@@ -5,13 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PositiveInt,
+    TypeAdapter,
+    field_validator,
+)
 
 from tracemask._interventions.caching import Cache, Move
 from tracemask._interventions.cuts import (
     Brief,
     Clip,
     Effort,
+    FirstInLists,
     FirstInPrompt,
     LastTurns,
     WithoutPassage,
@@ -27,7 +36,7 @@ EDITS: dict[str, type[Edit]] = {
     kind.__name__: kind
     for kind in (
         *(Model, Effort, Brief, Clip, Cache, Move, First),
-        *(FirstInPrompt, LastTurns, WithoutPassage, WithoutTool),
+        *(FirstInLists, FirstInPrompt, LastTurns, WithoutPassage, WithoutTool),
     )
 }
 """The only edits that a file can ask for."""
@@ -59,8 +68,11 @@ class Stub(_Strict):
     """What a step returns without being run."""
 
     step: str
-    gives: Literal["a value", "its input", "an empty reply"]
+    gives: Literal["a value", "its input", "an empty reply", "a form"]
     value: JsonValue = None
+    form: JsonValue = None
+    """See `stand_ins`. It is used only once the step has itself returned the classes in it."""
+    only_fills_gaps: bool = False
     argument: str | None = None
     """Of several, the one that is handed on."""
     is_awaited: bool = False
@@ -73,6 +85,20 @@ class Stub(_Strict):
         return value
 
 
+class Loop(_Strict):
+    """The calls of a model step that play one part in a loop, and are not all to be made."""
+
+    step: str
+    openings: tuple[str, ...]
+    """How messages start in their requests."""
+    calls: PositiveInt
+    """How many the model answers in a run. Later ones get the last reply again."""
+    accumulates: bool
+    """The app collects the replies, so later ones are empty instead."""
+    longest: PositiveInt
+    """The most in a tested run. Any more go to the model, or a loop that waits would never end."""
+
+
 class PlannedCut(_Strict):
     """One cut, as the changes that make it."""
 
@@ -80,6 +106,7 @@ class PlannedCut(_Strict):
     component: str
     edits: list[EditOf] = Field(default_factory=list)
     stubs: list[Stub] = Field(default_factory=list)
+    loops: list[Loop] = Field(default_factory=list)
 
 
 class CutSet(_Strict):

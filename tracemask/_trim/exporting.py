@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
+from tracemask._interventions.cuts import EndLoop
 from tracemask._interventions.edits import MUTE
-from tracemask._interventions.intervention import Intervention, RequestEdit
+from tracemask._interventions.intervention import Edit, Intervention, RequestEdit
 from tracemask._llm.dialects import request_of
 from tracemask._llm.dialects.paths import get
 from tracemask._llm.request import ModelRequest
 from tracemask._replay.conditions import Condition, Mode
-from tracemask._shipping import prompts
-from tracemask._shipping.plan_file import EDITS, CutSet, EditOf, PlanFile, PlannedCut, Stub
+from tracemask._replay.trials import Trial
+from tracemask._shipping import prompts, stand_ins
+from tracemask._shipping.plan_file import EDITS, CutSet, EditOf, Loop, PlanFile, PlannedCut, Stub
 from tracemask._trim.candidates.lists import texts_in
 from tracemask._trim.cuts import Cut, Cuts, condition_of
 from tracemask._values import content
+from tracemask._values.encoding import Tree
 from tracemask_collector.secrets.rules import has_stand_in
 from tracemask_collector.spans import Attribute, Span
 
@@ -87,6 +90,8 @@ class Exporter:
         return self._planned[cut]
 
     def _edited(self, cut: Cut) -> PlannedCut | str:
+        if cut.kind == "rounds":
+            return self._rounds(cut)
         if any(type(each.edit) not in EDITS.values() for each in cut.interventions):
             return _NEEDS_THE_PATCH
         steps = (each.target for each in cut.interventions if isinstance(each.edit, RequestEdit))
@@ -99,22 +104,81 @@ class Exporter:
             return "its text holds a secret"
         return PlannedCut(kind=cut.kind, component=cut.component, edits=edits)
 
+    def _rounds(self, cut: Cut) -> PlannedCut | str:
+        loops = [self._loop(each.target, each.edit) for each in cut.interventions]
+        if None in loops:
+            return _NEEDS_THE_PATCH
+        return PlannedCut(kind=cut.kind, component=cut.component, loops=[*filter(None, loops)])
+
+    def _loop(self, step: str, edit: Edit) -> Loop | None:
+        """One part in a loop, if each spare call has an earlier reply over HTTP to repeat."""
+        assert isinstance(edit, EndLoop)
+        runs: dict[str, list[Span]] = defaultdict(list)
+        for call in sorted(self._calls(step), key=lambda call: call.start_ns):
+            if call.adapter != "http":
+                return None
+            if edit.concerns(call.input or ""):
+                runs[call.trace_id].append(call)
+        overlap = any(a.end_ns > b.start_ns for own in runs.values() for a, b in pairwise(own))
+        if overlap or not runs or not edit.calls:
+            return None
+        return Loop(
+            step=step,
+            openings=edit.openings,
+            calls=edit.calls,
+            accumulates=edit.accumulates,
+            longest=max(map(len, runs.values())),
+        )
+
     def _deletion(self, cut: Cut) -> PlannedCut | str:
         if cut.kind == "defer":
             return _NEEDS_THE_PATCH
         [deletion] = cut.interventions
-        stubs = [_stub(name, calls) for name, calls in self._masked(deletion).items()]
+        masked = self._masked(deletion)
+        stubs = [_stub(name, calls) for name, calls in masked.items()]
         if not stubs or None in stubs or getattr(deletion.edit, "when", None) != "instead":
+            stubs = [self._form(deletion, masked.get(deletion.target, ()))]
+        if None in stubs:
             return "what it would return cannot be made without a recording"
         return PlannedCut(kind=cut.kind, component=cut.component, stubs=[*filter(None, stubs)])
+
+    def _form(self, deletion: Intervention, calls: Sequence[Span]) -> Stub | None:
+        """A form for these masked calls, if the app does with it just what it did with them."""
+        when = getattr(deletion.edit, "when", "after")
+        if not calls or when == "after":
+            return None
+        form = stand_ins.form_of(*_sides(calls))
+        if form is None or has_stand_in(spelt := json.dumps(form)):
+            return None
+        filling = Intervention(deletion.target, stand_ins.Filled(spelt, when=when))
+        settings = self._engine.replayer.settings
+        for input in self._running(deletion.target):
+            old, new = (
+                self._engine.run(input, Condition((each,), Mode.STUB, detailed=True))
+                for each in (deletion, filling)
+            )
+            if old.status != new.status or _asked(input, old) != _asked(input, new):
+                return None
+            outcomes = zip(old.outcomes, new.outcomes, strict=True)
+            if not all(a == b or (a and b and a.same_as(b, settings)) for a, b in outcomes):
+                return None
+        return Stub(
+            step=deletion.target,
+            gives="a form",
+            form=form,
+            only_fills_gaps=when == "in gaps",
+            is_awaited=calls[0].attributes.get(Attribute.FORM) == "awaitable",
+        )
+
+    def _running(self, step: str) -> Iterator[Input]:
+        """A few inputs that run a step."""
+        return islice((each for each in self._inputs if each.ran(step)), _STUBBED_ON)
 
     def _masked(self, deletion: Intervention) -> dict[str, list[Span]]:
         """By step, the calls that a deletion answers on a few inputs, with what they returned."""
         found = defaultdict(list)
         condition = Condition((deletion,), Mode.STUB, detailed=True)
-        for input in islice(
-            (each for each in self._inputs if each.ran(deletion.target)), _STUBBED_ON
-        ):
+        for input in self._running(deletion.target):
             for span in (s for turn in self._engine.run(input, condition).spans for s in turn):
                 if span.mask and (span.name == deletion.target or deletion.edit == MUTE):
                     found[span.name].append(span)
@@ -144,12 +208,23 @@ class Exporter:
                 yield step, found
 
 
+def _asked(input: Input, trial: Trial) -> Counter[object]:
+    """The requests that a trial sent to models."""
+    calls = (s for turn in trial.spans for s in turn if s.kind == "model" and s.source != "skipped")
+    return Counter(map(input.recordings[0].keys.request, calls))
+
+
+def _sides(calls: Sequence[Span]) -> tuple[list[Tree], list[Tree]]:
+    """What these calls were given, and what they gave."""
+    return (
+        [json.loads(call.input or "null") for call in calls],
+        [json.loads(call.output or "null") for call in calls],
+    )
+
+
 def _stub(step: str, calls: Sequence[Span]) -> Stub | None:
     """What stands for these masked calls, if that is the same for all and needs no trace's data."""
-    given, gave = (
-        [json.loads(text or "null") for text in side]
-        for side in zip(*((c.input, c.output) for c in calls), strict=True)
-    )
+    given, gave = _sides(calls)
     if all(call.kind == "model" and call.adapter == "http" for call in calls):
         is_empty = not any(
             content.readable(call.output) or content.steering(tree)

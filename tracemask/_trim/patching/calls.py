@@ -65,6 +65,38 @@ def skips(project: Project, step: str, location: str | None) -> Iterator[Hunk]:
     )
 
 
+def without_models(project: Project, models: Sequence[str], *, hands_on: bool) -> Iterator[Hunk]:
+    """Yield ways to keep a step, as a graph may need it, without the call of its model.
+
+    In place of the reply's text stands nothing or, with `hands_on`, a value from the prompt.
+    """
+    for [call, *others] in (calls for model in models for calls in _uses(project, model)):
+        file, function = call.file, call.file.function(call.node)
+        if others or function is None:
+            continue
+        whole, statement = _with_its_parts(call), file.statement(call.node)
+        uses, gone = [whole], []
+        if vars(statement).get("value") is whole.node and (names := assigned_by(statement)):
+            reads = (n for n in ast.walk(function) if isinstance(n, ast.Name))
+            uses = [_with_its_parts(Place(file, n)) for n in reads if name_read_by(n) in names]
+            gone = [file.without_statement(statement)]
+        filled = (n.value for n in ast.walk(function) if isinstance(n, ast.FormattedValue))
+        for code in [_bracketed(Place(file, each)) for each in filled] if hands_on else ['""']:
+            yield (*gone, *(file.replacing(use.node, code) for use in uses))
+
+
+def _with_its_parts(value: Place) -> Place:
+    """A value with the attributes and items that are taken of it, as in `reply.choices[0].text`."""
+    file, node = value
+    while (
+        isinstance(outer := file.parent(node), ast.Attribute | ast.Subscript)
+        and outer.value is node
+        and not (isinstance(call := file.parent(outer), ast.Call) and call.func is outer)
+    ):
+        node = outer
+    return Place(file, node)
+
+
 def _arguments(call: Place) -> list[ast.expr]:
     node = call.node.value if isinstance(call.node, ast.Await) else call.node
     return (

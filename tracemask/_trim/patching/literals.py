@@ -31,18 +31,27 @@ def changing(
     project: Project, near: Sequence[Place], old: int | str, new: int | str
 ) -> Iterator[Hunk]:
     """Yield a change of each literal that spells `old`, those that `near` leads to first."""
-    reached = dict.fromkeys(_reached(project, near))
+    reached = dict.fromkeys(each for _, each in _reached(project, near))
     elsewhere = (Place(file, node) for file in project.code for node in file.nodes)
     in_code = [each for each in dict.fromkeys([*reached, *elsewhere]) if _spells(each.node, old)]
     in_code = [each for each in in_code if project.is_tried(each)]
-    yield from (_changed(each, old, new) for each in in_code if each in reached)
+    yield from (changed(each, old, new) for each in in_code if each in reached)
     setting = re.compile(f"{_KEY}({re.escape(str(old))}){_END}", re.MULTILINE)
     named = {name_read_by(each.node) for each in reached}
     in_data = [(file, found) for file in project.data for found in setting.finditer(file.text)]
     for file, found in sorted(in_data, key=lambda each: each[1][1] not in named):
         if project.is_key_tried(found[1]):
             yield (Splice(file, *found.span(2), str(new)),)
-    yield from (_changed(each, old, new) for each in in_code if each not in reached)
+    yield from (changed(each, old, new) for each in in_code if each not in reached)
+
+
+def nearest(project: Project, near: Sequence[Place], value: int) -> Iterator[tuple[int, Place]]:
+    """Yield the tried literals of a value that `near` leads to, each after its distance."""
+    seen: set[Place] = set()
+    for hops, each in _reached(project, near):
+        if _spells(each.node, value) and each not in seen and project.is_tried(each):
+            seen.add(each)
+            yield hops, each
 
 
 def _spells(node: ast.AST, old: int | str) -> bool:
@@ -52,17 +61,20 @@ def _spells(node: ast.AST, old: int | str) -> bool:
     return re.fullmatch(rf"([\w-]+[/:])?{re.escape(str(old))}", str(node.value)) is not None
 
 
-def _changed(literal: Place, old: int | str, new: int | str) -> Hunk:
+def changed(literal: Place, old: int | str, new: int | str) -> Hunk:
     before, _, after = literal.source.rpartition(str(old))
     return (literal.file.replacing(literal.node, f"{before}{new}{after}"),)
 
 
-def _reached(project: Project, near: Sequence[Place]) -> Iterator[Place]:
-    """Yield the nodes in these places, then in the definitions that they name, and so on."""
+def _reached(project: Project, near: Sequence[Place]) -> Iterator[tuple[int, Place]]:
+    """Yield the nodes in these places, then in the definitions that they name, and so on.
+
+    Each comes after the number of names that led to it.
+    """
     seen: set[str] = set()
-    for _ in range(_HOPS):
+    for hops in range(_HOPS):
         own = [Place(file, node) for file, whole in near for node in ast.walk(whole)]
-        yield from own
+        yield from ((hops, each) for each in own)
         names = {name for each in own if (name := name_read_by(each.node))} - seen
         seen |= names
         near = [

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import product, zip_longest
 
 from tracemask._interventions.cuts import (
     Brief,
     Clip,
     EndLoop,
+    FirstInLists,
     FirstInPrompt,
     WithoutPassage,
     WithoutTool,
@@ -19,7 +20,7 @@ from tracemask._interventions.intervention import Intervention, RequestEdit
 from tracemask._llm.dialects import rewritten
 from tracemask._llm.fixed_text import ending
 from tracemask._trim.cuts import Cut
-from tracemask._trim.patching import calls, literals, settings
+from tracemask._trim.patching import calls, literals, loops, settings
 from tracemask._trim.patching.files import Hunk
 from tracemask._trim.patching.project import Place, Project
 from tracemask._values import content
@@ -27,6 +28,7 @@ from tracemask_collector.spans import Span
 
 _OF_SETTINGS = ("model", "effort", "cache")
 _WAYS_FOR_EACH_STEP = 3
+_LONGEST_LIST = 50
 
 
 def proposals(
@@ -44,11 +46,15 @@ def proposals(
     elif edit == MUTE:
         muted = (span.name for span in after.values() if span.mask and step in span.path)
         yield from (hunk for name in muted for hunk in calls.removals(project, name, None, '""'))
-    elif cut.kind == "remove":
-        yield from calls.removals(project, step, cut.location, _empty(after.get(step)))
-    elif cut.kind == "skip":
-        yield from calls.skips(project, step, cut.location)
-    elif isinstance(edit, First | FirstInPrompt | EndLoop):
+    elif cut.deletes:
+        models = [n for n, span in before.items() if span.kind == "model" and step in span.path]
+        emptied = calls.without_models(project, models, hands_on=cut.kind == "skip")
+        if cut.kind == "skip":
+            whole = calls.skips(project, step, cut.location)
+        else:
+            whole = calls.removals(project, step, cut.location, _empty(after.get(step)))
+        yield from (hunk for pair in zip_longest(whole, emptied, fillvalue=()) for hunk in pair)
+    elif isinstance(edit, First | FirstInLists | FirstInPrompt | EndLoop):
         yield from _of_a_count(project, cut)
     elif isinstance(edit, WithoutPassage):
         yield from literals.without_passage(project, edit.text)
@@ -96,12 +102,33 @@ def _of_a_count(project: Project, cut: Cut) -> Iterator[Hunk]:
         *filter(None, [project.statement_at(cut.location)]),
         *around,
     ]
+    if cut.kind == "rounds":
+        unread = _unread(cut)
+        yield from loops.shortenings(project, cut.was, cut.value, unread)
+        if unread:
+            return
+    else:
+        # The app may already keep fewer items than it is given, by a limit on the way.
+        limits = [
+            (hops, -old, literal)
+            for old in range(cut.value + 1, min(cut.was, _LONGEST_LIST) + 1)
+            for hops, literal in literals.nearest(project, used, old)
+            if hops <= 1
+        ]
+        for _, old, literal in sorted(limits, key=lambda each: each[:2])[:_WAYS_FOR_EACH_STEP]:
+            yield literals.changed(literal, -old, cut.value)
     yield from literals.changing(project, near, cut.was, cut.value)
     if cut.kind == "rounds":  # as in range(1, 4), or a count of the revisions after a draft
         for offset in (1, -1):
             yield from literals.changing(project, near, cut.was + offset, cut.value + offset)
     elif isinstance(cut.interventions[0].edit, First):
         yield from calls.slices(project, step, cut.value)
+
+
+def _unread(cut: Cut) -> list[str]:
+    """The model step that a loop's last round is not to call, if any, and its component."""
+    ends = {each: each.edit.calls for each in cut.interventions if isinstance(each.edit, EndLoop)}
+    return [min(ends, key=ends.__getitem__).target, cut.unit] if cut.unit else []
 
 
 def _empty(masked: Span | None) -> str:

@@ -317,7 +317,7 @@ class Query:
 
 @tracemask.component
 def tidy(ticket):
-    reply = ask(f"Tidy {ticket['order']}" + " " * 9 + "well " * 50)
+    reply = ask(f"Tidy {ticket['order']}" + " well" * 50)
     return Query(reply)
 
 
@@ -328,7 +328,11 @@ def answer(order):
 
 
 def test_a_skipped_step_that_builds_an_object_is_shipped_both_ways(model):
-    model.script = lambda r: r.text.replace("Write on", "Sent").removeprefix("Tidy ")[:14].strip()
+    def script(request):
+        order = "".join(filter(str.isdecimal, request.text))
+        return f"Sent order {order}" if request.text.startswith("Write") else f"my order {order}"
+
+    model.script = script
     plan, saved = patched(model, {"app.py": STEPS}, plan="plan.json", keep="section")
     assert [cut.kind for cut in plan.cuts] == ["skip"]
     assert saved == pytest.approx(plan.saving, abs=0.02)

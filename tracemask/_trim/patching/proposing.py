@@ -50,10 +50,11 @@ def proposals(
         models = [n for n, span in before.items() if span.kind == "model" and step in span.path]
         emptied = calls.without_models(project, models, hands_on=cut.kind == "skip")
         if cut.kind == "skip":
-            whole = calls.skips(project, step, cut.location)
+            pairs = zip_longest(calls.skips(project, step, cut.location), emptied, fillvalue=())
+            yield from (hunk for pair in pairs for hunk in pair)
         else:
-            whole = calls.removals(project, step, cut.location, _empty(after.get(step)))
-        yield from (hunk for pair in zip_longest(whole, emptied, fillvalue=()) for hunk in pair)
+            yield from calls.removals(project, step, cut.location, _empty(after.get(step)))
+            yield from emptied
     elif isinstance(edit, First | FirstInLists | FirstInPrompt | EndLoop):
         yield from _of_a_count(project, cut)
     elif isinstance(edit, WithoutPassage):

@@ -13,7 +13,7 @@ from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._interventions.cuts import EndLoop
 from tracemask._interventions.edits import MUTE
-from tracemask._interventions.intervention import Edit, Intervention, RequestEdit
+from tracemask._interventions.intervention import Edit, Intervention, OutputEdit, RequestEdit
 from tracemask._llm.dialects import request_of
 from tracemask._llm.dialects.paths import get
 from tracemask._llm.request import ModelRequest
@@ -144,7 +144,7 @@ class Exporter:
 
     def _form(self, deletion: Intervention, calls: Sequence[Span]) -> Stub | None:
         """A form for these masked calls, if the app does with it just what it did with them."""
-        when = getattr(deletion.edit, "when", "after")
+        when = deletion.edit.when if isinstance(deletion.edit, OutputEdit) else "after"
         if not calls or when == "after":
             return None
         form = stand_ins.form_of(*_sides(calls))

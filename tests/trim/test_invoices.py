@@ -252,7 +252,7 @@ def test_a_reply_that_only_a_later_step_reads_is_made_brief_if_the_model_obeys(m
     model.script = script
     notes = component("notes")(lambda order: chat(f"Take notes on {order}", model="gpt-4o"))
     plan = trimmed(lambda order: chat(f"RULES {notes(order)}", model="gpt-4o"), keep=["skip"])
-    assert made(plan.cuts) == ({("brief", 100)} if obeys else set())
+    assert made(plan.cuts) == ({("brief", 200)} if obeys else set())
 
 
 def test_a_tools_long_result_is_clipped_no_further_than_the_answer_allows(model, chat):

@@ -21,7 +21,6 @@ from tracemask._values import content
 
 _LONG_REPLY = 80
 """Words. A shorter reply is not asked to be briefer."""
-_BRIEFER = (4, 2)
 _CLIPS = (500, 1000, 2000, 4000, 8000, 16_000, 32_000)
 _MOST_CLIPS = 3
 _BYTES_PER_TOKEN = 4
@@ -53,7 +52,10 @@ def efforts(step: ModelStep) -> Dial:
 
 
 def briefer(step: ModelStep) -> Dial:
-    """Return the cuts that ask a step for a quarter, and for half, of its usual words of prose."""
+    """Return the cut that asks a step for half of its usual words of prose.
+
+    A tighter limit drops facts from the rare reply with most to say, which few inputs would show.
+    """
     outputs = (call.output for call in step.spans)
     prose = [text for text in map(content.readable, outputs) if not _is_structured(text)]
     long = [len(text.split()) for text in prose if len(text.split()) >= _LONG_REPLY]
@@ -62,12 +64,9 @@ def briefer(step: ModelStep) -> Dial:
         return []
     visible = min(sum(map(len, prose)) / _BYTES_PER_TOKEN / received, 1) * (1 - step.prompt_share)
     usual, words = int(median(long)), sum(len(text.split()) for text in prose)
-    limits = (round(usual / times, -1) for times in _BRIEFER)
-    return [
-        cut_of(step, "brief", edits.Brief(limit), limit, usual, visible * spared / words)
-        for limit in map(int, limits)
-        for spared in [sum(max(count - limit, 0) for count in long)]
-    ]
+    limit = int(round(usual / 2, -1))
+    spared = sum(max(count - limit, 0) for count in long)
+    return [cut_of(step, "brief", edits.Brief(limit), limit, usual, visible * spared / words)]
 
 
 def _is_structured(text: str) -> bool:

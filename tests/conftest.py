@@ -96,6 +96,15 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(workers, "_PAUSES", (0.001,) * len(workers._PAUSES))
 
 
+@pytest.fixture(autouse=True)
+def dummy_aws_keys(monkeypatch):
+    """The same in every test, since an SDK may keep the first that it reads."""
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIASCRIPTEDKEYID")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "scripted-secret-key")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
 @pytest.fixture
 def own_log(caplog):
     """`caplog`, without what earlier tests' HTTP clients would log as they are collected."""

@@ -9,14 +9,6 @@ import pytest
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or importing it downloads one
 
 
-@pytest.fixture(autouse=True)
-def dummy_aws_keys(monkeypatch):
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIASCRIPTEDKEYID")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "scripted-secret-key")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-
-
 @pytest.fixture
 def wire(model):
     """A server whose replies are spelt out by the test, not written by our own code.

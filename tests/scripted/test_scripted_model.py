@@ -34,11 +34,8 @@ WHY, FOUND = ({"parts": [p]} for p in ({"text": "why"}, {"functionResponse": {"n
 
 
 @pytest.fixture(autouse=True)
-def saying_yes(model, monkeypatch):
+def saying_yes(model):
     model.script = lambda _: "yes"
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "none")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "none")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
 
 
 @pytest.mark.parametrize(

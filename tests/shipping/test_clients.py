@@ -34,9 +34,6 @@ EVERY = CLIENTS | {"urllib": by_urllib, "requests": by_requests}
 def test_an_edit_is_sent_or_else_the_original_and_a_removed_call_is_not(
     model, client, stream, monkeypatch
 ):
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION"):
-        monkeypatch.setenv(name, "scripted")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
     def ask(prompt):

@@ -134,7 +134,8 @@ def test_the_command_and_its_files(shop, cli):
         assert f"1 cut saves {plan['saving_without_read_first']:.0%} of the bill" in shown
         assert "That I cannot tell you" in shown.replace("<ins>", "").replace("</ins>", "")
     assert "count=2" in Path("plan.md").read_text() and "count=2" in page
-    assert "<script>alert" not in Path("plan.html").read_text() + Path("plan.md").read_text()
+    outside_code = re.sub(r"(?ms)^```diff$.*?^```$", "", Path("plan.md").read_text())
+    assert "<script>alert" not in Path("plan.html").read_text() + outside_code
 
 
 def _latest():

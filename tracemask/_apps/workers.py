@@ -115,9 +115,8 @@ class Workers:
                 return result
             pauses = iter(_PAUSES) if resumes and found.answered else pauses
             if (pause := next(pauses, None)) is None:
-                self._has_given_up = (
-                    True  # until a call is answered, or each job would wait as long
-                )
+                # Until a call is answered, or each job would wait as long.
+                self._has_given_up = True
                 return result
             self._stand_aside(pause if found.is_slowed else pause / _SHORTER)
 

@@ -13,6 +13,7 @@ from tracemask._experiments.engine import Engine
 from tracemask._interventions import cuts as edits
 from tracemask._llm.fitting import reasoning_of
 from tracemask._llm.models import EFFORTS, facts_of
+from tracemask._llm.speakers import LETTERS_PER_TOKEN
 from tracemask._replay.conditions import Condition
 from tracemask._trim.candidates.requests import cut_of
 from tracemask._trim.candidates.steps import ModelStep
@@ -23,7 +24,6 @@ _LONG_REPLY = 80
 """Words. A shorter reply is not asked to be briefer."""
 _CLIPS = (500, 1000, 2000, 4000, 8000, 16_000, 32_000)
 _MOST_CLIPS = 3
-_BYTES_PER_TOKEN = 4
 _PROBED_ON = 2
 _HEEDED = 0.9
 
@@ -62,7 +62,7 @@ def briefer(step: ModelStep) -> Dial:
     received = sum(call.output_tokens or 0 for call in step.spans)
     if not (long and received and step.sent):
         return []
-    visible = min(sum(map(len, prose)) / _BYTES_PER_TOKEN / received, 1) * (1 - step.prompt_share)
+    visible = min(sum(map(len, prose)) / LETTERS_PER_TOKEN / received, 1) * (1 - step.prompt_share)
     usual, words = int(median(long)), sum(len(text.split()) for text in prose)
     limit = int(round(usual / 2, -1))
     spared = sum(max(count - limit, 0) for count in long)

@@ -15,13 +15,12 @@ from tracemask._trim.cuts import Cut, Cuts, condition_of
 from tracemask._trim.patching.files import Hunk, unified
 from tracemask._trim.patching.footprints import Footprints
 from tracemask._trim.patching.project import Project
-from tracemask._trim.patching.proposing import proposals
+from tracemask._trim.patching.proposing import OF_SETTINGS, proposals
 from tracemask._trim.patching.proving import Prover
 
 _MOST_TRIED = 8
 """Proposals for one cut. Each costs the start of a process."""
 _LEAST_INPUTS = 6
-_OF_SETTINGS = ("model", "effort", "cache")
 
 
 @dataclass
@@ -91,7 +90,7 @@ def _groups(plan: Cuts) -> list[Cuts]:
     """The cuts, with those of one step's settings together, since they edit the same call."""
     groups: dict[object, list[Cut]] = defaultdict(list)
     for cut in plan:
-        is_of_settings = cut.kind in _OF_SETTINGS and len(cut.interventions) == 1
+        is_of_settings = cut.kind in OF_SETTINGS and len(cut.interventions) == 1
         groups[(cut.interventions[0].target, not cut.read_first) if is_of_settings else cut].append(
             cut
         )

@@ -26,7 +26,8 @@ from tracemask._trim.patching.project import Place, Project
 from tracemask._values import content
 from tracemask_collector.spans import Span
 
-_OF_SETTINGS = ("model", "effort", "cache")
+OF_SETTINGS = ("model", "effort", "cache")
+"""The kinds of cut that change only the settings of a request."""
 _WAYS_FOR_EACH_STEP = 3
 _LONGEST_LIST = 50
 
@@ -39,7 +40,7 @@ def proposals(
     `before` has a call of each step as it is recorded, and `after` one with the plan's cuts made.
     """
     step, edit = cut.interventions[0].target, cut.interventions[0].edit
-    if cut.kind in _OF_SETTINGS:
+    if cut.kind in OF_SETTINGS:
         yield from _of_settings(project, cut.interventions, before)
     elif cut.kind == "defer":
         yield from calls.deferrals(project, step)

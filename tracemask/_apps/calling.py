@@ -7,8 +7,9 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,8 @@ class App:
                 f"A {type(target).__name__} cannot be run as an app. Give a function of one "
                 "input, or an object of a supported framework."
             )
+        is_on_the_loop = inspect.iscoroutinefunction(self._function)  # whose thread has room
+        self._runner = _run_inside if is_on_the_loop else partial(_with_room, _run_inside)
         own_name = getattr(target, "__name__", None) or getattr(target, "name", None)
         self.root_name = own_name if isinstance(own_name, str) else type(target).__name__
         self.name = app_name(target) or name or self.root_name
@@ -75,7 +78,7 @@ class App:
         root = Frame(self.call(input), run, None)
         try:
             with as_root(root), root:
-                result = _with_room(_run_inside, self._function, input, root)
+                result = self._runner(self._function, input, root)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -162,32 +165,36 @@ def settled(result: Any) -> Any:
 def wait_for(awaitable: Awaitable[Any]) -> Any:
     """Await from synchronous code, even where a loop is already running, as in a notebook."""
 
-    async def settle() -> tuple[Any, BaseException | None]:
+    outcome: Future[Any] = Future()
+    tasks: list[asyncio.Task[None]] = []
+
+    async def settle() -> None:
         try:
             if run := active_run():
                 run.enter_thread()
-            return await awaitable, None
+            outcome.set_result(await awaitable)
         except BaseException as error:  # a SystemExit would otherwise stop the shared loop
-            return None, error
+            outcome.set_exception(error)
 
     with _loop_lock:
         loop, thread = _event_loop()
-    future = asyncio.run_coroutine_threadsafe(settle(), loop)
+    # `run_coroutine_threadsafe` takes more turns of the loop, each a stop for the supervisor.
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(settle())))
     try:
-        while not future.done():
+        while not outcome.done():
             # In short waits, so that a deadline can interrupt this thread.
             with suppress(TimeoutError):
-                future.result(timeout=0.25)
+                outcome.exception(timeout=0.25)
     except Abort:
         if not free_loop(loop, thread):
             _event_loop.cache_clear()
         raise
     finally:
-        future.cancel()
-    result, error = future.result()
-    if error is not None:
+        if not outcome.done():
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+    if (error := outcome.exception()) is not None:
         raise error
-    return result
+    return outcome.result()
 
 
 _loop_lock = threading.Lock()

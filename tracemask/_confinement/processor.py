@@ -22,6 +22,7 @@ class Processor:
 
     def __init__(self) -> None:
         self._read = ctypes.create_string_buffer(_BYTES)
+        self._moved: dict[int, bytes] = {}
         self._own = self._given = self._affinity(0)
         _set_affinity(0, _SIZE, _ANYWHERE)
         self._all = self._affinity(0)
@@ -32,18 +33,29 @@ class Processor:
         self._number = -1
         _set_affinity(0, _SIZE, self._given or _ANYWHERE)
 
-    def resume(self, thread: int) -> None:
-        """Resume a thread here if its affinity allows, and put that affinity back at once."""
+    def resume(self, thread: int, *, is_entering: bool) -> None:
+        """Resume a thread here if its affinity allows, and put that affinity back.
+
+        One that enters a call must stop again before it runs its own code, and gets it back then.
+        """
         if (number := self._number) < 0:
             number = self._number = max(_libc.sched_getcpu(), 0) % (8 * _BYTES)
             self._own = (1 << number).to_bytes(_BYTES, "little")
             _set_affinity(0, _SIZE, self._own)
-        affinity = self._affinity(thread)
-        may_move = affinity and affinity[number // 8] >> number % 8 & 1
-        is_moved = may_move and _set_affinity(thread, _SIZE, self._own) == 0
+        if thread not in self._moved:
+            affinity = self._affinity(thread)
+            may_move = affinity and affinity[number // 8] >> number % 8 & 1
+            if may_move and _set_affinity(thread, _SIZE, self._own) == 0:
+                # One that had every processor must also get those that are added later.
+                self._moved[thread] = _ANYWHERE if affinity == self._all else affinity
         ptrace.resume(thread)
-        if is_moved:  # one that had every processor must also get those that are added later
-            _set_affinity(thread, _SIZE, _ANYWHERE if affinity == self._all else affinity)
+        if not is_entering:
+            self.put_back(thread)
+
+    def put_back(self, thread: int) -> None:
+        """Give a thread its own affinity again, if it was moved."""
+        if affinity := self._moved.pop(thread, None):
+            _set_affinity(thread, _SIZE, affinity)
 
     def _affinity(self, thread: int) -> bytes:
         return self._read.raw if _get_affinity(thread, _SIZE, self._read) == 0 else b""

@@ -102,12 +102,14 @@ class Supervisor:
         if state & WATCHED:
             self._was_busy, self._idle_stops[thread] = True, 0
             if number == _AT_A_SYSCALL:
-                call = self._judge(thread, state)
+                is_entering = ptrace.is_entering(thread)
+                call = self._judge(thread, state, is_entering=is_entering)
                 # Python's threads take turns anyway, but native ones may work side by side.
                 if state & PYTHON and not (call and call.kind in _NEED_THEIR_AFFINITY):
-                    self._processor.resume(thread)
+                    self._processor.resume(thread, is_entering=is_entering)
                     return
-        else:
+        self._processor.put_back(thread)
+        if not state & WATCHED:
             self._idle_stops[thread] += 1
             if self._idle_stops[thread] > _IDLE_STOPS and self._let_go(thread, passed_on):
                 return
@@ -116,10 +118,10 @@ class Supervisor:
         else:
             ptrace.resume(thread, passed_on)
 
-    def _judge(self, thread: int, state: int) -> Syscall | None:
+    def _judge(self, thread: int, state: int, *, is_entering: bool) -> Syscall | None:
         """Judge the call that a thread is entering, and return it if it is a listed one."""
         policy, call = self._policy, None
-        if not ptrace.is_entering(thread):
+        if not is_entering:
             if thread in policy.opening:
                 policy.opened(thread, ptrace.number_or_result())
         elif call := self._syscalls.get(ptrace.number_or_result()):

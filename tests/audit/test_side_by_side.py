@@ -20,6 +20,7 @@ from tracemask._experiments import pooling
 from tracemask._replay import side_by_side
 from tracemask._replay.cache.recordings import load_recordings
 from tracemask._replay.settings import ReplaySettings
+from tracemask._tracing.context import Process
 from tracemask_collector.spans import Span
 from tracemask_collector.store import Store
 
@@ -179,3 +180,13 @@ def test_a_long_prompt_is_held_outside_memory_and_still_replays():
     sent = pickle.loads(pickle.dumps(call))
     assert (type(sent), sent.input) == (Span, f'"tea{prompt}"')
     assert tracemask.replay(app, trace).answer == len(prompt) + 3
+
+
+def test_code_that_runs_beside_the_replays_is_not_taken_for_a_thread_of_the_app(ask, monkeypatch):
+    monkeypatch.setattr(Process, "exclusive", True)  # as under a command
+    tidy = component("tidy")(lambda text: text.strip())
+    app = desk(ask, after=lambda question: time.sleep(0.002 * len(question)))
+
+    report = audit(app, workers=4, compare=lambda one, other: tidy(one) == tidy(other))
+
+    assert report.verdicts == {"P": "live", "W": "live", "R": "dead"}

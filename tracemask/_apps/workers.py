@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple, TypeVar
 
 from tracemask._llm.faults import fell_back, is_passing, is_throttling
+from tracemask._tracing.context import driving_runs
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 
@@ -88,9 +89,9 @@ class Workers:
         jobs = list(jobs)
         if self.count == 1 or len(jobs) <= 1:
             return [work(job) for job in jobs]
-        with ThreadPoolExecutor(self.count, thread_name_prefix="tracemask") as pool:
+        with driving_runs(), ThreadPoolExecutor(self.count, "tracemask") as pool:
             try:
-                return list(pool.map(work, jobs))
+                return list(pool.map(driving_runs()(work), jobs))
             except KeyboardInterrupt:
                 self._interrupted.set()
                 raise

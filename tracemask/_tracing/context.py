@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +26,23 @@ class Process:
     exclusive = False
     """The process runs the app only on our behalf, as under the `audit` command."""
     roots: list[Frame] = []  # noqa: RUF012
+
+
+class _Thread(threading.local):
+    is_driver = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def driving_runs() -> Iterator[None]:
+    """Say that this thread starts runs and compares them, and so is none of the app's workers."""
+    was, _thread.is_driver = _thread.is_driver, True
+    try:
+        yield
+    finally:
+        _thread.is_driver = was
 
 
 def current_frame() -> Frame | None:
@@ -57,7 +75,7 @@ def _adopt_stray_thread() -> Frame | None:
     """
     roots = [root for root in Process.roots if not root.run.is_over]  # one may be stuck for good
     # Telling whose code a frame is may read files, untraced, and their seams come back here.
-    if not roots or is_untraced.get() or next(user_frames(), None) is None:
+    if not roots or _thread.is_driver or is_untraced.get() or next(user_frames(), None) is None:
         return None
     if len(roots) > 1 and roots[0].run.replaying:
         roots[0].run.stop("the app works on a thread of its own; audit it with --workers 1")

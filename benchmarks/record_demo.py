@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tracemask import _demo
 from tracemask._audit.audit import Audit
+from tracemask._audit.settings import AuditSettings
 from tracemask._llm.client import Chat
 from tracemask._source.untraced import untraced
 from tracemask._trim.settings import TrimSettings
@@ -39,7 +40,7 @@ def main(model: str, source: str) -> None:
 
     staged = _demo.stage(Chat.offline(model, complete))
     with tempfile.TemporaryDirectory() as folder:
-        report = Audit(staged.app, Store(folder), staged.settings).run(staged.cases)
+        report = Audit(staged.app, Store(folder), AuditSettings()).run(staged.cases)
         priced = TrimSettings(prices=_demo.recorded().settings.prices)
         Trim(_demo.stage(Chat.offline(model, complete)).app, Store(folder), priced).run(
             staged.cases

@@ -10,9 +10,18 @@ from kit import ROOT, command
 
 def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from(tmp_path):
     wide = os.environ | {"TMPDIR": str(tmp_path), "COLUMNS": "250"}
-    done = command("demo", "--json", "report.json", env=wide)
+    done = command("demo", "--json", "plan.json", env=wide)
 
-    report = json.loads(Path("report.json").read_text())
+    assert done.returncode == 0
+    assert json.loads(Path("plan.json").read_text())["confirmed"]
+    assert "SmolLM2" in done.stdout
+    assert is_shown_in(*blocks("README.md", "text"), done.stdout)
+    assert "Warning" not in done.stdout
+    assert not Path(".tracemask").exists()
+    replay = shlex.split(re.search(r"tracemask replay .*", done.stdout)[0])
+    assert "The outcome is the same. 0 new model calls" in command(*replay[1:]).stdout
+    audit = shlex.split(re.search(r"`tracemask (audit .*)`", done.stdout)[1])
+    report = json.loads(command(*audit, "--json", "-").stdout)
     assert {c["name"]: c["verdict"] for c in report["components"]} == {
         "order_by_regex": "redundant",
         "order_by_model": "redundant",
@@ -22,14 +31,6 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from(t
         "greeting": "live",
         "critic": "dead",
     }
-    assert done.returncode == 0
-    assert "SmolLM2" in done.stdout
-    plan = done.stdout.partition("`tracemask trim` gives this plan")[2]
-    assert is_shown_in(*blocks("README.md", "text"), plan)
-    assert "Warning" not in plan
-    assert not Path(".tracemask").exists()
-    line = shlex.split(re.search(r"tracemask replay .*", done.stdout)[0])
-    assert "The outcome is the same. 0 new model calls" in command(*line[1:]).stdout
     assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000
 
 

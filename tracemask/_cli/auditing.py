@@ -1,9 +1,7 @@
-"""The commands `audit`, `demo` and `prove`."""
+"""The commands `audit` and `prove`."""
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,9 +18,6 @@ from tracemask._replay.api import open_store
 from tracemask._report import terminal
 from tracemask._report.files import require_writable
 from tracemask._report.wording import listing
-from tracemask._trim.settings import TrimSettings
-from tracemask._trim.trim import Trim
-from tracemask_collector.store import Store
 
 
 @with_flags(AuditSettings, CaseFileSettings, FailOn)
@@ -52,43 +47,6 @@ def audit(
     arm = report.quality
     is_refused = settings.has_judge and arm is not None and not (arm.judge and arm.judge.passed)
     raise typer.Exit(1 if offenders or is_refused or not report.valid else 0)
-
-
-def demo(
-    live: options.Live = False,
-    model: options.LiveModel = None,
-    store: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Where the traces go. Default: a temporary one.")
-    ] = None,
-    json_file: options.JsonFile = None,
-    markdown: options.MarkdownFile = None,
-    html: options.HtmlFile = None,
-) -> None:
-    """Audit and trim a bundled app. It needs no key and no network."""
-    from tracemask import _demo
-
-    require_writable(json_file, markdown, html)
-    staged = _demo.live(model) if live else _demo.recorded()
-    # It outlasts the command, since the report's own commands replay from it.
-    opened = Store(store or tempfile.mkdtemp(prefix="tracemask-demo-"))
-    with output.auditing() as on_progress:
-        report = Audit(staged.app, opened, staged.settings, on_progress).run(staged.cases)
-    report.notes += staged.notes
-    if live:  # another process would load the app with the recorded model
-        report.replay_arguments = []
-    output.publish(report, json_file, markdown, html)
-    if report.valid and output.STANDARD_OUTPUT not in (json_file, markdown, html):
-        print("\nThat was `tracemask audit`. On the same app, `tracemask trim` gives this plan.\n")
-        with output.auditing() as on_progress:
-            # The reply is a filled-in template, which needs no judge.
-            settings = TrimSettings(prices=staged.settings.prices, compare="exact")
-            trim = Trim(staged.app, opened, settings, on_progress)
-            # Unsaved, so that `tracemask report` shows the audit, as the files do.
-            plan = trim.run(staged.cases, is_saved=False)
-        for cut in (*plan.cuts, *plan.unconfirmed, *plan.failed) if live else ():
-            cut.replay = None
-        output.publish(plan, None, None, None)
-    raise typer.Exit(0 if report.valid else 1)
 
 
 def prove(

@@ -11,7 +11,7 @@ import typer
 from tracemask._cli.stores import JoiningStores
 
 _COMMANDS = {
-    "demo": ("auditing", "Audit and trim a bundled app."),
+    "demo": ("trimming", "Trim a bundled app."),
     "run": ("running", "Run an unmodified script, and record what it does."),
     "record": ("running", "Run an app on each case, and store the traces."),
     "trim": ("trimming", "Find the cheapest app with the same answers."),

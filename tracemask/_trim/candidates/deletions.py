@@ -218,11 +218,12 @@ class Deletions:
 def _awaits_a_model(finding: Finding) -> bool:
     """Return whether a component's removal can be judged only by asking a model.
 
-    That holds even if an earlier run paid for the reply, so that a resumed run goes the same way.
+    The new request may come only when it is masked along with another. It holds even if an earlier
+    run paid for the reply, so that a resumed run goes the same way.
     """
     trials = (seen.trial for seen in finding.observations)
     is_asked = any(trial.status == "budget" or trial.sampled for trial in trials)
-    return is_asked and not finding.could_go
+    return (is_asked or finding.has("may_matter_with_others")) and not finding.could_go
 
 
 def _calls(name: str, input: Input) -> list[Span]:

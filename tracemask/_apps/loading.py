@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.util
 import sys
@@ -17,6 +18,9 @@ from tracemask._tracing.patching import adapters
 from tracemask._values.names import suggest
 from tracemask_collector.errors import UsageError
 
+_ALLOCATIONS = 20_000
+"""Between two garbage collections. At Python's usual 700, they take a tenth of a command's time."""
+
 
 def take_over(target: str) -> App:
     return app_at(target, load_exclusively(target))
@@ -27,6 +31,7 @@ def load_exclusively(target: str) -> Any:
     adapters.install()
     found = load(target)
     Process.exclusive = True
+    gc.set_threshold(_ALLOCATIONS)
     Process.start_run = None  # the app may call `instrument`; what we run is stored our way
     return found
 

@@ -30,7 +30,7 @@ _libraries: dict[str, object] = {}
 """The modules that are known not to be the app's, of which there may be many thousands."""
 _without_span: WeakSet[CodeType] = WeakSet()
 _span_entries: dict[int, CodeType] = {}
-"""By id, since two code objects may be equal."""
+"""By address, since two code objects may be equal."""
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -137,12 +137,12 @@ def is_user_frame(frame: FrameType) -> bool:
 
 def span_entry(function: _Function) -> _Function:
     """Mark a function that runs the body of a span. A walk up the stack ends at its frames."""
-    _span_entries[id(function.__code__)] = function.__code__
+    _span_entries[object.__hash__(function.__code__)] = function.__code__
     return function
 
 
 def is_span_entry(frame: FrameType) -> bool:
-    return id(frame.f_code) in _span_entries
+    return object.__hash__(frame.f_code) in _span_entries
 
 
 def user_frames() -> Iterator[FrameType]:
@@ -180,10 +180,12 @@ def callers() -> Iterator[FrameType]:
     is_opening = True
     while frame is not None and (module := frame.f_globals.get("__name__", "")) != "asyncio.events":
         is_opening = is_opening and module.partition(".")[0] in _OWN_PACKAGES
-        if not is_opening and is_span_entry(frame):
-            return
-        if is_user_frame(frame):
-            yield frame
+        if not is_opening or module == _DEMO_APP:
+            code = frame.f_code  # once, as each look calls every audit hook
+            if not is_opening and object.__hash__(code) in _span_entries:
+                return
+            if _is_user_file(module, code.co_filename):
+                yield frame
         frame = frame.f_back
 
 

@@ -42,6 +42,7 @@ Tree: TypeAlias = Any
 MAX_DEPTH = 64
 MAX_ITEMS = 1_000_000
 MAX_CHARACTERS = 32 * 2**20
+_USUAL_DEPTH, _USUAL_ITEMS = 14, 50_000
 
 COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
     "tuple": tuple,
@@ -53,6 +54,8 @@ DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, 
 _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {dict: dict, list: list, str: str.__str__}
 _ONLY_TEXT = frozenset({str})
 _BARE = frozenset({str, int, bool, type(None)})
+_address = object.__hash__
+"""As `id`, which would call every audit hook."""
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
@@ -114,7 +117,7 @@ def encode(value: object, scrub: Callable[[str], str] | None = None) -> Encoded:
     """
     scrub = scrub or scrubbed
     try:
-        if _is_flat(value):
+        if (names := names_in(value)) is not None and all(map(_is_ordinary, names)):
             return Encoded(scrub(dumps(value)), None)
         encoder = _Encoder()
         return Encoded(scrub(dumps(encoder.walk(value))), encoder.problem)
@@ -125,19 +128,35 @@ def encode(value: object, scrub: Callable[[str], str] | None = None) -> Encoded:
     return Encoded(dumps({"$": "opaque", "type": name_of(type(value))}), problem)
 
 
-def _is_flat(value: Any) -> bool:
-    """Whether it is its own tree, as a text is, or most dicts of texts and numbers."""
-    if type(value) is not dict:
-        return type(value) is str and len(value) <= MAX_CHARACTERS
-    characters = 0
-    for name, item in value.items():
-        if type(name) is not str or len(name) > LONGEST_NAME or match_name(name):
-            return False
-        if type(item) is str:
-            characters += len(item)
-        elif type(item) not in _BARE:
-            return False
-    return characters <= MAX_CHARACTERS and len(value) < MAX_ITEMS and "$" not in value
+def names_in(value: Any) -> set[str] | None:
+    """The keys anywhere in a value that is plain JSON of a usual size, or None for any other value.
+
+    Most values are, and have no key that needs a closer look. They are then spared a walk.
+    """
+    names: list[Any] = []
+    level, items, characters = [value], 0, 0
+    for _ in range(_USUAL_DEPTH):
+        items += len(level)
+        inner: list[Any] = []
+        for each in level:
+            if (cls := type(each)) is str:
+                characters += len(each)
+            elif cls is dict or cls is list:
+                if items + len(inner) + len(each) > _USUAL_ITEMS:
+                    return None
+                inner += each.values() if cls is dict else each
+                names += each if cls is dict else ()
+            elif cls not in _BARE and not (cls is float and math.isfinite(each)):
+                return None
+        if not (level := inner):
+            is_plain = characters <= MAX_CHARACTERS and _ONLY_TEXT.issuperset(map(type, names))
+            return set(names) if is_plain else None
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _is_ordinary(name: str) -> bool:
+    return name != "$" and len(name) <= LONGEST_NAME and not match_name(name)
 
 
 def to_tree(value: object) -> Tree:
@@ -166,13 +185,13 @@ class _Encoder:
             return value
         if cls is float and math.isfinite(value):
             return value
-        if id(value) in self.open:
+        if (address := _address(value)) in self.open:
             return self.opaque(value, "it holds a cycle")
         if len(self.open) >= MAX_DEPTH:
             return self.opaque(value, f"it is nested more than {MAX_DEPTH} deep")
-        self.open.add(id(value))
+        self.open.add(address)
         tree = self.compound(value, cls)
-        self.open.remove(id(value))
+        self.open.remove(address)
         return tree
 
     def compound(self, value: Any, cls: type) -> Tree:

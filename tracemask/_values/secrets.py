@@ -7,17 +7,21 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from tracemask._values.encoding import names_in
 from tracemask_collector.secrets.rules import (
     HOOK,
     LONGER_THAN_A_WORD,
+    LONGEST_NAME,
     has_stand_in,
     hidden,
     is_credential,
     is_label,
+    match_name,
     scrubbed,
     without_path_tokens,
 )
@@ -46,10 +50,12 @@ def revealed(tree: Any) -> Any:
 
 def without_credentials(request: Any, found: list[object] | None = None) -> Any:
     """The JSON or parameters of a request, with stand-ins. What they stand for goes in `found`."""
+    if not isinstance(request, list | dict):
+        return request
+    if (names := names_in(request)) is not None and not any(map(_may_hold_one, names)):
+        return request
     if isinstance(request, list):
         return [without_credentials(item, found) for item in request]
-    if not isinstance(request, dict):
-        return request
     kept = {}
     for name, value in request.items():
         if isinstance(value, str) and _PARAMETER.fullmatch(name):
@@ -63,6 +69,11 @@ def without_credentials(request: Any, found: list[object] | None = None) -> Any:
         else:
             kept[name] = without_credentials(value, found)
     return kept
+
+
+@lru_cache(maxsize=4096)
+def _may_hold_one(name: str) -> bool:
+    return bool(len(name) > LONGEST_NAME or _PARAMETER.fullmatch(name) or match_name(name))
 
 
 def note_request(method: str, url: str, headers: Mapping[str, str]) -> str:

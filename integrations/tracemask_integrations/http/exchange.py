@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -133,7 +133,7 @@ def _model_call(request: Request, content: Any) -> Call | None:
     credentials: list[object] = [address.password]
     asked = _in_call_order(without_credentials(content, credentials))
     if endpoint.verb:
-        asked |= {"model": endpoint.model} | ({"stream": True} if endpoint.streams else {})
+        asked = asked | {"model": endpoint.model} | ({"stream": True} if endpoint.streams else {})
 
     def unstored() -> object:
         return [[_steady(headers, _SDK_HEADER), credentials], address.hostname]
@@ -165,11 +165,16 @@ def _model_call(request: Request, content: Any) -> Call | None:
 
 def _steady(headers: Mapping[str, str], by_signer: re.Pattern[str]) -> list[tuple[str, str]]:
     """The headers that two runs agree on. `by_signer`: those to leave out of a signed request."""
-    steady = {str(k): v for k, v in headers.items() if not _VOLATILE_HEADER.search(k)}
+    steady = {str(k): v for k, v in headers.items() if _is_steady(k)}
     if who := signing.identity(headers):
         unsigned = (key for key in steady if not by_signer.match(key))
         steady = {key.lower(): steady[key] for key in unsigned} | {"authorization": who}
     return sorted(steady.items())
+
+
+@lru_cache(maxsize=1024)
+def _is_steady(header: str) -> bool:
+    return not _VOLATILE_HEADER.search(header)
 
 
 def describe_or_guard(request: Request) -> Call | None:

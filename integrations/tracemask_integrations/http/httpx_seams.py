@@ -36,11 +36,12 @@ def _begin(library: Any, send: Any, request: Any) -> tuple[Frame | None, Any]:
     """
     ours = None
     with contained("an HTTP request"):
-        is_upload = "multipart" in request.headers.get("content-type", "")
+        sent = dict(request.headers.items())  # in lower case, and far quicker to look into
+        is_upload = "multipart" in sent.get("content-type", "")
         in_memory = is_upload or isinstance(request.stream, library.ByteStream)
         body = request.read() if in_memory else None
         post = partial(_post, library, send)
-        ours = Request(request.method, str(request.url), request.headers, body, post)
+        ours = Request(request.method, str(request.url), sent, body, post)
     frame = begin_exchange(ours, describe)
     if frame is not None and ours is not None and ours.is_changed:
         headers = request.headers.copy()

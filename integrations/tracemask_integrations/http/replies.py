@@ -122,6 +122,7 @@ class ModelShape(Shape):
         self.api = api
         self._host = host
         self._usage: Usage | None = None
+        self._last: tuple[Json, ModelReply | None] = {}, None
 
     def capture(self, result: Response) -> Reply:
         form = framing.framing_of(result.content_type, result.body) if result.status < 300 else None
@@ -160,7 +161,13 @@ class ModelShape(Shape):
             return reasons_unseen(self.api.dialect.read(self.frame.call.input))
         return False
 
-    def _read(self, wire: dict[str, Any]) -> ModelReply | None:
+    def _read(self, wire: Json) -> ModelReply | None:
+        """The reply on this wire. The last is kept, as one is asked for several times running."""
+        if wire != self._last[0]:
+            self._last = dict(wire), self._parsed(wire)
+        return self._last[1]
+
+    def _parsed(self, wire: Json) -> ModelReply | None:
         if wire["status"] >= 300:
             return None
         try:
@@ -182,8 +189,7 @@ class ModelShape(Shape):
             assert self.frame is not None
             self.frame.run.stop("the trace lacks a model's calls of custom tools; record it again")
         if message is not None and (content, calls) != (message.content, message.tool_calls):
-            message.content, message.tool_calls = content, calls
-            message.id = self._masked_id(body)
+            message = replace(message, content=content, tool_calls=calls, id=self._masked_id(body))
             if form:
                 body = sse.write(api.write_events(message), says_done=api.says_done)
             else:

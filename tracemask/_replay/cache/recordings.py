@@ -6,7 +6,6 @@ A peer is the other end of traffic that no adapter can read, and so none can rec
 from __future__ import annotations
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
@@ -18,7 +17,7 @@ from tracemask._apps.cases import Case
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.faults import fell_back, unrecovered_outage
 from tracemask._llm.hosted import hosted_writes
-from tracemask._replay.cache.keys import UUID, Keys, label_of, way_of
+from tracemask._replay.cache.keys import Keys, label_of, uuids_in, way_of
 from tracemask._replay.cache.replies import Replies
 from tracemask._replay.cache.shelf import Shelf
 from tracemask._replay.cache.twins import Twins
@@ -77,8 +76,8 @@ class Recording:
         self.tools = {span.name: peer for span in calls if (peer := self.forbidden_peer(span))}
         """The steps that count as tools, each with a peer that we cannot read its traffic to."""
         self.reached = reached_by(self.spans)
-        twins = twins or Twins.of(self.spans, self._from_outside(KEYED_STAND_IN))
-        self.keys = Keys(tuple(settings.ignore), stable_ids | self._from_outside(UUID), twins)
+        twins = twins or Twins.of(self.spans, self._from_outside(KEYED_STAND_IN.findall))
+        self.keys = Keys(tuple(settings.ignore), stable_ids | self._from_outside(uuids_in), twins)
         self._replies = Replies(filter(self._is_a_reply, self.outside_calls()))
         by_start = sorted(self.served_calls(), key=lambda call: call.start_ns)
         self.overlaps = any(later.start_ns < call.end_ns for call, later in pairwise(by_start))
@@ -140,7 +139,8 @@ class Recording:
 
     def with_ids_and_steps_of(self, unmasked: Sequence[Span]) -> Recording:
         """This recording, with the UUIDs that a replay repeated as data, and its new steps."""
-        ids = self.keys.stable_ids | (_uuids(unmasked) & _uuids(self.spans))
+        replayed = _uuids(unmasked)
+        ids = self.keys.stable_ids | (replayed and replayed & _uuids(self.spans))
         added: dict[str, Span] = {}
         for span in unmasked:
             if span.role == "component" and span.name not in self.by_name:
@@ -151,14 +151,14 @@ class Recording:
         steps = [*self.added_steps, *added.values()]
         return Recording([*self.spans, *self.paid_earlier], self.settings, ids, steps, twins)
 
-    def _from_outside(self, pattern: re.Pattern[str]) -> frozenset[str]:
-        """The matches that first appear in the input or in a reply, rather than in a request."""
+    def _from_outside(self, find: Callable[[str], list[str]]) -> frozenset[str]:
+        """What `find` finds first in the input or in a reply, rather than in a request."""
         events = [(0, self.root.input, True)]
         for span in self.outside_calls():
             events += [(span.start_ns, span.input, False), (span.end_ns, span.output, True)]
         is_data: dict[str, bool] = {}
         for _, text, from_outside in sorted(events, key=lambda event: event[0]):
-            for found in pattern.findall(text or ""):
+            for found in find(text or ""):
                 is_data.setdefault(found, from_outside)
         return frozenset(found for found, data in is_data.items() if data)
 
@@ -168,8 +168,8 @@ class Recording:
         return self.keys.twins.are_unmatched or any(
             found not in self.keys.stable_ids
             for text in texts
-            if text and UUID.search(text)
-            for found in UUID.findall(json.dumps(without_generated(json.loads(text))))
+            if text and uuids_in(text)
+            for found in uuids_in(json.dumps(without_generated(json.loads(text))))
         )
 
     def replies(self, request: str) -> Sequence[Span]:
@@ -286,7 +286,7 @@ def reached_by(spans: Sequence[Span]) -> frozenset[str]:
 
 def _uuids(spans: Iterable[Span]) -> frozenset[str]:
     """Every UUID in these spans' inputs and outputs."""
-    return frozenset(found for s in spans for found in UUID.findall(f"{s.input} {s.output}"))
+    return frozenset(found for s in spans for found in uuids_in(f"{s.input} {s.output}"))
 
 
 def load_recordings(

@@ -7,10 +7,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
+from weakref import WeakKeyDictionary
 
-from tracemask._experiments.corpus import Input
+from tracemask._experiments.corpus import Corpus, Input
 from tracemask._experiments.engine import Engine
 from tracemask._flow.calls import store_name
 from tracemask._flow.coverage import file_of
@@ -100,19 +101,33 @@ def _records(outputs: Sequence[str]) -> set[str]:
     return {key for key, _ in pairs} - {k for k, v in pairs if not (v and isinstance(v, dict))}
 
 
+@dataclass
+class _Seen:
+    """What the unmasked replays of some inputs showed. It holds for every later check of them."""
+
+    watch: Watch = field(default_factory=Watch)
+    inputs: set[Input] = field(default_factory=set)
+    given: dict[Input, set[tuple[Argument, str]]] = field(default_factory=dict)
+    """For those that were watched closely, what libraries passed to the app's functions."""
+
+
+_seen: WeakKeyDictionary[Corpus, _Seen] = WeakKeyDictionary()
+
+
 class _Reader:
     """A watcher of replays, which notes the app's code that runs with and without a component."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.unmasked = Watch()
-        self._given: dict[Input, set[tuple[Argument, str]]] = {}
+        seen = _seen.setdefault(engine.corpus, _Seen())
+        self.unmasked, self._watched, self._given = seen.watch, seen.inputs, seen.given
 
     def cover(self, inputs: Sequence[Input]) -> bool:
         """Watch an unmasked replay of each input not yet seen. Return whether there was any."""
-        new = [input for input in inputs if input not in self._given]
+        new = [input for input in inputs if input not in self._watched]
         for input in new:
-            self._given[input] = self._replay(input, Condition(), self.unmasked, closely=False)
+            self._replay(input, Condition(), self.unmasked, closely=False)
+        self._watched.update(new)
         return bool(new)
 
     def trace(self, masking: Masking) -> tuple[FollowedComponent, Watch]:
@@ -125,6 +140,7 @@ class _Reader:
         for input in inputs:
             if input not in self._given:
                 self._given[input] = self._replay(input, Condition(), self.unmasked)
+                self._watched.add(input)
             without = Condition.of({masking.name: masking.mask}, free=True)
             before, after = self._given[input], self._replay(input, without, masked)
             ran_again = {function for (function, _, _), _ in after}

@@ -10,6 +10,7 @@ which needs matplotlib. `--beside none` times this checkout alone.
 import argparse
 import json
 import os
+import random
 import re
 import shutil
 import signal
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 import zlib
+from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,21 +31,35 @@ from tracemask_bite_proofs import ScriptedModel, ToolCall
 ROOT = Path(__file__).parents[1]
 RELEASE = "6defc55"
 SMALL, USUAL = 60, 200
+PLEASANTRIES = [
+    f"{who} {what}."
+    for who in ("We are", "All of us here are", "Our whole team is")
+    for what in ("glad to help", "happy to hear from you", "at your service", "pleased to say so")
+]
 
 
 def script(request):
     """Answer with a checksum of all that matters, which a small model miscalculates."""
+    script.calls += 1
     time.sleep(script.seconds)
+    if request.answers:
+        facts = {
+            id: re.findall(r"\d+|not true|Larkspur", text) for id, text in request.answers.items()
+        }
+        return json.dumps({"worse": [id for id in facts if [*facts.values()].count(facts[id]) < 2]})
     system, *messages = request.body["messages"]
-    pages = re.match(r"Read (\d+) pages", system["content"])
-    if pages and len(messages) // 2 < int(pages[1]):
+    task = system["content"].split()
+    if task[0] == "Tell":
+        opening, closing = random.sample(PLEASANTRIES, 2)
+        return f"{opening} Your code is {request.last}. {closing} Yours, Larkspur"
+    if task[0] == "Read" and len(messages) // 2 < int(task[1]):
         return ToolCall("look_up", {"page": len(messages) // 2 + 1})
-    is_wrong = "mini" in request.body["model"] and not system["content"].startswith("Copy")
-    said = " ".join([system["content"][:30], *(each.get("content") or "" for each in messages)])
+    is_wrong = "mini" in request.body["model"] and task[0] != "Copy."
+    said = " ".join([*task[:3], *(each.get("content") or "" for each in messages)])
     return f"{zlib.crc32(said.encode()) + is_wrong}"
 
 
-script.seconds = 0
+script.seconds = script.calls = 0
 
 
 @dataclass
@@ -84,7 +100,9 @@ class Project:
     def run(self, *words, meanwhile=lambda process: process.stdout.read()):
         """Run Python with these arguments. None if this version has no such command."""
         started = time.perf_counter()
-        model.requests.clear()
+        script.calls, model.requests = 0, deque(maxlen=0)  # a child's peak starts at our memory
+        model.cache.clear()
+        model.invoice.clear()
         with subprocess.Popen(
             [sys.executable, *words],
             cwd=self.folder,
@@ -99,7 +117,7 @@ class Project:
             return None
         assert status == 0, said
         wall = time.perf_counter() - started
-        return Usage(sum(used[:2]), wall, used.ru_maxrss / 1024, len(model.requests))
+        return Usage(sum(used[:2]), wall, used.ru_maxrss / 1024, script.calls)
 
     def command(self, line, **more):
         return self.run("-m", "tracemask", *line.split(), **more)
@@ -193,7 +211,7 @@ def waiting(versions):
     script.seconds = 1
     for version in versions:
         with version.project(2, USUAL) as project:
-            used = project.trim("pipeline", "--workers auto")
+            used = project.trim("desk", "--workers auto")
         share = used.wall / used.calls
         print(f"{version.name}: {used}, which is {share:.3f} of {used.calls} calls in turn")
     script.seconds = 0

@@ -1,4 +1,4 @@
-"""The two apps that speed.py times. The environment gives their size, and the model's address."""
+"""The apps that speed.py times. The environment gives their size, and the model's address."""
 
 import os
 
@@ -48,6 +48,17 @@ def pipeline(question):
     return text
 
 
+@component
+def reply(code):
+    system = {"role": "system", "content": "Tell the customer their code."}
+    return ask([system, {"role": "user", "content": code}])["content"]
+
+
+def desk(question):
+    """Its answer is worded anew each time, and so needs a judge."""
+    return reply(pipeline(question))
+
+
 @component(kind="tool", side_effects=False)
 def look_up(question, page):
     return " ".join(f"Page {page}, line {line}, of {question}." for line in range(15))
@@ -59,8 +70,8 @@ def agent(question):
         {"role": "system", "content": f"Read {SIZE} pages of the case file, then answer."},
         {"role": "user", "content": question},
     ]
-    while (reply := ask(messages, tools=[LOOK_UP])).get("tool_calls"):
+    while (said := ask(messages, tools=[LOOK_UP])).get("tool_calls"):
         found = look_up(question, len(messages) // 2)
-        result = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": found}
-        messages += [reply, result]
-    return reply["content"]
+        result = {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": found}
+        messages += [said, result]
+    return said["content"]

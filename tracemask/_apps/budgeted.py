@@ -72,4 +72,4 @@ class BudgetedRun(OverseenRun):
 
 
 def _paid(span: Span) -> list[Charge]:
-    return [] if span.error else charges_of([span])
+    return [] if span.error else charges_of([span], with_prefixes=False)

@@ -109,7 +109,7 @@ class Recorder:
             # Stored here, since the run would swallow a full disk, as an app's run must.
             self._sink(run.spans)
         run.pay_for_the_rest()
-        bill = charges_of(span for span in run.spans if not span.error)
+        bill = charges_of((span for span in run.spans if not span.error), with_prefixes=False)
         self._dearest = max(self._dearest, bill, key=lambda b: (sum(c.size for c in b), len(b)))
         notice.give([*run.spans, *late])
         return Recorded(

@@ -18,7 +18,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 Count = int | Literal["auto"]
 
-MOST = 16
+MOST = 32
 _AT_FIRST = 8
 _PAUSES = (1, 2, 4, 8, 16, 32)
 """Seconds. Together they outlast a limit that is counted by the minute."""

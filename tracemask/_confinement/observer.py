@@ -24,6 +24,7 @@ import psutil
 from tracemask._confinement.board import NATIVE
 from tracemask._confinement.claims import Claims, Target
 from tracemask._confinement.witness import Report, Witness
+from tracemask._source.untraced import untraced
 
 MOST_SCANNED = 2000
 """Of the entries under the working folder, nearest first."""
@@ -77,7 +78,7 @@ class Observer(Witness):
         self._claims.update(paths)
 
     def restart(self, *, is_urgent: bool) -> None:
-        with self._lock:
+        with self._lock, untraced():
             if is_urgent or time.time() > self._looked_at + _PAUSE_SECONDS:
                 self._changes()
 
@@ -85,7 +86,7 @@ class Observer(Witness):
         return True
 
     def reports(self, *, claims: bool = False) -> list[Report]:
-        with self._lock:
+        with self._lock, untraced():
             changed = self._changes()
         self._claims.update(target.key for target in changed if claims)
         return [Report(NATIVE, t.name) for t in changed if not self._claims.covers(t.key)]

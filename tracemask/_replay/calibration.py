@@ -37,6 +37,8 @@ class Calibrator:
         self._caches_off = CachesOff()
         self._suspects: dict[tuple[str, ...], list[AppCache]] = {}
         """By `_route`, for each skipped step that has been looked into."""
+        self._met: Counter[tuple[str, ...]] = Counter()
+        """By `_route`, the inputs that have been calibrated."""
         self._ever_replayed: set[str] = set()
         self._lock = threading.Lock()
 
@@ -52,7 +54,7 @@ class Calibrator:
         """
         job = self.prepared(job)
         baselines, turns = self._settle(job)
-        if twice and _are_same(turns):
+        if twice and _are_same(turns) and self._may_have_filled_a_cache(turns):
             calibrated = list(map(_calibrated, baselines, turns))
             again = self._repeat(replace(self.prepared(job), baselines=calibrated), turns)
             if _are_same(again) and _skips(again) - _skips(turns):
@@ -63,6 +65,19 @@ class Calibrator:
         if _are_same(turns):
             baselines = list(map(self._with_cached_steps, baselines, turns))
         return baselines, [replace(t, baseline=b) for t, b in zip(turns, baselines, strict=False)]
+
+    def _may_have_filled_a_cache(self, turns: Sequence[Turn]) -> bool:
+        """Whether a second replay could skip a step that these turns ran.
+
+        A recording in this process has filled the caches already. As a small one may have lost
+        that since, each step is still replayed twice on its first few inputs.
+        """
+        routes = {_route(span) for turn in turns for span in turn.recording.spans if is_step(span)}
+        with self._lock:
+            self._met.update(routes)
+            is_new = any(self._met[route] <= _EVERY_INPUT for route in routes)
+        is_warm = all(self._runtime.app.has_recorded(turn.recording.trace_id) for turn in turns)
+        return is_new or bool(self._suspects) or not is_warm
 
     def _repeat(self, job: Job, first: Sequence[Turn]) -> list[Turn]:
         """Replay again, without the writes that `first` really made unless the app needs them."""

@@ -31,6 +31,7 @@ from tracemask_bite_proofs import ScriptedModel, ToolCall
 ROOT = Path(__file__).parents[1]
 RELEASE = "6defc55"
 SMALL, USUAL = 60, 200
+FACTS = re.compile(r"\d+|not true|Larkspur")
 PLEASANTRIES = [
     f"{who} {what}."
     for who in ("We are", "All of us here are", "Our whole team is")
@@ -43,9 +44,7 @@ def script(request):
     script.calls += 1
     time.sleep(script.seconds)
     if request.answers:
-        facts = {
-            id: re.findall(r"\d+|not true|Larkspur", text) for id, text in request.answers.items()
-        }
+        facts = {id: FACTS.findall(text) for id, text in request.answers.items()}
         return json.dumps({"worse": [id for id in facts if [*facts.values()].count(facts[id]) < 2]})
     system, *messages = request.body["messages"]
     task = system["content"].split()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -35,7 +35,12 @@ _FIELD_TYPES: dict[str, type] = {
 }
 
 
-def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
+def encode(
+    spans: Iterable[Span],
+    resource: Mapping[str, Any],
+    attributes: Callable[[Span], Mapping[str, Any]] = attributes_of,
+) -> bytes:
+    """Serialise spans as one OTLP request."""
     request = ExportTraceServiceRequest()
     resource_spans = request.resource_spans.add()
     write_pairs(resource_spans.resource.attributes, resource)
@@ -55,7 +60,7 @@ def encode(spans: Iterable[Span], resource: Mapping[str, Any]) -> bytes:
             message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
             message.status.message = span.error
         pairs = message.attributes
-        for key, value in attributes_of(span).items():
+        for key, value in attributes(span).items():
             if type(value) is not str:
                 _write_value(pairs.add(key=key).value, value)
             elif key in _REPEATED:

@@ -73,7 +73,7 @@ def test_an_endpoint_gets_what_the_spool_would(collector):
     call = Span("0a" * 16, "0c" * 8, "0b" * 8, "m", "model", "call", 2, 3, attributes=attributes)
     call.path, call.input, call.model_calls, call.input_tokens = ("app",), "x" * 100_000, 1, 7
     resource = {"service.version": "2"}
-    endpoints.sender(collector.url)(endpoints.readable([call, root], resource))
+    endpoints.sender(collector.url)(endpoints.encoded([call, root], resource))
     assert collector.spans == list(otlp.decode(otlp.encode([call, root], resource)))
 
 

@@ -9,7 +9,10 @@ import requests
 from google.protobuf.any_pb2 import Any
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 from tracemask._tracing.export import endpoints, over_grpc
 from tracemask._tracing.export.attempts import Failed
@@ -44,7 +47,7 @@ def answering(monkeypatch):
 def test_retry_after_is_read_as_seconds_or_a_date(answering, asked, seconds):
     send = answering(429, {"Retry-After": asked or formatdate(time.time() + 600, usegmt=True)})
     with pytest.raises(Busy) as raised:
-        send(endpoints.readable([span(1)], {}))
+        send(endpoints.encoded([span(1)], {}))
     assert raised.value.seconds == pytest.approx(seconds, rel=0.2)
 
 
@@ -78,7 +81,7 @@ def test_neither_a_flush_nor_the_exit_sends_before_the_receiver_is_ready(seconds
 )
 def test_rejected_spans_count_as_lost(answering, caplog, headers, body, lost):
     send = answering(200, headers, body)
-    outbox = Outbox(Destination(lambda spans: endpoints.readable(spans, {}), send, 30))
+    outbox = Outbox(Destination(lambda spans: endpoints.encoded(spans, {}), send, 30))
     outbox.put([span(1), span(2, 1), span(3, 1)])
     outbox.close()
     assert (outbox.counts.exported, outbox.counts.dropped) == (3 - lost, lost)
@@ -87,7 +90,9 @@ def test_rejected_spans_count_as_lost(answering, caplog, headers, body, lost):
 
 def test_grpc_gives_its_losses_and_its_delay():
     with pytest.raises(Failed) as raised:
-        over_grpc._Stub(SimpleNamespace(Export=lambda: PARTIAL), "there", None).Export()
+        over_grpc._Stub(
+            SimpleNamespace(Export=lambda request: PARTIAL), "there", None, b""
+        ).Export()
     assert raised.value.rejected == 1
     info, detail = RetryInfo(retry_delay={"seconds": 7}), Any()
     detail.Pack(info)
@@ -103,7 +108,9 @@ def test_spans_name_their_provider_and_their_kind_of_error():
         span(2, 1, error="stopped, as the money ran out"),
         span(3, 2, "model", error="HTTP 429", attributes={Attribute.HOST: "api.groq.com"}),
     ]
-    sent = [each.attributes for each in endpoints.readable(spans, {})]
+    [received] = ExportTraceServiceRequest.FromString(endpoints.encoded(spans, {})).resource_spans
+    pairs = (each.attributes for each in received.scope_spans[0].spans)
+    sent = [{pair.key: pair.value.string_value for pair in each} for each in pairs]
     assert [(each.get(Attribute.PROVIDER), each["error.type"]) for each in sent] == [
         ("groq", "KeyError"),
         (None, "_OTHER"),

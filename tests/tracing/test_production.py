@@ -179,6 +179,7 @@ def test_no_request_waits_for_a_stuck_export_and_large_values_fill_the_queue(mon
     monkeypatch.setattr(Spool, "append", lambda *_: (stuck.set(), freed.wait(60)))
     monkeypatch.setattr(outbox, "_MAX_CHARACTERS", 10_000)
     monkeypatch.setattr(outbox, "_BATCH_SPANS", 1)
+    monkeypatch.setattr(outbox, "_LARGEST_BATCH", 1)
     counts = tracemask.instrument()
     inner("")
     assert stuck.wait(60)

@@ -52,9 +52,17 @@ def _is_written_by_user(function: FunctionType) -> bool:
     return is_user_module(function.__globals__.get("__name__") or "builtins")
 
 
-def defined_at(function: Callable[..., Any]) -> str:
+def defined_at(function: Callable[..., Any], trace_id: str = "") -> str:
+    """Return where a function is defined. `trace_id`: the trace in which it is running, if any."""
     code = function.__code__
-    return _defined_at(code.co_filename, code, _working_directory())
+    folder = _directory_of(trace_id) if trace_id else _working_directory()
+    return _defined_at(code.co_filename, code, folder)
+
+
+@lru_cache(maxsize=256)
+def _directory_of(_trace_id: str) -> str:
+    """Asked once a trace. A system call for each span would keep the export's thread waiting."""
+    return _working_directory()
 
 
 @lru_cache(maxsize=4096)

@@ -35,7 +35,7 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
     outer = replaced or around
     location = outer.attributes.get(Attribute.LOCATION) if outer else None
     try:  # noqa: SIM105 (`suppress` costs each span more)
-        location = location if replaced else _location(call, name, location)
+        location = location if replaced else _location(call, name, location, trace_id)
     except Exception:  # the app's objects may raise at a look, and a span can do without
         pass
     if location:
@@ -73,10 +73,10 @@ def _name(call: Call, around: Span | None, path: tuple[str, ...], role: Role) ->
     return name
 
 
-def _location(call: Call, name: str, enclosing: str | None) -> str | None:
+def _location(call: Call, name: str, enclosing: str | None, trace_id: str) -> str | None:
     """Return where in the app's source a component is defined, built or else called."""
     if call.function is not None:
-        return defined_at(call.function)
+        return defined_at(call.function, trace_id)
     made, caller = call.built or call.target, called_at()
     # One model serves many components, so the line that calls it says more.
     if made is None or (caller and call.kind == "model"):

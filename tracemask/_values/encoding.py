@@ -133,6 +133,8 @@ def names_in(value: Any) -> set[str] | None:
 
     Most values are, and have no key that needs a closer look. They are then spared a walk.
     """
+    if type(value) not in (dict, list, str):
+        return None
     names: list[Any] = []
     level, items, characters = [value], 0, 0
     for _ in range(_USUAL_DEPTH):

@@ -53,10 +53,12 @@ _MOST_PARTS = 12
 """How many parts of a word, such as the segments of a path, may come before a key."""
 _LONGEST_CACHED = 256
 _NAME = re.compile(r"[a-z_./-]+")
+_MODULE = re.compile(r"[a-z_.]++:[A-Za-z]")
+"""As in the name of a stored class. Most long words are these, and no key is."""
 
-_PEM_BEGIN = "-----BEGIN "
+PEM_BEGIN = "-----BEGIN "
 _PEM = re.compile(
-    _PEM_BEGIN + r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    PEM_BEGIN + r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:\s|\\++[nrt])*+[\w-]{1,20}+: [\w ,.-]{1,80}+)*+"  # headers, such as the cipher
     r"(?P<body>(?:\s|\\++[nrt])*+(?=[A-Za-z0-9+/]{20})"
     r"(?:[A-Za-z0-9+/=]{8,}+(?:\s|\\++[nrt])*+)++)"
@@ -64,14 +66,16 @@ _PEM = re.compile(
 _PEM_LINE = re.compile(r"\\+[nrt]|(?P<line>[A-Za-z0-9+/=]+)")
 
 
-def long_words(text: str) -> Iterator[Place]:
-    """Yield the places of the runs of 20 or more characters that keys are made of."""
+def long_words(text: str) -> list[Place]:
+    """Return the places of the runs of 20 or more characters that keys are made of."""
     words = text.encode("ascii", "replace").translate(_AS_WORDS)
-    end = 0
+    places, end = [], 0
     while (start := words.find(_LONG_WORD, end)) >= 0:
         end = words.find(b" ", start)
         end = len(words) if end < 0 else end
-        yield start + _escape_length(text, start), end
+        if not _MODULE.match(text, start):
+            places.append((start + _escape_length(text, start), end))
+    return places
 
 
 def _escape_length(text: str, start: int) -> int:
@@ -119,6 +123,6 @@ def private_key_lines(text: str) -> Iterator[Place]:
 
     Each is a secret of its own, so that it reads the same however the line ends are escaped.
     """
-    for block in _PEM.finditer(text) if _PEM_BEGIN in text else ():
+    for block in _PEM.finditer(text):
         lines = _PEM_LINE.finditer(text, *block.span("body"))
         yield from (line.span() for line in lines if line["line"])

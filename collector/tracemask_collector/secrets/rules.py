@@ -163,12 +163,14 @@ def without_formatted_keys(text: str) -> str:
 
     They are found afresh in each text, so the vault need not watch for them.
     """
-    text = _replaced(text, formats.private_key_lines(text))
-    return _replaced(text, _keys_in(text))
+    if formats.PEM_BEGIN in text:
+        text = _replaced(text, formats.private_key_lines(text))
+    words = formats.long_words(text)
+    return _replaced(text, _keys_in(text, words)) if words else text
 
 
-def _keys_in(text: str) -> Iterator[formats.Place]:
-    for start, end in formats.long_words(text):
+def _keys_in(text: str, words: Iterable[formats.Place]) -> Iterator[formats.Place]:
+    for start, end in words:
         if keys := list(formats.keys_in_word(text, start, end)):
             yield from keys
         elif text[start - 1 : start] in " \"':" and _is_named(text, start, end):

@@ -89,8 +89,8 @@ def to_spool(
 
 def to_endpoint(endpoint: str, redactor: Redactor | None, version: str | None) -> Destination:
     """Return the destination that sends traces to an OTLP endpoint."""
-    from tracemask._tracing.export.endpoints import readable, sender
+    from tracemask._tracing.export.endpoints import encoded, sender
 
     return Destination(
-        _encoder(readable, lambda: [redactor], version), sender(endpoint), _ENDPOINT_PATIENCE
+        _encoder(encoded, lambda: [redactor], version), sender(endpoint), _ENDPOINT_PATIENCE
     )

@@ -3,6 +3,9 @@
 Left alone, an exporter retries for a while and then drops the batch, without saying whether a later
 try could work. It also adds the headers that the app has set for its own telemetry. So each is
 given a transport that makes one attempt and reports how it went. The outbox does the retrying.
+
+The transport also holds the batch, in our own encoding, which costs a third of the SDK's. So an
+exporter is only there to read the `OTEL_EXPORTER_OTLP_*` variables, and is given no span.
 """
 
 from __future__ import annotations
@@ -14,60 +17,35 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry import context
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from tracemask._tracing.export.attempts import Failed, Target
-from tracemask._tracing.export.mirror import span_kind
 from tracemask._tracing.export.outbox import Busy, PartlyRejected
 from tracemask._tracing.export.required import agents_providers, required
-from tracemask_collector.conventions import attributes_of, otel_name
+from tracemask_collector import otlp
+from tracemask_collector.conventions import attributes_of
 from tracemask_collector.errors import UsageError
 from tracemask_collector.spans import Attribute, Span
 
 _BY_VARIABLES = "otel"
 _PROTOCOLS = {"http": "http/protobuf", "https": "http/protobuf", "grpc": "grpc", "grpcs": "grpc"}
-_SCOPE = InstrumentationScope("tracemask")
 
 
-def readable(spans: Sequence[Span], resource: Mapping[str, Any]) -> list[ReadableSpan]:
-    """Convert spans to the SDK's `ReadableSpan`s.
+def encoded(spans: Sequence[Span], resource: Mapping[str, Any]) -> bytes:
+    """Serialise a batch, with the attributes that other backends require."""
+    providers = agents_providers(spans)
 
-    They are made without a tracer, so the SDK's sampler and its limits on length do not apply.
-    """
-    shared, providers = Resource(resource), agents_providers(spans)
-    return [
-        ReadableSpan(
-            otel_name(span),
-            _context(span.trace_id, span.span_id),
-            _context(span.trace_id, span.parent_id) if span.parent_id else None,
-            shared,
-            _attributes(span, providers.get(span.span_id)),
-            kind=span_kind(span),
-            status=Status() if span.error is None else Status(StatusCode.ERROR, span.error),
-            start_time=span.start_ns,
-            end_time=span.end_ns,
-            instrumentation_scope=_SCOPE,
-        )
-        for span in spans
-    ]
+    def attributes(span: Span) -> dict[str, Any]:
+        own = attributes_of(span)
+        implied = required(span, providers.get(span.span_id))
+        if added := implied and {key: implied[key] for key in implied if key not in own}:
+            own |= added | {Attribute.INFERRED: tuple(added)}
+        return own
+
+    return otlp.encode(spans, resource, attributes)
 
 
-def _attributes(span: Span, agents_provider: str | None) -> dict[str, Any]:
-    attributes = attributes_of(span)
-    if added := {k: v for k, v in required(span, agents_provider).items() if k not in attributes}:
-        attributes |= added | {Attribute.INFERRED: tuple(added)}
-    return attributes
-
-
-def _context(trace_id: str, span_id: str) -> SpanContext:
-    return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False)
-
-
-def sender(endpoint: str) -> Callable[[Sequence[ReadableSpan]], None]:
+def sender(endpoint: str) -> Callable[[bytes], None]:
     """Return a function that makes one attempt to send a batch of spans to `endpoint`."""
     protocol, target = _by_variables() if endpoint == _BY_VARIABLES else _by_address(endpoint)
     if protocol == "grpc":
@@ -106,14 +84,14 @@ def _by_address(endpoint: str) -> tuple[str, Target]:
     return protocol, Target(url, {"authorization": f"Bearer {token}"} if token else {})
 
 
-def _send(new_exporter: Callable[[], SpanExporter], spans: Sequence[ReadableSpan]) -> None:
+def _send(new_exporter: Callable[[bytes], SpanExporter], batch: bytes) -> None:
     """Export a batch once. Raise `ConnectionError` if a retry could work, else `ValueError`."""
     # An exporter per batch leaves no connection for a forked child to share.
-    exporter = new_exporter()
+    exporter = new_exporter(batch)
     # As the SDK's processors do, or the app's instrumentors would trace the export.
     token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
     try:
-        if exporter.export(spans) is not SpanExportResult.SUCCESS:
+        if exporter.export([]) is not SpanExportResult.SUCCESS:
             raise ValueError("OpenTelemetry's exporter refused the spans, and has logged why")
     except Failed as failed:
         if failed.rejected:

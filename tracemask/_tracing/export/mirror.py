@@ -39,11 +39,11 @@ def start(tracer: Any, span: Span) -> Any:
     # Given at the start, since the conventions let a sampler go by it.
     attributes = {Attribute.PROVIDER: provider_of(span)} if span.kind == "model" else None
     return tracer.start_span(
-        otel_name(span), kind=span_kind(span), attributes=attributes, start_time=span.start_ns
+        otel_name(span), kind=_span_kind(span), attributes=attributes, start_time=span.start_ns
     )
 
 
-def span_kind(span: Span) -> Any:
+def _span_kind(span: Span) -> Any:
     """Return OpenTelemetry's `SpanKind` for a span: client for a model or retriever."""
     kinds = sys.modules["opentelemetry.trace"].SpanKind
     return kinds.CLIENT if span.kind in ("model", "retriever") else kinds.INTERNAL

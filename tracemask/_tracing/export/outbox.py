@@ -23,6 +23,8 @@ from tracemask_collector.spans import Span
 _MAX_SPANS = 20_000
 _MAX_CHARACTERS = 64 * 2**20
 _BATCH_SPANS = 500
+_LARGEST_BATCH = 2000
+"""Of a backlog. In a busy process, each system call of an export waits for the interpreter."""
 _BATCH_CHARACTERS = 2 * 2**20
 _INTERVAL_SECONDS = 1.0
 _MAX_PAUSE_SECONDS = 30.0
@@ -187,9 +189,9 @@ class Outbox:
         """The oldest traces' spans, and the running number of the last."""
         batch: list[Span] = []
         characters, end = 0, self._settled
-        for trace in list(islice(self._waiting, _BATCH_SPANS)):
+        for trace in list(islice(self._waiting, _LARGEST_BATCH)):
             characters += trace.characters
-            if batch and (len(batch) >= _BATCH_SPANS or characters > _BATCH_CHARACTERS):
+            if batch and (len(batch) >= _LARGEST_BATCH or characters > _BATCH_CHARACTERS):
                 break
             batch += trace.spans
             end += 1

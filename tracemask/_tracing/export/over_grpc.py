@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from tracemask._tracing.export import attempts
@@ -25,7 +26,7 @@ _RETRYABLE = (
 )
 
 
-def exporter(target: Target | None) -> SpanExporter:
+def exporter(target: Target | None, batch: bytes) -> SpanExporter:
     """Build a gRPC exporter for `target`, or for what `OTEL_EXPORTER_OTLP_*` say if None."""
     made: Any
     if target is None:
@@ -39,17 +40,18 @@ def exporter(target: Target | None) -> SpanExporter:
             timeout=attempts.REQUEST_SECONDS,
             compression=grpc.Compression.NoCompression,
         )
-    made._client = _Stub(made._client, made._endpoint, target)  # it takes no channel or stub
+    made._client = _Stub(made._client, made._endpoint, target, batch)  # it takes no stub
     return made  # type: ignore[no-any-return]
 
 
 class _Stub:
-    """A wrapper for the exporter's gRPC stub that sets the target's headers and raises `Failed`."""
+    """A wrapper for the exporter's gRPC stub that sends `batch`, and raises `Failed`."""
 
-    def __init__(self, stub: Any, address: str, target: Target | None) -> None:
-        self._stub, self._address, self._target = stub, address, target
+    def __init__(self, stub: Any, address: str, target: Target | None, batch: bytes) -> None:
+        self._stub, self._address, self._target, self._batch = stub, address, target, batch
 
     def Export(self, **call: Any) -> Any:
+        call.update(request=ExportTraceServiceRequest.FromString(self._batch))
         if self._target:
             call.update(metadata=tuple(self._target.headers.items()))
         try:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gzip
 import ssl
 import time
+import zlib
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -24,36 +26,39 @@ from tracemask._tracing.export import attempts
 from tracemask._tracing.export.attempts import Failed, Target
 
 _RETRYABLE = (429, 502, 503, 504)
+_COMPRESSIONS: dict[str, Any] = {"gzip": gzip.compress, "deflate": zlib.compress}
 
 
-def exporter(target: Target | None) -> SpanExporter:
+def exporter(target: Target | None, batch: bytes) -> SpanExporter:
     """Build an HTTP exporter for `target`, or for what `OTEL_EXPORTER_OTLP_*` say if None."""
     if target is None:
-        return OTLPSpanExporter(session=_Session(None))
+        return OTLPSpanExporter(session=_Session(None, batch))
     url = target.url if target.url.path.strip("/") else target.url._replace(path="/v1/traces")
     return OTLPSpanExporter(
         url.geturl(),
         timeout=attempts.REQUEST_SECONDS,
         compression=Compression.NoCompression,
-        session=_Session(target),
+        session=_Session(target, batch),
     )
 
 
 class _Session(requests.Session):
-    """The exporter's HTTP session, which raises `Failed` when an attempt does not succeed.
+    """The exporter's HTTP session, which sends `batch`, and raises `Failed` unless it is taken.
 
     With a target, it drops the headers and certificates that the app set for its own telemetry.
     """
 
-    def __init__(self, target: Target | None) -> None:
+    def __init__(self, target: Target | None, batch: bytes) -> None:
         super().__init__()
-        self._target = target
+        self._target, self._batch = target, batch
         if target:
             self.trust_env = False
             if target.url.scheme == "https":
                 self.mount("https://", _SystemTrust())
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        compress = _COMPRESSIONS.get(str(request.headers.get("Content-Encoding")), bytes)
+        request.prepare_body(compress(self._batch), None)
         if self._target:  # the exporter has applied the app's variables, whatever it was given
             kept = {name: request.headers[name] for name in ("Content-Type", "Content-Length")}
             request.prepare_headers(kept | self._target.headers)

@@ -1,4 +1,25 @@
-"""Code that the OpenAI Agents SDK and Pydantic AI adapters share: agents, tools and guards."""
+"""Code that the OpenAI Agents SDK and Pydantic AI adapters share: agents, tools and guards.
+
+An agent goes by its `name` or, in Pydantic AI, its variable. It lasts until it answers or hands
+off.
+
+- A dropped agent calls no model or tool, and answers with an empty value. A dropped guardrail lets
+  everything pass. One that never fired is `inconclusive`.
+- A replay answers at once, so an agent may outrun a guardrail that runs beside it. A harmless cut
+  can then fail on an input that the guardrail refused.
+- An agent's mask reaches its result, messages, session and stream. A structured output keeps its
+  type.
+- A served tool repeats what it changed in `context` or `deps`, if that is a dict, dataclass or
+  pydantic model. `Agent.as_tool` and output functions run in every replay.
+- A replay works on a copy of the session, which does not trim itself between turns. The Agents
+  SDK's tracing is off. Pydantic AI's spans are marked unsampled, which a sampler such as
+  `always_on` ignores.
+
+A model that asks no known provider, such as `FunctionModel`, runs in every replay and is not
+counted. A replay stops at a `ComputerTool`. Realtime and voice agents have no components, nor has
+`run_stream_sync` in Pydantic AI 1.39. What runs inside `async with agent.run_stream()` counts as
+that agent.
+"""
 
 from __future__ import annotations
 

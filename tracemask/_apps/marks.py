@@ -1,4 +1,8 @@
-"""The files in a store that say what is being recorded: a lock for an app, a mark for an input."""
+"""The files in a store that say what is being recorded: a lock for an app, a mark for an input.
+
+A command that finds another one recording the same app into its store waits, and then uses those
+traces.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Which inputs wrote, or may have written, when they were recorded."""
+"""Which inputs wrote, or may have written, when they were recorded.
+
+A trace may have written if it holds:
+
+- a declared side effect, or a known client's write;
+- an HTTP request to anything but a model, or an undeclared tool that was not seen to only read;
+- traffic that cannot be read;
+- writes that were not watched, as under `instrument`.
+
+A run that is killed leaves no trace. Its input is run again only if the app has other traces, and
+none of them holds any of those.
+"""
 
 from __future__ import annotations
 

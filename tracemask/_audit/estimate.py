@@ -1,4 +1,7 @@
-"""What the rest of an audit would cost, from where its free replays stopped."""
+"""What the rest of an audit would cost, from where its free replays stopped.
+
+It counts every later model call as new, so it runs high for parallel branches.
+"""
 
 from __future__ import annotations
 

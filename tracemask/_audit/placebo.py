@@ -1,4 +1,8 @@
-"""The placebo test, which paraphrases a component's output to see how much only wording matters."""
+"""The placebo test, which paraphrases a component's output to see how much only wording matters.
+
+A paraphrase is written by the model that wrote the text, since a stronger one would change quality
+by itself. It must keep every number, and roughly the length and the words.
+"""
 
 from __future__ import annotations
 

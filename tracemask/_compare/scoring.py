@@ -1,4 +1,17 @@
-"""Giving an answer a score, by whichever scorer the user chose."""
+"""Giving an answer a score, by whichever scorer the user chose.
+
+- A scorer's scale is 0 to 1, widened to hold every score. A crash scores the bottom. In `trim` and
+  `verify`, the lower of the new and the recorded answer is marked, if it is lower by a tenth of the
+  scale. A score that cannot be read is missing, never 0, and with over a tenth missing the effect
+  is unclear.
+- If over 80% of the recorded answers score 0, a loss could hardly show, so no component gets *no
+  measurable gain*. Nor is one listed if unusual inputs scored worse, or a write differed, without
+  it.
+- A judge may be a reasoning model. As an audit's scorer, it draws a warning if it is the app's own
+  model.
+
+A plain help takes 8 inputs, no gain at least 36, and an audit gives up at 300.
+"""
 
 from __future__ import annotations
 

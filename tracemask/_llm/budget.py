@@ -1,4 +1,8 @@
-"""What a run may spend, and what it has spent."""
+"""What a run may spend, and what it has spent.
+
+Money is set aside for each call before it is sent, going by the last call like it. So a run may end
+in the middle, and a reply far longer than those before can still pass the limit.
+"""
 
 from __future__ import annotations
 

@@ -9,6 +9,8 @@ old app and the new are both priced from their prompts, by these rules:
 - Where the provider reported fewer reads than these rules predict, the provider is believed.
 
 A *hit* is the longest prefix of a call's prompt that is in the cache.
+
+A prompt that the provider holds in part, as with `previous_response_id`, keeps its reported counts.
 """
 
 from __future__ import annotations

@@ -2,6 +2,14 @@
 
 A request for a model whose family is not known, or that was read from a framework's own call, keeps
 its settings.
+
+For a GPT, Claude or Gemini model:
+
+- Effort, thinking: The nearest that the new model has, and no higher than before unless it has
+  nothing lower.
+- Output limit: Renamed where needed, and no more than the model writes. It grows by 4,096 if the
+  model must now reason.
+- Temperature, `top_p`, `stop` and the like: Dropped if the model refuses them.
 """
 
 from __future__ import annotations

@@ -1,6 +1,9 @@
 """List prices, from the offline table of genai-prices.
 
 A *seller* is a provider in that table, and a *listing* is a seller with one of its models.
+
+If the user's prices lack cache rates, they get the listed model's ratios. Failing that, a read
+costs a tenth of the input rate, a write 1.25 times, and a write for an hour twice.
 """
 
 from __future__ import annotations

@@ -5,6 +5,11 @@ again. Here a component is believed at once to matter more, since someone may be
 it. That it matters less is believed at once only if the drop is too plain for chance, and
 otherwise after a wait, which doubles with each reversal, as in route flap damping (RFC 2439).
 However the audits err, the alerts on one version grow only as the logarithm of time.
+
+So an alert comes at once for a component that matters more, one that matters less far beyond
+chance, and one that is new after a deploy and not live. A guard that has not fired lately waits
+until all rounds have agreed for a whole window. An inconclusive round raises none, and the verdict
+stands for a window.
 """
 
 from __future__ import annotations

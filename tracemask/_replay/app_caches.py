@@ -3,6 +3,18 @@
 A suspect is any decorator on, or dict written by, a function that led to a skipped step.
 Calibration tries the suspects, and keeps those whose absence brings the step back. None of the
 ways to switch one off touches a file or a server, whatever stands behind the cache.
+
+Around each replay:
+
+- `functools.lru_cache` or `cache`: It is cleared, and stays empty afterwards.
+- A dict that the function writes: It is emptied, and then gets its entries back.
+- Any other decorator, such as `st.cache_data`: It is bypassed, so its store is never touched.
+
+Such replays run one at a time in each process. An input that hit the cache when recorded gets the
+reply of the input that filled it, at no cost.
+
+A step that nothing brings back, or that ran in fewer than three traces, is `unauditable`. Its
+recorded cost stays in the bill.
 """
 
 from __future__ import annotations

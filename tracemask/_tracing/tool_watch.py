@@ -1,4 +1,15 @@
-"""Telling whether a call of an undeclared tool did anything in this process but read."""
+"""Telling whether a call of an undeclared tool did anything in this process but read.
+
+A tool may have acted if it:
+
+- changes the app's variables or, if it is a library's tool, that library's private ones;
+- returns nothing;
+- prints, logs above `debug`, or hands data to a library's object, unless it replies with data
+  alone. Words of its own, as in `f"Refunded {id}"`, may confirm an action.
+
+A call whose result is thrown away, on a lasting object from a library in C or Rust, counts as a
+write, as in `index.add(rows)`.
+"""
 
 from __future__ import annotations
 

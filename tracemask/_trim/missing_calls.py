@@ -3,6 +3,17 @@
 A cache of any kind leaves a call out just as a deletion does. So the call counts as saved only if
 the app's code no longer reaches its step, or if the app has changed and a new process leaves it
 out too.
+
+The first of these that applies decides:
+
+- No code or setting that the app uses has changed: not saved, and a `same` stands with a warning.
+- The app's code no longer reaches the step's function: saved.
+- A new process, which asks no model, leaves the call out too: saved.
+- A new process makes the call, or cannot load the app: not saved, and a `same` becomes `unclear`.
+
+The first two need traces from `record`, `audit` or `trim`, and see only the app's own code. A call
+to another model from the same place, or an agent's loop that its model ends sooner, leaves nothing
+out.
 """
 
 from __future__ import annotations

@@ -7,4 +7,8 @@ The verdicts are *live* (masking it changes outcomes), *dead* (it does not), *re
 component covers for it), *inconclusive* and *unauditable*. Dead and redundant ones are *waste*.
 A component is *quiet* if it is dead, or has changed nothing so far, and *unread* if masking it
 alters no request. To *drop* one empties its output; the *null mask* keeps only its shape.
+
+A saving is the bill with a component less the bill without, so it includes what the component adds
+to later prompts. Time is summed, so parallel steps save less waiting than is shown. Repeats count
+as one input, and so do the turns of a conversation.
 """

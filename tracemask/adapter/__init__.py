@@ -1,4 +1,26 @@
-"""The kit for writing an adapter. See docs/adapters.md."""
+"""The kit for writing an adapter. See docs/adapters.md.
+
+- Declare an adapter: `Adapter`, `Seam`, `Call`, `Parts`. `releases="relay>=2"` limits a seam to the
+  releases that need it.
+- Mask less or more than a call returns: `Shape`, and `Snapshot` for what it changes in a shared
+  state.
+- Take full control of a call: `Seam(wrapper=...)` with `intercept`, or `begin` and its `Frame`.
+- Start a trace cheaply under sampling: `Entry`.
+- Let a model's request be edited: `Seam(dialect=Dialect(...))`, which says where its messages and
+  tools are, or `ModelCall`.
+- Keep a replay from writing: `effect`, `skip_in_replay`, `count_as_outcome`; for a client,
+  `crossing` and `Adapter(is_client=True)`.
+- Account for a driver's traffic in C: `oversight.permitted`, in a `Seam(only_permits=True)`, which
+  needs no probe.
+- Let a tool run again that hands on to a read-only service: `note_read_only_hint`.
+- Hide a transport whose requests a seam has judged: `untraced`.
+- Match a request on more than its arguments: `Call(unstored=...)` with `hidden_inputs`.
+- Keep secrets out: `note_request`, `without_credentials`.
+- Let `verify` see an edit to a served call: `Call(bodies=...)` for what would run, still bound and
+  decorated, and `Call(context=...)` for the app's object that it is passed; `note_file` for a file
+  that it opens.
+- Point at the user's line: `Call(function=user_function(...))`, or `Call(built=...)`.
+"""
 
 from tracemask._llm.bills import Usage
 from tracemask._llm.dialects import DIALECTS, Dialect

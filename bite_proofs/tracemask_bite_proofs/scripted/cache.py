@@ -1,4 +1,13 @@
-"""The providers' prompt caches."""
+"""The providers' prompt caches.
+
+- GPT before 5.6, Gemini from 2.5: Any prefix from the model's minimum, in steps of 128 tokens: 5
+  minutes; 24 hours on GPT-5.5, or if asked.
+- GPT from 5.6: The whole prompt and its explicit breakpoints, for a fee: 30 minutes.
+- Claude: Up to each mark, for a fee. A mark finds an earlier request's within 20 blocks.: 5
+  minutes, or an hour.
+
+A read renews the lifetime.
+"""
 
 from __future__ import annotations
 

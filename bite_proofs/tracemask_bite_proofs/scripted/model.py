@@ -1,4 +1,9 @@
-"""The scripted model: the path of a request through its rules, script, cache and invoice."""
+"""The scripted model: the path of a request through its rules, script, cache and invoice.
+
+A real model's reply is cut short at the request's output limit. `ApiError(in_stream=True)` starts a
+stream, and then sends the error as an event. Time passes only by `clock.advance`. Gemini's explicit
+caches, hosted tools' fees and the Batch API are not imitated.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Putting the app's variables and containers back as they were, after replays with a mask."""
+"""Putting the app's variables and containers back as they were, after replays with a mask.
+
+An object made on first use stays, as does what only a model or retriever changed, or another thread
+whose code changes it by name. A container that both a replay and such a thread change is put back
+whole.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""What a replay does with the HTTP requests of a retriever, model function or tool that it runs."""
+"""What a replay does with the HTTP requests of a retriever, model function or tool that it runs.
+
+- An unchanged request is served.
+- One like a recorded write is withheld and compared, and any other is sent. In a tool, both stop
+  the replay.
+
+A recorded request was a write if it failed, if its reply was empty (no body, `{}` or `null`), or if
+the app never read the reply. A new one is matched with the nearest in the same trace, by method,
+host, path and fields. A read is sent again if its reply set a cookie or had over 256 KiB, or to get
+a model's second answer.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,9 @@
 
 No signal handler is set. Python runs one only between bytecodes of the main thread, so a process
 that is busy in C would no longer end when it is told to.
+
+These cover the workers of Celery, gunicorn and uvicorn, by wrapping `os._exit` and
+`signal.raise_signal`. In a `multiprocessing` pool, each call waits until its trace is out.
 """
 
 from __future__ import annotations

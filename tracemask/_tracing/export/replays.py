@@ -1,4 +1,10 @@
-"""The redaction of what replays produce anew, by the rules that their traces were recorded with."""
+"""The redaction of what replays produce anew, by the rules that their traces were recorded with.
+
+A trace names its patterns, so an audit in another process applies them too. It cannot name a
+function, or a pattern that spells out a letter or a digit, which may hold the private text itself.
+Unless `instrument` has been given those, replays are not stored, and no answer or error message is
+quoted.
+"""
 
 from __future__ import annotations
 

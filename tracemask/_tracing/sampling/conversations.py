@@ -1,4 +1,9 @@
-"""The look-up of `gen_ai.conversation.id`, wherever an app sets it through OpenTelemetry's API."""
+"""The look-up of `gen_ai.conversation.id`, wherever an app sets it through OpenTelemetry's API.
+
+If the id is set during the call, every call pays the full cost of recording, even those that
+sampling then leaves out. Each process records the first call of each entry function, to see when it
+is set.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Checks for a mask that the app got around, through a cache or global that outlives a replay."""
+"""Checks for a mask that the app got around, through a cache or global that outlives a replay.
+
+If a conversation's state travels through the client, or a store that a tool reads, a component
+whose output arrives there is inconclusive. A number, a flag or a text under four characters must
+arrive in a field of its own, and vary. Otherwise its write must be declared with
+`side_effects=True`.
+"""
 
 from __future__ import annotations
 

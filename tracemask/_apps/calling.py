@@ -7,8 +7,6 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -36,7 +34,7 @@ class App:
     def __init__(self, target: Any, name: str | None = None) -> None:
         adapters.prepare()
         adopt_local_installs()
-        self.given = target
+        self.given, self._folder = target, str(Path.cwd())
         self.entry = identity(target)
         runners = (a.runner(target) for a in adapters.adapters().values() if a.runner)
         self._function: Callable[..., Any] = next(filter(None, runners), target)
@@ -74,7 +72,7 @@ class App:
         if not run.replaying:
             _recorded_by[run.trace_id] = self._fingerprint
         run.is_ours = run.root_attributes[Attribute.WATCHED] = True
-        folder = started_in.set(str(Path.cwd()))
+        folder = started_in.set(self._folder)
         root = Frame(self.call(input), run, None)
         try:
             with as_root(root), root:
@@ -165,36 +163,38 @@ def settled(result: Any) -> Any:
 def wait_for(awaitable: Awaitable[Any]) -> Any:
     """Await from synchronous code, even where a loop is already running, as in a notebook."""
 
-    outcome: Future[Any] = Future()
+    outcome: list[Any] = []
     tasks: list[asyncio.Task[None]] = []
+    done = threading.Lock()
+    done.acquire()
 
     async def settle() -> None:
         try:
             if run := active_run():
                 run.enter_thread()
-            outcome.set_result(await awaitable)
+            outcome[:] = await awaitable, None
         except BaseException as error:  # a SystemExit would otherwise stop the shared loop
-            outcome.set_exception(error)
+            outcome[:] = None, error
+        done.release()
 
     with _loop_lock:
         loop, thread = _event_loop()
     # `run_coroutine_threadsafe` takes more turns of the loop, each a stop for the supervisor.
     loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(settle())))
     try:
-        while not outcome.done():
-            # In short waits, so that a deadline can interrupt this thread.
-            with suppress(TimeoutError):
-                outcome.exception(timeout=0.25)
+        while not done.acquire(timeout=0.25):
+            pass  # in short waits, so that a deadline can interrupt this thread
     except Abort:
         if not free_loop(loop, thread):
             _event_loop.cache_clear()
         raise
     finally:
-        if not outcome.done():
+        if not outcome:
             loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-    if (error := outcome.exception()) is not None:
+    result, error = outcome
+    if error is not None:
         raise error
-    return outcome.result()
+    return result
 
 
 _loop_lock = threading.Lock()

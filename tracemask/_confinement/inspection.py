@@ -55,7 +55,7 @@ class Inspected:
         return Target.file(path, self._link("cwd"))
 
     def status(self, descriptor: int) -> os.stat_result:
-        return Path(f"{self._folder}/fd/{_int(descriptor)}").stat()
+        return os.stat(f"{self._folder}/fd/{_int(descriptor)}")  # noqa: PTH116 (a Path is slow)
 
     def mapped_file(self, address: int) -> str | None:
         """The file that changes with the memory at this address, if one does."""
@@ -111,7 +111,7 @@ class Inspected:
         return Target(name, link) if name and not (is_accepted and is_native) else None
 
     def _link(self, name: str) -> str:
-        return str(Path(self._folder, name).readlink())
+        return os.readlink(f"{self._folder}/{name}")  # noqa: PTH115
 
     def _reader(self, pipe: str) -> tuple[str | None, bool]:
         """Name the program that reads a pipe, or None if only this process does.

@@ -6,6 +6,7 @@ import errno
 import json
 import mmap
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -81,7 +82,7 @@ class Policy:
         if call.kind in ("descriptor", "map"):
             is_permitted = state & (_PERMITS_ALL | bits.CLAIMS) == _PERMITS_ALL
             if not is_permitted and (call.kind != "map" or _is_shared_for_writing(given)):
-                yield from self._written(call, given, is_native=not state & bits.PYTHON)
+                yield from self._written(call, given, state)
         elif call.kind in ("open", "make", "path"):
             yield from map(process.file, self._changed_paths(thread, call, given))
         elif call.kind == "sync":
@@ -97,11 +98,13 @@ class Policy:
             if not is_thread and not self._board.vouched[thread] & bits.NEXT_PROGRAM:
                 yield _PROCESS
 
-    def _written(self, call: Syscall, given: Sequence[int], *, is_native: bool) -> Iterator[Target]:
+    def _written(self, call: Syscall, given: Sequence[int], state: int) -> Iterator[Target]:
         """Yield what a call on a descriptor would change."""
         process, descriptor = self._process, given[call.places[0] or 0] & 0xFFFFFFFF
         status = process.status(descriptor)
         if descriptor < bits.DESCRIPTORS and self._board.inodes[descriptor] == status.st_ino:
+            return
+        if stat.S_ISSOCK(status.st_mode) and state & (bits.MAY_SEND | bits.CLAIMS) == bits.MAY_SEND:
             return
         if call.name == "ftruncate" and given[1] == status.st_size:
             return
@@ -110,7 +113,7 @@ class Policy:
             peer = process.peer_at(given[4], given[5])
         elif call.name in ("sendmsg", "sendmmsg"):
             peer = process.peer_at(*(process.number_at(given[1] + field) for field in (0, 8)))
-        if target := process.target(descriptor, status, peer, is_native=is_native):
+        if target := process.target(descriptor, status, peer, is_native=not state & bits.PYTHON):
             yield target
 
     def _changed_paths(self, thread: int, call: Syscall, given: Sequence[int]) -> list[str]:

@@ -52,10 +52,15 @@ class Processor:
         if not is_entering:
             self.put_back(thread)
 
-    def put_back(self, thread: int) -> None:
-        """Give a thread its own affinity again, if it was moved."""
-        if affinity := self._moved.pop(thread, None):
-            _set_affinity(thread, _SIZE, affinity)
+    def put_back(self, *threads: int) -> None:
+        """Give each of these threads its own affinity again, if it was moved."""
+        for thread in threads:
+            if affinity := self._moved.pop(thread, None):
+                _set_affinity(thread, _SIZE, affinity)
+
+    def forget(self, thread: int) -> None:
+        """Forget a thread that may have ended within a call, since another may get its id."""
+        self._moved.pop(thread, None)
 
     def _affinity(self, thread: int) -> bytes:
         return self._read.raw if _get_affinity(thread, _SIZE, self._read) == 0 else b""

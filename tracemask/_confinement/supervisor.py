@@ -101,35 +101,34 @@ class Supervisor:
             self._board.traced[thread] = True
         if state & WATCHED:
             self._was_busy, self._idle_stops[thread] = True, 0
-            if number == _AT_A_SYSCALL:
-                is_entering = ptrace.is_entering(thread)
-                call = self._judge(thread, state, is_entering=is_entering)
-                # Python's threads take turns anyway, but native ones may work side by side.
-                if state & PYTHON and not (call and call.kind in _NEED_THEIR_AFFINITY):
-                    self._processor.resume(thread, is_entering=is_entering)
-                    return
-        self._processor.put_back(thread)
-        if not state & WATCHED:
+        else:
             self._idle_stops[thread] += 1
             if self._idle_stops[thread] > _IDLE_STOPS and self._let_go(thread, passed_on):
                 return
+        if number == _AT_A_SYSCALL:
+            is_entering = ptrace.is_entering(thread)
+            call = self._syscalls.get(ptrace.number_or_result()) if is_entering else None
+            if state & WATCHED and call:
+                self._judge(thread, state, call)
+            elif state & WATCHED and not is_entering and thread in self._policy.opening:
+                self._policy.opened(thread, ptrace.number_or_result())
+            if call and call.kind in _NEED_THEIR_AFFINITY:
+                self._processor.put_back(*self._threads)  # as it may concern another thread
+            elif state & PYTHON:  # these take turns anyway, but native ones may work side by side
+                self._processor.resume(thread, is_entering=is_entering)
+                return
+        self._processor.put_back(thread)
         if event == _STOP_EVENT and number in _JOB_CONTROL:
             ptrace.stay_stopped(thread)
         else:
             ptrace.resume(thread, passed_on)
 
-    def _judge(self, thread: int, state: int, *, is_entering: bool) -> Syscall | None:
-        """Judge the call that a thread is entering, and return it if it is a listed one."""
-        policy, call = self._policy, None
-        if not is_entering:
-            if thread in policy.opening:
-                policy.opened(thread, ptrace.number_or_result())
-        elif call := self._syscalls.get(ptrace.number_or_result()):
-            if error := policy.refusal(thread, state, call, ptrace.arguments()):
-                ptrace.refuse(thread, error)
-            if call.kind in ("clone", "program"):
-                self._board.vouched[thread] &= ~NEXT_PROGRAM
-        return call
+    def _judge(self, thread: int, state: int, call: Syscall) -> None:
+        """Judge the call that a thread is entering."""
+        if error := self._policy.refusal(thread, state, call, ptrace.arguments()):
+            ptrace.refuse(thread, error)
+        if call.kind in ("clone", "program"):
+            self._board.vouched[thread] &= ~NEXT_PROGRAM
 
     def _let_go(self, thread: int, passed_on: int) -> bool:
         """Detach from an idle thread, unless a run that needs it begins just now."""
@@ -139,6 +138,7 @@ class Supervisor:
         if not states[thread] & PYTHON:
             traced[NATIVE] = False  # before the state is read, as the parent does the reverse
         if is_idle := not (states[thread] or states[NATIVE]) & WATCHED:
+            self._processor.put_back(thread)
             ptrace.detach(thread, passed_on)
             self._forget(thread)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [ATTACH])
@@ -146,6 +146,7 @@ class Supervisor:
 
     def _forget(self, thread: int) -> None:
         self._threads.discard(thread)
+        self._processor.forget(thread)
         self._idle_stops.pop(thread, None)
         self._policy.opening.pop(thread, None)
         self._board.traced[thread] = False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import Counter
 from contextvars import Context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +36,8 @@ class ThreadTable:
         self.witness: Witness | None = None
         self.runs: list[Any] = []
         """Each has the `bits` of its threads, and those threads as the keys of `frames`."""
-        self.permits: dict[int, Counter[Permit]] = {}
+        self.permits: dict[int, dict[Permit, int]] = {}
+        """By thread, how many times it holds each."""
         self.python_threads: set[int] = set()
         self._foreign: set[int] = set()
         """The native threads that have called into Python. They stay watched like the rest."""

@@ -15,9 +15,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_bits.seed)
 
 
-def trace_id() -> str:
+def trace_id(*, is_replay: bool = False) -> str:
     # The process id tells apart the children of a server that forks without Python's hooks.
-    return f"{_bits.getrandbits(128) ^ os.getpid() << 96:032x}"
+    # A replay runs in none, and asking would stop it for the supervisor.
+    return f"{_bits.getrandbits(128) ^ (0 if is_replay else os.getpid()) << 96:032x}"
 
 
 def span_id() -> str:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import mmap
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -200,8 +199,9 @@ def grant(permit: Permit) -> Callable[..., None]:
 
     def count(step: int) -> None:
         with _process.lock:
-            held = permits.pop(thread, Counter()) + Counter({permit: step})
-            if held:
+            held = permits.pop(thread, {})
+            held = held | {permit: held.get(permit, 0) + step}
+            if held := {each: times for each, times in held.items() if times > 0}:
                 permits[thread] = held
             _process.publish(thread)
 

@@ -108,8 +108,8 @@ class Places:
         while self._waiting:
             while self._waiting:
                 value, is_near = self._waiting.popleft()
-                if type(value) not in ATOMS and id(value) not in self._seen:
-                    self._seen[id(value)] = value
+                if type(value) not in ATOMS and (key := id(value)) not in self._seen:
+                    self._seen[key] = value
                     self._visit(value, is_near)
             # A method that has just been found may name more attributes of an earlier object.
             names, done = self._scanned

@@ -94,7 +94,7 @@ class Run:
     rollout: ClassVar[Rollout | None] = None
 
     def __init__(self, sink: Sink, entry: object = None) -> None:
-        self.trace_id = ids.trace_id()
+        self.trace_id = ids.trace_id(is_replay=self.replaying)
         self.entry = entry
         self.spans: list[Span] = []
         self.root_attributes: dict[str, Any] = {}

@@ -52,24 +52,21 @@ class StoredAnswers:
             replies = recording.replies(request)
         else:
             replies = self._paid.to(request, recording.keys, variant)
-        unused = [
-            reply
-            for reply in replies
-            if reply.span_id not in self._used
-            and (reply.span_id in recording.fell_back or not is_failure(reply, frame.call.shape))
-        ]
-        if not unused:
-            return None
         context = span.attributes.get(Attribute.CONTEXT)
-        reply = min(
-            unused,
-            key=lambda r: (
-                r.name != span.name,
-                r.path != span.path,
-                r.input != span.input,
-                r.attributes.get(Attribute.CONTEXT) != context,
-            ),
-        )
+        unused = [reply for reply in replies if reply.span_id not in self._used]
+        if unused[1:]:
+            unused.sort(
+                key=lambda r: (
+                    r.name != span.name,
+                    r.path != span.path,
+                    r.input != span.input,
+                    r.attributes.get(Attribute.CONTEXT) != context,
+                )
+            )
+        shape = frame.call.shape
+        sound = (r for r in unused if r.span_id in recording.fell_back or not is_failure(r, shape))
+        if (reply := next(sound, None)) is None:
+            return None
         if not self._runtime.settings.has_side_effects(span) and self._must_run(reply):
             return None
         self._used.add(reply.span_id)

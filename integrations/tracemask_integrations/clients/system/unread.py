@@ -51,6 +51,7 @@ _FILE_EVENTS = {  # where each has the paths that it changes, and the folder tha
     "open": ([0], None),
 }
 _PROGRAM_EVENTS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1}
+_EVENTS = {*_FILE_EVENTS, *_PROGRAM_EVENTS, "mmap.__new__", "builtins.input", "os.fork"}
 
 _served_at: set[object] = set()
 """The ports of this process's own servers, such as a scripted model. Their replies are no run's."""
@@ -68,6 +69,8 @@ def watch() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EVENTS:  # as most are: each call of `id` is one
+        return
     if event in _FILE_EVENTS:
         _on_file(event, arguments)
     elif event in _PROGRAM_EVENTS:

@@ -11,6 +11,8 @@ from tracemask._tracing.overseen import OverseenRun
 from tracemask._tracing.runs import Frame, Sink
 from tracemask_collector.spans import Span
 
+CUT_SHORT = "stopped, as"
+"""How the error of a recording begins that the limit has ended."""
 _MOST_BYTES_PER_TOKEN = 16
 """Of a request as JSON. A first call is refused only if it surely passes the limit."""
 

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tracemask._apps.budgeted import BudgetedRun, Precedents
+from tracemask._apps.budgeted import CUT_SHORT, BudgetedRun, Precedents
 from tracemask._apps.calling import App
 from tracemask._apps.cases import Case
 from tracemask._apps.marks import Marks
@@ -105,7 +105,7 @@ class Recorder:
                 background.wait_for(run.background)
             failure = None if error is None else describe_error(error)
             if run.is_cut_short:  # whatever the app made of that, it is not its answer
-                failure = run.spans[-1].error = f"stopped, as {self._budget.out_of_money}"
+                failure = run.spans[-1].error = f"{CUT_SHORT} {self._budget.out_of_money}"
             # Stored here, since the run would swallow a full disk, as an app's run must.
             self._sink(run.spans)
         run.pay_for_the_rest()

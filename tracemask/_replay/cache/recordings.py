@@ -13,6 +13,7 @@ from itertools import pairwise
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
+from tracemask._apps.budgeted import CUT_SHORT
 from tracemask._apps.cases import Case
 from tracemask._llm.bills import Charge, charges_of
 from tracemask._llm.faults import fell_back, unrecovered_outage
@@ -255,6 +256,8 @@ class Recording:
         """Why no replay of this trace can be evidence, if that is plain from the trace."""
         if self.why_outdated:
             return self.why_outdated
+        if (self.root.error or "").startswith(CUT_SHORT):
+            return "the spending limit ended its recording"
         if self.root.error is not None:
             return f"the app raised {self.root.error.partition(':')[0]} when it was recorded"
         if (problem := self.root.unreplayable or "").startswith("its input"):

@@ -107,7 +107,7 @@ def test_the_help_desk(model, monkeypatch):
     assert found.saving >= 0.9 * found.best_saving
     assert found.plan.saving == pytest.approx(found.saving, abs=0.05)
     assert found.points_lost < 5
-    assert found.recordings < 5.1  # the aim is 5; docs/measurements.md has the miss
+    assert found.recordings < 5
     assert list(benchmark.verdicts(found.build, "store").values()) == ["same", *["different"] * 3]
 
 

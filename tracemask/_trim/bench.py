@@ -24,6 +24,7 @@ _FALSE_WITNESS = 0.00005
 """On each input, the chance that noise alone may pass for a broken answer."""
 _MOST_REPEATS = 4
 _FALSE_ALARM = 0.01
+_WAVES = (1, 3, 6)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Harm:
     odd: Sequence[Seen]
     tried: Sequence[Input] = ()
     """Empty if the one odd answer comes every time. Otherwise there are too many among these."""
+    is_everywhere: bool = False
+    """It showed on each of several inputs."""
 
 
 class Bench:
@@ -107,11 +110,25 @@ class Bench:
 
     def harm(self, cuts: Cuts, inputs: Sequence[Input], sample: int = 0) -> Harm | None:
         """Look for a harm. It stops at the first sign, so put the likeliest inputs first."""
-        harm = self._first_sign(cuts, inputs, sample)
+        harm = self._everywhere(cuts, inputs, sample) or self._first_sign(cuts, inputs, sample)
         if harm and harm.tried:  # so many looks at a rate give false alarms, and each costs a cut
             again = self._first_sign(cuts, inputs, sample + _MOST_REPEATS)
             return again and harm
         return harm
+
+    def _everywhere(self, cuts: Cuts, inputs: Sequence[Input], sample: int) -> Harm | None:
+        """The harm, if it shows on all of the first few inputs.
+
+        Most harmful cuts are that plain. Repeats of one input would show it too, but those must
+        take turns, and need controls.
+        """
+        if len(inputs) < _WAVES[-1] or self.noise ** _WAVES[-1] > _FALSE_WITNESS:
+            return None
+        for count in _WAVES:
+            seen = self.see_all(cuts, inputs[:count], sample)
+            if not all(each.is_odd and each.may_vary for each in seen):
+                return None
+        return Harm(seen[:1], is_everywhere=True)
 
     def _first_sign(self, cuts: Cuts, inputs: Sequence[Input], sample: int) -> Harm | None:
         odd: list[Seen] = []

@@ -179,13 +179,15 @@ class Search:
 
     def _is_sure(self, harm: Harm, cuts: Cuts) -> bool:
         """Whether it comes every time on its input. A few times running may still be chance."""
+        if harm.is_everywhere:
+            return True
         seen = harm.odd[0]
         samples = range(self.sample, self.sample + (_SURE if seen.may_vary else 1))
         return not harm.tried and all(self.bench.see(cuts, seen.input, n).is_odd for n in samples)
 
     def screening(self, cuts: Cuts) -> list[Input]:
         """The few inputs to screen these cuts on. Those that earlier cuts broke come first."""
-        waiting = [*self._witnesses[-2:][::-1], *self.inputs]
+        waiting = dict.fromkeys([*self._witnesses[-2:][::-1], *self.inputs])
         touched = (islice((i for i in waiting if self.touches(cut, i)), _SCREEN) for cut in cuts)
         return list(dict.fromkeys(input for inputs in touched for input in inputs))
 

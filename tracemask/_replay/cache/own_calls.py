@@ -117,9 +117,11 @@ class OwnCalls:
         except Exception as error:
             first_line = describe_error(error).partition("\n")[0]
             failure = f"the {self._role} {speaker.model} is not answering ({first_line})"
-            self._failures.setdefault(speaker, []).append(failure)
+            (failures := self._failures.setdefault(speaker, [])).append(failure)
             self.last_failure = failure
-            raise Unanswered(failure) from error
+            # Calls that run side by side have all begun before the first of them fails.
+            is_down = len(failures) > _FAILURES_BEFORE_GIVING_UP
+            raise (CannotAsk if is_down else Unanswered)(failure) from error
         self._failures.pop(speaker, None)
         if usage.input_tokens is None or usage.output_tokens is None:
             sent, received = (len(text) // LETTERS_PER_TOKEN for text in (prompt, reply))

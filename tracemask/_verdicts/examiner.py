@@ -85,13 +85,16 @@ class Examiner:
         return None
 
     def together(
-        self, findings: Findings, weigh: Callable[[Finding], Finding] | None = None
+        self,
+        findings: Findings,
+        weigh: Callable[[Finding], Finding] | None = None,
+        breaking: Engine | None = None,
     ) -> tuple[Findings, Joint, NameSet]:
         """Run the checks that follow masking each component alone, which settle every `dead`.
 
         Return the findings, and what the removal plan needs: the `Joint`, and the cheapest set that
         must stay for the groups' sake. `weigh` adds a scorer's objections to a component that seems
-        to do nothing.
+        to do nothing. `breaking` is another engine, with which to look for fallbacks.
         """
         engine = self.engine
         self.enter("Masking the quiet components together")
@@ -112,7 +115,7 @@ class Examiner:
         findings = with_objections(findings, grouped)
         findings = with_objections(findings, read_for_content(findings))
         self.enter("Looking for fallbacks")
-        fallbacks = list(find_fallbacks(engine, findings))
+        fallbacks = list(find_fallbacks(breaking or engine, findings))
         unsure = [each for each in fallbacks if each.code in UNSURE]
         findings = with_objections(findings, (each for each in fallbacks if each not in unsure))
         self.enter("Reading the code")

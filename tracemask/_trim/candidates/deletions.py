@@ -42,11 +42,17 @@ class Deletions:
         inputs: Sequence[Input],
         target: str | None,
     ) -> None:
-        """Run an audit that makes no model call. `target` is how a new process loads the app."""
-        self._examiner = examiner = replace(examiner, engine=examiner.engine.for_free())
+        """Run an audit that calls a model only to tell a fallback from waste.
+
+        `target` is how a new process loads the app.
+        """
+        paying = examiner.engine
+        self._examiner = examiner = replace(examiner, engine=paying.for_free())
         self._steps, self._inputs = steps, inputs
         self._alone = examiner.each_alone()
         findings, joint, cover = examiner.together(self._alone)
+        if any(map(_may_only_be_a_fallback, findings.values())):
+            findings, joint, cover = examiner.together(self._alone, breaking=paying)
         findings = choose(examiner.ledger, findings, joint, cover)
         if chosen := [name for name, finding in findings.items() if finding.could_go]:
             findings = with_objections(findings, rehearse(joint, chosen, target))
@@ -223,6 +229,11 @@ def _awaits_a_model(finding: Finding) -> bool:
     trials = (seen.trial for seen in finding.observations)
     is_asked = any(trial.status == "budget" or trial.sampled for trial in trials)
     return is_asked and not finding.could_go
+
+
+def _may_only_be_a_fallback(finding: Finding) -> bool:
+    """Return whether all that holds a component is not knowing what follows another's failure."""
+    return {o.code for o in finding.objections if o.implies == "held"} == {"fallback_unchecked"}
 
 
 def _calls(name: str, input: Input) -> list[Span]:

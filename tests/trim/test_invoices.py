@@ -1,6 +1,7 @@
 """What `trim`, `audit` and `verify` promise, beside the invoice of a provider that caches."""
 
 from http import HTTPStatus
+from itertools import starmap
 
 import httpx
 import pytest
@@ -9,10 +10,13 @@ from trim_kit import WIDE, made, order_in
 
 import tracemask
 from tracemask import component
+from tracemask._interventions.cuts import WithoutPassage
 from tracemask._llm.bills import charges_of
 from tracemask._llm.caching import CacheModel
 from tracemask._llm.prices import Rates
+from tracemask._llm.request import Message, ModelRequest
 from tracemask._replay.api import open_store
+from tracemask._trim.candidates.marks import options
 from tracemask_bite_proofs import ToolCall
 
 ORDERS = [f"order {number}" for number in range(100, 116)]
@@ -112,6 +116,35 @@ def test_marks_that_pay_only_in_busy_traffic_are_read_first_unless_production_is
         app(order)
     tracemask.uninstrument()
     assert [(cut.kind, cut.read_first) for cut in trimmed(app).cuts] == [("cache", False)]
+
+
+@pytest.mark.parametrize("is_one_message", [True, False])
+def test_a_mark_moves_back_when_the_passage_that_it_follows_is_cut(model, claude, is_one_message):
+    aside = f"Of our past {words('p', 1200)}."
+
+    def app(order, is_cut=False):
+        fixed = RULES if is_cut else f"{RULES}\n\n{aside}"
+        tail = f"\n\nThis is about {order}."
+        if is_cut:
+            blocks = [{"type": "text", "text": fixed} | MARK, {"type": "text", "text": tail}]
+            return claude(blocks, "Well?")
+        return claude(fixed + tail, "Well?") if is_one_message else claude(RULES, aside + tail)
+
+    plan = trimmed(app)
+    assert {cut.kind for cut in plan.cuts} == {"cache", "section"}
+    assert plan.saving == saved(model, app, lambda order: app(order, is_cut=True))
+    assert "fixed" not in plan.to_markdown()
+
+
+def test_a_mark_after_a_whole_message_stays_off_what_varies_when_a_message_is_cut():
+    def request(order):
+        texts = [("system", "Be kind."), ("user", "Some rules."), ("user", order)]
+        return ModelRequest("claude-sonnet-4-6", tuple(starmap(Message, texts)), api="anthropic")
+
+    marks = options([request("Apples"), request("Pears")], is_direct=True)[0]
+    for passage, kept in [("Be kind.", "Some rules."), ("Some rules.", "Be kind.")]:
+        sent = marks.apply(WithoutPassage(passage).apply(request("Plums")))
+        assert [each.text for each in sent.messages if each.cache_marks] == [kept]
 
 
 def test_marks_that_the_endpoint_ignores_are_not_advised(model, claude, monkeypatch):

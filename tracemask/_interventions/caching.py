@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, Literal
 
 from tracemask._interventions.intervention import RequestEdit
+from tracemask._llm.clauses import digests, known_start
 from tracemask._llm.models import facts_of
 from tracemask._llm.request import CacheMark, Message, ModelRequest
 
@@ -41,6 +44,8 @@ class Cache(RequestEdit):
     whole: Literal["request", "message"] | None = None
     """Where the mark goes that caches the whole prompt, for the next call of a conversation."""
     key: str | None = None
+    fixed: tuple[int, ...] = field(default=(), repr=False)
+    """Digests of the prefix's clauses, which find its end once other edits have shortened it."""
 
     def apply(self, request: ModelRequest) -> ModelRequest:
         if self.key:
@@ -48,16 +53,35 @@ class Cache(RequestEdit):
         if (mark := mark_for(request)) is None or not request.messages:
             return request
         tools, messages = list(request.tools), list(request.messages)
-        if self.after == TOOLS and tools:
+        after, until = self._end_of_prefix(messages)
+        if after == TOOLS and tools:
             tools[-1] = replace(tools[-1], cache_mark=tools[-1].cache_mark or mark)
-        elif self.after is not None and 0 <= self.after < len(messages):
-            messages[self.after] = _marked(messages[self.after], mark, self.until)
+        elif after is not None and 0 <= after < len(messages):
+            messages[after] = _marked(messages[after], mark, until)
         if self.whole == "message":
             messages[-1] = _marked(messages[-1], mark)
         marked = replace(request, tools=tuple(tools), messages=tuple(messages))
         if self.whole == "request":
             marked = replace(marked, cache_mark=request.cache_mark or mark)
         return marked if _are_marks_taken(marked) else request
+
+    @cached_property
+    def _fixed(self) -> frozenset[int]:
+        return frozenset(self.fixed)
+
+    def _end_of_prefix(self, messages: Sequence[Message]) -> tuple[int | None, str]:
+        """`after` and `until`, for as much of the fixed prefix as these messages still have."""
+        if self.after is None or not self.fixed:
+            return self.after, self.until
+        fixed = self._fixed
+        for place, message in reversed(list(enumerate(messages[: self.after + 1]))):
+            if self.until and self.until in message.text:
+                return place, self.until
+            if self.until and (start := known_start(message.text, fixed)):
+                return place, start
+            if not self.until and not fixed.isdisjoint(digests(message.text)[:1]):
+                return place, ""
+        return TOOLS, ""
 
 
 def _marked(message: Message, mark: CacheMark, until: str = "") -> Message:

@@ -217,11 +217,13 @@ def offered() -> list[str]:
 def written(edit: Edit) -> str:
     """Spell an edit as `--mask` takes it, for a command in a report.
 
-    One that users do not write gets its fields as JSON.
+    One that users do not write gets its fields as JSON, but for those that matter only beside
+    other edits, which its `repr` leaves out too.
     """
     if edit in SHORT_NAMES or (edit.usage and "=" not in str(edit)):
         return str(edit)
-    own = TypeAdapter(type(edit)).dump_json(edit, exclude_defaults=True).decode()
+    shown = {each.name for each in fields(edit) if each.repr}
+    own = TypeAdapter(type(edit)).dump_json(edit, include=shown, exclude_defaults=True).decode()
     # = ends a component's name, and < opens a tag wherever the command is pasted.
     own = own.replace("=", r"\u003d").replace("<", r"\u003c")
     return f"{type(edit).__name__.lower()}({own})"

@@ -88,8 +88,6 @@ class Checks:
         own = cuts[self.search.fixed :]
         if unused := [cut for cut in own if acted.isdisjoint(cut.interventions)]:
             return unused
-        if spoiling := [cut for cut in own if any(map(cut.removes_mark_of, cuts))]:
-            return spoiling  # once cached, the text costs little
         savings = zip(cuts, results.savings(cuts, seen, self.measure), strict=True)
         return [cut for cut, saving in savings if saving < LEAST_SAVING and cut in own]
 

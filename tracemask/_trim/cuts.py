@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tracemask._experiments.corpus import Input
-from tracemask._interventions.caching import Cache
 from tracemask._interventions.intervention import Intervention, RequestEdit
 from tracemask._llm.bills import Charge, Prices
 from tracemask._llm.caching import Bill, CacheModel
@@ -64,12 +63,6 @@ class Cut:
     @property
     def changes_no_token(self) -> bool:
         return all(each.edit.changes_no_token for each in self.interventions)
-
-    def removes_mark_of(self, other: Cut) -> bool:
-        """Whether it takes out the text after which the other puts a cache mark."""
-        edits = (each.edit for each in other.interventions if each.target in self.shares)
-        ends = (edit.until.strip() for edit in edits if isinstance(edit, Cache) and edit.until)
-        return self.kind == "section" and any(end in str(self.value) for end in ends)
 
     def worth(self, costs: Mapping[str, float]) -> float:
         """Estimate what it saves, given the cost of each model step."""

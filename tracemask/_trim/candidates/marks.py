@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from tracemask._experiments.corpus import Input
@@ -12,6 +13,7 @@ from tracemask._experiments.engine import Engine
 from tracemask._interventions.caching import TOOLS, Cache, mark_for
 from tracemask._interventions.intervention import Intervention
 from tracemask._llm import fixed_text
+from tracemask._llm.clauses import digests
 from tracemask._llm.dialects import DIALECTS, rewritten
 from tracemask._llm.models import facts_of
 from tracemask._llm.request import ModelRequest
@@ -43,10 +45,10 @@ def options(requests: Sequence[ModelRequest], *, is_direct: bool) -> list[Cache]
     if mark_for(first) is None:
         return []
     shared = fixed_text.shared_messages(requests)
-    places = [Cache(shared - 1)] if shared else [Cache(TOOLS)] * bool(first.tools)
+    places = [_after_prefix(first, shared - 1)] if shared else [Cache(TOOLS)] * bool(first.tools)
     texts = [each.messages[shared].text for each in requests if len(each.messages) > shared]
     if len(texts) == len(requests) and (until := fixed_text.end_of_shared_start(texts)):
-        places.append(Cache(shared, until))
+        places.append(_after_prefix(first, shared, until))
     if len(first.messages) > shared + 1:  # it varies, but another step may send it too
         places.append(Cache(len(first.messages) - 2))
     facts = facts_of(first.model)
@@ -54,6 +56,13 @@ def options(requests: Sequence[ModelRequest], *, is_direct: bool) -> list[Cache]
         return places
     whole = Cache(whole="request" if is_direct and first.api == "anthropic" else "message")
     return [*places, whole, *(replace(each, whole=whole.whole) for each in places)]
+
+
+def _after_prefix(request: ModelRequest, after: int, until: str = "") -> Cache:
+    """The mark that ends a fixed prefix, which goes as far as this message or this text in it."""
+    *texts, last = (message.text for message in request.messages[: after + 1])
+    texts.append(last.partition(until)[0] + until if until else last)
+    return Cache(after, until, fixed=tuple(sorted({d for text in texts for d in digests(text)})))
 
 
 def in_words(way: Cache, request: ModelRequest) -> str:
@@ -126,14 +135,10 @@ class Marking:
             )
             return self._cost(marks) + count * gain / len(options)
 
-        ways = dict.fromkeys(replace(way, until="") for own in options.values() for way in own)
+        plain = partial(replace, until="", fixed=())
+        ways = dict.fromkeys(plain(way) for own in options.values() for way in own)
         alike: list[Marks] = [
-            {
-                step: each
-                for step, own in options.items()
-                for each in own
-                if replace(each, until="") == way
-            }
+            {step: each for step, own in options.items() for each in own if plain(each) == way}
             for way in ways
         ]
         best = min([{}, *alike], key=rank)

@@ -4,6 +4,7 @@ import json
 import logging
 import random
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -17,6 +18,7 @@ from trim_kit import order_in
 import tracemask
 from tracemask._apps.loading import load
 from tracemask._interventions.edits import First, Model
+from tracemask._llm.clauses import digests
 from tracemask._shipping import apply, cutting, prompts
 from tracemask_collector.spans import Attribute
 
@@ -110,6 +112,31 @@ def test_the_invoice_falls_as_promised_with_or_without_recording(model, app, sam
     assert calls(model, app) == WHOLE
 
 
+@pytest.mark.parametrize("command", [["shop.py"], ["-c", "import shop"]])
+def test_the_first_run_is_cut_although_apply_stands_above_the_entry(model, app, command):
+    above = SHOP.replace("RULE = ", 'tracemask.apply("plan.json")\nRULE = ')
+    Path("shop.py").write_text(f"import sys\n{above}print(answer('order 900'), sys.gettrace())")
+    model.requests.clear()
+    assert subprocess.check_output([sys.executable, *command], text=True) == "Sent 900 None\n"
+    assert [request.body["model"] for request in model.requests] == CUT
+
+
+def test_fixed_text_that_goes_with_a_deleted_step_does_not_switch_the_plan_off(model, ask):
+    model.script = lambda request: f"Sent {order_in(request.text)}"
+    news = tracemask.component("news")(lambda: "Our office dog has turned five. " * 9)
+
+    @tracemask.component
+    def app(order):
+        return ask(f"Be exact.\n{news()}\nWrite on {order}", "gpt-4o")
+
+    plan = tracemask.trim(app, ORDERS, margin=0.36, plan="plan.json", keep="section")
+    assert [(cut.kind, cut.component) for cut in plan.cuts] == [("remove", "news")]
+    tracemask.apply("plan.json")
+    model.requests.clear()
+    assert [app("order 900"), app("order 901")] == ["Sent 900", "Sent 901"]
+    assert ["dog" in request.text for request in model.requests] == [False, False]
+
+
 @contextmanager
 def conversation(name):
     token = context.attach(baggage.set_baggage(Attribute.CONVERSATION, name))
@@ -155,8 +182,8 @@ def test_a_date_is_no_part_of_a_template():
         "Today is Monday, 4 May 2026. Be kind.",
         "Today is Tuesday, 16 June 2026. Be kind.",
     )
-    assert prompts._digests(monday) == prompts._digests(tuesday)
-    assert prompts._digests("Refund up to 50 euros.") != prompts._digests("Refund up to 90 euros.")
+    assert digests(monday) == digests(tuesday)
+    assert digests("Refund up to 50 euros.") != digests("Refund up to 90 euros.")
 
 
 def test_every_request_is_answered_whatever_fails(model, app, monkeypatch):

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from wrapt import register_post_import_hook
-
 from tracemask._shipping import entry
 from tracemask._shipping.cutting import Cutter, log
 from tracemask._shipping.plan_file import PlanFile
@@ -78,10 +76,9 @@ class Rollout:
         log.info(
             "tracemask: plan %s promises %.0f%% of the bill.", plan.id, 100 * cutter.cuts.saving
         )
-        if plan.entry and entry.find(plan.entry) is None:
-            register_post_import_hook(
-                lambda _: self._find_the_entry(), plan.entry.partition(":")[0]
-            )
+        is_missing = plan.entry and entry.find(plan.entry) is None
+        if plan.entry and is_missing and not entry.when_defined(plan.entry, self._find_the_entry):
+            log.warning("tracemask: %s is not defined yet, so a run may go uncut.", plan.entry)
         return cutter if cutter.cuts.cuts else None
 
     def current(self) -> tuple[str, float] | None:

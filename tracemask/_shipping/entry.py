@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial, update_wrapper
-from types import FunctionType
+from traceback import walk_stack
+from types import FrameType, FunctionType
 from typing import Any
+
+from wrapt import register_post_import_hook
 
 from tracemask._source.usercode import span_entry, stable_module_name, user_modules
 from tracemask._tracing.calls import Call, form_of, parameters_of
@@ -47,11 +51,44 @@ _RELAYS = {
 def find(entry: str) -> object | None:
     """The object that "module:name" names, or None until it is loaded. It imports nothing."""
     module, _, name = entry.partition(":")
-    named = (
-        m for m in user_modules() if stable_module_name(m.__name__).rpartition(".")[2] == module
-    )
+    named = (each for each in user_modules() if _is_called(each.__name__, module))
     found = (vars(each).get(name) for each in (sys.modules.get(module), *named) if each)
     return next((each for each in found if each is not None), None)
+
+
+def _is_called(loaded_as: str, module: str) -> bool:
+    own = "__main__" if loaded_as == "__mp_main__" else loaded_as  # a script, in a spawned worker
+    return module in (loaded_as, stable_module_name(own).rpartition(".")[2])
+
+
+def when_defined(entry: str, act: Callable[[], None]) -> bool:
+    """Act as soon as "module:name" exists. Return False if that moment cannot be watched for."""
+    module, _, name = entry.partition(":")
+    running = (f for f, _ in walk_stack(sys._getframe()) if f.f_code.co_name == "<module>")
+    own = next((f for f in running if _is_called(f.f_globals.get("__name__", ""), module)), None)
+    if own is None:
+        register_post_import_hook(lambda _: act(), module)
+        return True
+    code = dis.get_instructions(own.f_code)
+    stores = [each.offset for each in code if (each.opname, each.argval) == ("STORE_NAME", name)]
+    if max(stores, default=0) <= own.f_lasti or sys.gettrace():  # as a debugger may have set
+        return False
+
+    def ignore(*_: object) -> None:
+        """Follow no other frame. Python follows none at all without such a function."""
+
+    def on_line(frame: FrameType, event: str, _argument: object) -> Any:
+        if event != "return" and name not in frame.f_globals and frame.f_lasti <= stores[-1]:
+            return on_line
+        frame.f_trace = None
+        if sys.gettrace() is ignore:
+            sys.settrace(None)
+        act()
+        return None
+
+    own.f_trace = on_line
+    sys.settrace(ignore)
+    return True
 
 
 def give_a_span(function: object) -> Callable[[], None]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,13 +10,9 @@ from itertools import takewhile
 
 from pydantic import BaseModel, ConfigDict
 
+from tracemask._llm.clauses import digests
 from tracemask._llm.request import ModelRequest
 
-_NAMES = (*calendar.day_name, *calendar.day_abbr, *calendar.month_name, *calendar.month_abbr)
-# A date is the same throughout one day's recordings, and is no part of the template.
-_DATES = re.compile(rf"\d+(?:st|nd|rd|th)?|\b(?:{'|'.join(filter(None, _NAMES))}|[AP]M)\b")
-_IS_DATED = re.compile(rf"\d{{4}}|\d:\d\d|\b(?:{'|'.join(filter(None, _NAMES))})\b")
-_CLAUSE = re.compile(r"\S.*?(?:[.!?:](?=\s)|$)", re.MULTILINE)
 _MOST_TEMPLATES = 8
 _ENOUGH_INPUTS = 3
 
@@ -36,17 +30,28 @@ class Template(BaseModel):
     tools: int | None
 
     def fits(self, request: ModelRequest) -> bool:
+        if request.model != self.model or self.tools not in (None, _tools(request)):
+            return False
+        system, user = _instructions(request)
+        size, missing = _beyond(system, self.clauses)
+        for text in user:  # these vary, so each that is read costs every call its time
+            missing = missing and missing.difference(digests(text))
+        return self.system_clauses in (None, size) and not missing
+
+    def taking(self, request: ModelRequest) -> Template:
+        """A copy without what this request does not share."""
         system, clauses = _clauses_of(request)
-        is_same_size = self.system_clauses in (None, system) and self.tools in (
-            None,
-            _tools(request),
+        return Template(
+            model=self.model,
+            clauses=self.clauses & clauses,
+            system_clauses=self.system_clauses if self.system_clauses == system else None,
+            tools=self.tools if self.tools == _tools(request) else None,
         )
-        return request.model == self.model and is_same_size and self.clauses <= clauses
 
 
 def templates(by_input: Sequence[Sequence[ModelRequest]], data: Iterable[str]) -> list[Template]:
     """Describe one step's requests. `data` is text in them that is not the app's own."""
-    foreign = {clause for text in data for clause in _digests(text)}
+    foreign = {clause for text in data for clause in digests(text)}
     kinds: dict[object, list[tuple[int, ModelRequest]]] = defaultdict(list)
     for number, requests in enumerate(by_input):
         for request in requests:
@@ -59,11 +64,22 @@ def templates(by_input: Sequence[Sequence[ModelRequest]], data: Iterable[str]) -
     return sorted((_template(own, foreign) for own in kinds.values()), key=repr)
 
 
+def widened(known: Sequence[Template], requests: Iterable[ModelRequest]) -> list[Template]:
+    """Make a step's templates fit these requests too, by changing the nearest for each."""
+    found = list(known)
+    for request in requests:
+        own = [each for each in found if each.model == request.model]
+        if own and not any(each.fits(request) for each in own):
+            nearest = min(own, key=lambda each: len(each.clauses - _clauses_of(request)[1]))
+            found[found.index(nearest)] = nearest.taking(request)
+    return found
+
+
 def _template(sent: Sequence[tuple[int, ModelRequest]], foreign: set[int]) -> Template:
     requests = [request for _, request in sent]
     sizes, clauses = zip(*map(_clauses_of, requests), strict=True)
     is_known, tools = _inputs(sent) >= _ENOUGH_INPUTS, set(map(_tools, requests))
-    system = [[_digests(m.text) for m in each.messages if m.role == "system"] for each in requests]
+    system = [[digests(m.text) for m in each.messages if m.role == "system"] for each in requests]
     holds_data = any(not foreign.isdisjoint(own) for each in system for own in each)
     return Template(
         model=requests[0].model,
@@ -78,23 +94,31 @@ def _inputs(sent: Sequence[tuple[int, ModelRequest]]) -> int:
 
 
 def _opening(request: ModelRequest) -> tuple[int, ...]:
-    return _digests(request.messages[0].text)[:1] if request.messages else ()
+    return digests(request.messages[0].text)[:1] if request.messages else ()
 
 
 def _clauses_of(request: ModelRequest) -> tuple[int, frozenset[int]]:
     """The number of the system prompt's clauses, and all clauses before the first reply."""
+    system, user = _instructions(request)
+    size = sum(len(digests(text)) for text in system)
+    return size, frozenset().union(*map(digests, (*system, *user)))
+
+
+def _instructions(request: ModelRequest) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The texts before the first reply: the system's, and the user's."""
     opening = list(takewhile(lambda each: each.role in ("system", "user"), request.messages))
-    system = sum(len(_digests(each.text)) for each in opening if each.role == "system")
-    return system, frozenset().union(*(_digests(each.text) for each in opening))
+    system = tuple(each.text for each in opening if each.role == "system")
+    return system, tuple(each.text for each in opening if each.role == "user")
+
+
+@lru_cache(maxsize=64)
+def _beyond(system: tuple[str, ...], clauses: frozenset[int]) -> tuple[int, frozenset[int]]:
+    """The number of a system prompt's clauses, and those of some others that it lacks."""
+    own = list(map(digests, system))
+    return sum(map(len, own)), clauses.difference(*own)
 
 
 def _tools(request: ModelRequest) -> int:
     return zlib.crc32(
         " ".join(sorted(tool.name for tool in request.tools)).encode(errors="replace")
     )
-
-
-@lru_cache(maxsize=256)
-def _digests(text: str) -> tuple[int, ...]:
-    clauses = (_DATES.sub("#", c) if _IS_DATED.search(c) else c for c in _CLAUSE.findall(text))
-    return tuple(zlib.crc32(clause.encode(errors="replace")) for clause in clauses)

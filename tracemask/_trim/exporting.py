@@ -47,7 +47,11 @@ class Exporter:
     def file(self, app: str, stages: Sequence[Cuts], confirm: Confirm) -> PlanFile:
         """The file for a plan whose confirmed stages have these cuts, the smallest stage first."""
         plain = [cuts for cuts in stages if not any(cut.read_first for cut in cuts)]
-        sets = [self._cut_set(each, confirm) for each in (plain, stages)]
+        chosen = [self._confirmed(each, confirm) for each in (plain, stages)]
+        sets = [
+            self._cut_set(made, saving, own[-1] if own else ())
+            for (made, saving), own in zip(chosen, (plain, stages), strict=True)
+        ]
         spelt = json.dumps([each.model_dump(include={"cuts"}) for each in sets])
         return PlanFile(
             id=hashlib.sha256(spelt.encode()).hexdigest()[:8],
@@ -55,25 +59,23 @@ class Exporter:
             root=self._inputs[0].recordings[0].root.name,
             plain=sets[0],
             with_read_first=sets[1],
-            steps=dict(self._templates()),
+            steps=dict(self._templates([made for made, _ in chosen])),
         )
 
-    def _cut_set(self, stages: Sequence[Cuts], confirm: Confirm) -> CutSet:
-        """The cuts that can be made, of the last stage for which those are confirmed together."""
-        made: Cuts = ()
-        saving = 0.0
+    def _confirmed(self, stages: Sequence[Cuts], confirm: Confirm) -> tuple[Cuts, float]:
+        """The cuts that can be made, of the last stage that confirms those, and their saving."""
         for cuts in reversed(stages):
             can = tuple(cut for cut in cuts if not isinstance(self._plan(cut), str))
-            if can and (found := confirm(can)) is not None:
-                made, saving = can, found
-                break
+            if can and (saving := confirm(can)) is not None:
+                return can, saving
+        return (), 0.0
+
+    def _cut_set(self, made: Cuts, saving: float, planned: Cuts) -> CutSet:
         order = condition_of(made).interventions
         ordered = sorted(
             made, key=lambda cut: (cut.changes_no_token, order.index(cut.interventions[0]))
         )
-        others = [
-            (cut, self._plan(cut)) for cut in (stages[-1] if stages else ()) if cut not in made
-        ]
+        others = [(cut, self._plan(cut)) for cut in planned if cut not in made]
         return CutSet(
             saving=saving,
             cuts=[each for each in map(self._plan, ordered) if isinstance(each, PlannedCut)],
@@ -188,7 +190,8 @@ class Exporter:
         recordings = (each for input in self._inputs for each in input.recordings)
         return (call for each in recordings for call in each.by_name.get(step, ()))
 
-    def _templates(self) -> Iterator[tuple[str, list[prompts.Template]]]:
+    def _templates(self, sets: Sequence[Cuts]) -> Iterator[tuple[str, list[prompts.Template]]]:
+        """Yield what each step's requests share, as recorded and under each of these sets."""
         sent: dict[str, dict[Input, list[ModelRequest]]] = defaultdict(lambda: defaultdict(list))
         data: list[str] = []
         for input in self._inputs:
@@ -203,9 +206,21 @@ class Exporter:
                     for each in (recording.root.input, *given)
                     for t in texts_in(json.loads(each or "null"))
                 )
+        after = [call for cuts in dict.fromkeys(sets) for call in self._calls_after(cuts)]
         for step, by_input in sorted(sent.items()):
             if found := prompts.templates(list(by_input.values()), dict.fromkeys(data)):
-                yield step, found
+                own = (request_of(call) for call in after if call.name == step)
+                yield step, prompts.widened(found, filter(None, own))
+
+    def _calls_after(self, cuts: Cuts) -> Iterator[Span]:
+        """Yield a few inputs' model calls as the app makes them once these cuts change outputs.
+
+        What a deleted step always gave was fixed text in the recorded prompts, and is then gone.
+        """
+        edits = tuple(e for e in condition_of(cuts).interventions if isinstance(e.edit, OutputEdit))
+        for input in dict.fromkeys(i for each in edits for i in self._running(each.target)):
+            trial = self._engine.run(input, Condition(edits, Mode.STUB, detailed=True))
+            yield from (span for turn in trial.spans for span in turn if span.kind == "model")
 
 
 def _asked(input: Input, trial: Trial) -> Counter[object]:

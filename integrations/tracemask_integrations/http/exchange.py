@@ -128,10 +128,12 @@ def _model_call(request: Request, content: Any) -> Call | None:
     note_request(request.method, request.url, headers)
     who, signer = signing.identity(headers), signing.signer_of(headers)
     can_change = api.operation in GENERATING and (who is None or signer is not None)
-    if can_change and (run := active_run()) and run.greedy:
+    run = active_run()
+    if can_change and run and run.greedy:
         request.change(content := api.cooled(content))
     credentials: list[object] = [address.password]
-    asked = _in_call_order(without_credentials(content, credentials))
+    is_stored = not (run and run.is_silent)
+    asked = _in_call_order(without_credentials(content, credentials) if is_stored else {**content})
     if endpoint.verb:
         asked |= {"model": endpoint.model} | ({"stream": True} if endpoint.streams else {})
 

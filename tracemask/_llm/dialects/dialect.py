@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import groupby
+from operator import is_
 from typing import Any
 
 from tracemask._llm.dialects import blocks
@@ -33,6 +34,8 @@ _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "a
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request with no tools
 _ALLOWED = ("tool_choice.allowed_tools.tools", "tool_choice.tools")
 _TOOL_NAMES = ("function.name", "custom.name", "name", "metadata.name", "type")
+_Known = dict[object, tuple[Any, tuple[Any, ...]]]
+"""By its id, an item with the messages that it holds, or a list with its tools."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,10 @@ class Dialect:
 
     def read(self, given: Given) -> ModelRequest:
         """Read a request. Raises `NotEditable` if it is not in this dialect."""
+        return self._read(given, {})
+
+    def _read(self, given: Given, known: _Known) -> ModelRequest:
+        """`known` keeps the items that are read, so that an edited copy costs only its new ones."""
         items = get(given, self.messages) or ()
         if isinstance(items, str):
             items = [_Bare("user", items)]
@@ -78,10 +85,15 @@ class Dialect:
             raise NotEditable
         if system := get(given, self.system):
             items = [_Bare("system", system), *items]
+        for item in items:
+            if id(item) not in known:
+                known[id(item)] = item, tuple(self._messages(item))
+        if id(tools := get(given, self.tools)) not in known:
+            known[id(tools)] = tools, tuple(self._tools(given))
         return ModelRequest(
             given.get("model"),
-            tuple(message for item in items for message in self._messages(item)),
-            tuple(self._tools(given)),
+            tuple(message for item in items for message in known[id(item)][1]),
+            known[id(tools)][1],
             get(given, self.effort),
             get_first(given, self.limits),
             blocks.mark_on(given),
@@ -93,12 +105,13 @@ class Dialect:
 
     def edited(self, given: Given, edit: EditFunction) -> Given | None:
         """A copy of `given` with the edit made, or None if that changes nothing."""
-        old = self.read(given)
+        known: _Known = {}
+        old = self._read(given, known)
         new = edit(old)
         if new == old:
             return None
         if new.messages != old.messages:
-            given = self._with_messages(given, list(new.messages))
+            given = self._with_messages(given, list(new.messages), known)
         if new.tools != old.tools:
             given = self._with_tools(given, new.tools)
         if new.cache_mark != old.cache_mark:
@@ -113,7 +126,7 @@ class Dialect:
         for setting, path in (paths | {"output_limit": limit}).items():
             if (value := getattr(new, setting)) != getattr(old, setting):
                 given = put(given, path, value)
-        if _gist(self.read(given)) != _gist(new):
+        if not _reads_as(self._read(given, known), new):
             raise NotEditable
         return given
 
@@ -161,13 +174,17 @@ class Dialect:
         for tool in get(given, self.tools) or ():
             yield Tool(tool_name(tool), tool, blocks.mark_on(tool))
 
-    def _with_messages(self, given: Given, messages: list[Message]) -> Given:
+    def _with_messages(self, given: Given, messages: list[Message], known: _Known) -> Given:
         if self.system:
             is_apart = bool(messages) and messages[0].role == "system"
             is_apart = is_apart and isinstance(messages[0].original, _Bare | None)
             system = get(self._item([messages.pop(0)]), "content") if is_apart else None
             given = put(given, self.system, system or None)
-        items = [self._item(list(parts)) for _, parts in groupby(messages, _source)]
+        items = []
+        for source, group in groupby(messages, _source):
+            parts, (item, read) = list(group), known.get(source, (None, ()))
+            is_as_read = len(parts) == len(read) and all(map(is_, parts, read))
+            items.append(item if is_as_read else self._item(parts))
         if not items:
             raise NotEditable
         if all(isinstance(item, _Bare) for item in items):
@@ -300,16 +317,29 @@ def _end_mark(message: Message) -> CacheMark | None:
     return next((mark for mark in message.cache_marks if mark.after is None), None)
 
 
-def _gist(request: ModelRequest) -> object:
-    """Return the parts of a request that must read back the same once an edit is written.
+def _reads_as(written: ModelRequest, meant: ModelRequest) -> bool:
+    """Whether the parts of a request that must read back the same, once an edit is written, do.
 
     Whitespace is ignored, since it goes with the blocks that it kept apart.
     """
-    said = [(each.role, each.text.split(), bool(each.cache_marks)) for each in request.messages]
-    said = [message for message in said if message[:2] != ("system", [])]
+    one, other = (
+        [m for m in each.messages if m.role != "system" or m.text.strip()]
+        for each in (written, meant)
+    )
+    is_alike = len(one) == len(other) and all(map(_says_the_same, one, other))
+    return is_alike and _settings(written) == _settings(meant)
+
+
+def _says_the_same(one: Message, other: Message) -> bool:
+    if one.role != other.role or bool(one.cache_marks) != bool(other.cache_marks):
+        return False
+    return one.text == other.text or one.text.split() == other.text.split()
+
+
+def _settings(request: ModelRequest) -> object:
     settings = request.effort, request.output_limit, request.cache_mark, request.cache_key
     tools = [(tool.name, bool(tool.cache_mark)) for tool in request.tools]
-    return request.model, said, tools, settings, request.settings
+    return request.model, tools, settings, request.settings
 
 
 def tool_name(tool: Any) -> str:

@@ -24,8 +24,9 @@ def get(holder: Any, path: str | None) -> Any:
 
 def first_set(holder: Any, paths: Iterable[str]) -> str | None:
     """The first of the paths at which the holder has a value."""
+    is_dict = type(holder) is dict
     for path in paths:
-        if get(holder, path) is not None:
+        if (holder.get(path) if is_dict and "." not in path else get(holder, path)) is not None:
             return path
     return None
 

@@ -208,10 +208,18 @@ def _serve(frame: Frame) -> Any:
     return _with_source(result, relay_async() if isinstance(source, AsyncIterator) else relay())
 
 
+def _run(call: Call, proceed: Callable[[], Any]) -> Any:
+    # Not in a `span_entry`, which would hide the app's frames from the span that is opening.
+    return proceed() if (frame := begin(call)) is None else _run_inside(frame, proceed)
+
+
+async def _run_async(call: Call, proceed: Callable[[], Any]) -> Any:
+    frame = begin(call)
+    return await (proceed() if frame is None else _run_inside_async(frame, proceed))
+
+
 @span_entry
-def _run_inside(call: Call, proceed: Callable[[], Any]) -> Any:
-    if (frame := begin(call)) is None:
-        return proceed()
+def _run_inside(frame: Frame, proceed: Callable[[], Any]) -> Any:
     if frame.served:
         return _serve(frame)
     with inside(frame):
@@ -221,9 +229,7 @@ def _run_inside(call: Call, proceed: Callable[[], Any]) -> Any:
 
 
 @span_entry
-async def _run_inside_async(call: Call, proceed: Callable[[], Any]) -> Any:
-    if (frame := begin(call)) is None:
-        return await proceed()
+async def _run_inside_async(frame: Frame, proceed: Callable[[], Any]) -> Any:
     if frame.served:
         return _serve(frame)
     chunks = None
@@ -240,7 +246,7 @@ def lazily(call: Call | None, proceed: Callable[[], Any], method: Any) -> Callab
     if call is None:
         return proceed
     call.adapter = "llamaindex"
-    run = _run_inside_async if inspect.iscoroutinefunction(method) else _run_inside
+    run = _run_async if inspect.iscoroutinefunction(method) else _run
     return partial(run, call, proceed)
 
 

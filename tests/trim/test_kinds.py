@@ -364,6 +364,20 @@ def test_tools_that_are_each_too_small_are_cut_together(model, chat):
     assert max(cut.saving for cut in plan.cuts) < 0.01 < plan.saving
 
 
+@pytest.mark.parametrize("steps_in", [True, False])
+def test_an_unread_step_goes_unless_it_steps_in_once_a_model_has_no_answer(model, chat, steps_in):
+    model.script = lambda request: days(request) if "Parcel" in request.text else "Unknown"
+    search = component("search")(lambda question: fact(order_in(question)))
+    spare = component("spare")(lambda question: chat(f"Parcel post: guess. {question}"))
+
+    def app(question):
+        guess, answer = spare(question), chat(f"{search(question)}\n{question}")
+        return {"Unknown" if steps_in else "Never said": f"Maybe: {guess}"}.get(answer, answer)
+
+    plan = trimmed(app, keep=["section", "skip"])
+    assert made(plan.cuts) == (set() if steps_in else {("remove", "spare")})
+
+
 def test_a_cut_that_sends_the_app_to_a_fallback_gives_way_to_a_cheaper_one(model, chat):
     model.script = clerk()
     search = component("search", kind="retriever")(lambda question: documents(question))

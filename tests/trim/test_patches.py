@@ -5,11 +5,16 @@ import sys
 from pathlib import Path
 
 import pytest
+from providers_kit import CLAUDE as CLAUDE_ON_BEDROCK
 from trim_kit import order_in
 
 import tracemask
 from tracemask._apps.loading import load
-from tracemask._trim.patching.files import SourceFile, unified
+from tracemask._source.usercode import forget_modules
+from tracemask._trim.patching.calls import removals
+from tracemask._trim.patching.files import SourceFile, edited, unified
+from tracemask._trim.patching.footprints import Footprints
+from tracemask._trim.patching.project import Project
 
 ORDERS = [f"order {number}" for number in range(100, 116)]
 SHOP = '''import os
@@ -80,15 +85,13 @@ def shop(request):
     return f"Sent {order}" if is_right else "No idea"
 
 
-def patched(model, files, **options):
+def patched(model, files, call="app.answer(order)", **options):
     """Trims app.py:answer and applies the patch. Returns the plan, and the invoice's fall."""
     for name, text in files.items():
         Path(name).write_bytes(text.encode())
-    run = [
-        sys.executable,
-        "-c",
-        "import app; print([app.answer(f'order {n}') for n in range(900, 906)])",
-    ]
+    answers = f"[{call} for order in map('order {{}}'.format, range(900, 906))]"
+    code = f"import app, asyncio\nasync def main(): print({answers})\nasyncio.run(main())"
+    run = [sys.executable, "-c", code]
 
     def billed():
         model.invoice.clear()
@@ -153,6 +156,22 @@ def test_cache_marks_are_patched_in(model):
     assert [cut.kind for cut in plan.cuts] == ["cache"] and saved > 0.6
     assert '"text": RULES, "cache_control"' in Path("app.py").read_text()
     assert '\n            cache_control={"type": "ephemeral"},\n' in Path("app.py").read_text()
+
+
+@pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-6", f"bedrock/{CLAUDE_ON_BEDROCK}"])
+def test_cache_marks_are_patched_in_through_litellm(model, monkeypatch, name):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    model.script = lambda request: f"Part {len(request.messages)} of {order_in(request.text)}"
+    app = (
+        CLAUDE.replace("import anthropic\n\nclient = anthropic.Anthropic()", "import litellm\n")
+        .replace("client.messages.create", "litellm.completion")
+        .replace('"claude-sonnet-4-6"', f'"{name}", api_base="{model.address}"')
+        .replace("system=RULES,\n            messages=said", "messages=[SYSTEM, *said]")
+        .replace("reply.content[0].text", "reply.choices[0].message.content")
+    ) + 'SYSTEM = {"role": "system", "content": RULES}\n'
+    plan, saved = patched(model, {"app.py": app}, keep=["section", "items"])
+    assert [cut.kind for cut in plan.cuts] == ["cache"] and saved > 0.6
+    assert 'points=[{"location": "message", "index": 0}' in Path("app.py").read_text()
 
 
 GRAPH = """from typing import TypedDict
@@ -281,6 +300,17 @@ def reviser(request):
     return f"A {quality} draft for order {order}" if "Page 1" in text else "No idea"
 
 
+def test_a_file_with_tabs_and_windows_line_ends_keeps_them(model):
+    model.script = reviser
+    app = LOOP.replace("found = ", "found = 'é' * 0 or ").replace("limit=4", "limit=(4),")
+    patched(
+        model, {"app.py": app.replace("    ", "\t").replace("\n", "\r\n").strip()}, keep="section"
+    )
+    code = Path("app.py").read_bytes().decode()
+    assert "REVISIONS = 1" in code and "limit=(2)," in code and "\r\n\t\t\tbreak\r\n" in code
+    assert "\n" not in code.replace("\r\n", "") and code.endswith("return draft")
+
+
 def test_a_loop_ends_sooner_without_its_last_call_by_patch_and_by_apply(model):
     model.script = reviser
     plan, saved = patched(model, {"app.py": LOOP}, plan="plan.json", keep="section")
@@ -346,3 +376,167 @@ def test_a_skipped_step_that_builds_an_object_is_shipped_both_ways(model):
             assert (answer(order), len(model.requests)) == (f"Sent {order}", calls)
     finally:
         tracemask.apply(None)
+
+
+TEAM = """from autogen_agentchat.agents import AssistantAgent, MessageFilterAgent
+from autogen_agentchat.agents import MessageFilterConfig, PerSourceFilter
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+
+def reading(source, name, task):
+    client = OpenAIChatCompletionClient(model="gpt-4o", include_name_in_message=NAMES)
+    agent = AssistantAgent(name, client, system_message=task)
+    only = MessageFilterConfig(per_source=[PerSourceFilter(source=source)])
+    return MessageFilterAgent(name, agent, only)
+
+
+def build():
+    agents = [
+        reading("user", "tidier", "Tidy it."),
+        reading("tidier", "writer", "Write on it."),
+        reading("writer", "sender", "Send it."),
+    ]
+    return RoundRobinGroupChat(agents, max_turns=len(agents))
+
+
+answer = build()
+"""
+
+
+@pytest.mark.parametrize("has_names", [False, True])
+def test_agents_that_are_built_at_import_go_by_their_names(model, has_names):
+    def script(request):
+        order = "".join(filter(str.isdecimal, request.text))
+        if request.text.startswith("Send"):
+            return f"Sent order {order}" if "Draft" in request.text else "No draft"
+        return f"Draft for {order}" if request.text.startswith("Write") else f"my order {order}"
+
+    model.script = script
+    call = "((await app.answer.run(task=order)).messages[-1].content, await app.answer.reset())"
+    files = {"app.py": TEAM.replace("NAMES", str(has_names))}
+    plan, saved = patched(model, files, call, keep="section")
+    assert [(cut.kind, cut.component) for cut in plan.cuts] == [("skip", "tidier")]
+    assert saved == pytest.approx(plan.saving, abs=0.02)
+    stays = 'Relay("tidier"' if has_names else 'reading("user", "writer"'
+    assert stays in Path("app.py").read_text()
+
+
+WORKFLOW = """from llama_index.core.workflow import Event, StartEvent, StopEvent, Workflow, step
+from llama_index.llms.openai import OpenAI
+
+llm = OpenAI(model="gpt-4o")
+
+
+class Order(StartEvent):
+    order: str
+
+
+class Draft(Event):
+    text: str
+
+
+class Reviewed(Event):
+    text: str
+    flaw: str
+
+
+class Desk(Workflow):
+    @step
+    async def write(self, event: Order) -> Draft:
+        return Draft(text=(await llm.acomplete(f"Write on {event.order}")).text)
+
+    @step
+    async def review(self, event: Draft) -> Reviewed:
+        flaw = await llm.acomplete(f"Name a flaw of {event.text}")
+        return Reviewed(text=event.text, flaw=flaw.text)
+
+    @step
+    async def reply(self, event: Reviewed) -> StopEvent:
+        return StopEvent((await llm.acomplete(f"Sign {event.text}")).text)
+
+
+answer = Desk()
+"""
+
+
+def test_a_workflows_unread_step_is_no_fallback_and_loses_its_model_call(model):
+    model.script = lambda request: f"{request.text[:4]}: {request.text.partition(' ')[2]}"
+    call = "await app.answer.run(order=order)"
+    plan, saved = patched(model, {"app.py": WORKFLOW}, call, keep=["section", "skip"])
+    assert [(cut.kind, cut.component) for cut in plan.cuts] == [("remove", "review")]
+    assert 'flaw="")' in Path("app.py").read_text()
+    assert saved == pytest.approx(plan.saving, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("use", "is_tried"),
+    [
+        ("app = build()", True),
+        ("def make():\n    return build()\napp = make()", True),
+        ("app = build()\ndef other(app):\n    return app", True),
+        ("app = build()\ndef other():\n    return app", False),
+        ("app = build()\ndef other():\n    return build()", False),
+        ("routes = [build]", False),
+        ("later = lambda: build()", False),
+        ("", False),
+    ],
+)
+def test_a_function_that_no_replay_ran_is_edited_only_if_it_just_builds_the_app(use, is_tried):
+    Path("app.py").write_text(f"def build():\n    return ['critic']\n{use}\nanswer = str.upper")
+    load("app.py:answer")
+    forget_modules()
+    project = Project(Footprints())
+    assert list(map(project.is_tried, project.literals("critic"))) == [is_tried]
+
+
+def test_a_step_that_only_a_text_names_is_taken_out_of_its_list():
+    Path("app.py").write_text("answer = [dict(name='clerk'), dict(name='critic')]  # in turn")
+    load("app.py:answer")
+    forget_modules()
+    [hunk] = removals(Project(Footprints()), "critic", None, '""')
+    assert list(edited(hunk).values()) == ["answer = [dict(name='clerk')]  # in turn"]
+
+
+NOTES = """from pathlib import Path
+
+import yaml
+from openai import OpenAI
+
+client = OpenAI()
+TASK = {task}
+
+
+def answer(order):
+    notes = client.chat.completions.create(
+        messages=[{{"role": "system", "content": TASK}}, {{"role": "user", "content": order}}],
+        model="gpt-4o",
+    )
+    said = [{{"role": "user", "content": notes.choices[0].message.content}}]
+    return client.chat.completions.create(model="gpt-4o", messages=said).choices[0].message.content
+"""
+
+
+@pytest.mark.parametrize(
+    ("task", "files", "where"),
+    [
+        ('"""Take notes.\n"""', {}, "app.py"),
+        ('Path("task.txt").read_text()', {"task.txt": "Take notes.\r\n"}, "task.txt"),
+        (
+            'yaml.safe_load(open("t.yaml"))["task"]',
+            {"t.yaml": "task: |\n  Take notes.\nn: 1\n"},
+            "app.py",
+        ),
+    ],
+)
+def test_brevity_is_asked_for_after_a_prompt_that_ends_in_a_line_break(model, task, files, where):
+    def script(request):
+        count = (40 if "at most" in request.text else 400) * ("Take notes" in request.text)
+        return f"order {order_in(request.text)}" + " note" * count
+
+    model.script = script
+    files = {"app.py": NOTES.format(task=task), **files}
+    plan, saved = patched(model, files, keep=["section", "skip", "remove"])
+    assert [cut.kind for cut in plan.cuts] == ["brief"]
+    assert "Reply in at most" in Path(where).read_text()
+    assert saved == pytest.approx(plan.saving, abs=0.02)

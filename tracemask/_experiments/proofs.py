@@ -30,8 +30,9 @@ QUIET_ENVIRONMENT = {
     "CREWAI_TRACING_ENABLED": "false",
     "LANGCHAIN_TRACING_V2": "false",
     "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
-"""Turns the frameworks' own telemetry off."""
+"""Turns off the frameworks' own telemetry, and the downloads that they make on a first call."""
 
 _TIMEOUT_SECONDS = 300
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from tracemask._trim.patching.files import Function, Hunk, Splice
+from tracemask._trim.patching.items import Items
 from tracemask._trim.patching.project import Place, Project, assigned_by, name_read_by
 
 _LISTS = ast.List | ast.Tuple | ast.Set
@@ -39,6 +41,7 @@ def removals(project: Project, step: str, location: str | None, empty: str) -> I
             yield tuple(file.without_statement(file.statement(node)) for file, node in calls)
         yield tuple(file.replacing(node, empty) for file, node in calls)
     yield from _out_of_lists(project, step, location)
+    yield from _out_by_name(project, step)
     yield from _returning(project, step, lambda _: [empty])
 
 
@@ -60,6 +63,7 @@ def skips(project: Project, step: str, location: str | None) -> Iterator[Hunk]:
         for given in zip(*arguments, strict=False):
             yield tuple(_in_place_of(call, each) for call, each in zip(calls, given, strict=True))
     yield from _out_of_lists(project, step, location)
+    yield from _out_by_name(project, step)
     yield from _returning(
         project, step, lambda function: [*(a.arg for a in function.args.args), "{}"]
     )
@@ -108,8 +112,7 @@ def _in_place_of(call: Place, argument: ast.expr) -> Splice:
     file, statement, code = call.file, call.file.statement(call.node), call.file.source(argument)
     if vars(statement).get("value") is call.node and assigned_by(statement) == [code]:
         return file.without_statement(statement)
-    is_whole = isinstance(argument, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-    return file.replacing(call.node, code if is_whole else f"({code})")
+    return file.replacing(call.node, _bracketed(Place(file, argument)))
 
 
 def _returning(
@@ -131,35 +134,52 @@ def _out_of_lists(project: Project, step: str, location: str | None) -> Iterator
     inline = (n for n in ast.walk(made.node) if isinstance(n, ast.Call) and n.lineno == line)
     groups = [project.reads(name) for name in dict.fromkeys(names) if name]
     for group in [*groups, *([Place(made.file, node)] for node in inline)]:
-        splices = [*filter(None, (without_element(e) for e in group if project.is_tried(e)))]
-        yield from dict.fromkeys(
-            [tuple(splices), *((each,) for each in splices)] if splices else ()
-        )
+        hunks = [*filter(None, (without_element(e) for e in group if project.is_tried(e)))]
+        yield from dict.fromkeys([sum(hunks, ()), *hunks] if hunks else ())
 
 
-def without_element(element: Place) -> Splice | None:
+def _out_by_name(project: Project, step: str) -> Iterator[Hunk]:
+    """Yield deletions of a list's element that gives a step its name.
+
+    Where others name the step, as their source, they get another name from that element instead.
+    """
+    mentions = project.literals(step.rpartition("/")[2])
+    for file, node in mentions if all(map(project.is_tried, mentions)) else ():
+        if (element := _element_around(Place(file, node))) is None:
+            continue
+        inside = list(ast.walk(element.node))
+        others = [each for each in mentions if each.node not in inside]
+        texts = (n for n in inside if isinstance(n, ast.Constant) and isinstance(n.value, str))
+        for name in (n for n in texts if others and n is not node and str(n.value).isidentifier()):
+            renamed = (each.file.replacing(each.node, file.source(name)) for each in others)
+            yield (*without_element(element), *renamed)
+        if not others:
+            yield without_element(element)
+
+
+def _element_around(place: Place) -> Place | None:
+    """The innermost element of a list or a `|` chain that holds a node."""
+    around = (Place(place.file, each) for each in place.file.around(place.node))
+    return next(filter(without_element, around), None)
+
+
+def without_element(element: Place) -> Hunk:
     """Delete a node from the list or the `|` chain that it stands in, if it is in one."""
     file, node = element
     holder = file.parent(node)
     if isinstance(holder, ast.Call) and holder.func is node:
         return without_element(Place(file, holder))
-    if isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.BitOr):
-        items: list[ast.expr] = [holder.left, holder.right]
-    elif isinstance(holder, _LISTS):
-        items = holder.elts
-    else:
-        return None
-    place = next(n for n, each in enumerate(items) if each is node)
-    return file.without_item(list(map(file.span, items)), place)
+    is_chain = isinstance(holder, ast.BinOp) and isinstance(holder.op, ast.BitOr)
+    if holder and (is_chain or isinstance(holder, _LISTS)):
+        return Items(file, holder).edited([node])
+    return ()
 
 
 def without_tool(project: Project, name: str) -> Iterator[Hunk]:
     """Yield deletions of a tool, given as a function or as a schema, from a list of tools."""
-    spelling = (Place(f, n) for f in project.code for n in f.nodes if vars(n).get("value") == name)
-    for file, node in (*project.reads(name), *spelling):
-        found = (without_element(Place(file, each)) for each in file.around(node))
-        if project.is_tried(Place(file, node)) and (splice := next(filter(None, found), None)):
-            yield (splice,)
+    for mention in (*project.reads(name), *project.literals(name)):
+        if project.is_tried(mention) and (element := _element_around(mention)):
+            yield without_element(element)
 
 
 def deferrals(project: Project, step: str) -> Iterator[Hunk]:
@@ -228,14 +248,34 @@ def slices(project: Project, step: str, count: int) -> Iterator[Hunk]:
 def appending(project: Project, step: str, code: str) -> Iterator[Hunk]:
     """Yield ways to add a text to an argument of a call that leads to a step."""
     for calls in list(_uses(project, step))[::-1]:
-        for given in zip(*map(_arguments, calls), strict=False):
+        texts = ([t for each in _arguments(call) for t in _first_text(each)] for call in calls)
+        for given in zip(*texts, strict=False):
             arguments = (Place(call.file, each) for call, each in zip(calls, given, strict=True))
             yield tuple(
                 each.file.replacing(each.node, f"{_bracketed(each)} + {code}") for each in arguments
             )
 
 
+def _first_text(argument: ast.expr) -> list[ast.expr]:
+    """What may be an argument's text: itself or, in a list of messages, that of the first."""
+    match argument:
+        case ast.List(elts=[ast.Dict(keys=keys, values=values), *_]):
+            pairs = zip(keys, values, strict=True)
+            return [value for key, value in pairs if key and vars(key).get("value") == "content"]
+        case ast.List(elts=[ast.Call(args=given, keywords=named), *_]):
+            return [*given[-1:], *(each.value for each in named if each.arg == "content")]
+        case ast.List(elts=[ast.Tuple(elts=[_, text]), *_]):
+            return [text]
+        case ast.List() | ast.Dict() | ast.Constant(value=int() | float() | None):
+            return []
+    return [argument]
+
+
 def _bracketed(value: Place) -> str:
+    """A value's code, in brackets unless it is one operand wherever it is put."""
     whole = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant | ast.JoinedStr
     is_whole = isinstance(value.node, whole | ast.List | ast.ListComp)
-    return value.source if is_whole else f"({value.source})"
+    with suppress(SyntaxError):  # its lines are joined only by the brackets around it
+        if is_whole and ast.parse(value.source, mode="eval"):
+            return value.source
+    return f"({value.source})"

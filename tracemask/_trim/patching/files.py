@@ -102,6 +102,12 @@ class SourceFile:
         line = self._lines[statement.lineno - 1]
         return line[: len(line) - len(line.lstrip())]
 
+    @cached_property
+    def one_indent(self) -> str:
+        """The white space by which it indents a block."""
+        indents = (self.indent(node) for node in self.nodes if isinstance(node, ast.stmt))
+        return next(filter(None, indents), "    ")
+
     def replacing(self, node: ast.AST, text: str) -> Splice:
         return Splice(self, *self.span(node), text)
 
@@ -126,16 +132,6 @@ class SourceFile:
         if len(block) == 1 or not is_alone:
             return self.replacing(statement, "pass")
         return Splice(self, self._starts[first - 1], self._starts[last], "")
-
-    def without_item(self, items: list[tuple[int, int]], place: int) -> Splice:
-        """Delete one of the ranges that commas or operators separate, with one separator."""
-        start, end = items[place]
-        if place + 1 < len(items):
-            return Splice(self, start, items[place + 1][0], "")
-        if place:
-            return Splice(self, items[place - 1][1], end, "")
-        comma = re.compile(r"\s*,").match(self.text, end)
-        return Splice(self, start, comma.end() if comma else end, "")
 
 
 def edited(splices: Iterable[Splice]) -> dict[SourceFile, str] | None:

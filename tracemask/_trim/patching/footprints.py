@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from traceback import walk_stack
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -35,6 +36,8 @@ class Footprints(Watch):
         """By step, the ways to it from the component around it, the outermost call first."""
         self.bodies: dict[str, tuple[str, int]] = {}
         """By step, the file and first line of the app's function that it is."""
+        self.packages: dict[str, set[str]] = defaultdict(set)
+        """By step, the packages whose code was on the way to it."""
 
     @contextmanager
     def replay(self, fingerprint: Callable[[object], str] | None = None) -> Iterator[None]:
@@ -53,6 +56,8 @@ class Footprints(Watch):
     def note(self, call: Frame) -> None:
         if call.replaces is None:  # or its framework's call was noted, with the app's frames
             self.stacks[call.span.name][tuple(map(_position, user_frames()))[::-1]] = None
+        modules = (frame.f_globals.get("__name__") for frame, _ in walk_stack(sys._getframe()))
+        self.packages[call.span.name].update(str(each).partition(".")[0] for each in modules)
         if code := getattr(call.call.function, "__code__", None):
             self.bodies[call.span.name] = os.path.realpath(code.co_filename), code.co_firstlineno
 

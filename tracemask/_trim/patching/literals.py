@@ -14,7 +14,7 @@ _HOPS = 4
 # Around a value in a YAML, TOML, JSON or INI file.
 _KEY = r"""^[ \t-]*["']?([\w-]+)["']?\s*[:=]\s*["']?(?:\w+/)?"""
 _END = r"""["']?[ \t]*(?:[,#\r\n]|\Z)"""
-_GAP = r"""(?:\s|\\[nt\n]|["']\s*\n\s*f?["'])+"""
+_GAP = r"""(?:\s|\\[nt\r\n]|["']\s*\n\s*f?["'])+"""
 """What may stand for white space in a literal or a YAML text, such as the seam of two strings."""
 
 
@@ -121,8 +121,10 @@ def without_passage(project: Project, text: str) -> Iterator[Hunk]:
 
 
 def adding_after(project: Project, text: str, added: str) -> Iterator[Hunk]:
-    """Yield insertions of a paragraph after a fixed text."""
+    """Yield insertions of a paragraph after a fixed text, and any white space that it ends in."""
+    spaces = re.compile(rf"(?:\r\n|\s|\\[nt]){{0,{len(text) - len(text.rstrip())}}}")
     for file, _, end, _ in passages(project, text):
         indent = re.match(r"[ \t]*", file.text[file.text.rfind("\n", 0, end) + 1 :])
+        trailing = spaces.match(file.text, end)
         gap = r"\n\n" if file.tree else file.newline * 2 + (indent[0] if indent else "")
-        yield (file.inserting(end, gap + added),)
+        yield (file.inserting(trailing.end() if trailing else end, gap + added),)

@@ -59,6 +59,7 @@ def _guards(project: Project, steps: Sequence[str], bound: Place, count: Hunk) -
     code = bound.source
     for each in (each for each in own if start <= each.start < end):
         code = code[: each.start - start] + each.text + code[each.end - start :]
+    code = f"({code})" if "\n" in code else code
     if isinstance(loop, ast.For) and isinstance(bound.node, ast.Call):
         name = bound.file.source(loop.target)
         tests = [f"{name} == {code}[-1]"]
@@ -81,7 +82,7 @@ def _guards(project: Project, steps: Sequence[str], bound: Place, count: Hunk) -
             continue
         indent = file.newline + file.indent(statement)
         for test in tests:
-            guard = f"if {test}:  # the last round{indent}    {leave}{indent}"
+            guard = f"if {test}:  # the last round{indent}{file.one_indent}{leave}{indent}"
             yield file.inserting(file.span(statement)[0], guard)
 
 

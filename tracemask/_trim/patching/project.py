@@ -71,6 +71,10 @@ class Project:
         """Wherever a variable, an attribute or a key of this name is read."""
         return self._reads.get(name, [])
 
+    def literals(self, text: str) -> list[Place]:
+        """Wherever the code spells just this text."""
+        return [Place(f, n) for f in self.code for n in f.nodes if vars(n).get("value") == text]
+
     def routes(self, step: str) -> list[Route]:
         """The ways by which replays reached a step, as far as they are in this project."""
         found = (
@@ -78,6 +82,10 @@ class Project:
             for each in self._footprints.stacks.get(step, ())
         )
         return [route for route in found if route]
+
+    def goes_through(self, step: str, package: str) -> bool:
+        """Whether a library's code was on the way to a step."""
+        return package in self._footprints.packages.get(step, ())
 
     def _call_at(self, position: Position) -> Place | None:
         if (file := self._files.get(position.file)) is None:
@@ -125,12 +133,34 @@ class Project:
             names = [function.name] if function else assigned_by(statement)
         else:
             ran = self._ran.get(str(file.path), set())
-            if not ran.intersection(range(statement.lineno, _last_own_line(statement) + 1)):
+            has_run = ran.intersection(range(statement.lineno, _last_own_line(statement) + 1))
+            if not has_run and not self._runs_only_at_import(Place(file, function)):
                 return False
             is_step = (str(file.path), _first_line(function)) in self._footprints.bodies.values()
             names = [] if is_step else [function.name]
-        readers = (each for name in names for each in self.reads(name) if not _starts_the_app(each))
+        readers = (each for name in names for each in self._readers(name))
         return all(self.is_tried(each, seen | {node}) for each in readers)
+
+    def _readers(self, name: str) -> list[Place]:
+        """Wherever a function, or a variable of a module or a class, may be read."""
+        return [each for each in self.reads(name) if not (_starts_the_app(each) or _is_local(each))]
+
+    def _runs_only_at_import(self, function: Place, seen: frozenset[ast.AST] = frozenset()) -> bool:
+        """Whether a function is only ever called by a module's own code, which no replay shows."""
+
+        def is_such_a_call(use: Place) -> bool:
+            file, node = use
+            is_later = any(isinstance(n, ast.Lambda | ast.GeneratorExp) for n in file.around(node))
+            if is_later or vars(file.parent(node)).get("func") is not node:
+                return False
+            caller = file.function(node)
+            return not caller or self._runs_only_at_import(Place(file, caller), seen | {defined})
+
+        defined = function.node
+        if defined in seen or vars(defined)["decorator_list"]:  # a decorator may keep it for later
+            return False
+        uses = self._readers(vars(defined)["name"])
+        return bool(uses) and all(map(is_such_a_call, uses))
 
     def is_on_the_way(self, hunk: Hunk, step: str) -> bool:
         """Whether a hunk starts in one of the functions that lead to a step."""
@@ -156,8 +186,27 @@ def name_read_by(node: ast.AST) -> str | None:
 
 def assigned_by(statement: ast.AST) -> list[str]:
     """The variables that a statement assigns."""
+    return [each.id for each in _targets(statement)]
+
+
+def _targets(statement: ast.AST) -> list[ast.Name]:
     targets = vars(statement).get("targets") or [vars(statement).get("target")]
-    return [n.id for each in targets if each for n in ast.walk(each) if isinstance(n, ast.Name)]
+    return [n for each in targets if each for n in ast.walk(each) if isinstance(n, ast.Name)]
+
+
+def _is_local(read: Place) -> bool:
+    """Whether a name is a parameter or a variable of the function that reads it."""
+    file, node = read
+    function = file.function(node)
+    if function is None or file.statement(node) is function or not isinstance(node, ast.Name):
+        return False
+    own = [each for each in ast.walk(function) if file.function(each) is function]
+    if any(isinstance(each, ast.Global) and node.id in each.names for each in own):
+        return False
+    parameters = (each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg))
+    statements = (each for each in own if isinstance(each, ast.Assign | ast.AnnAssign | ast.For))
+    targets = (n for each in statements for n in _targets(each) if isinstance(n.ctx, ast.Store))
+    return node.id in {*parameters, *(each.id for each in targets)}
 
 
 def _starts_the_app(place: Place) -> bool:

@@ -17,12 +17,13 @@ from tracemask._interventions.cuts import (
 )
 from tracemask._interventions.edits import MUTE, First
 from tracemask._interventions.intervention import Intervention, RequestEdit
-from tracemask._llm.dialects import rewritten
 from tracemask._llm.fixed_text import ending
 from tracemask._trim.cuts import Cut
 from tracemask._trim.patching import calls, literals, loops, settings
 from tracemask._trim.patching.files import Hunk
 from tracemask._trim.patching.project import Place, Project
+from tracemask._trim.patching.relays import relays
+from tracemask._trim.patching.spellings import spellings
 from tracemask._values import content
 from tracemask_collector.spans import Span
 
@@ -53,6 +54,7 @@ def proposals(
         if cut.kind == "skip":
             pairs = zip_longest(calls.skips(project, step, cut.location), emptied, fillvalue=())
             yield from (hunk for pair in pairs for hunk in pair)
+            yield from relays(project, step)
         else:
             yield from calls.removals(project, step, cut.location, _empty(after.get(step)))
             yield from emptied
@@ -81,9 +83,8 @@ def _of_settings(
         own = [
             i.edit for i in interventions if i.target == step and isinstance(i.edit, RequestEdit)
         ]
-        bodies = rewritten(before[step], [edit.apply for edit in own]) if step in before else None
-        changes = settings.changes_between(*bodies) if bodies else []
-        found = list(settings.proposals(project, step, changes)) if changes else []
+        spelt = spellings(project, before[step], own) if step in before else ()
+        found = [hunk for changes in spelt for hunk in settings.proposals(project, step, changes)]
         models = [each.model for each in before.values() if each.kind == "model"]
         if found and models.count(before[step].model) > 1:  # a setting is then likely to be shared
             found.sort(key=lambda hunk: not project.is_on_the_way(hunk, step))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tracemask._trim.patching import literals
 from tracemask._trim.patching.files import Function, Hunk, SourceFile, Splice
+from tracemask._trim.patching.items import Items
 from tracemask._trim.patching.literals import spelt
 from tracemask._trim.patching.project import Place, Project, Route, assigned_by
 
@@ -55,14 +56,13 @@ def proposals(project: Project, step: str, changes: Sequence[Change]) -> Iterato
     yield from _in_clients(project, changes)
 
 
-def _entries(holder: Place) -> dict[str, tuple[tuple[int, int], ast.expr]]:
-    """The keywords of a call, or the keys of a dict, each with its range and its value."""
-    file, node = holder
+def _entries(holder: Place) -> dict[str, ast.expr]:
+    """The keywords of a call, or the keys of a dict, each with its value."""
+    node = holder.node
     if isinstance(node, ast.Call):
-        return {each.arg: (file.span(each), each.value) for each in node.keywords if each.arg}
+        return {each.arg: each.value for each in node.keywords if each.arg}
     pairs = zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
-    named = ((key, value) for key, value in pairs if isinstance(key, ast.Constant))
-    return {str(k.value): ((file.span(k)[0], file.span(v)[1]), v) for k, v in named}
+    return {str(key.value): value for key, value in pairs if isinstance(key, ast.Constant)}
 
 
 def _holders(call: Place) -> Iterator[Place]:
@@ -79,43 +79,22 @@ def _holders(call: Place) -> Iterator[Place]:
 
 def _set_in(holder: Place, changes: Sequence[Change]) -> Hunk | None:
     """Set, add and delete the keywords of a call or the keys of a dict."""
-    file, entries, splices, added = holder.file, _entries(holder), [], []
+    file, entries = holder.file, _entries(holder)
+    splices, gone, added = [], [], []
     for change in changes:
         names = _MODEL_KEYS if change.key == "model" else (change.key,)
         key = next((name for name in names if name in entries), None)
-        code = change.written(file.source(entries[key][1]) if key else None)
+        code = change.written(file.source(entries[key]) if key else None)
         if change.new is None and key:
-            ranges = _ranges(holder)
-            splices.append(file.without_item(ranges, ranges.index(entries[key][0])))
+            gone.append(entries[key])
         elif code is None:
             return None
         elif key:
-            splices.append(file.replacing(entries[key][1], code))
+            splices.append(file.replacing(entries[key], code))
         elif change.new is not None:
             is_call = isinstance(holder.node, ast.Call)
             added.append(f"{change.key}={code}" if is_call else f"{spelt(change.key)}: {code}")
-    return (*splices, *[_appending(holder, added)] * bool(added))
-
-
-def _ranges(holder: Place) -> list[tuple[int, int]]:
-    file, node = holder
-    if isinstance(node, ast.Call):
-        return sorted(map(file.span, [*node.args, *node.keywords]))
-    pairs = zip(vars(node)["keys"], vars(node)["values"], strict=True)
-    return [(file.span(key or value)[0], file.span(value)[1]) for key, value in pairs]
-
-
-def _appending(holder: Place, items: Sequence[str]) -> Splice:
-    """Add items at the end of a call or a dict, on lines of their own if its last item has one."""
-    file, close = holder.file, holder.file.span(holder.node)[1] - 1
-    if not (ranges := _ranges(holder)):
-        return file.inserting(close, ", ".join(items))
-    start, end = ranges[-1]
-    if ")" in file.text[end:close].partition("#")[0]:  # the last item is in brackets
-        end = file.text.rindex(")", end, close) + 1
-    indent = file.text[file.text.rfind("\n", 0, start) + 1 : start]
-    gap = ", " if indent.strip() else f",{file.newline}{indent}"
-    return file.inserting(end, "".join(gap + item for item in items))
+    return (*splices, *Items(*holder).edited(gone, added))
 
 
 def _through_helpers(project: Project, route: Route, changes: Sequence[Change]) -> Hunk:
@@ -150,19 +129,13 @@ def _taking(
     entries, parameters = _entries(holder), []
     for change in changes:
         if isinstance(holder.node, ast.Call) and change.key in entries:
-            value = entries[change.key][1]
+            value = entries[change.key]
             parameters.append(f"{change.key}={file.source(value)}")
             yield file.replacing(value, change.key)
     if len(parameters) < len(changes):
-        yield _appending(holder, [f"**{_OVERRIDES}"])
-    given = function.args
-    own = [*given.posonlyargs, *given.args, *given.defaults, *given.kwonlyargs, *given.kw_defaults]
-    ends = [file.span(each)[1] for each in (*own, given.vararg) if each]
-    at = max(ends, default=file.text.index("(", file.span(function)[0]) + 1)
-    for number, each in enumerate(
-        [*parameters, *[f"**{_OVERRIDES}"] * (len(parameters) < len(changes))]
-    ):
-        yield file.inserting(at, ", " * bool(ends or number) + each)
+        parameters.append(f"**{_OVERRIDES}")
+        yield from Items(*holder).edited(added=parameters[-1:])
+    yield from Items(file, function).edited(added=parameters)
 
 
 def _in_clients(project: Project, changes: Sequence[Change]) -> Iterator[Hunk]:

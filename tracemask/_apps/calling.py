@@ -7,8 +7,7 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ class App:
     def __init__(self, target: Any, name: str | None = None) -> None:
         adapters.prepare()
         adopt_local_installs()
-        self.given = target
+        self.given, self._folder = target, str(Path.cwd())
         self.entry = identity(target)
         runners = (a.runner(target) for a in adapters.adapters().values() if a.runner)
         self._function: Callable[..., Any] = next(filter(None, runners), target)
@@ -44,6 +43,8 @@ class App:
                 f"A {type(target).__name__} cannot be run as an app. Give a function of one "
                 "input, or an object of a supported framework."
             )
+        is_on_the_loop = inspect.iscoroutinefunction(self._function)  # whose thread has room
+        self._runner = _run_inside if is_on_the_loop else partial(_with_room, _run_inside)
         own_name = getattr(target, "__name__", None) or getattr(target, "name", None)
         self.root_name = own_name if isinstance(own_name, str) else type(target).__name__
         self.name = app_name(target) or name or self.root_name
@@ -71,11 +72,11 @@ class App:
         if not run.replaying:
             _recorded_by[run.trace_id] = self._fingerprint
         run.is_ours = run.root_attributes[Attribute.WATCHED] = True
-        folder = started_in.set(str(Path.cwd()))
+        folder = started_in.set(self._folder)
         root = Frame(self.call(input), run, None)
         try:
             with as_root(root), root:
-                result = _with_room(_run_inside, self._function, input, root)
+                result = self._runner(self._function, input, root)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -162,29 +163,35 @@ def settled(result: Any) -> Any:
 def wait_for(awaitable: Awaitable[Any]) -> Any:
     """Await from synchronous code, even where a loop is already running, as in a notebook."""
 
-    async def settle() -> tuple[Any, BaseException | None]:
+    outcome: list[Any] = []
+    tasks: list[asyncio.Task[None]] = []
+    done = threading.Lock()
+    done.acquire()
+
+    async def settle() -> None:
         try:
             if run := active_run():
                 run.enter_thread()
-            return await awaitable, None
+            outcome[:] = await awaitable, None
         except BaseException as error:  # a SystemExit would otherwise stop the shared loop
-            return None, error
+            outcome[:] = None, error
+        done.release()
 
     with _loop_lock:
         loop, thread = _event_loop()
-    future = asyncio.run_coroutine_threadsafe(settle(), loop)
+    # `run_coroutine_threadsafe` takes more turns of the loop, each a stop for the supervisor.
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(settle())))
     try:
-        while not future.done():
-            # In short waits, so that a deadline can interrupt this thread.
-            with suppress(TimeoutError):
-                future.result(timeout=0.25)
+        while not done.acquire(timeout=0.25):
+            pass  # in short waits, so that a deadline can interrupt this thread
     except Abort:
         if not free_loop(loop, thread):
             _event_loop.cache_clear()
         raise
     finally:
-        future.cancel()
-    result, error = future.result()
+        if not outcome:
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+    result, error = outcome
     if error is not None:
         raise error
     return result

@@ -15,7 +15,9 @@ _built: dict[tuple[type, str, str | None], str | None] = {}
 """Where components were made, by class, name and where they were called."""
 
 
-def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | None) -> Span:
+def new_span(
+    call: Call, trace_id: str, around: Span | None, replaced: Span | None, is_stored: bool = True
+) -> Span:
     """Make the span for `call`, with its role, name and location.
 
     `replaced` is the span of a framework's model, whose name and location this one takes.
@@ -35,7 +37,9 @@ def new_span(call: Call, trace_id: str, around: Span | None, replaced: Span | No
     outer = replaced or around
     location = outer.attributes.get(Attribute.LOCATION) if outer else None
     try:  # noqa: SIM105 (`suppress` costs each span more)
-        location = location if replaced else _location(call, name, location, trace_id)
+        location = (
+            location if replaced or not is_stored else _location(call, name, location, trace_id)
+        )
     except Exception:  # the app's objects may raise at a look, and a span can do without
         pass
     if location:

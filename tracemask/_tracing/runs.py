@@ -264,7 +264,7 @@ class Frame:
         self.parent: Frame | None = self.replaces.parent if self.replaces else parent
         around = self.parent.span if self.parent else None
         replaced = self.replaces.span if self.replaces else None
-        self.span: Span = new_span(call, run.trace_id, around, replaced)
+        self.span: Span = new_span(call, run.trace_id, around, replaced, not run.is_silent)
         self._mirror = None
         if self.replaces:
             self.replaces.dissolved = True

@@ -31,6 +31,7 @@ from tracemask._llm.request import (
 )
 
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
+_PLAIN = {"role", "content"}
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")  # refused in a request with no tools
 _ALLOWED = ("tool_choice.allowed_tools.tools", "tool_choice.tools")
 _TOOL_NAMES = ("function.name", "custom.name", "name", "metadata.name", "type")
@@ -138,6 +139,10 @@ class Dialect:
         if not isinstance(role, str):
             raise NotEditable
         content = get(item, self._key(item))
+        if type(content) is str and type(item) is dict and item.keys() == _PLAIN:  # as most are
+            role = getattr(role, "value", role)
+            yield Message(_ROLES.get(role, role), content, item)
+            return
         results = blocks.results_in(content)
         own: dict[int | None, list[Any]] = {}
         if isinstance(content, list):
@@ -310,7 +315,8 @@ def _source(message: Message) -> object:
 def _tool_calls(item: Any, own_blocks: list[Any]) -> tuple[ToolCall, ...]:
     """The calls that an item lists, or else those among its blocks, or else the one that it is."""
     holders = get(item, "tool_calls") or own_blocks or [item]
-    return tuple(filter(None, map(blocks.tool_call_in, holders)))
+    others = (each for each in holders if get(each, "type") != "text")
+    return tuple(filter(None, map(blocks.tool_call_in, others)))
 
 
 def _end_mark(message: Message) -> CacheMark | None:
@@ -343,5 +349,7 @@ def _settings(request: ModelRequest) -> object:
 
 
 def tool_name(tool: Any) -> str:
-    names = (get(tool, path) for path in _TOOL_NAMES)
-    return next((name for name in names if isinstance(name, str)), "")
+    for path in _TOOL_NAMES:
+        if isinstance(name := get(tool, path), str):
+            return name
+    return ""

@@ -17,7 +17,7 @@ def get(holder: Any, path: str | None) -> Any:
         return None
     if "." in path:
         key, _, rest = path.partition(".")
-        return get(get(holder, key), rest)
+        return None if (inner := get(holder, key)) is None else get(inner, rest)
     is_mapping = type(holder) is dict or isinstance(holder, Mapping)
     return holder.get(path) if is_mapping else getattr(holder, path, None)
 

@@ -17,15 +17,16 @@ def get(holder: Any, path: str | None) -> Any:
         return None
     if "." in path:
         key, _, rest = path.partition(".")
-        return get(get(holder, key), rest)
+        return None if (inner := get(holder, key)) is None else get(inner, rest)
     is_mapping = type(holder) is dict or isinstance(holder, Mapping)
     return holder.get(path) if is_mapping else getattr(holder, path, None)
 
 
 def first_set(holder: Any, paths: Iterable[str]) -> str | None:
     """The first of the paths at which the holder has a value."""
+    is_dict = type(holder) is dict
     for path in paths:
-        if get(holder, path) is not None:
+        if (holder.get(path) if is_dict and "." not in path else get(holder, path)) is not None:
             return path
     return None
 

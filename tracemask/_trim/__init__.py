@@ -1,6 +1,6 @@
 """Finding the cheapest app with the same answers, and checking an edit.
 
-- An audit that calls no model settles what nothing reads. The app then answers each input once
+- A mostly free audit settles what nothing reads. The app then answers each input once
   more, to show how much it varies by itself.
 - The search takes 30% of the inputs, at most 150: a fair share of each route through the app, and
   unusual ones. It tries the dearest cuts first. One that fails gets milder: three documents in

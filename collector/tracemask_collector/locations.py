@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tracemask_collector.errors import UsageError
 
+DEFAULT_STORE = ".tracemask"
+
 
 def folders(name: str | os.PathLike[str]) -> list[Path]:
     """Return the folders that a store's name stands for.

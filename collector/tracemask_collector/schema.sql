@@ -5,6 +5,7 @@
 -- attribute `tracemask.dialect` names the format. Prompts and histories that repeat are compressed
 -- together, so the database holds them about once.
 
+-- One row, whose `version` is the number of the format.
 CREATE TABLE format AS SELECT 1 AS version;
 
 -- One row per span, of recordings and replays alike. Recordings have `baseline_id IS NULL`. So do

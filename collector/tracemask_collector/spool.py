@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracemask_collector.errors import UsageError, explained
-from tracemask_collector.locations import folders
+from tracemask_collector.locations import DEFAULT_STORE, folders
 
 FORMAT_VERSION = 1
 _ABANDONED_SECONDS = 3600
@@ -50,6 +50,8 @@ class Spool:
         self.store.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(exist_ok=True)
         if not self._format.exists():
+            if self.store.name == DEFAULT_STORE:  # one that is named may be meant for a repository
+                self._publish(self.store / ".gitignore", b"*\n")
             self._publish(self._format, f"{FORMAT_VERSION}\n".encode())
 
     def require_writable(self) -> None:

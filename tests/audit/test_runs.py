@@ -167,3 +167,13 @@ def test_an_app_that_always_raises_is_quoted(app):
     [problem] = tracemask.audit(app, ["bad"]).problems
 
     assert "(ValueError: no such question). `tracemask show " in problem
+
+
+def test_recording_ends_early_if_the_first_runs_all_fail(app, model):
+    model.script = lambda _: HTTPStatus.UNAUTHORIZED
+
+    report = audited(app)
+
+    assert not report.valid
+    assert len(model.requests) == 3
+    assert "one argument" not in " ".join(report.problems)

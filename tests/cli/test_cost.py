@@ -139,3 +139,24 @@ def test_a_quoted_line_is_redacted(cli):
     printed = cli("cost")
     assert "User id: ann7[redacted]" in printed.out
     assert "prompts are redacted" in printed.err
+
+
+def test_requests_outside_any_trace_are_told_apart_by_their_place(claude, cli):
+    tracemask.instrument()
+    first = claude(RULES, "One")
+    second = claude(RULES, "Two")
+    tracemask.uninstrument()
+
+    assert first == second
+    steps = {step["name"] for step in cli.json("cost")["steps"]}
+    assert {name.split("/")[-3] for name in steps} == {"first", "second"}
+
+
+def test_each_of_a_steps_several_templates_is_fixed_text(claude, cli):
+    def answer(number):
+        return claude("Be kind.", f"{RULES.replace('Rule', f'Law{number % 3}')}\nInput:\n{number}")
+
+    tracemask.record(answer, list(range(24)))
+
+    parts = {name: part["tokens"] for name, part in cli.json("cost")["parts"].items()}
+    assert parts["instructions"] > 50 * parts.get("new_input", 0)

@@ -78,7 +78,8 @@ def test_the_layout_and_the_format_version(store):
     append(store, span())
     assert store.rows("FROM format") == [{"version": FORMAT_VERSION}]
     assert (store.folder / "FORMAT").read_text() == f"{FORMAT_VERSION}\n"
-    assert {file.name for file in store.folder.iterdir()} == {"FORMAT", "spool", "traces.duckdb"}
+    files = {file.name for file in store.folder.iterdir()}
+    assert files == {".gitignore", "FORMAT", "spool", "traces.duckdb"}
     assert store.folder.stat().st_mode & 0o077 == 0
 
 
@@ -274,10 +275,12 @@ def test_masked_vs_unmasked_has_a_row_for_each_replay_and_traces_has_none(store,
     ]
 
 
-def test_the_page_names_every_column_and_its_queries_give_rows(store, replays):
+def test_every_column_is_described_and_the_pages_queries_give_rows(store, replays):
     page = (ROOT / "docs" / "store.md").read_text()
     columns = store.rows("SELECT table_name, column_name FROM information_schema.columns")
-    assert not [name for row in columns for name in row.values() if f"`{name}`" not in page]
+    schema = (ROOT / "collector/tracemask_collector/schema.sql").read_text()
+    assert not [row for row in columns if f"`{row['table_name']}`" not in page]
+    assert not [row for row in columns if f"`{row['column_name']}`" not in schema]
     queries = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     assert queries
     assert all(store.rows(query) for query in queries)
@@ -287,3 +290,13 @@ def test_a_new_file_is_for_the_oldest_duckdb_that_is_supported(store):
     append(store, span())
     [attached] = store.rows("SELECT tags FROM duckdb_databases() WHERE database_name = 'store'")
     assert attached["tags"]["storage_version"] == "v1.4.0+"
+
+
+@pytest.mark.parametrize(("folder", "is_ignored"), [(".tracemask", True), ("traces", False)])
+def test_git_ignores_the_default_store_alone(folder, is_ignored):
+    tracemask.record(str.upper, ["private"], store=folder)
+    subprocess.run(["git", "init", "--quiet"], check=True)
+
+    status = subprocess.check_output(["git", "status", "--short"], text=True)
+
+    assert (folder not in status) == is_ignored

@@ -69,3 +69,22 @@ def test_a_replay_says_where_too_and_the_path_is_from_the_working_directory(monk
         f"tracing/test_locations.py:{line}"
     ] * 2
     assert all("tracemask.location" in span.attributes for span in spans())
+
+
+def test_two_calls_of_one_helper_are_two_steps(ask):
+    def route(ticket):
+        team = ask(f"Sort {ticket}")
+        return ask(f"As {team}, answer {ticket}")
+
+    def reply(ticket):
+        text = ask(f"Answer {ticket}")
+        return text.strip()
+
+    tracemask.record(lambda ticket: [app(route, ticket), app(reply, ticket)], ["Why?"])
+
+    names = [span.name for span in open_store(None).spans("kind = 'model'")]
+    assert names == ["route/team/ask/scripted", "route/ask/scripted", "reply/ask/scripted"]
+
+
+def app(step, ticket):
+    return step(ticket)

@@ -188,9 +188,10 @@ class Corpus:
                 f"For example, {drifted[0].problem}"
             )
         if checked and not usable:
-            root = checked[0].recordings[-1].root
+            root, spans = (last := checked[0].recordings[-1]).root, last.spans
             cause = f" ({' '.join(root.error.split())[:300]})" if root.error else ""
-            shape = " Each input is passed whole, as the app's one argument." * bool(root.error)
+            is_at_once = bool(root.error) and not any(span.kind == "model" for span in spans)
+            shape = " Each input is passed whole, as the app's one argument." * is_at_once
             return (
                 f"No trace can be replayed. For example, {checked[0].problem}{cause}. "
                 f"`tracemask show {root.trace_id[:12]}` shows that run.{shape}"

@@ -197,4 +197,6 @@ class Monitor:
         text = f"{self._title}: nothing to audit in the window."
         if others:
             text += f" Skipped {listing(others)}. --app-version names the loaded version."
+        elif not window.traces_by_version:
+            text += " The app records its traffic only once it calls `tracemask.instrument()`."
         logger.info("%s", printable(text))

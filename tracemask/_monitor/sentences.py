@@ -53,7 +53,10 @@ def about_evidence(evidence: Evidence) -> str:
         )
     if evidence.bound == 1:
         replayed = counted(evidence.conversations, "conversation")
-        return f"{plan} has no bound on its harm yet, after {replayed} of its holdout."
+        return (
+            f"{plan} has no bound on its harm yet, after {replayed} of its holdout. Replays of "
+            "those go as fast as --calls-per-hour allows."
+        )
     bound = math.ceil(1000 * evidence.bound) / 1000
     settled = "within" if evidence.bound < evidence.margin else "not shown to be within"
     return (

@@ -15,6 +15,8 @@ from tracemask._report.results import AuditResult
 
 _EXAMPLES = 3
 """A page has room for all."""
+_EXAMPLE_ROWS = 10
+"""More would scroll the verdict out of sight."""
 _STYLES = {
     "live": "green",
     "redundant": "yellow",
@@ -65,8 +67,11 @@ def _section(section: Section) -> Group:
     title = [Text(wording.printable(section.title), "bold")] * bool(section.title)
     footnotes = (Text(wording.printable(each)) for each in section.footnotes)
     remark = [Text(wording.printable(section.remark), "dim")] * bool(section.remark)
-    drawn = table(section.headings, section.rows, left=section.words)
-    return Group(*title, drawn, *footnotes, *remark)
+    rows = section.rows[:_EXAMPLE_ROWS] if section.anchors else section.rows
+    left = len(section.rows) - len(rows)
+    rest = [Text(f"And {left:,} more. `tracemask report --html FILE` has all.")] * bool(left)
+    drawn = table(section.headings, rows, left=section.words)
+    return Group(*title, drawn, *rest, *footnotes, *remark)
 
 
 def _first_command(lists: Iterable[AdviceList]) -> list[Group]:

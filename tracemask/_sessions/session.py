@@ -49,6 +49,7 @@ from tracemask._sessions.settings import SearchSettings, SessionSettings
 from tracemask._tracing.patching import adapters
 from tracemask._verdicts.examiner import Examiner
 from tracemask_collector.errors import UsageError
+from tracemask_collector.locations import DEFAULT_STORE
 from tracemask_collector.store import Store
 
 Settings = TypeVar("Settings", bound=SessionSettings)
@@ -188,7 +189,7 @@ class Session(Generic[Settings]):
         settings = self.settings
         folders = os.pathsep.join(str(nearby(folder)) for folder in self.store.folders)
         given: list[tuple[str, object]] = [
-            *(("--store", folders),) * (folders != ".tracemask"),
+            *(("--store", folders),) * (folders != DEFAULT_STORE),
             *(("--answer", settings.answer),) * (settings.answer is not None),
             *(("--compare", settings.compare),) * (settings.compare != "text"),
             *(("--allow-tools", name) for name in settings.allow_tools),
@@ -297,9 +298,13 @@ class Session(Generic[Settings]):
         if rest := missing[side_by_side.FIRST :]:
             corpus = (engine := stored()).corpus
             corpus.check(tried := [i for r in first if (i := corpus.by_trace.get(r.trace_id))])
+            left = f"the other {counted(len(rest), 'input')} were not recorded"
             if sum(input.drifted for input in tried) == side_by_side.FIRST and not has_traces:
-                left = f"the other {counted(len(rest), 'input')} were not recorded"
                 self._enter(self._stage, f"The first traces do not replay, so {left}.")
+                return engine
+            if first and all(r.error and not r.fate.answered for r in first) and not has_traces:
+                anyway = "`tracemask record` runs them all"
+                self._enter(self._stage, f"The first runs all failed, so {left}. {anyway}.")
                 return engine
             recordings = [recording for input in tried for recording in input.recordings]
             self._try_side_by_side(engine, [input for input in tried if input.unmasked])

@@ -24,6 +24,7 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OWN_PACKAGES = {"tracemask", "tracemask_collector", "tracemask_integrations"}
 _DEMO_APP = "tracemask._demo.app"
 _ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*([A-Za-z_]\w*)\s*(?::[^=]+)?=[^=]")
+_CALLEE = re.compile(r"([A-Za-z_][\w.]*)\(")
 
 _installed_apps: set[str] = set()
 _libraries: dict[str, object] = {}
@@ -198,7 +199,10 @@ def names_its_calls(function: Callable[..., object]) -> None:
 
 
 def call_site() -> list[str]:
-    """Names for the current call: the variable that it fills, then the functions on the way."""
+    """Names for the current call: the variable that it fills, then the functions on the way.
+
+    A function that makes the same call in several places adds the variable that this one fills.
+    """
     frames = [frame for frame in user_frames() if frame.f_code.co_name.isidentifier()]
     if not frames:
         return []
@@ -208,8 +212,22 @@ def call_site() -> list[str]:
     )
     names = [outermost.f_code.co_name] if outermost.f_code in _without_span else []
     names += [assigned[1]] if assigned else []
-    names += [frame.f_code.co_name for frame in reversed(frames)]
+    for frame in reversed(frames):
+        code = frame.f_code
+        variable = _twins_variable(code.co_filename, code, frame.f_lineno)
+        names += [code.co_name, variable] if variable else [code.co_name]
     return list(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=4096)
+def _twins_variable(file: str, code: CodeType, line: int) -> str | None:
+    """The variable that this line fills with a call, if another line makes that call too."""
+    text = linecache.getline(file, line)
+    if not (assigned := _ASSIGNMENT.match(text)):
+        return None
+    others = (number for _, _, number in code.co_lines() if number and number != line)
+    callees = {name for each in others for name in _CALLEE.findall(linecache.getline(file, each))}
+    return assigned[1] if callees.intersection(_CALLEE.findall(text)[:1]) else None
 
 
 def variable_holding(value: object) -> str | None:

@@ -14,6 +14,7 @@ from tracemask._tracing.export.settings import Export
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.runs import Run
 from tracemask._tracing.sampling.sampler import Sampler
+from tracemask_collector.locations import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from tracemask_collector.redaction import Rules
@@ -23,7 +24,7 @@ _leave_exits: Callable[[], None] | None = None
 
 
 def default_store() -> str:
-    return os.getenv("TRACEMASK_STORE") or ".tracemask"
+    return os.getenv("TRACEMASK_STORE") or DEFAULT_STORE
 
 
 def instrument(

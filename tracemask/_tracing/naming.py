@@ -65,7 +65,8 @@ def _is_asked_by_tool(call: Call, around: Span) -> bool:
 def _name(call: Call, around: Span | None, path: tuple[str, ...], role: Role) -> str:
     """Return a span's name: the call's own, prefixed where it needs telling from others."""
     if around is None:
-        return call.name
+        is_bare_request = call.anonymous and call.adapter == "http"
+        return "/".join([*call_site(), call.name]) if is_bare_request else call.name
     if role == "call" or (call.kind == "model" and path):
         return "/".join([*path[-1:], call.name])
     place = [call.place] if call.place else []

@@ -52,6 +52,10 @@ class Handover:
             self.notes.append(
                 f"The patch makes {len(made)} of {len(cuts)} cuts, and saves {saving:.0%}."
             )
+        elif not cuts:
+            self.notes.append("The patch is empty, as it leaves out the cuts to read first.")
+        else:
+            self.notes.append("The patch is empty, as no edit could be proved.")
         if len(made) < len(cuts):
             self.notes.append(
                 "For a cut with no hunk, edit its step by hand, or use `tracemask.apply`."
@@ -63,7 +67,10 @@ class Handover:
         file = Exporter(self.engine, self.inputs).file(app, stages, self._saving)
         if stages:
             left_out = "".join(f" It leaves out {each}." for each in file.plain.left_out)
-            self.notes.append(f"`tracemask.apply` saves {file.plain.saving:.0%}.{left_out}")
+            said = f"`tracemask.apply` saves {file.plain.saving:.0%}.{left_out}"
+            if any(cut.read_first for cut in stages[-1]):
+                said += " Once you have read the other cuts, `read_first=True` makes those too."
+            self.notes.append(said)
         return file
 
     def _saving(self, cuts: Cuts) -> float | None:

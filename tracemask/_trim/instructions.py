@@ -24,7 +24,9 @@ def instruction(cut: Cut) -> str:
         )
     if isinstance(edit, FirstInPrompt):
         after = f" after {one_line(edit.where.opening, 40)!r}" * bool(edit.where.opening)
-        return f"Put the first {value} of the {was} items{after} in the prompt"
+        return (
+            f"Put the first {value} of the {was} items{after} in the prompt, and leave out the rest"
+        )
     if isinstance(edit, Move):
         end = "the prompt" if edit.behind is None else "the fixed text after it"
         return f"Move {value}, which varies, to the end of {end}"

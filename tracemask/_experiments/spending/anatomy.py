@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ class Template:
             self._orders[frozenset(names)].add(names)
             for place, message in enumerate(self._written_by_the_app(request)):
                 self._texts[place, message.role][message.text] = None
+        self._sentences = lru_cache(4 * _LOOKED_AT)(fixed_text.sentences_in)
         self._stretches: dict[tuple[int, str, str], list[Stretch]] = {}
         self._starts = Counter(_key(self.anatomy(each).fixed_start) for each in self._openings)
 
@@ -117,9 +119,10 @@ class Template:
         others = (
             each for each in islice(self._texts[place, message.role], _LOOKED_AT) if each != text
         )
-        own = fixed_text.sentences_in(text)
-        alike = (each for each in others if not own.isdisjoint(fixed_text.sentences_in(each)))
-        if peers := list(islice(alike, _COMPARED)):
+        own = self._sentences(text)
+        shared = Counter({each: len(own & self._sentences(each)) for each in others})
+        # The nearest, since a step may have several templates that share only a word or two.
+        if peers := [each for each, count in shared.most_common(_COMPARED) if count]:
             return list(fixed_text.stretches_of([text, *peers]))
         is_fixed = message.role == "system" or place < self._shared
         if is_fixed and not self._is_compared:

@@ -168,7 +168,8 @@ class Plan(Documented):
             )
         if self.unconfirmed:
             more = sum(cut.saving for cut in self.unconfirmed)
-            yield f"{counted(len(self.unconfirmed), 'further cut')} may save another {more:.0%}."
+            share = f"another {more:.0%}" if more >= 0.005 else "under 1% more"
+            yield f"{counted(len(self.unconfirmed), 'further cut')} may save {share}."
         if self.agreement:
             yield sentences.about_answers(self.agreement, "unseen input")
         if marked := [cut for cut in self.cuts if cut.read_first]:

@@ -207,13 +207,12 @@ def memory(versions):
 
 
 def waiting(versions):
+    """This checkout alone, beside the time that its calls would take one by one."""
     script.seconds = 1
-    for version in versions:
-        with version.project(2, USUAL) as project:
-            used = project.trim("desk", "--workers auto")
-        share = used.wall / used.calls
-        print(f"{version.name}: {used}, which is {share:.3f} of {used.calls} calls in turn")
+    with versions[-1].project(2, USUAL) as project:
+        used = project.trim("desk", "--workers auto")
     script.seconds = 0
+    print(f"waiting: {used}, which is {used.wall / used.calls:.3f} of {used.calls} calls in turn")
 
 
 def demo(versions):

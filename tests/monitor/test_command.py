@@ -51,7 +51,8 @@ def test_once_on_an_empty_store_writes_the_metrics_file():
     done = command("monitor", "app.py:answer", "--once", "--metrics-file", "monitor.prom")
 
     assert (done.returncode, done.stdout) == (0, "")
-    assert done.stderr.endswith("app:answer 1.0: nothing to audit in the window.\n")
+    assert "app:answer 1.0: nothing to audit in the window." in done.stderr
+    assert done.stderr.endswith("`tracemask.instrument()`.\n")
     metrics = Path("monitor.prom").read_text()
     assert 'tracemask_calls_left{app="app:answer",version="1.0"} 100.0' in metrics
 

@@ -62,6 +62,22 @@ def test_a_fallback_is_not_proposed_for_removal():
     assert report.removable == []
 
 
+@pytest.mark.parametrize("steps_in", [True, False])
+def test_a_fallback_stays_although_a_prompt_also_reads_it_in_vain(steps_in):
+    primary, spare = step("primary"), step("spare", "Sorry, no news of {}".format)
+    first_line = component("first_line", kind="model")(lambda text: text.partition("\n")[0])
+
+    def app(question):
+        found = [primary(question), backup := spare(question)]
+        context = next(filter(None, found[: 1 + steps_in]), "")
+        return first_line(f"{context}\nTone: {backup[:5]}")
+
+    report = audited(app)
+
+    assert report.removable == ([] if steps_in else ["spare"])
+    assert ("when primary gives nothing" in (report["spare"].kept_because or "")) == steps_in
+
+
 def test_keep_holds_a_dead_component_back():
     audit_log, unread = step("audit_log"), step("unread")
 

@@ -378,6 +378,23 @@ def test_an_unread_step_goes_unless_it_steps_in_once_a_model_has_no_answer(model
     assert made(plan.cuts) == (set() if steps_in else {("remove", "spare")})
 
 
+@pytest.mark.parametrize("steps_in", [True, False])
+def test_a_fallback_that_a_prompt_also_reads_is_not_removed_unread(model, chat, steps_in):
+    model.script = lambda request: "Perhaps a week." if "Guess" in request.text else days(request)
+    search = component("search")(lambda question: fact(order_in(question)))
+    spare = component("spare")(lambda question: chat(f"Guess. {question}"))
+
+    def app(question):
+        found = [search(question), guess := spare(question)]
+        context = next(filter(None, found[: 1 + steps_in]), "")
+        return chat(f"{context}\nTone: {guess[:7]}\n{question}")
+
+    cuts = trimmed(app, keep=["section", "skip"]).cuts
+    assert [(c.kind, c.read_first) for c in cuts if c.component == "spare"] == [
+        ("remove", steps_in)
+    ]
+
+
 def test_a_cut_that_sends_the_app_to_a_fallback_gives_way_to_a_cheaper_one(model, chat):
     model.script = clerk()
     search = component("search", kind="retriever")(lambda question: documents(question))

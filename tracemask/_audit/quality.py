@@ -228,7 +228,7 @@ def worth_trying_without(findings: Iterable[Finding]) -> list[str]:
         for finding in findings
         if is_dispensable(finding)
         and finding.verdict in ("live", "inconclusive")
-        and not (finding.is_held or finding.rare_changes or finding.group)
+        and not (finding.holds or finding.rare_changes or finding.group)
     ]
 
 

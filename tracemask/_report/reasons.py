@@ -304,6 +304,10 @@ _BARE_HOLDS = {
         "it is the fallback for {others}",
         "it can go only if you no longer want a fallback",
     ),
+    "read_more_on_failure": (
+        "more of it is read when {primaries} gives nothing, as with a fallback",
+        "it can go only if you no longer want that",
+    ),
     "cheapest_of_group": (
         "it is the cheapest to keep in its group with {others}",
         "to remove this one instead, name another in --keep",

@@ -19,7 +19,7 @@ from tracemask._report.results import WASTE, Proof
 from tracemask._tracing.patching.adapters import client_adapters
 from tracemask._values.names import matches
 from tracemask._verdicts.checks import blind_spots, effect, guardrails, leaks
-from tracemask._verdicts.checks.fallbacks import UNSURE, find_fallbacks
+from tracemask._verdicts.checks.fallbacks import UNSURE, find_fallbacks, find_read_fallbacks
 from tracemask._verdicts.checks.groups import Joint, find_groups, read_for_content
 from tracemask._verdicts.findings import Finding, Findings, with_objections
 from tracemask._verdicts.masking import Masking
@@ -121,7 +121,8 @@ class Examiner:
         self.enter("Reading the code")
         waste = [finding.masking for finding in findings.values() if finding.verdict in WASTE]
         findings = with_objections(findings, check_code(engine, waste, joint.inputs, unsure))
-        findings = self._checked(findings, _AFTER_GROUPS)
+        read = find_read_fallbacks(engine, findings, self.components.values())
+        findings = self._checked(with_objections(findings, read), _AFTER_GROUPS)
         findings = with_objections(findings, blind_spots.check_fixed_outcome(engine, findings))
         return self._checked(findings, [blind_spots.check_redacted], WASTE), joint, cover
 

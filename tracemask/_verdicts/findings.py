@@ -62,19 +62,19 @@ class Finding:
         return verdict_of(self.objections)
 
     @property
-    def is_held(self) -> bool:
-        return any(objection.implies == "held" for objection in self.objections)
+    def holds(self) -> set[str]:
+        """The codes of the objections that hold it back from removal."""
+        return {objection.code for objection in self.objections if objection.implies == "held"}
 
     @property
     def could_go(self) -> bool:
         """Whether it is dead or redundant, and no objection holds it."""
-        return self.verdict in WASTE and not self.is_held
+        return self.verdict in WASTE and not self.holds
 
     @property
     def is_deferrable(self) -> bool:
         """Whether it is kept only for a branch that no input took, and so need run only there."""
-        held = {objection.code for objection in self.objections if objection.implies == "held"}
-        is_spare = "read_by_untried_code" in held and held <= _FOR_A_RARE_BRANCH
+        is_spare = "read_by_untried_code" in self.holds and self.holds <= _FOR_A_RARE_BRANCH
         return self.verdict in WASTE and self.masking.is_unread and is_spare
 
     @property

@@ -16,6 +16,7 @@ from tracemask._flow.trail import UNTRIED
 from tracemask._interventions.edits import BYPASS, MUTE
 from tracemask._interventions.handing_on import handed_on
 from tracemask._interventions.intervention import Edit, Intervention
+from tracemask._report.results import WASTE
 from tracemask._report.trimming.parts import CutKind
 from tracemask._trim.candidates.lists import share_of_texts, texts_in
 from tracemask._trim.candidates.steps import ModelStep
@@ -154,6 +155,8 @@ class Deletions:
             finding = self._without(cut.component)
             if finding.could_go or finding.is_deferrable:
                 return cut if finding.could_go else replace(cut, kind="defer")
+            if finding.holds == {"read_more_on_failure"} and finding.verdict in WASTE:
+                return replace(cut, read_first=_reason_to_keep(finding))
             return _reason_to_keep(finding) or "the app's code depends on what it returns"
         held = [each for each in self._against(cut.component, BYPASS) if each.implies == "held"]
         if firm := [each for each in held if each.code not in _BY_RULE_5]:
@@ -234,7 +237,7 @@ def _awaits_a_model(finding: Finding) -> bool:
 
 def _may_only_be_a_fallback(finding: Finding) -> bool:
     """Return whether all that holds a component is not knowing what follows another's failure."""
-    return {o.code for o in finding.objections if o.implies == "held"} == {"fallback_unchecked"}
+    return finding.holds == {"fallback_unchecked"}
 
 
 def _calls(name: str, input: Input) -> list[Span]:

@@ -1,18 +1,23 @@
-"""The check for fallbacks: components that nothing reads until another one fails."""
+"""The checks for fallbacks: components that are read only, or read more, once another fails."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 
+from tracemask._experiments.components import Component
 from tracemask._experiments.corpus import Input
 from tracemask._experiments.engine import Engine
 from tracemask._experiments.subsets import NameSet, smallest_with
-from tracemask._interventions.edits import AS_RECORDED, RAISE
+from tracemask._interventions.edits import AS_RECORDED, DROP, NULL, RAISE
 from tracemask._interventions.intervention import Edit
 from tracemask._replay.conditions import Condition
+from tracemask._report.results import WASTE
+from tracemask._values import content
+from tracemask._values.words import words_in
 from tracemask._verdicts.findings import Finding, Findings
 from tracemask._verdicts.objections import Objection, objection
 from tracemask_collector.spans import OUTSIDE_KINDS
@@ -119,3 +124,53 @@ def _asked(engine: Engine, input: Input, masks: Mapping[str, Edit]) -> frozenset
         for span in turn
         if span.kind in OUTSIDE_KINDS and not span.mask
     )
+
+
+def find_read_fallbacks(
+    engine: Engine, findings: Findings, components: Iterable[Component]
+) -> Iterator[Objection]:
+    """Object to deleting a step that is read in vain, if more of it is read once another is empty.
+
+    Dropping it changes a request either way, so it is the words of its output that are counted.
+    """
+    waste = {name: finding for name, finding in findings.items() if finding.verdict in WASTE}
+    primaries = [each for each in components if each.name not in waste]
+    engine = engine.stubbed()
+    for name, finding in waste.items():
+        if not finding.could_go or finding.masking.is_unread:
+            continue
+        for input in islice(engine.inputs_of(finding.component), _INPUTS):
+            usual = _words_read(engine, input, name, {})
+            others = [
+                each.name
+                for each in primaries
+                if input.ran(each.name)
+                and name not in each.path
+                and _words_read(engine, input, name, {each.name: DROP}) > usual
+            ]
+            if others:
+                yield objection("read_more_on_failure", name, "held", primaries=others)
+                break
+
+
+def _words_read(engine: Engine, input: Input, name: str, broken: Mapping[str, Edit]) -> int:
+    """Count the words of the requests and the answer that come from this component's output."""
+    present = _words_sent(engine, input, broken)
+    blanked = present and _words_sent(engine, input, {**broken, name: NULL})
+    return (present - blanked).total() if blanked else 0
+
+
+def _words_sent(engine: Engine, input: Input, masks: Mapping[str, Edit]) -> Counter[str]:
+    """The words of a masked replay's requests and answer, or none if it did not finish.
+
+    A step that asks again and again counts once, since a mask may only have prolonged a loop.
+    """
+    trial = engine.run(input, Condition.of(masks, detailed=True))
+    by_step: dict[str, Counter[str]] = defaultdict(Counter)
+    for recording, turn in zip(input.recordings, trial.spans, strict=False):
+        for span in (span for span in turn if span.role == "root" or span.kind in OUTSIDE_KINDS):
+            stored = json.loads((span.output if span.role == "root" else span.input) or "null")
+            nodes = content.nodes(content.plain(recording.keys.canonical(stored)))
+            text = " ".join(str(node) for node in nodes if not isinstance(node, list | dict))
+            by_step[span.name] |= Counter(words_in(text))
+    return sum(by_step.values(), Counter()) if trial.status == "ok" else Counter()

@@ -40,7 +40,7 @@ def hold_back(
 def held_for_their_insides(findings: Findings) -> Iterator[Objection]:
     """Object to deleting a component that contains one which is held or unauditable."""
     for inner in findings.values():
-        if inner.is_held or inner.verdict == "unauditable":
+        if inner.holds or inner.verdict == "unauditable":
             for outer in inner.component.path:
                 yield objection("holds_a_kept_one", outer, "held", inner=inner.name)
 

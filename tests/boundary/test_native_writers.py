@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import queue
 import socket
@@ -12,6 +13,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -176,7 +178,71 @@ def in_mapped_memory(request):
     def write(text):
         lengths[len(text)] += 1
 
-    return write, Path("lengths").read_bytes, "file mapped"
+    return write, Path("lengths").read_bytes, "file lengths"
+
+
+def in_memory_that_processes_share(request):
+    total = multiprocessing.Value("i", lock=False)
+
+    def write(text):
+        ctypes.memset(ctypes.addressof(total), total.value + 1, 1)
+
+    return write, lambda: total.value, "file mapped"
+
+
+def in_lmdb(request):
+    """It maps its file in C, and with these options makes no system call."""
+    import lmdb
+
+    store = lmdb.open("notes", writemap=True, sync=False, metasync=False, map_size=2**20)
+    request.addfinalizer(store.close)
+
+    def write(text):
+        with store.begin(write=True) as notes:
+            notes.put(str(store.stat()["entries"]).encode(), text.encode())
+
+    def read():
+        with store.begin() as notes:
+            return list(notes.cursor())
+
+    return write, read, "file notes/data.mdb"
+
+
+def _noted(text):
+    with Path("notes").open("a") as notes:
+        notes.write(text)
+
+
+def in_a_pool_of_processes(request):
+    Path("notes").touch()
+    pool = multiprocessing.get_context("fork").Pool(1)
+    request.addfinalizer(pool.terminate)
+    return (
+        lambda text: pool.map(_noted, [text]) and None,
+        Path("notes").read_text,
+        "another process",
+    )
+
+
+def _note_each(waiting):
+    while True:
+        _noted(waiting.get())
+        waiting.task_done()
+
+
+def by_a_queue_to_a_process(request):
+    context = multiprocessing.get_context("fork")
+    waiting = context.JoinableQueue()
+    worker = context.Process(target=_note_each, args=[waiting], daemon=True)
+    worker.start()
+    request.addfinalizer(worker.kill)
+
+    def write(text):
+        waiting.put(text)
+        waiting.join()
+
+    write("its thread is now running")
+    return write, Path("notes").read_text, "another process"
 
 
 def in_a_database_in_memory(request):
@@ -204,7 +270,9 @@ def by_a_method_taken_early(request):
 
 
 NATIVE = [in_duckdb, in_parquet, in_lancedb, by_descriptor, by_a_socket_in_c]
-WRITERS = [*NATIVE, under_uvloop, to_a_running_program, in_mapped_memory]
+PROCESSES = [to_a_running_program, in_a_pool_of_processes, by_a_queue_to_a_process]
+MAPPED = [in_mapped_memory, in_memory_that_processes_share, in_lmdb]
+WRITERS = [*NATIVE, *PROCESSES, *MAPPED, under_uvloop]
 WRITERS += [in_a_database_in_memory, through_a_deque, by_a_method_taken_early]
 
 
@@ -244,6 +312,64 @@ def test_an_entry_that_writes_stops_the_audit_with_a_remedy(writer, witness, req
         tracemask.audit(app)
 
     assert read() == recorded
+
+
+def test_a_mapping_is_watched_where_the_system_lists_none(request, monkeypatch):
+    monkeypatch.setattr("tracemask._confinement.mappings.PROC", Path("nowhere"))
+    write, _, _ = in_mapped_memory(request)
+
+    with only_observing(), pytest.raises(tracemask.UsageError, match="'file mapped into memory"):
+        tracemask.audit(lambda question: write(summarise(question)), QUESTIONS)
+
+
+def test_a_file_that_a_recording_maps_is_watched_from_then_on(request):
+    opened = cache(lambda: in_lmdb(request))
+
+    def app(question):
+        opened()[0](summarise(question))
+
+    *_, last = tracemask.record(app, QUESTIONS)
+    recorded = opened()[1]()
+
+    assert "file notes/data.mdb" in tracemask.replay(app, last, mask={"summarise": "drop"}).reason
+    assert opened()[1]() == recorded
+
+
+def test_a_readers_entry_in_a_table_of_locks_is_no_write(witness, request):
+    _, read, _ = in_lmdb(request)
+
+    def app(question):
+        summarise(question)
+        return llm(f"{read()} {question}")
+
+    assert tracemask.audit(app, QUESTIONS).verdicts["summarise"] == "dead"
+
+
+@pytest.mark.parametrize("side_effects", [None, True])
+def test_what_a_step_leaves_for_a_thread_in_c_to_send_is_that_steps(side_effects, request):
+    import zmq
+
+    context = zmq.Context()
+    request.addfinalizer(lambda: context.destroy(0))
+    receiver, sender = context.socket(zmq.PULL), context.socket(zmq.PUSH)
+    sender.connect(f"tcp://127.0.0.1:{receiver.bind_to_random_port('tcp://127.0.0.1')}")
+    sender.send(b"connected")
+    receiver.recv()
+
+    @component(side_effects=side_effects)
+    def publish(text):
+        sender.send(text.encode())
+
+    def app(question):
+        publish(summarise(question))
+        time.sleep(0.002)
+        return llm(question)
+
+    report = tracemask.audit(app, QUESTIONS)
+    received = [receiver.recv() for _ in QUESTIONS]
+
+    assert (len(set(received)), receiver.poll(50)) == (len(QUESTIONS), 0)
+    assert (report.valid, report.removable) == (True, [])
 
 
 @pytest.mark.parametrize(("file", "is_the_steps"), [("notes/part-2", True), ("ledger", False)])
@@ -288,9 +414,7 @@ def with_a_fallback(write):
     return app
 
 
-@pytest.mark.parametrize(
-    "writer", [*NATIVE, under_uvloop, to_a_running_program, in_a_database_in_memory]
-)
+@pytest.mark.parametrize("writer", [*NATIVE, *PROCESSES, under_uvloop, in_a_database_in_memory])
 def test_a_path_that_no_recording_took_cannot_write(writer, request):
     write, read, peer = writer(request)
     app, before = with_a_fallback(write), read()

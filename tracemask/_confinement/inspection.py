@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracemask._confinement.claims import Target
+from tracemask._confinement.mappings import regions
 
 _WORKING_FOLDER = -100  # AT_FDCWD
 _PAGE = 4096
@@ -59,12 +60,7 @@ class Inspected:
 
     def mapped_file(self, address: int) -> str | None:
         """The file that changes with the memory at this address, if one does."""
-        for line in Path(self._folder, "maps").read_text(errors="surrogateescape").splitlines():
-            span, mode, _, _, _, *path = line.split(maxsplit=5)
-            start, end = (int(each, 16) for each in span.split("-"))
-            if start <= address < end and mode[1::2] == "ws" and path:
-                return None if path[0].endswith(" (deleted)") else path[0]
-        return None
+        return next((r.path for r in regions(str(self.pid)) if address in r.addresses), None)
 
     def note_connection(self, descriptor: int, address: int, size: int) -> None:
         """Remember the peer of a socket that is connecting, which /proc hides for a Unix one."""

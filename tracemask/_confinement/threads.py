@@ -89,6 +89,10 @@ class ThreadTable:
         for new in listed - self.python_threads:
             self.publish(new)
 
+    def claimed_paths(self) -> list[str]:
+        """The real paths that a run may write unreported, among them the user's caches."""
+        return [*map(os.path.realpath, [*self.claims, str(Path.home() / ".cache")])]
+
     def choose_witness(self, *, may_confine: bool) -> Witness:
         """Start the kernel's witness if it may and can be had, and otherwise the observer."""
         from tracemask._confinement.kernel import Kernel
@@ -103,7 +107,7 @@ class ThreadTable:
             from tracemask._confinement.observer import Observer
 
             witness = Observer()
-        witness.claim(*map(os.path.realpath, [*self.claims, str(Path.home() / ".cache")]))
+        witness.claim(*self.claimed_paths())
         witness.restart(is_urgent=True)
         self.witness = witness
         return witness

@@ -17,7 +17,7 @@ from tracemask._tracing.context import contained
 from tracemask._tracing.handovers import pollers
 from tracemask._tracing.oversight import Oversight
 from tracemask._tracing.patching import adapters
-from tracemask._tracing.patching.native_objects import watch_objects_of
+from tracemask._tracing.patching.native_objects import apps_whose_steps_hand_over, watch_objects_of
 from tracemask._tracing.runs import Frame, Run, Sink, note_peer, open_frame
 from tracemask._tracing.tool_watch import ToolWatch
 from tracemask_collector.spans import Attribute
@@ -137,6 +137,8 @@ class OverseenRun(Run):
         """Take a witness's report, unless the frame may make such a write."""
         if frame is None:
             return
+        if self.oversight and not self.replaying and report.peer.startswith("file "):
+            self.oversight.afterwards.add(oversight.watch_mapped_files)  # it may now be one
         if report.is_judged:
             is_explained = not frame.parent and self._is_left_by_a_step(report)
         else:
@@ -147,13 +149,16 @@ class OverseenRun(Run):
             self.note_unseen(report, frame)
 
     def _is_left_by_a_step(self, report: Report) -> bool:
-        """Whether a native thread may be finishing a step's work, with a peer like that step's.
+        """Whether a native thread may be finishing a step's work.
 
-        The step will be served. If the work is not the step's, a replay's write is still refused.
+        Its peer is like that step's, or it sends, and a step has handed something to a library in
+        C. The step will be served. If the work is another's, a replay's write is still refused.
         """
-        is_native = self.oversight is not None and report.thread not in self.oversight.frames
-        families = _peers_of_steps.get(id(self.entry), ())
-        return is_native and not self.replaying and _family_of(report.peer) in families
+        if self.replaying or self.oversight is None or report.thread in self.oversight.frames:
+            return False
+        if report.peer.startswith("socket ") and id(self.entry) in apps_whose_steps_hand_over:
+            return True
+        return _family_of(report.peer) in _peers_of_steps.get(id(self.entry), ())
 
     def note_unseen(self, report: Report, frame: Frame) -> None:
         """Note a write that no seam saw."""

@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar
 
 from tracemask._confinement import board
 from tracemask._confinement.board import CLAIMS, MAY_SEND, MAY_WRITE
+from tracemask._confinement.claims import Claims
 from tracemask._confinement.threads import Permit, ThreadTable
 from tracemask._confinement.witness import Report, Witness
 from tracemask._values.names import allows
@@ -275,9 +276,15 @@ def claim(*paths: str | os.PathLike[str]) -> None:
         witness().claim(*map(os.path.realpath, new))
 
 
-def watch_mapping(mapping: mmap.mmap, peer: str) -> None:
-    """Have the changes to a file that is mapped into memory reported under this name."""
-    _process.mappings.watch(mapping, peer)
+def watch_mapped_files() -> None:
+    """Have the changes reported to the files that are now mapped into memory for writing."""
+    with _process.lock:
+        _process.mappings.list_regions(Claims(_process.claimed_paths()))
+
+
+def watch_mapping(mapping: mmap.mmap) -> None:
+    """Do the same for an `mmap` object, which may be nameless, or on a system that lists none."""
+    _process.mappings.watch(mapping)
 
 
 def vouch_for_files(paths: Sequence[str], *, makes_object: bool) -> None:

@@ -17,6 +17,7 @@ from tracemask._tracing.hidden_inputs import statements_in
 from tracemask._tracing.patching import adapters
 from tracemask._tracing.patching.seams import Patches
 from tracemask._tracing.places import Places
+from tracemask._tracing.runs import open_frame
 
 _HEAP_TYPE = 1 << 9
 _DEEPEST_WRAPPING = 2
@@ -25,6 +26,8 @@ _ARRAYS = {"numpy", "pandas"}
 
 _sites: dict[tuple[type, str], set[tuple[int, str, int]]] = {}
 """For each method with a seam: the object's id, and the file and line, of each such statement."""
+apps_whose_steps_hand_over: set[int] = set()
+"""The ids of the apps in which a step has run such a statement, which a thread in C may finish."""
 
 
 def watch_objects_of(function: Any, patches: Patches) -> None:
@@ -51,6 +54,8 @@ def _call(sites: set[tuple[int, str, int]], wrapped: Any, own: Any, args: Any, k
     while caller.f_globals.get("__name__", "").startswith(("wrapt", "tracemask")) and caller.f_back:
         caller = caller.f_back
     if is_user_frame(caller) and (id(own), caller.f_code.co_filename, caller.f_lineno) in sites:
+        if (frame := open_frame.get()) and frame.records and frame.component.parent:
+            apps_whose_steps_hand_over.add(id(frame.run.entry))
         unreadable(f"object {type(own).__name__}")
     return wrapped(*args, **kwargs)
 

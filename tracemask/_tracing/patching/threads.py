@@ -135,7 +135,7 @@ def _notify(wrapped: Any, condition: Any, args: Any, kwargs: Any) -> Any:
 
     Queues, futures and pools have seams of their own, which know more.
     """
-    if condition._waiters and (frame := watched_frame("queue concurrent asyncio multiprocessing")):
+    if condition._waiters and (frame := watched_frame("queue concurrent asyncio")):
         waiting = {
             ident
             for ident, [top, *_] in stacks_by_thread().items()

@@ -29,10 +29,11 @@ _known: set[tuple[int, int]] = set()
 
 
 def watch_open_files() -> None:
-    """Find the file objects that are already open for writing, and watch each.
+    """Find the file objects and mappings that are already open for writing, and watch each.
 
     Looking through every object takes a moment, so it is done only for a new descriptor.
     """
+    oversight.watch_mapped_files()
     if not (new := _open_for_writing() - _known):
         return
     _known.update(new)
@@ -56,7 +57,7 @@ def watch_open_files() -> None:
             _watch_input(pipe, name_of(program.args))
     for mapping in (each for each in everything if type(each) is mmap.mmap):
         if _WRITABLE.search(repr(mapping)) and _has_a_file(mapping):
-            oversight.watch_mapping(mapping, "file mapped into memory")
+            oversight.watch_mapping(mapping)
 
 
 def _has_a_file(mapping: mmap.mmap) -> bool:

@@ -184,6 +184,13 @@ def _named(peer: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
 
 
+def _to_pool(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    """Judge a job for a `multiprocessing` pool, which a thread of the pool's passes on unseen."""
+    if not isinstance(pool, sys.modules["multiprocessing.pool"].ThreadPool):
+        unreadable("another process")
+    return wrapped(*args, **kwargs)
+
+
 def _to_child(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
     """Judge what asyncio writes to the input of a program that is running."""
     if program := getattr(transport.get_protocol(), "proc", None):
@@ -227,9 +234,12 @@ _WRAPPERS: list[tuple[str, str, Any]] = [
             ("concurrent.futures.process", "ProcessPoolExecutor.submit"),
             ("multiprocessing.process", "BaseProcess.start"),
             ("multiprocessing.queues", "Queue.put"),
+            ("multiprocessing.queues", "JoinableQueue.put"),
+            ("multiprocessing.queues", "SimpleQueue.put"),
             ("multiprocessing.connection", "_ConnectionBase.send"),
         )
     ),
+    ("multiprocessing.pool", "Pool._check_running", _to_pool),  # with which every job begins
     *(
         ("psycopg2.extensions", f"cursor.{name}", partial(_named, "psycopg2"))
         for name in ("execute", "executemany", "callproc", "copy_from", "copy_expert")

@@ -191,6 +191,13 @@ def _to_pool(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+def _to_simple_queue(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Judge an item for a `SimpleQueue`, but not that by which a pool wakes its own thread."""
+    unreadable("another process", "multiprocessing.pool")
+    with oversight.permitted(oversight.CHANNEL):
+        return wrapped(*args, **kwargs)
+
+
 def _to_child(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
     """Judge what asyncio writes to the input of a program that is running."""
     if program := getattr(transport.get_protocol(), "proc", None):
@@ -235,11 +242,11 @@ _WRAPPERS: list[tuple[str, str, Any]] = [
             ("multiprocessing.process", "BaseProcess.start"),
             ("multiprocessing.queues", "Queue.put"),
             ("multiprocessing.queues", "JoinableQueue.put"),
-            ("multiprocessing.queues", "SimpleQueue.put"),
             ("multiprocessing.connection", "_ConnectionBase.send"),
         )
     ),
     ("multiprocessing.pool", "Pool._check_running", _to_pool),  # with which every job begins
+    ("multiprocessing.queues", "SimpleQueue.put", _to_simple_queue),
     *(
         ("psycopg2.extensions", f"cursor.{name}", partial(_named, "psycopg2"))
         for name in ("execute", "executemany", "callproc", "copy_from", "copy_expert")

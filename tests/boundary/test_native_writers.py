@@ -314,12 +314,14 @@ def test_an_entry_that_writes_stops_the_audit_with_a_remedy(writer, witness, req
     assert read() == recorded
 
 
-def test_a_mapping_is_watched_where_the_system_lists_none(request, monkeypatch):
+def test_a_mapping_is_watched_where_the_system_lists_none(request, monkeypatch, caplog):
     monkeypatch.setattr("tracemask._confinement.mappings.PROC", Path("nowhere"))
     write, _, _ = in_mapped_memory(request)
 
-    with only_observing(), pytest.raises(tracemask.UsageError, match="'file mapped into memory"):
+    with only_observing(), pytest.raises(tracemask.UsageError, match="would repeat"):
         tracemask.audit(lambda question: write(summarise(question)), QUESTIONS)
+
+    assert "file mapped into memory" in caplog.text
 
 
 def test_a_file_that_a_recording_maps_is_watched_from_then_on(request):
@@ -342,7 +344,9 @@ def test_a_readers_entry_in_a_table_of_locks_is_no_write(witness, request):
         summarise(question)
         return llm(f"{read()} {question}")
 
-    assert tracemask.audit(app, QUESTIONS).verdicts["summarise"] == "dead"
+    report = tracemask.audit(app, QUESTIONS, threshold=0.5, confidence=0.8)
+
+    assert report.verdicts["summarise"] == "dead"
 
 
 @pytest.mark.parametrize("side_effects", [None, True])

@@ -182,9 +182,12 @@ def lists_in_prompt(step: ModelStep, listed: Collection[str]) -> Iterator[Dial]:
     shortest = min(map(len, sent), default=0)
     for place in [*range(shortest - 1), -1] if shortest else ():
         texts = [messages[place].text for messages in sent]
+        if len(distinct := set(texts)) < _ENOUGH_TO_BE_FIXED:
+            continue
         for opening, closing in pairwise(["", *_anchors(texts), ""]):
             where = edits.PromptList(place, opening, closing)
-            lists = [tuple(parts[1]) for text in texts if (parts := where.parts(text))]
+            split = {text: where.parts(text) for text in distinct}
+            lists = [tuple(parts[1]) for text in texts if (parts := split[text])]
             if (
                 len(set(lists)) < _ENOUGH_TO_BE_FIXED
                 or (length := median_high(map(len, lists))) < 3

@@ -65,7 +65,9 @@ def test_a_fallback_is_not_proposed_for_removal():
 @pytest.mark.parametrize("steps_in", [True, False])
 def test_a_fallback_stays_although_a_prompt_also_reads_it_in_vain(steps_in):
     primary, spare = step("primary"), step("spare", "Sorry, no news of {}".format)
-    first_line = component("first_line", kind="model")(lambda text: text.partition("\n")[0])
+    first_line = component("first_line", kind="model")(
+        lambda text: text.partition("\n")[0] or "Words that no step gave"
+    )
 
     def app(question):
         found = [primary(question), backup := spare(question)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -163,9 +164,10 @@ def _words_read(engine: Engine, input: Input, name: str, broken: Mapping[str, Ed
 def _words_sent(engine: Engine, input: Input, masks: Mapping[str, Edit]) -> Counter[str]:
     """The words of a masked replay's requests and answer, or none if it did not finish.
 
-    A step that asks again and again counts once, since a mask may only have prolonged a loop.
+    A step that asks again and again counts once, since a mask may only have prolonged a loop. No
+    paid reply is reused, as its words would be in one of the two replays that are compared.
     """
-    trial = engine.run(input, Condition.of(masks, detailed=True))
+    trial = engine.run(input, replace(Condition.of(masks, detailed=True), reuses="nothing"))
     by_step: dict[str, Counter[str]] = defaultdict(Counter)
     for recording, turn in zip(input.recordings, trial.spans, strict=False):
         for span in (span for span in turn if span.role == "root" or span.kind in OUTSIDE_KINDS):

@@ -1,22 +1,33 @@
 """Files and other programs."""
 
 import csv
+import gc
 import gzip
 import json
 import logging
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 import tempfile
 import uuid
+import zipfile
 from contextvars import ContextVar
 from functools import partial
 from os import symlink
 from pathlib import Path
 
 import pytest
-from boundary_kit import check_audit, check_withheld, label, record_as_of_old, reply, unread
+from boundary_kit import (
+    check_audit,
+    check_withheld,
+    label,
+    record_as_of_old,
+    reply,
+    unread,
+    writing,
+)
 from kit import FEW, audited, recorded, spans
 
 import tracemask
@@ -88,6 +99,58 @@ WRITES = [appended, replaced, renamed, copied, in_a_new_folder, updated, compres
 @pytest.mark.parametrize("write", WRITES)
 def test_a_write_is_withheld(write):
     check_withheld(write, everything)
+
+
+@pytest.mark.parametrize("buffering", [-1, 0, 2])
+@pytest.mark.parametrize("mode", ["wb", "w+b", "ab"])
+def test_a_file_that_nothing_holds_but_its_method_is_written(mode, buffering):
+    def write(text):
+        open("out/note", mode, buffering).write(text.encode())  # noqa: PTH123, SIM115
+
+    check_withheld(write, everything)
+
+    assert Path("out/note").read_bytes().endswith(b"topic of question 1")
+
+
+def test_a_pickler_keeps_its_file_open():
+    check_withheld(lambda text: pickle.Pickler(Path("out/note").open("wb")).dump(text), everything)  # noqa: SIM115
+
+    assert pickle.loads(Path("out/note").read_bytes()) == "topic of question 1"
+
+
+def test_a_finalizer_still_writes_to_a_file_that_is_collected_with_it():
+    class Journal:
+        def __init__(self):
+            self.itself, self.file = self, Path("out/journal").open("wb", 0)  # noqa: SIM115
+
+        def __del__(self):
+            Path("out/last").write_text(str(self.file.closed or self.file.write(b"end")))
+
+    held = [Journal()]
+    tracemask.record(lambda question: held[0].file.write(b"row "), FEW[:1])
+    held.clear()
+    gc.collect()
+
+    assert Path("out/last").read_text() in ("3", "True")
+
+
+def test_an_archive_that_stays_open_lists_only_what_was_recorded():
+    archive = zipfile.ZipFile("out/notes.zip", "w")
+
+    def save(text):
+        archive.writestr(uuid.uuid4().hex, text)
+
+    app = writing(save)
+    trace = tracemask.record(app, FEW[:2])[0]
+    for mask in ({}, {"label": lambda _: "MASKED"}):
+        tracemask.replay(app, trace, mask)
+    archive.close()
+
+    with zipfile.ZipFile("out/notes.zip") as saved:
+        assert [*map(saved.read, saved.namelist())] == [
+            b"topic of question 0",
+            b"topic of question 1",
+        ]
 
 
 def test_an_old_trace_still_replays(monkeypatch):

@@ -1,11 +1,17 @@
-"""What a masked replay leaves in the caller's process."""
+"""What a replay leaves in the caller's process."""
 
+import configparser
+import io
 import queue
+import shelve
+import socket
 import sys
 import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypedDict
+from uuid import UUID, uuid4
 
 import numpy
 import pandas
@@ -14,6 +20,7 @@ from kit import FEW, QUICK
 
 import tracemask
 from tracemask import component
+from tracemask._tracing.library_objects import ObjectCopy
 
 write = component("write")(lambda question: f"reply to {question}")
 
@@ -184,3 +191,67 @@ def test_a_data_frame_that_a_replay_leaves_alone_keeps_its_views():
     tracemask.replay(app, trace, mask={"write": lambda _: "MASKED"})
 
     assert numpy.shares_memory(view, rows["price"].to_numpy())
+
+
+def ledgers():
+    """Each is a way to note a text, and to read back what a later real run would save."""
+    rows, settings, shelf = [], configparser.ConfigParser(), shelve.Shelf({})
+
+    def in_a_list(text):
+        rows.append(text)
+
+    def in_settings(text):
+        settings.read_dict({uuid4().hex: {"text": text}})
+
+    def on_a_shelf(text):
+        shelf[uuid4().hex] = text
+
+    return {
+        "list": (in_a_list, lambda: rows),
+        "settings": (in_settings, lambda: [settings[key]["text"] for key in settings.sections()]),
+        "shelf": (on_a_shelf, lambda: shelf.values()),
+    }
+
+
+@pytest.mark.parametrize("ledger", ledgers())
+@pytest.mark.parametrize("in_a_step", [False, True])
+def test_an_audit_leaves_only_what_real_runs_noted(ledger, in_a_step):
+    note, read = ledgers()[ledger]
+    note = component("note")(note) if in_a_step else note
+
+    def app(question):
+        note(answer := write(question))
+        return answer
+
+    tracemask.audit(app, FEW, **QUICK)
+
+    assert sorted(read()) == [f"reply to {question}" for question in FEW]
+
+
+def test_a_copy_puts_back_slots():
+    held = configparser.ConfigParser()
+    held.key = UUID(int=1)
+    copy = ObjectCopy.of(held)
+    object.__setattr__(held.key, "int", 2)
+
+    copy.restore()
+
+    assert held.key == UUID(int=1)
+
+
+def test_an_object_that_keeps_in_step_with_a_connection_has_no_copy():
+    with socket.socket() as connection:
+        assert ObjectCopy.of(Desk(history=deque([connection]))) is None
+
+
+@pytest.mark.parametrize("opened", [io.StringIO, lambda: Path("notes").open("w")])  # noqa: SIM115
+def test_an_object_whose_file_was_really_written_stays_as_it_is(opened):
+    with opened() as file:
+        desk = Desk(history=deque([file]))
+        copy = ObjectCopy.of(desk)
+        desk.note("written")
+        file.write("written")
+
+        copy.restore()
+
+    assert desk.latest == "written"

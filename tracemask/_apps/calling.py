@@ -7,6 +7,7 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ class App:
         self.name = app_name(target) or name or self.root_name
         self.target = target_of(self.entry)
         """How a command line would name it, if it can."""
+        self.after_replays = ExitStack()
+        """Closing it puts back what replays have left in the app's memory."""
         if inspect.isfunction(self.entry):
             adopt(self.entry.__module__)
 

@@ -72,6 +72,7 @@ class Recorder:
 
         It ends early once the costliest case so far would no longer fit in the budget.
         """
+        self.app.after_replays.close()
         # The very first runs alone, so that the user hears of its writes before there are more.
         alone = int(self._notice is None)
         self._notice = notice = self._notice or WriteNotice(is_due=len(cases) > 1)

@@ -139,7 +139,9 @@ def replay_turn(
         for name in resolve(pattern, recording.by_name)
     }
     outputs = Outputs(store, [other.trace_id for other in entries if other.app == entry.app])
-    [turn] = Replayer(app, store, settings, outputs, budget).turns([recording], Condition.of(masks))
+    replayer = Replayer(app, store, settings, outputs, budget)
+    with app.after_replays:
+        [turn] = replayer.turns([recording], Condition.of(masks))
     return turn
 
 

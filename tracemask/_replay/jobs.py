@@ -13,7 +13,7 @@ from tracemask._llm.bills import Charge
 from tracemask._llm.budget import Budget
 from tracemask._replay.app_caches import CachesOff, CacheSwitch
 from tracemask._replay.baselines import Baseline
-from tracemask._replay.boundary.memory import Memory
+from tracemask._replay.boundary.memory import LastingMemory, Memory
 from tracemask._replay.cache.replies import OtherTraces, Replies
 from tracemask._replay.conditions import Condition, Status
 from tracemask._replay.edits.changes import Changes
@@ -99,7 +99,8 @@ class Runtime:
         self.changes = Changes(self.app.entry)
         self.other_traces = OtherTraces(self.outputs)
         self.cache_switch = CacheSwitch()
-        self.memory = Memory()
+        self.lasting_memory = LastingMemory()
+        self.memory = Memory(self.lasting_memory)
 
     def allowing_nothing(self) -> Runtime:
         """This runtime, with an empty `allow_tools`."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -30,9 +31,7 @@ def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> P
     scratch = scratch or {}
     runtime = runtime.allowing_nothing() if job.allows_nothing else runtime
     played: list[PlayedTurn] = []
-    is_masked = bool(job.condition.interventions) and not oversight.is_paused()
-    memory = runtime.memory.restored(runtime.app.entry) if is_masked else nullcontext()
-    with runtime.cache_switch.off(job.caches_off.caches), taking_back(scratch), memory:
+    with _leaving_nothing(job, runtime, scratch):
         for turn, baseline in enumerate(job.baselines):
             run = ReplayRun(job, turn, runtime)
             run.scratch = scratch
@@ -48,6 +47,21 @@ def play(job: Job, runtime: Runtime, scratch: dict[str, Any] | None = None) -> P
             if run.stopped or error is not None:
                 break
     return played
+
+
+@contextmanager
+def _leaving_nothing(job: Job, runtime: Runtime, scratch: dict[str, Any]) -> Iterator[None]:
+    """Switch the job's caches off for the block, and undo what it does to the app's memory."""
+    app, is_watched = runtime.app, not oversight.is_paused()
+    with ExitStack() as stack:
+        if is_watched:
+            runtime.lasting_memory.hold_until(app.after_replays, app.entry)
+            stack.enter_context(runtime.lasting_memory.restored(app.entry))
+        stack.enter_context(runtime.cache_switch.off(job.caches_off.caches))
+        stack.enter_context(taking_back(scratch))
+        if is_watched and job.condition.interventions:
+            stack.enter_context(runtime.memory.restored(app.entry))
+        yield
 
 
 def _run_app(

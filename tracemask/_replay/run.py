@@ -77,6 +77,7 @@ class ReplayRun(OverseenRun):
         self.needs_plan = condition.with_plan or (had_plan and not condition.edited)
         self.root_attributes = {k: v for k, v in root.items() if k.startswith(Attribute.STATE)}
         self._recording, self._condition, self._runtime = recording, condition, runtime
+        self._has_caches_off = bool(job.caches_off.caches)
         self._via = recording.via | job.paid[turn].via
 
         self._gate = Gate(recording, runtime.settings)
@@ -157,12 +158,17 @@ class ReplayRun(OverseenRun):
             self._runtime.breach = f"A replay wrote to {peer}, and so no more are made: {why}."
 
     def starting(self, frame: Frame) -> None:
-        if (self._condition.interventions or self._condition.with_plan) and not frame.is_outside:
-            self._runtime.memory.keep(frame.call.function, *frame.call.bodies)
+        if not frame.is_outside:
+            call = frame.call
+            if not self._has_caches_off:  # or they would be put back as they are now
+                self._runtime.lasting_memory.keep_once(call.name, call.function, *call.bodies)
+            if self._condition.interventions or self._condition.with_plan:
+                self._runtime.memory.keep(call.function, *call.bodies)
         super().starting(frame)
 
     def kept_states(self) -> list[AppState]:
-        return [*super().kept_states(), *filter(None, [self._runtime.memory.state])]
+        state = self._runtime.memory.state or self._runtime.lasting_memory.state
+        return [*super().kept_states(), *filter(None, [state])]
 
     def left_tool(self, frame: Frame, watch: ToolWatch) -> None:
         """End the replay if a tool that ran unasked may have acted, and that is not compared."""
@@ -197,6 +203,7 @@ class ReplayRun(OverseenRun):
     def enter_thread(self) -> None:
         super().enter_thread()
         self._runtime.memory.note_thread()
+        self._runtime.lasting_memory.note_thread()
         if watch := watch_of(self):
             watch.attach()
 

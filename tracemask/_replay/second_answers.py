@@ -46,4 +46,5 @@ def ask_again(
         last = replayer.turns(turns, SECOND_ANSWER)[-1]
         return None if last.outcome else last.reason
 
-    return list(filter(None, workers.map(again, chosen)))
+    with app.after_replays:
+        return list(filter(None, workers.map(again, chosen)))

@@ -136,7 +136,7 @@ class Session(Generic[Settings]):
 
         All of them are in the store afterwards.
         """
-        with ExitStack() as self._at_end:
+        with self.app.after_replays, ExitStack() as self._at_end:
             if scheduler is not None:
                 self._enter("Loading the app on the cluster")
                 remote = Remote(scheduler, self._target)

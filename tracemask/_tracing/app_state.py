@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Collection, Hashable
-from operator import is_
 from types import CellType
 from typing import Any
 
-from tracemask._tracing.places import ATOMS, MISSING, MUTABLE, Places, items_of, value_of
+from tracemask._tracing.places import ATOMS, MISSING, MUTABLE, Places, differs, refill, value_of
 from tracemask._values.encoding import is_model
 
 
@@ -18,7 +17,8 @@ class AppState:
     def __init__(self, places: Places) -> None:
         self.places = places
         self._arrays: dict[int, Any] = {}
-        self._left: set[Hashable] = set()
+        self.left: set[Hashable] = set()
+        """The keys of the places whose changes are another's doing."""
 
     def add(self, *roots: object) -> None:
         """Copy what these functions and values reach, unless it has been copied before."""
@@ -34,12 +34,11 @@ class AppState:
             if now is not was and not ((was is None or was is MISSING) and not _is_data(now)):
                 found.add(key)
         for key, (container, items) in list(places.containers.items()):
-            now = items_of(container)
-            if len(now) != len(items) or not all(map(is_, now, items)):
+            if differs(container, items):
                 found.add(key)
         arrays = list(self._arrays.items())
         found.update(key for key, was in arrays if not _is_same_array(places.arrays[key], was))
-        return found - self._left
+        return found - self.left
 
     def calling_out(self) -> Callable[[], None]:
         """Note that a real call begins. Call the result when it has returned.
@@ -48,7 +47,7 @@ class AppState:
         request, unless the app's code is seen to change it.
         """
         before = self.changed()
-        return lambda: self._left.update(self.changed() - before - self.places.changed_by_name)
+        return lambda: self.left.update(self.changed() - before - self.places.changed_by_name)
 
     def restore(self, keys: Collection[Hashable]) -> None:
         """Put these places back as they were."""
@@ -57,20 +56,10 @@ class AppState:
                 _set(holder, name, was)
         for key, (container, items) in list(self.places.containers.items()):
             if key in keys:
-                _refill(container, items)
+                refill(container, items)
         for key, was in list(self._arrays.items()):
             if key in keys:
                 _refill_array(self.places.arrays[key], was)
-
-
-def _refill(container: Any, items: list[Any]) -> None:
-    container.clear()
-    if isinstance(container, dict):
-        half = len(items) // 2
-        for key, value in zip(items[:half], items[half:], strict=True):
-            container[key] = value
-    else:
-        (container.update if isinstance(container, set) else container.extend)(items)
 
 
 def _is_numpys(array: Any) -> bool:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from operator import is_
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -206,6 +207,23 @@ def items_of(container: Any) -> list[Any]:
         plain = dict(dict.items(container))
         return [*plain, *plain.values()]
     return list(container)
+
+
+def differs(container: Any, items: list[Any]) -> bool:
+    """Whether a container no longer holds the very objects that `items_of` gave."""
+    now = items_of(container)
+    return len(now) != len(items) or not all(map(is_, now, items))
+
+
+def refill(container: Any, items: list[Any]) -> None:
+    """Make a container hold again what `items_of` gave."""
+    container.clear()
+    if isinstance(container, dict):
+        half = len(items) // 2
+        for key, value in zip(items[:half], items[half:], strict=True):
+            container[key] = value
+    else:
+        (container.update if isinstance(container, set) else container.extend)(items)
 
 
 def value_of(holder: Mapping[str, Any] | CellType, name: str) -> Any:

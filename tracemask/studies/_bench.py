@@ -70,4 +70,5 @@ class RecordedCases:
     def masked(self, recordings: Iterable[Recording], masks: Mapping[str, Edit]) -> list[Trial]:
         inputs = [Input([], [recording]) for recording in recordings]
         condition = Condition.of(masks, detailed=True)
-        return [seen.trial for seen in self._engine.observe(inputs, condition)]
+        with self.replayer.app.after_replays:
+            return [seen.trial for seen in self._engine.observe(inputs, condition)]

@@ -70,9 +70,7 @@ def _open(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         args, kwargs = args[:7], kwargs | {"opener": lambda _, how: os.open(shadow, how, 0o666)}
     with unwatched():
         file = wrapped(*args, **kwargs)
-    if flags and watched[1].run.is_ours:
-        handles.watch(file, watched[0], watched[1])
-    return file
+        return handles.watch_new(file, *watched) if flags and watched[1].run.is_ours else file
 
 
 def _os_open(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import signal
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 from tracemask._confinement import ptrace
@@ -37,6 +38,7 @@ class Supervisor:
 
     def __init__(self, pid: int, board: int, orders: int, reports: int, answers: int) -> None:
         """The rest are descriptors: the three files that it shares, and a pipe to the parent."""
+        _close_all_but(board, orders, reports, answers)
         self._pid, self._answers, self._board = pid, answers, Board(board)
         self._files = orders, reports
         self._syscalls = syscalls_of(os.uname().machine)
@@ -150,3 +152,10 @@ class Supervisor:
         self._idle_stops.pop(thread, None)
         self._policy.opening.pop(thread, None)
         self._board.traced[thread] = False
+
+
+def _close_all_but(*kept: int) -> None:
+    """Let go of the pipes, sockets and locks that the parent's libraries in C have passed on."""
+    edges = [2, *sorted(kept), os.sysconf("SC_OPEN_MAX")]
+    for before, after in pairwise(edges):
+        os.closerange(before + 1, after)

@@ -37,13 +37,13 @@ def watch_objects_of(function: Any, patches: Patches) -> None:
     places.add(function)
     for code in places.codes:
         for receiver, method, line in statements_in(code):
-            for held in filter(_is_native, places.values_named(receiver)):
+            for held in places.values_named(receiver):
                 _watch(patches, held, method, code, line)
 
 
 def _watch(patches: Patches, held: object, method: str, code: CodeType, line: int) -> None:
     owner = next((cls for cls in type(held).__mro__ if method in vars(cls)), None)
-    if owner is not None:
+    if owner is not None and _is_native(held, owner):
         sites = _sites.setdefault((owner, method), set())
         sites.add((id(held), code.co_filename, line))
         patches.wrap_once(owner, method, partial(_call, sites))
@@ -60,10 +60,18 @@ def _call(sites: set[tuple[int, str, int]], wrapped: Any, own: Any, args: Any, k
     return wrapped(*args, **kwargs)
 
 
-def _is_native(held: object) -> bool:
-    """Whether it is, or wraps, an object of an extension that no adapter knows."""
+def _is_native(held: object, owner: type) -> bool:
+    """Whether it is, or wraps, an object of an extension that no adapter knows.
+
+    `owner` is the class whose method is called. A compiled one may name a module that does not
+    exist, or be the base of a class of the app's.
+    """
     module = str(type(held).__module__)
-    if isinstance(held, type | ModuleType) or is_user_module(module) or is_harmless(module):
+    if is_user_module(module):
+        module = str(owner.__module__)
+        if is_user_module(module) and not _is_of_an_extension(owner):
+            return False
+    if isinstance(held, type | ModuleType) or is_harmless(module):
         return False
     if module.partition(".")[0] in _known_packages():
         return False

@@ -12,13 +12,14 @@ import sys
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
 import duckdb
 import pytest
 from boundary_kit import only_observing
+from kit import command
 
 import tracemask
 from tracemask import component
@@ -374,6 +375,98 @@ def test_what_a_step_leaves_for_a_thread_in_c_to_send_is_that_steps(side_effects
 
     assert (len(set(received)), receiver.poll(50)) == (len(QUESTIONS), 0)
     assert (report.valid, report.removable) == (True, [])
+
+
+@pytest.mark.parametrize("is_a_subclass", [False, True])
+@pytest.mark.parametrize("in_a_step", [False, True])
+def test_a_kafka_producer_is_given_each_message_once(in_a_step, is_a_subclass, request):
+    from confluent_kafka import Producer
+
+    class Own(Producer):
+        pass
+
+    # librdkafka's own mock broker, on loopback
+    settings = {"test.mock.num.brokers": 1, "enable.metrics.push": False}
+    producer = (Own if is_a_subclass else Producer)(settings)
+    request.addfinalizer(producer.close)
+
+    def publish(text):
+        producer.produce("notes", text)
+
+    publish = component(publish) if in_a_step else publish
+
+    def app(question):
+        publish(summarise(question))
+        return llm(question)
+
+    if in_a_step:
+        report = tracemask.audit(app, QUESTIONS)
+        assert (report.valid, report.removable) == (True, [])
+    else:
+        tracemask.record(app, QUESTIONS)
+        with pytest.raises(tracemask.UsageError, match="would repeat its traffic"):
+            tracemask.audit(app)
+
+    assert producer.flush(20) == 0
+    assert offsets(producer) == len(QUESTIONS)
+
+
+def offsets(producer):
+    """How many messages the topic "notes" holds."""
+    from confluent_kafka import Consumer, TopicPartition
+
+    cluster = producer.list_topics("notes", 20)
+    [broker] = cluster.brokers.values()
+    reader = Consumer({"bootstrap.servers": f"{broker.host}:{broker.port}", "group.id": "test"})
+    with closing(reader):
+        parts = (TopicPartition("notes", each) for each in cluster.topics["notes"].partitions)
+        return sum(reader.get_watermark_offsets(part, 20)[1] for part in parts)
+
+
+def test_the_supervisor_holds_none_of_the_apps_descriptors():
+    reading, writing = os.pipe()
+    os.set_inheritable(writing, True)  # as a library in C leaves it
+    os.set_blocking(reading, False)
+    with only_observing():
+        pass
+    assert oversight.witness().confines
+
+    os.close(writing)
+
+    with os.fdopen(reading, "rb", 0) as pipe:
+        assert pipe.read(1) == b""
+
+
+WRITES_BY_DESCRIPTOR = """
+import ctypes, tracemask
+libc = ctypes.CDLL(None)
+summarise = tracemask.component("summarise")(lambda question: question.upper())
+{}
+def save(text):
+    file = libc.open(b"notes", 0o2101, 0o600)
+    libc.write(file, text.encode() + b"\\n", len(text) + 1)
+    libc.close(file)
+def answer(question):
+    save(summarise(question))
+    return question
+"""
+
+
+def test_an_audit_goes_on_once_the_entrys_write_is_moved_into_a_component():
+    Path("cases.jsonl").write_text("".join(f'"question {n}"\n' for n in range(8)))
+
+    def audit():
+        return command("audit", "app.py:answer", "--inputs", "cases.jsonl")
+
+    Path("app.py").write_text(WRITES_BY_DESCRIPTOR.format(""))
+    refused = [audit(), audit()]
+    before = Path("notes").read_text().splitlines()
+    Path("app.py").write_text(WRITES_BY_DESCRIPTOR.format("@tracemask.component"))
+    done = audit()
+
+    assert all("move it into a component" in each.stderr for each in refused)
+    assert (len(before), done.returncode) == (3, 0), done.stderr
+    assert sorted(Path("notes").read_text().splitlines()) == [f"QUESTION {n}" for n in range(8)]
 
 
 @pytest.mark.parametrize(("file", "is_the_steps"), [("notes/part-2", True), ("ledger", False)])

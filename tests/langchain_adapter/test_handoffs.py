@@ -17,7 +17,7 @@ def asks(name, id):
 
 
 @pytest.mark.parametrize("form", [ToolMessage, lambda **fields: {"role": "tool", **fields}])
-def test_a_served_handoff_names_the_calls_of_this_run(form):
+def test_a_served_handoff_names_the_calls_of_this_run(form, capsys):
     ran, prefix = [], "recorded"
 
     @tool
@@ -35,7 +35,7 @@ def test_a_served_handoff_names_the_calls_of_this_run(form):
     def billing(state):
         _, first, found, second, done = state["messages"]
         pairs = (first, found), (second, done)
-        seen.extend((m.tool_calls[0]["id"], m.content[0]["id"], r.tool_call_id) for m, r in pairs)
+        print(*((m.tool_calls[0]["id"], m.content[0]["id"], r.tool_call_id) for m, r in pairs))
         return {"messages": [AIMessage("Paid")]}
 
     desk = StateGraph(MessagesState).add_sequence([route, ("tools", ToolNode([to_billing]))])
@@ -45,10 +45,9 @@ def test_a_served_handoff_names_the_calls_of_this_run(form):
     def app(question):
         return team.invoke({"messages": [HumanMessage(question)]})["messages"][-1].content
 
-    seen = []
     [trace] = tracemask.record(app, ["Is it paid?"])
-    seen, prefix = [], "new"
+    prefix = "new"
     replay = tracemask.replay(app, trace)
 
     assert (replay.status, replay.changed, ran) == ("ok", False, ["recorded_2"])
-    assert set(seen) == {("new_1",) * 3, ("new_2",) * 3}
+    assert capsys.readouterr().out.endswith(f"{('new_1',) * 3} {('new_2',) * 3}\n")

@@ -18,6 +18,7 @@ from tracemask._replay.outcomes import Outcome
 from tracemask._replay.replayer import Replayer
 from tracemask._replay.run import refusal_of
 from tracemask._replay.trials import Trial, Turn
+from tracemask._source.usercode import last_edit_ns
 from tracemask_collector.errors import UsageError
 from tracemask_collector.redaction import REDACTED
 from tracemask_collector.spans import Attribute
@@ -103,8 +104,11 @@ class Corpus:
             self.check(chunk)
             yield from (input for input in chunk if input.unmasked is not None)
 
-    def check(self, inputs: Iterable[Input]) -> None:
-        """Load and calibrate the inputs not yet checked. Each gets `unmasked` or `problem`."""
+    def check(self, inputs: Iterable[Input], *, may_record: bool = False) -> None:
+        """Load and calibrate the inputs not yet checked. Each gets `unmasked` or `problem`.
+
+        `may_record`: new traces may follow, or else the caller calls `refuse_own_traffic`.
+        """
         with self._lock:
             unchecked = [input for input in dict.fromkeys(inputs) if not input.is_checked]
             if not unchecked:
@@ -113,13 +117,21 @@ class Corpus:
             loaded = load_recordings(self._store, trace_ids, self._replayer.settings)
             for input in unchecked:
                 input.recordings = [loaded[id] for id in input.trace_ids]
-            self._refuse_own_traffic()
+            self.refuse_own_traffic(may_record=may_record)
             self._workers.map(self._check, unchecked)
-            self._refuse_own_traffic()  # an old trace shows it only when replayed
+            # An old trace shows it only when replayed.
+            self.refuse_own_traffic(may_record=may_record)
 
-    def _refuse_own_traffic(self) -> None:
-        """Raise if the entry function itself has unreadable traffic, which nothing can serve."""
+    def refuse_own_traffic(self, *, may_record: bool = False) -> None:
+        """Raise if the entry function itself has unreadable traffic, which nothing can serve.
+
+        An edit may have moved that into a component, so the traces made since then decide.
+        """
         recordings = [recording for input in self.inputs for recording in input.recordings]
+        if any(r.forbidden_peer(r.root) for r in recordings):
+            edited = last_edit_ns()
+            if may_record or any(e.start_ns > edited for i in self.inputs for e in i.entries):
+                recordings = [r for r in recordings if r.root.start_ns > edited]
         found = [(r.root, peer) for r in recordings if (peer := r.forbidden_peer(r.root))]
         if 2 * len(found) > len(recordings) or any(r.unseen_peer for r in recordings):
             raise UsageError(f"{refusal_of(*found[0])}.")

@@ -155,6 +155,7 @@ class Session(Generic[Settings]):
             with nullcontext() if self._is_dry_run else self._marks.alone(wait):
                 engine = self._record(cases, again=settings.record_again)
         corpus, trace_ids = engine.corpus, list(engine.corpus.by_trace)
+        corpus.refuse_own_traffic()
         self._enter("Running the bite-proofs")
         proved = self._prove(adapters_in(self._recorded, trace_ids))
         self._enter("Replaying with nothing masked")
@@ -248,7 +249,7 @@ class Session(Generic[Settings]):
 
         self._enter("Checking the stored traces")
         engine = stored()
-        engine.corpus.check(engine.corpus.distinct)
+        engine.corpus.check(engine.corpus.distinct, may_record=True)
         current = {e.input_digest for s in engine.corpus.distinct if s.unmasked for e in s.entries}
         if adapters.install().moved and engine.corpus.inputs:
             return engine  # new traces would replay no better, and would repeat the app's writes

@@ -249,6 +249,12 @@ def user_modules() -> list[ModuleType]:
     return _user_modules(len(sys.modules))
 
 
+def last_edit_ns() -> int:
+    """When a file of the app's loaded modules was last changed, or 0 if it has none."""
+    files = (Path(file) for each in user_modules() if (file := vars(each).get("__file__")))
+    return max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
+
+
 def forget_modules() -> None:
     """Clear the cached list of the app's modules.
 

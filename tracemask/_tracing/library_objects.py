@@ -12,8 +12,10 @@ import os
 import socket
 import threading
 from asyncio import AbstractEventLoop
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -36,33 +38,17 @@ class ObjectCopy:
     @classmethod
     def of(cls, root: object) -> ObjectCopy | None:
         """Copy an object, unless it is live or too large."""
-        made, seen, waiting = cls(), set[int](), [root]
-        for part in waiting:
-            if type(part) in ATOMS or id(part) in seen or issubclass(type(part), _NO_DATA):
-                continue
-            if issubclass(type(part), _LIVE) or len(seen) > _MOST_PARTS:
+        made = cls()
+        for count, part in enumerate(_parts_of(root)):
+            kind: Any = type(part)
+            if issubclass(kind, _LIVE) or count > _MOST_PARTS:
                 return None
-            seen.add(id(part))
-            waiting += made._add(part)
+            if issubclass(kind, io.IOBase):
+                made._files.append((part, _state_of(part)))
+            elif issubclass(kind, MUTABLE):
+                made._containers.append((part, items_of(part)))
+            made._slots += ((slot, part, _read(slot, part)) for slot in _slots_of(kind))
         return made
-
-    def _add(self, part: Any) -> list[object]:
-        """Copy one part, and return those that it holds."""
-        cls: Any = type(part)
-        held = []
-        if issubclass(cls, io.IOBase):
-            self._files.append((part, _state_of(part)))
-            return []
-        if issubclass(cls, (*MUTABLE, tuple, frozenset)):
-            held = items_of(part)
-            if issubclass(cls, MUTABLE):
-                self._containers.append((part, held.copy()))
-        with suppress(AttributeError):
-            held.append(object.__getattribute__(part, "__dict__"))
-        for slot in _slots_of(cls):
-            held.append(value := _read(slot, part))
-            self._slots.append((slot, part, value))
-        return held
 
     def restore(self) -> None:
         """Put the object back, unless a file that it holds open was really written."""
@@ -74,6 +60,28 @@ class ObjectCopy:
         for slot, part, was in self._slots:
             if _read(slot, part) is not was:
                 slot.__delete__(part) if was is MISSING else slot.__set__(part, was)
+
+
+def is_live(root: object) -> bool:
+    """Whether an object is or holds a connection, a thread or an event loop."""
+    return any(issubclass(type(part), _LIVE) for part in islice(_parts_of(root), _MOST_PARTS))
+
+
+def _parts_of(root: object) -> Iterator[Any]:
+    """Yield an object and all that it holds, nearest first. Files are not looked into."""
+    seen, waiting = set[int](), [root]
+    for part in waiting:
+        kind: Any = type(part)
+        if kind in ATOMS or id(part) in seen or issubclass(kind, _NO_DATA):
+            continue
+        seen.add(id(part))
+        yield part
+        if not issubclass(kind, io.IOBase):
+            if issubclass(kind, (*MUTABLE, tuple, frozenset)):
+                waiting += items_of(part)
+            with suppress(AttributeError):
+                waiting.append(object.__getattribute__(part, "__dict__"))
+            waiting += (_read(slot, part) for slot in _slots_of(kind))
 
 
 @cache

@@ -17,8 +17,8 @@ from contextlib import ExitStack, contextmanager
 from tracemask._tracing.app_state import AppState
 from tracemask._tracing.app_threads import app_threads, own_frames, places_of
 from tracemask._tracing.hidden_inputs import names_changed_in_place_by, statements_in
-from tracemask._tracing.library_objects import ObjectCopy
-from tracemask._tracing.places import Places
+from tracemask._tracing.library_objects import ObjectCopy, is_live
+from tracemask._tracing.places import Places, differs
 from tracemask._tracing.unwatched import unwatched
 from tracemask_collector.spans import OUTSIDE_KINDS
 
@@ -125,10 +125,18 @@ class LastingMemory(Memory):
 
     def _put_back(self, state: AppState) -> None:
         with unwatched():
+            state.left |= {*_opened_on_first_use(state.places)}
             for copy in reversed([*filter(None, self._objects.values())]):
                 copy.restore()
         super()._put_back(state)
         self._components, self._objects = set(), {}
+
+
+def _opened_on_first_use(places: Places) -> Iterator[int]:
+    """Yield the keys of the containers that were empty, and now hold a connection or a thread."""
+    for key, (container, items) in list(places.containers.items()):
+        if not items and differs(container, items) and is_live(container):
+            yield key
 
 
 def _changed_objects(places: Places) -> Iterator[object]:

@@ -178,17 +178,19 @@ def test_code_prose_and_links_are_stored_as_they_are(text, monkeypatch):
         ("ALERT_WEBHOOK", f"http://127.0.0.1/in/{SECRET}"),
     ],
 )
-def test_a_variables_value_is_not_stored_but_a_replay_is_given_it(name, value, monkeypatch, ask):
+def test_a_variables_value_is_not_stored_but_a_replay_is_given_it(
+    name, value, monkeypatch, ask, capsys
+):
     monkeypatch.setenv(name, value)
-    read, handed = component("read", kind="tool")(lambda: f"It is {SECRET}."), []
+    read = component("read", kind="tool")(lambda: f"It is {SECRET}.")
 
     def app(question):
-        handed.append(read())
-        return ask(f"{question} {handed[-1]}")
+        print(handed := read())
+        return ask(f"{question} {handed}")
 
     report = audited(app)
     assert report.valid and report.verdicts["read"] == "live"
-    assert handed.count(f"It is {SECRET}.") > len(FEW)
+    assert capsys.readouterr().out.count(f"It is {SECRET}.") > len(FEW)
     assert SECRET not in f"{report.to_json()} {report.to_html()} {spans('true')}"
 
 

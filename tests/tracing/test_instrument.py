@@ -168,9 +168,11 @@ def test_memory_is_flat_over_ten_thousand_runs_some_failing():
     entry = component("entry")(lambda number: lookup(number))
 
     def blocks_after(runs):
-        for number in range(runs):
+        for number in range(runs - 1):
             with suppress(ZeroDivisionError):
                 entry(number)
+        flush()
+        entry(1)  # the exporter holds its last batch for a moment, so that is made small
         flush()
         gc.collect()
         return sys.getallocatedblocks()

@@ -149,18 +149,18 @@ def test_what_cannot_be_stored_is_handed_on_flagged_and_never_served(make, why):
     assert (replay.changed, replay.reason) == (None, f"tool cannot be replayed: {why}")
 
 
-def test_ten_megabytes_and_200_messages_replay_whole():
+def test_ten_megabytes_and_200_messages_replay_whole(capsys):
     messages = [{"role": "user", "content": f"message {number}"} for number in range(200)]
-    calls, seen = [], []
+    calls = []
 
     @component(kind="retriever")
     def fetch(messages):
         calls.append(len(messages))
         return "é" * 5_000_000 + "end"
 
-    recorded(lambda _: seen.append(fetch(messages)))
+    recorded(lambda _: print(fetch(messages)))
     assert calls == [200]
-    assert seen == ["é" * 5_000_000 + "end"] * 2
+    assert capsys.readouterr().out.split() == ["é" * 5_000_000 + "end"] * 2
     assert json.loads(spans("name = 'fetch' AND baseline_id IS NULL")[0].input) == messages
 
 

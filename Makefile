@@ -14,8 +14,9 @@ demo: .venv/base
 	$(BIN)/tracemask demo
 	@echo; echo 'To run the commands above, first: . $(BIN)/activate'
 
+# Some of them: make test MARKS='not slow'
 test: .venv/dev
-	$(PYTEST) -q -n auto --dist worksteal
+	$(PYTEST) -q -n auto --dist worksteal -m '$(MARKS)'
 
 quick: .venv/dev
 	$(PYTEST) -q -n auto --dist worksteal $(QUICK)

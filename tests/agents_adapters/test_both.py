@@ -24,6 +24,7 @@ def test_the_bite_proofs_pass():
     assert [proof.failures for proof in prove(["openai_agents", "pydantic_ai"])] == [[], []]
 
 
+@pytest.mark.slow
 def test_an_unread_agent_can_go_and_one_that_refunds_cannot(either):
     refunds = []
 

@@ -3,6 +3,7 @@
 import tempfile
 from itertools import combinations
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from kit import audited
@@ -74,6 +75,7 @@ def allowed_verdicts(pipeline):
 
 @settings(max_examples=40, phases=[Phase.generate])
 @given(pipelines())
+@pytest.mark.slow
 def test_the_audit_agrees_with_brute_force_and_its_removal_set_changes_nothing(pipeline):
     def step(name, rule, texts):
         return component(name)(lambda texts: RULES[rule](texts))(texts)

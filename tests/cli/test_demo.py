@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from docs_kit import blocks, is_shown_in
 from kit import ROOT, command
 
@@ -34,6 +35,7 @@ def test_the_demo_finds_its_planted_waste_and_says_where_its_replies_come_from(t
     assert (ROOT / "tracemask/_demo/replies.json").stat().st_size < 1_000_000
 
 
+@pytest.mark.slow
 def test_live_asks_the_endpoint(cli, model):
     model.script = lambda _: "Nothing to say."
 

@@ -1,6 +1,7 @@
 import re
 import socket
 
+import pytest
 from kit import QUICK, ROOT, audited, command, example
 
 import tracemask
@@ -30,6 +31,7 @@ def clerk(request):
     return "Calm." if "Analyst" in request.text else found[0] if found else "I cannot tell."
 
 
+@pytest.mark.slow
 def test_the_support_desks_waste_is_found(model, monkeypatch):
     model.script = clerk
     app, cases = example("crewai/support_desk")

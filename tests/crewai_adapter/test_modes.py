@@ -51,6 +51,7 @@ def researching(llm, tool=lookup, **options):
     return crew(research, task("write", "Write of {topic}"), **options)
 
 
+@pytest.mark.slow
 def test_fifty_runs_of_one_crew_stay_apart(llm, model):
     research = task(
         "research", "Study {topic}", agent(llm=llm, tools=[lookup]), async_execution=True
@@ -239,6 +240,7 @@ def test_a_kickoff_is_sampled_whole():
 
 
 @pytest.mark.parametrize(("repeats", "is_skippable"), [("edited", True), ("drafted", False)])
+@pytest.mark.slow
 def test_a_last_task_can_be_skipped_only_if_it_repeats_the_one_before(repeats, is_skippable):
     def saying_of(word):
         return saying(lambda told: f"{word} {re.search(r'question (.+)', told)[1]}", role=word)

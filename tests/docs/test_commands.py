@@ -131,6 +131,7 @@ def check_without_running(line):
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
+@pytest.mark.slow
 def test_a_pages_commands_run(page, model):
     make_project(page)
     with Shell() as shell:

@@ -13,6 +13,7 @@ def certify(*options):
     return done.returncode, json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_the_scripted_exam_for_free_and_then_in_full():
     code, free = certify("--budget", "0", "--size", "75")
     assert (code, free["new_model_calls"], free["precision"]) == (1, 0, 1)

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from kit import QUICK, example
 
 import tracemask
@@ -40,6 +41,7 @@ def support_model(request):
     return "Yes" if facts else "No"
 
 
+@pytest.mark.slow
 def test_the_support_bots_waste_is_found(model):
     model.script = support_model
     app, cases = example("langchain/support")

@@ -1,6 +1,7 @@
 import importlib
 import re
 
+import pytest
 from kit import QUICK, ROOT, command, example
 
 import tracemask
@@ -20,6 +21,7 @@ def test_all_of_the_starter_is_live_and_replays_in_another_process(model, monkey
     assert report.verdicts == {"index/VectorIndexRetriever": "live", "CompactAndRefine": "live"}
 
 
+@pytest.mark.slow
 def test_the_help_desks_planted_waste_is_found(model):
     def script(request):
         advice = re.search(r"hold button [^.]*", request.text)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 from kit import ROOT, command, until
 
 from tracemask._replay.api import open_store
@@ -61,6 +62,7 @@ def deploy():
     app.write_text(app.read_text().replace('"1.0"', '"1.1"').replace("Be {tone}. ", ""))
 
 
+@pytest.mark.slow
 def test_no_alert_over_10000_steady_traces_and_one_when_a_deploy_leaves_a_step_unread(monkeypatch):
     shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True)
     with (

@@ -2,9 +2,11 @@ import re
 import subprocess
 import sys
 
+import pytest
 from kit import ROOT
 
 
+@pytest.mark.slow
 def test_the_example_takes_a_plan_from_the_first_bill_to_its_rollback():
     story = [sys.executable, ROOT / "examples" / "production" / "story.py"]
     done = subprocess.run(story, capture_output=True, text=True, check=False)

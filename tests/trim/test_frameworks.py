@@ -120,6 +120,7 @@ def autogen(k, prompt):
 @pytest.mark.parametrize(
     "build", [openai_responses, anthropic_messages, langgraph, llamaindex, crewai, autogen]
 )
+@pytest.mark.slow
 def test_trim_and_verify(build, model):
     model.script = clerk()
     plan = trimmed(build(6, f"{RULE}\n\n{HISTORY}"), QUESTIONS[:20], models=SMALL, prices={})

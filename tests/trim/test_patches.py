@@ -159,6 +159,7 @@ def test_cache_marks_are_patched_in(model):
 
 
 @pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-6", f"bedrock/{CLAUDE_ON_BEDROCK}"])
+@pytest.mark.slow
 def test_cache_marks_are_patched_in_through_litellm(model, monkeypatch, name):
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     model.script = lambda request: f"Part {len(request.messages)} of {order_in(request.text)}"
@@ -210,6 +211,7 @@ def answer(order):
 """
 
 
+@pytest.mark.slow
 def test_one_node_of_a_graph_gets_a_client_of_its_own(model):
     model.script = shop
     plan, saved = patched(model, {"app.py": GRAPH}, models="gpt-4o-mini")
@@ -405,6 +407,7 @@ answer = build()
 
 
 @pytest.mark.parametrize("has_names", [False, True])
+@pytest.mark.slow
 def test_agents_that_are_built_at_import_go_by_their_names(model, has_names):
     def script(request):
         order = "".join(filter(str.isdecimal, request.text))
@@ -460,6 +463,7 @@ answer = Desk()
 """
 
 
+@pytest.mark.slow
 def test_a_workflows_unread_step_is_no_fallback_and_loses_its_model_call(model):
     model.script = lambda request: f"{request.text[:4]}: {request.text.partition(' ')[2]}"
     call = "await app.answer.run(order=order)"
@@ -529,6 +533,7 @@ def answer(order):
         ),
     ],
 )
+@pytest.mark.slow
 def test_brevity_is_asked_for_after_a_prompt_that_ends_in_a_line_break(model, task, files, where):
     def script(request):
         count = (40 if "at most" in request.text else 400) * ("Take notes" in request.text)

@@ -90,6 +90,7 @@ def desk(model, chat):
     return app
 
 
+@pytest.mark.slow
 def test_the_help_desk(model, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import trim_help_desk as benchmark

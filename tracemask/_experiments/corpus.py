@@ -107,7 +107,8 @@ class Corpus:
     def check(self, inputs: Iterable[Input], *, may_record: bool = False) -> None:
         """Load and calibrate the inputs not yet checked. Each gets `unmasked` or `problem`.
 
-        `may_record`: new traces may follow, or else the caller calls `refuse_own_traffic`.
+        `may_record`: new traces may follow, so those from before the app's last edit stop nothing
+        yet. The caller must call `refuse_own_traffic` once it has recorded.
         """
         with self._lock:
             unchecked = [input for input in dict.fromkeys(inputs) if not input.is_checked]

@@ -18,7 +18,7 @@ class AppState:
         self.places = places
         self._arrays: dict[int, Any] = {}
         self.left: set[Hashable] = set()
-        """The keys of the places whose changes are another's doing."""
+        """The keys of the places that are not to be put back, such as those a real call changed."""
 
     def add(self, *roots: object) -> None:
         """Copy what these functions and values reach, unless it has been copied before."""
